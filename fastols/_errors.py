@@ -1,0 +1,38 @@
+"""The warnings that fastols gives, and its refusal of requests that cannot fit in memory."""
+
+import sys
+import warnings
+from functools import cache
+
+
+class RankWarning(UserWarning):
+    """Some columns depend on others, so the answer is the one of minimum norm."""
+
+
+class AccuracyWarning(UserWarning):
+    """The answer may have fewer correct digits than fastols promises."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the first line outside fastols, however deep the call."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastols."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@cache
+def _installed_memory() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)
+
+
+def require_memory(values: int, what: str, remedy: str) -> None:
+    """Refuse at once to allocate more float64 values than the machine can hold."""
+    size = 8 * values
+    if size > 2**28 and size > _installed_memory():
+        raise MemoryError(
+            f"{what} needs {size / 1e9:,.1f} GB, and this machine has "
+            f"{_installed_memory() / 1e9:,.1f} GB. {remedy}"
+        )

@@ -1,0 +1,35 @@
+"""Wrapping a solution as a `Fit`, with the warnings that it calls for."""
+
+from fastols._errors import AccuracyWarning, RankWarning, warn
+from fastols._kernels.blocks import SHIFT
+from fastols._results.fit import Fit, Setting
+from fastols._solvers.solution import Solution
+
+PROMISED_ERROR = 1e-11
+
+
+def _describe_dependence(solution: Solution, setting: Setting) -> str:
+    names, terms = setting.feature_names, solution.dependent
+    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in terms[:20])
+    more = f" and {len(terms) - 20:,} more" if len(terms) > 20 else ""
+    count = solution.params.shape[1] - (not setting.intercept)
+    message = (
+        f"X has dependent columns (rank {solution.rank:,} of {count:,} terms): {listed}{more}. "
+        "The coefficients are those of minimum norm."
+    )
+    constant = any(solution.units[SHIFT, j] and not solution.slopes[:, j].any() for j in terms)
+    if constant and setting.intercept:
+        message += " A constant column gets 0; pass intercept=False to use it as the intercept."
+    return message
+
+
+def report(solution: Solution, setting: Setting, tolerance: float = PROMISED_ERROR) -> Fit:
+    if solution.dependent:
+        warn(_describe_dependence(solution, setting), RankWarning)
+    if solution.error > tolerance:
+        warn(
+            f"X is so ill-conditioned that the coefficients may be off by {solution.error:.0e} of "
+            "the largest scaled one. Drop or combine nearly dependent columns, or add a ridge.",
+            AccuracyWarning,
+        )
+    return Fit(solution, setting)

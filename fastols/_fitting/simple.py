@@ -1,0 +1,82 @@
+"""One feature, four ways: the race between a Python loop and compiled vectors."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastols._inputs.sources import as_source
+from fastols._inputs.table import Table
+from fastols._kernels.blocks import SCALE, SHIFT
+from fastols._kernels.textbook import loop
+from fastols._results.line import Line
+from fastols._solvers.auto import Model, solve_table
+
+Sums = Callable[[np.ndarray, np.ndarray, float, float], tuple[float, float]]
+
+
+def _vectorized(x: np.ndarray, y: np.ndarray, x_mean: float, y_mean: float) -> tuple[float, float]:
+    return (x - x_mean).dot(y - y_mean), (x - x_mean).dot(x - x_mean)
+
+
+_TEXTBOOK: dict[str, Sums] = {
+    "loop": loop.py_func,  # type: ignore[attr-defined]
+    "vectorized": _vectorized,
+    "jit_loop": loop,
+}
+METHODS = (*_TEXTBOOK, "jit_vectorized")
+_MODEL = Model()
+
+
+def _by_textbook(table: Table, sums: Sums) -> Line | None:
+    """The textbook formula, or None on data that it cannot be trusted with."""
+    assert table.X is not None
+    assert table.y is not None
+    x, y = table.X.owner[0], table.y.owner[0]
+    if not (table.is_plain_pair and isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
+        _, x, y = table.copy()
+    x, y = x.reshape(-1), y.reshape(-1)
+    with np.errstate(all="ignore"):
+        x_mean, y_mean = float(np.mean(x)), float(np.mean(y))
+        covariation, variation = map(float, sums(x, y, x_mean, y_mean))
+    if not (1e-200 < variation < 1e200 and 1e-200 < abs(covariation) < 1e200):
+        return None
+    slope, spread = covariation / variation, math.sqrt(variation / table.rows)
+    # Rounded means, or integers rounded on conversion, matter once an offset dwarfs the spread.
+    if abs(x_mean) > 1e6 * spread or abs(y_mean) > 1e9 * spread * abs(slope):
+        return None
+    return Line(slope, y_mean - slope * x_mean, (x_mean, y_mean))
+
+
+def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
+    """Fit the least-squares line through points.
+
+    Parameters
+    ----------
+    x, y : vectors
+        Anything that `ols` takes, with one column each.
+    method : {"jit_vectorized", "jit_loop", "vectorized", "loop"}
+        Compiled with SIMD and threads, the textbook loop compiled, NumPy, or that loop in pure
+        Python. Where an offset or a magnitude would break the textbook formula, the last three
+        hand the data to the first.
+
+    Examples
+    --------
+    >>> simple([1, 2, 3, 4, 5], [1, 3, 2, 3, 5])
+    Line(slope=0.8, intercept=0.4)
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    table = Table(as_source(x, "x"), as_source(y, "y"), labels=("x", "y", "weights"))
+    if table.terms != 2 or table.columns != 3:
+        raise ValueError("x and y must be one column each; for more, use fastols.ols")
+    table.require_rows()
+    if method in _TEXTBOOK and (line := _by_textbook(table, _TEXTBOOK[method])):
+        return line
+    solution = solve_table(table, _MODEL)
+    if solution.rank < 2:
+        raise ValueError("x is constant, so no one line fits best")
+    (intercept, slope), units = solution.params.tolist()[0], solution.units
+    level = (units.item(SHIFT, 2) + solution.slopes.item(0)) / units.item(SCALE, 2)
+    return Line(slope, intercept, (units.item(SHIFT, 1) / units.item(SCALE, 1), level))

@@ -1,0 +1,1 @@
+"""Arrays, frames and streams become checked tables here, once, without being copied."""

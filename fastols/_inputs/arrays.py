@@ -1,0 +1,111 @@
+"""One argument's numbers, described as pieces that the kernels read where they lie."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastols._kernels.readers import reader
+
+_PRECISION = {2: 11, 4: 24, 8: 53}
+_BOOL = np.dtype(bool)
+_REMEDIES = {
+    "text": "Encode it as numbers first, for example as dummy columns (get_dummies, to_dummies).",
+    "categories": "Encode them as dummy columns first (get_dummies, to_dummies).",
+    "times": "Convert them to numbers first, for example to days since a start.",
+    "complex numbers": "Split them into real and imaginary columns first.",
+}
+_KINDS = {"U": "text", "S": "text", "T": "text", "M": "times", "m": "times", "c": "complex numbers"}
+
+Piece = list[int]  # the fields of `_kernels.readers`, with COLUMN counted within the argument
+
+
+@dataclass(slots=True)
+class Source:
+    """An argument as a matrix. `vector` says that it came with one dimension."""
+
+    rows: int
+    width: int
+    vector: bool
+    pieces: list[Piece]
+    owner: Any  # keeps the pieces' memory alive
+    names: tuple[str, ...] | None = None
+    index: Any = None
+    backend: str | None = None
+    sparse: Any = None
+
+
+def not_numeric(label: str, content: str) -> TypeError:
+    remedy = _REMEDIES.get(content, "Convert it to numbers first.")
+    return TypeError(f"{label} holds {content}, and least squares needs real numbers. {remedy}")
+
+
+def strided_piece(
+    dtype: np.dtype, address: int, steps: tuple[int, int], rows: int, width: int
+) -> Piece:
+    size, (row_step, column_step) = dtype.itemsize, steps
+    if row_step == size:
+        layout, row_bytes = "columns", -size
+    elif column_step == size and width > 1:
+        layout, row_bytes = "rows", row_step if 0 < row_step <= 2 * width * size else 0
+    else:
+        layout, row_bytes = "strided", 0
+    precision = _PRECISION[size] if dtype.kind == "f" else 0
+    return [reader(layout, dtype), address, *steps, width, precision, row_bytes, 0, rows, 0, 1]
+
+
+def flag_piece(
+    layout: str, address: int, steps: tuple[int, int], rows: int, width: int = 1
+) -> Piece:
+    """A piece for a bitmap or a byte mask."""
+    return [reader(layout, _BOOL), address, *steps, width, 0, 0, 0, rows, 0, 1]
+
+
+def _steps(array: np.ndarray) -> tuple[int, int]:
+    return array.strides[0], array.strides[1] if array.ndim == 2 else 0
+
+
+def _real(array: np.ndarray, label: str) -> np.ndarray:
+    """Convert the few real dtypes that no reader knows, and refuse the rest."""
+    if array.dtype.kind == "O":
+        if any(isinstance(value, str | bytes) for value in array.flat):
+            raise not_numeric(label, "text")
+        try:
+            return array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise not_numeric(label, f"objects that are not real numbers ({error})") from None
+    if array.dtype.kind == "f":
+        return array.astype(np.float64)
+    raise not_numeric(label, _KINDS.get(array.dtype.kind, f"values of type {array.dtype}"))
+
+
+def from_array(array: np.ndarray, label: str, mask: np.ndarray | None = None) -> Source:
+    """Describe a NumPy array, whose cells are missing where `mask` is true."""
+    if not 1 <= array.ndim <= 2:
+        raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {array.shape}")
+    if array.dtype.kind not in "fiub" or array.itemsize > 8:
+        array = _real(array, label)
+    rows, width = len(array), array.shape[1] if array.ndim == 2 else 1
+    pieces = [strided_piece(array.dtype, array.ctypes.data, _steps(array), rows, width)]
+    if mask is not None and mask.any():
+        pieces.append(flag_piece("mask", mask.ctypes.data, _steps(mask), rows, width))
+    return Source(rows, width, array.ndim == 1, pieces, (array, mask))
+
+
+def from_sparse(matrix: Any, label: str) -> Source:
+    """Describe a SciPy sparse matrix. Formats other than canonical CSR are converted to it."""
+    if matrix.ndim != 2:
+        return from_array(matrix.toarray(), label)
+    csr = matrix.tocsr()
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    data = from_array(csr.data, label).owner[0]
+    index_type = np.promote_types(csr.indices.dtype, csr.indptr.dtype)
+    indices, indptr = (np.ascontiguousarray(a, index_type) for a in (csr.indices, csr.indptr))
+    arrays = np.ascontiguousarray(data), indices, indptr
+    (rows, width), addresses = csr.shape, [arrays[k].ctypes.data for k in (0, 2, 1)]
+    precision = _PRECISION[data.itemsize] if data.dtype.kind == "f" else 0
+    read = reader(f"csr{index_type.itemsize}", data.dtype)
+    piece = [read, *addresses, width, precision, 0, 0, rows, 0, 1]
+    return Source(rows, width, False, [piece], arrays, sparse=arrays)

@@ -1,0 +1,65 @@
+"""Columns that speak the Arrow C interface (Polars, pyarrow), read from their own buffers."""
+
+from typing import Any
+
+import numpy as np
+
+from fastols._inputs.arrays import Piece, Source, flag_piece, from_array, not_numeric, strided_piece
+from fastols._kernels.readers import READER, SERIES, START, STOP
+
+_FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)}
+_CONTENTS = {"u": "text", "U": "text", "v": "text", "t": "times"}
+
+
+def _as_series(pieces: list[Piece], lengths: list[int]) -> list[Piece]:
+    start = 0
+    for piece, length in zip(pieces, lengths, strict=True):
+        piece[START], piece[STOP], piece[SERIES] = start, start + length, len(pieces)
+        start += length
+    return pieces
+
+
+def _values(code: str, chunk: Any) -> Piece:
+    if code == "b":
+        return flag_piece("bits", chunk.buffers[1], (chunk.offset, 0), chunk.length)
+    dtype = _FORMATS[code]
+    address = chunk.buffers[1] + chunk.offset * dtype.itemsize
+    return strided_piece(dtype, address, (dtype.itemsize, 0), chunk.length, 1)
+
+
+def _validity(chunk: Any) -> Piece:
+    piece = flag_piece("validity", chunk.buffers[0], (chunk.offset, 0), chunk.length)
+    if not (chunk.null_count and chunk.buffers[0]):
+        piece[READER] = 0
+    return piece
+
+
+def _cast_to_float(column: Any) -> Any:
+    import narwhals
+
+    if hasattr(column, "type"):
+        return column.cast("float64")  # narwhals does not take a plain pyarrow Array
+    return narwhals.from_native(column, series_only=True).cast(narwhals.Float64).to_native()
+
+
+def from_arrow(column: Any, label: str) -> Source:
+    """Describe one column, of any number of chunks."""
+    import nanoarrow
+
+    stream = nanoarrow.c_array_stream(column)
+    schema = stream.get_schema()
+    code = schema.format
+    if schema.dictionary is not None:
+        raise not_numeric(label, "categories")
+    if code[0] in "dn":  # decimals, and the type of all nulls
+        return from_arrow(_cast_to_float(column), label)
+    if code != "b" and code not in _FORMATS:
+        raise not_numeric(label, _CONTENTS.get(code[0], "nested or binary values"))
+    chunks = [chunk for chunk in stream if chunk.length]
+    if not chunks:
+        return from_array(np.empty(0), label)
+    lengths = [chunk.length for chunk in chunks]
+    pieces = _as_series([_values(code, chunk) for chunk in chunks], lengths)
+    if any(chunk.null_count for chunk in chunks):
+        pieces += _as_series([_validity(chunk) for chunk in chunks], lengths)
+    return Source(sum(lengths), 1, True, pieces, chunks)

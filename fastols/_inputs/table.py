@@ -1,0 +1,217 @@
+"""The rows of one call: weights, features and targets side by side, ready for the kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastols._inputs.arrays import Source
+from fastols._inputs.sources import as_source, column_names, named_source
+from fastols._kernels import blocks
+from fastols._kernels.blocks import SCALE
+from fastols._kernels.chunks import share
+from fastols._kernels.jit import Compiled
+from fastols._kernels.readers import COLUMN, READER, reader
+from fastols._kernels.survey import BAD_BLOCK, HIGHEST, LOWEST, extremes
+from fastols._threads import get_num_threads
+
+Fold = Callable[[np.ndarray, np.ndarray, int, int], None]
+
+_DOUBLE = np.dtype(np.float64)
+_ONE_THREAD = 2**18  # values; about what one thread reads while a helper wakes
+_WAVE_VALUES = 2**20  # of partial results held at once, unless there are more threads than that
+
+
+def _fold_minimum(whole: np.ndarray, partials: np.ndarray, first: int, stop: int) -> None:
+    np.minimum(whole, partials[first:stop].min(axis=0), out=whole)
+
+
+def check_missing(missing: str) -> bool:
+    if missing not in ("raise", "drop"):
+        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
+    return missing == "drop"
+
+
+class Table:
+    """Column 0 is the weights, columns 1 to `terms - 1` are X, and the rest are y.
+
+    `labels` name the arguments in errors, which count rows from `first_row`.
+    """
+
+    def __init__(
+        self,
+        X: Source | None,
+        y: Source | None,
+        weights: Source | None = None,
+        drops: bool = False,
+        labels: tuple[str, str, str] = ("X", "y", "weights"),
+        first_row: int = 0,
+    ) -> None:
+        self.X, self.y, self.weights = X, y, weights
+        self.drops, self.labels, self.first_row = drops, labels, first_row
+        self.terms = terms = 1 + (X.width if X else 0)
+        self.columns = columns = terms + (y.width if y else 0)
+        lead = X or y
+        assert lead is not None
+        self.rows = rows = lead.rows
+        self.block_rows = blocks.block_rows(columns)
+        fields = [rows, terms, columns, weights is not None, drops, self.block_rows, 0, 0, 0, 0, 0]
+        index = None
+        for source, offset, label in zip((X, y, weights), (1, terms, 0), labels, strict=True):
+            if source is None:
+                continue
+            if source.rows != rows:
+                raise ValueError(
+                    f"{labels[X is None]} has {rows} rows, but {label} has {source.rows}"
+                )
+            if source.index is not None:
+                if index is not None and not index.equals(source.index):
+                    raise ValueError(
+                        f"the pandas index of {label} differs from the other arguments'. Align "
+                        "them first, or pass .to_numpy() to match rows by position"
+                    )
+                index = source.index
+            for piece in source.pieces:
+                fields += piece
+                fields[COLUMN - len(piece)] += offset
+        if weights and weights.width != 1:
+            raise ValueError(f"{labels[2]} must be one column, not {weights.width}")
+        self.array = np.array(fields, np.int64).reshape(-1, 11)
+
+    @property
+    def is_plain_pair(self) -> bool:
+        """Whether this is just two contiguous float64 vectors, which kernels can use in place."""
+        if self.columns != 3 or self.terms != 2 or len(self.array) != 3 or self.drops:
+            return False
+        return (
+            self.array.item(1, READER) == self.array.item(2, READER) == reader("columns", _DOUBLE)
+        )
+
+    def require_rows(self) -> None:
+        if not self.rows:
+            raise ValueError(f"{self.labels[self.X is None]} is empty: there are no rows")
+        if self.y and not self.y.width:
+            raise ValueError(f"{self.labels[1]} is empty: there are no columns")
+
+    def sampled_units(self, scales: np.ndarray | None = None) -> np.ndarray:
+        """Units with shifts from a few rows."""
+        units: np.ndarray = blocks.plain_units(self.array)
+        if scales is not None:
+            units[SCALE, : self.columns] = scales
+        blocks.sample_shifts(self.array, units)
+        return units
+
+    def copy(
+        self, units: np.ndarray | None = None, start: int = 0, count: int | None = None
+    ) -> np.ndarray:
+        """Rows as a (columns, rows) float64 array, with NaN for missing cells."""
+        units = blocks.plain_units(self.array) if units is None else units
+        count = self.rows - start if count is None else min(count, self.rows - start)
+        return np.asarray(blocks.copy_rows(self.array, units, start, count))
+
+    def _chunk_rows(self, least: int) -> int:
+        """Rows to a chunk. It never depends on the threads, and so no result does."""
+        step, columns = self.block_rows, self.columns
+        wanted = min(64, self.rows // max(least, 2**15 // columns))
+        if wanted < 4 and self.rows * columns >= _ONE_THREAD and self.rows > least // 64:
+            wanted = 4 if self.rows > least // 4 else 2
+        count = 1 << max(wanted, 1).bit_length() - 1
+        # The cap keeps running sums short, and returns to Python often enough for Ctrl-C.
+        most = max(least // 4, min(2**16, 2**33 // columns**2))
+        return -(-min(-(-self.rows // count), most) // step) * step
+
+    def run(
+        self,
+        shared: Compiled,
+        units: np.ndarray,
+        shape: tuple[int, int],
+        fold: Fold,
+        *extra: Any,
+        least: int = 0,
+    ) -> np.ndarray:
+        """Run a shared kernel over all rows, and fold its chunks' results of `shape` in order.
+
+        Chunks of `least` rows make the cost of folding negligible.
+        """
+        rows, size = self.rows, shape[0] * shape[1]
+        chunk_rows = rows if rows * self.columns <= 2**15 else self._chunk_rows(least)
+        chunks = -(-rows // chunk_rows)
+        threads = get_num_threads() if chunks > 1 and rows * self.columns >= _ONE_THREAD else 1
+        wave = min(chunks, max(min(256, _WAVE_VALUES // size // threads * threads), threads))
+        partials = np.empty((wave, *shape))
+        arguments = self.array, units, chunk_rows, partials, *extra
+        share(shared, 0, wave, threads, arguments, self)
+        whole: np.ndarray = partials[0] if chunks == 1 else partials[0].copy()
+        if wave > 1:
+            fold(whole, partials, 1, wave)
+        for first in range(wave, chunks, wave):
+            count = min(wave, chunks - first)
+            share(shared, first, first + count, threads, arguments, self)
+            fold(whole, partials, 0, count)
+        return whole
+
+    def survey(self) -> tuple[np.ndarray, np.ndarray]:
+        """Raise for the first bad value. Else return each column's range over the rows that count."""
+        units = blocks.plain_units(self.array)
+        found = self.run(extremes, units, (3, self.columns), _fold_minimum)
+        if (start := found[BAD_BLOCK].min()) < np.inf:
+            raise self._bad_value(int(start))
+        return found[LOWEST], -found[HIGHEST]
+
+    def safe_scales(self, paired: bool = False) -> np.ndarray:
+        """Raise for a bad value. Else return powers of 4 that keep each column's squares in range.
+
+        If `paired`, each feature shares its scale with the target in the same place.
+        """
+        lowest, highest = self.survey()
+        sizes = np.maximum(-lowest, highest).clip(0)
+        if paired:
+            sizes[1:] = np.tile(sizes[1:].reshape(2, -1).max(axis=0), 2)
+        exponents = np.frexp(sizes)[1] // 2 * 2
+        return np.ldexp(1.0, np.where(abs(exponents) > 100, -exponents, 0).clip(-1022, 1022))
+
+    def name_column(self, j: int) -> tuple[str, str | None]:
+        """The argument that column j belongs to, and the column's name in it if it needs one."""
+        which = 2 if j == 0 else int(j >= self.terms)
+        source, place = (self.X, self.y, self.weights)[which], j - (1, self.terms, 0)[which]
+        assert source is not None
+        if source.names:
+            return self.labels[which], repr(source.names[place])
+        return self.labels[which], None if source.vector and which else str(place)
+
+    def _bad_value(self, start: int) -> ValueError:
+        values = self.copy(None, start, self.block_rows).T
+        bad = np.isinf(values) if self.drops else ~np.isfinite(values)
+        bad[:, 0] |= values[:, 0] < 0
+        i, j = np.argwhere(bad)[0]
+        (label, name), value = self.name_column(j), values[i, j]
+        where = f"row {self.first_row + start + i}" + (f", column {name}" if name else "")
+        if np.isnan(value):
+            hint = '. To skip such rows, fit with missing="drop"' * (self.labels[0] == "X")
+            return ValueError(f"{label} has a missing value (NaN or null) at {where}{hint}")
+        what = "infinity" if np.isinf(value) else f"a negative weight ({value:g})"
+        return ValueError(f"{label} has {what} at {where}")
+
+
+def read_table(
+    X: Any,
+    y: Any,
+    data: Any = None,
+    weights: Any = None,
+    missing: str = "raise",
+    first_row: int = 0,
+) -> Table:
+    """Check the arguments that every fit takes, and put them side by side."""
+    drops = check_missing(missing)
+    if data is None:
+        features = None if X is None else as_source(X, "X")
+        targets = as_source(y, "y")
+        weighting = None if weights is None else as_source(weights, "weights")
+    elif column_names(data) is None:
+        raise TypeError(f"data must be a frame or a dict of columns, not {type(data).__name__}")
+    else:
+        features = None if X is None else named_source(data, X, "X")
+        targets = named_source(data, y, "y")
+        weighting = None if weights is None else named_source(data, weights, "weights")
+    features = features if features and features.width else None
+    return Table(features, targets, weighting, drops, first_row=first_row)

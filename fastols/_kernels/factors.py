@@ -1,0 +1,65 @@
+"""Kernels for problems with more columns than rows."""
+
+import math
+
+import numpy as np
+
+from fastols._kernels.blocks import BLOCK_ROWS, COLUMNS, ROWS, new_block
+from fastols._kernels.jit import LANES, kernel
+from fastols._kernels.simd import load, muladd, splat, store, total
+from fastols._kernels.summaries import load_weighted
+from fastols._kernels.triangles import back_substitute, forward_substitute, measure
+
+
+@kernel
+def centre_rows(table: np.ndarray, units: np.ndarray, out: np.ndarray) -> int:
+    """Copy the weighted rows that count into `out`, reflected so that column 0 becomes one entry.
+
+    That leaves the means in the first row and the centred data in the others. Returns their number.
+    """
+    n, columns, step = table[0, ROWS], table[0, COLUMNS], table[0, BLOCK_ROWS]
+    block, kept = new_block(columns, min(step, n)), 0
+    places = np.empty(step, np.int64)
+    for start in range(0, n, step):
+        load_weighted(table, units, start, n, block, out)
+        count, poison = 0, 0.0
+        for i in range(min(step, n - start)):
+            if block[0, i] != 0:
+                places[count], count = i, count + 1
+            else:
+                for j in range(columns):
+                    poison += block[j, i]
+        for j in range(columns):
+            for i in range(count):
+                out[j, kept + i] = block[j, places[i]]
+        kept += count
+        out[columns - 1, 0] += poison
+    weight = 0.0
+    for i in range(kept):
+        weight += out[0, i] * out[0, i]
+    norm, head = math.sqrt(weight), out[0, 0]
+    for j in range(1, columns if kept else 0):
+        sums = splat(0.0)
+        for i in range(0, kept, LANES):
+            sums = muladd(load(out, 0, i), load(out, j, i), sums)
+        mean = total(sums) / norm
+        factor = splat(-(out[j, 0] + mean) / (head + norm))
+        for i in range(0, kept, LANES):
+            store(out, j, i, muladd(factor, load(out, 0, i), load(out, j, i)))
+        out[j, 0] = mean
+    for i in range(kept):
+        out[0, i] = 0.0 if i else norm
+    return kept
+
+
+@kernel
+def measure_columns(factor: np.ndarray, units: np.ndarray, rows: int, norms: np.ndarray) -> None:
+    measure(factor, units, rows, norms)
+
+
+@kernel
+def solve_gram(triangle: np.ndarray, terms: int, values: np.ndarray) -> None:
+    """Solve `R'R x = v` in place for each row v of `values`."""
+    for t in range(len(values)):
+        forward_substitute(triangle, terms, values, t)
+        back_substitute(triangle, terms, values, t)

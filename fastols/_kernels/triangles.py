@@ -1,0 +1,208 @@
+"""Small dense work on triangles: Cholesky, inverse, substitution, and the error estimate.
+
+None of it calls LAPACK, whose bits change with its thread count.
+"""
+
+import math
+
+import numpy as np
+
+from fastols._kernels.blocks import ROUNDOFF, SHIFT, aligned_zeros, round_up
+from fastols._kernels.householder import SQUARES, TALLY, clear_tile, new_summary
+from fastols._kernels.jit import LANES, kernel, routine
+from fastols._kernels.simd import address_of
+from fastols._kernels.tiles import TILE, add_products
+
+UNIT_ROUNDOFF = 2.0**-53
+# The rows of `norms`: a column's norm about its shift, the part of it that may be rounding noise
+# (infinite for a constant), and scratch.
+SIZE, NOISE, _SCRATCH = range(3)
+
+_SMALLEST_PIVOT = 1e-9  # of a column's squares; rounding alone leaves about 1e-15
+_NOISE_FLOOR = 2.0**-47  # what summarising adds, even to exact integers
+
+
+@routine
+def _earlier_products(
+    left: np.ndarray, i: int, right: np.ndarray, j: int, start: int, scratch: np.ndarray
+) -> None:
+    """A tile of `left[i:, start:j] @ right[j:, start:j].T`, given that `left[i:, j:]` is zero."""
+    clear_tile(scratch)
+    first, stop, ahead = start // LANES * LANES, round_up(j, LANES), (address_of(left, i, 0),)
+    add_products(scratch, 0, 0, left, i, right, j, first, stop, ahead)
+
+
+@kernel
+def cholesky(gram: np.ndarray, terms: int, columns: int) -> tuple[np.ndarray, int]:
+    """The triangle of some cross-products, and how many terms it skipped.
+
+    A term that the earlier ones all but explain is skipped: its diagonal stays 0.
+    """
+    triangle, scratch = new_summary(terms, columns), aligned_zeros(np.int64(TILE), np.int64(TILE))
+    skipped = 0
+    for i in range(0, len(triangle), TILE):
+        for j in range(0, i + 1 if i < terms else terms, TILE):
+            _earlier_products(triangle, i, triangle, j, np.int64(0), scratch)
+            for b in range(j, j + TILE if j + TILE < terms else terms):
+                for a in range(i if i > b else b, i + TILE):
+                    rest = gram[a, b] - scratch[a - i, b - j]
+                    for c in range(j, b):
+                        rest -= triangle[a, c] * triangle[b, c]
+                    if a > b:
+                        triangle[a, b] = rest / triangle[b, b] if triangle[b, b] else 0.0
+                    elif rest > _SMALLEST_PIVOT * gram[b, b]:
+                        triangle[b, b] = math.sqrt(rest)
+                    else:
+                        skipped += 1
+    for j in range(len(triangle)):
+        triangle[j, TALLY] = gram[j, TALLY]
+    for j in range(terms, columns):
+        rest = gram[j, SQUARES]
+        for i in range(terms):
+            rest -= triangle[j, i] * triangle[j, i]
+        triangle[j, SQUARES] = rest if rest > 0 else 0.0
+    return triangle, skipped
+
+
+@routine
+def invert(triangle: np.ndarray, terms: int, inverse: np.ndarray, scratch: np.ndarray) -> None:
+    """Write R⁻¹ into the zeroed `inverse`, so that `inverse @ inverse.T` is (A'A)⁻¹."""
+    for i in range(0, terms, TILE):
+        for j in range(i, terms, TILE):
+            _earlier_products(inverse, i, triangle, j, i, scratch)
+            for b in range(j, j + TILE if j + TILE < terms else terms):
+                per_diagonal = 1.0 / triangle[b, b]
+                for a in range(i, i + TILE if i + TILE <= b else b + 1):
+                    rest = (1.0 if a == b else 0.0) - scratch[a - i, b - j]
+                    for c in range(j, b):
+                        rest -= inverse[a, c] * triangle[b, c]
+                    inverse[a, b] = rest * per_diagonal
+
+
+@routine
+def back_substitute(triangle: np.ndarray, terms: int, values: np.ndarray, row: int) -> None:
+    """Solve `R x = values[row]` in place."""
+    for j in range(terms - 1, -1, -1):
+        x = values[row, j] = values[row, j] / triangle[j, j]
+        for i in range(j):
+            values[row, i] -= x * triangle[j, i]
+
+
+@routine
+def forward_substitute(triangle: np.ndarray, terms: int, values: np.ndarray, row: int) -> None:
+    """Solve `R' x = values[row]` in place."""
+    for j in range(terms):
+        rest = values[row, j]
+        for i in range(j):
+            rest -= values[row, i] * triangle[j, i]
+        values[row, j] = rest / triangle[j, j]
+
+
+@routine
+def measure(factor: np.ndarray, units: np.ndarray, rows: int, norms: np.ndarray) -> None:
+    """Fill in the SIZE and NOISE of each column of a factor whose first row holds the means."""
+    for j in range(norms.shape[1]):
+        centred = factor[j, SQUARES]
+        for i in range(1, rows):
+            centred += factor[j, i] * factor[j, i]
+        mean = factor[j, 0] + units[SHIFT, j] * factor[0, 0]
+        noise = units[ROUNDOFF, j] * math.sqrt(centred + mean * mean)
+        size = norms[SIZE, j] = math.sqrt(centred + factor[j, 0] * factor[j, 0])
+        spread = math.sqrt(centred)
+        if spread <= 2 * noise or spread <= 4 * _NOISE_FLOOR * size:
+            norms[NOISE, j] = np.inf
+        else:
+            noise = noise if noise < spread / 16 else spread / 16
+            norms[NOISE, j] = noise if noise > _NOISE_FLOOR * size else _NOISE_FLOOR * size
+
+
+@routine
+def _condition(inverse: np.ndarray, terms: int, norms: np.ndarray) -> tuple[float, bool]:
+    """An upper bound on ‖C⁻¹‖₂ for the correlations C, and whether the rank is certainly full.
+
+    With U = diag(size) R⁻¹, both the trace of U U' and the largest row sum of |U| |U'| are bounds.
+    """
+    trace, noise, largest = 0.0, 0.0, 1.0
+    for i in range(terms):
+        norms[_SCRATCH, i] = 0.0
+    for j in range(1, terms):
+        squares = 0.0
+        for i in range(j, terms):
+            squares += inverse[j, i] * inverse[j, i]
+            norms[_SCRATCH, i] += abs(inverse[j, i]) * norms[SIZE, j]
+        trace += squares * norms[SIZE, j] * norms[SIZE, j]
+        noise += squares * norms[NOISE, j] * norms[NOISE, j]
+    for j in range(1, terms):
+        row = 0.0
+        for i in range(j, terms):
+            row += abs(inverse[j, i]) * norms[SIZE, j] * norms[_SCRATCH, i]
+        largest = row if row > largest else largest
+    return trace if 1.0 < trace < largest else largest, noise < 1 / 16
+
+
+@routine
+def solve_into(
+    triangle: np.ndarray,
+    units: np.ndarray,
+    terms: int,
+    inverse: np.ndarray,
+    coef: np.ndarray,
+    norms: np.ndarray,
+    scratch: np.ndarray,
+) -> tuple[float, bool]:
+    """Fill in R⁻¹, each target's coefficients and the norms. Returns what `_condition` does."""
+    invert(triangle, terms, inverse, scratch)
+    measure(triangle, units, terms, norms)
+    for t in range(norms.shape[1] - terms):
+        for i in range(terms):
+            coef[t, i] = triangle[terms + t, i]
+        back_substitute(triangle, terms, coef, t)
+    return _condition(inverse, terms, norms)
+
+
+@routine
+def estimate_errors(
+    triangle: np.ndarray,
+    coef: np.ndarray,
+    targets: int,
+    norms: np.ndarray,
+    bound: float,
+    stable: bool,
+) -> tuple[float, float]:
+    """The worst target's relative error in its scaled coefficients, and in its rss.
+
+    `bound` is that of `_condition`; `stable` says that Householder steps made the triangle.
+    """
+    terms, worst_coef, worst_rss = coef.shape[1], 0.0, 0.0
+    for t in range(targets):
+        largest, rss = norms[SIZE, terms + t], triangle[terms + t, SQUARES]
+        squares = largest * largest
+        for j in range(1, terms):
+            scaled = abs(coef[t, j]) * norms[SIZE, j]
+            squares, largest = squares + scaled * scaled, scaled if scaled > largest else largest
+        in_coef, in_rss = bound * math.sqrt(squares) / largest, squares / rss
+        if stable:
+            in_coef = (math.sqrt(bound * squares) + bound * math.sqrt(rss)) / largest
+            in_rss = math.sqrt(in_rss)
+        worst_coef = (
+            in_coef if in_coef > worst_coef else worst_coef
+        )  # a constant target's NaN loses
+        worst_rss = in_rss if in_rss > worst_rss else worst_rss
+    return UNIT_ROUNDOFF * worst_coef, UNIT_ROUNDOFF * worst_rss
+
+
+@kernel
+def solve(
+    triangle: np.ndarray, units: np.ndarray, terms: int, targets: int, columns: int, stable: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, float, float]:
+    """Returns R⁻¹, the coefficients, the norms, and the results of `_condition` and `estimate_errors`.
+
+    Columns past the `targets` are solved for too. The coefficients have two rows for each: all
+    high parts, then all low parts, which are 0.
+    """
+    inverse, norms = new_summary(terms, terms), aligned_zeros(np.int64(3), columns)
+    coef = aligned_zeros(2 * (columns - terms), terms)
+    scratch = aligned_zeros(np.int64(TILE), np.int64(TILE))
+    bound, full_rank = solve_into(triangle, units, terms, inverse, coef, norms, scratch)
+    coef_error, rss_error = estimate_errors(triangle, coef, targets, norms, bound, stable)
+    return inverse, coef, norms, bound, full_rank, coef_error, rss_error

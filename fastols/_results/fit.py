@@ -1,0 +1,219 @@
+"""The result of a linear fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastols import _rows, metrics
+from fastols._inputs.sources import as_source
+from fastols._inputs.table import Table
+from fastols._kernels.blocks import SCALE, SHIFT
+from fastols._kernels.summaries import CENTRED, OFFSET
+from fastols._solvers.solution import Solution
+
+
+@dataclass(slots=True)
+class Setting:
+    """What a fit remembers of its call."""
+
+    feature_names: tuple[str, ...] | None
+    target_names: tuple[str, ...] | None
+    one_target: bool
+    intercept: bool
+    ridge: float
+    drops: bool
+    backend: str | None
+
+
+def setting_of(table: Table, intercept: bool, ridge: float) -> Setting:
+    X, y = table.X, table.y
+    assert y is not None
+    backend = (X and X.backend) or y.backend
+    return Setting(
+        X and X.names, y.names, y.vector, bool(intercept), float(ridge), table.drops, backend
+    )
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A fitted linear model. It is frozen and picklable, and keeps no reference to the rows.
+
+    With a `y` of k columns, estimates gain a first axis of length k.
+    """
+
+    _solution: Solution
+    _setting: Setting
+
+    def _per_target(self, values: np.ndarray) -> Any:
+        if not self._setting.one_target:
+            return read_only(values)
+        return float(values[0]) if values.ndim == 1 else read_only(values[0])
+
+    @property
+    def _width(self) -> int:
+        return self._solution.params.shape[1] - 1
+
+    @property
+    def _target_scales(self) -> np.ndarray:
+        return self._solution.units[SCALE, self._width + 1 :][: len(self._solution.rss)]
+
+    @property
+    def coef(self) -> np.ndarray:
+        """The coefficients, (p,) or (k, p)."""
+        return np.asarray(self._per_target(self._solution.params[:, 1:]))
+
+    @property
+    def intercept(self) -> Any:
+        """The intercept; 0 if none was added."""
+        return self._per_target(self._solution.params[:, 0])
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The names of the columns of X, if it had any."""
+        return self._setting.feature_names
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names along the last axis of `params`: an added intercept, then the features."""
+        names = self.feature_names or tuple(f"x{j}" for j in range(self._width))
+        return ("intercept", *names) if self._setting.intercept else names
+
+    @property
+    def params(self) -> np.ndarray:
+        """The estimates, aligned with `terms`."""
+        return np.asarray(self._per_target(self._solution.params[:, 1 - self._setting.intercept :]))
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows fitted; dropped rows and rows of weight 0 do not count."""
+        return self._solution.nobs
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows that `missing="drop"` left out."""
+        return self._solution.dropped
+
+    @property
+    def rank(self) -> int:
+        """The number of independent terms, an intercept included."""
+        return self._solution.rank
+
+    @property
+    def df_resid(self) -> int:
+        """The residual degrees of freedom."""
+        return max(self.nobs - self.rank, 0)
+
+    @property
+    def solver(self) -> str:
+        """The method that gave the answer."""
+        return self._solution.solver
+
+    @property
+    def losses(self) -> np.ndarray:
+        """The mean squared error after each iteration; empty for a direct solve."""
+        return np.array(self._solution.losses)
+
+    @property
+    def rss(self) -> Any:
+        """The weighted sum of squared residuals."""
+        s, scales = self._solution, self._target_scales
+        with np.errstate(over="ignore"):
+            return self._per_target(s.rss / s.units[SCALE, 0] / scales / scales)
+
+    @cached_property
+    def _is_centred(self) -> bool:
+        """Whether the model can fit a constant: by an intercept, or by columns that add up to one."""
+        s = self._solution
+        if s.shifted or s.inverse is None or s.basis is None or len(s.basis) < 3:
+            return s.shifted
+        weight, terms, inverse = s.moments[CENTRED, 0], s.basis[1:], s.inverse[1:, 1:]
+        projection = np.einsum("j,ji->i", weight * s.moments[OFFSET, terms], inverse)
+        mix = np.einsum("ji,i->j", inverse, projection)
+        # A large offset also leaves little of a constant unexplained, but without cancelling.
+        unexplained = abs(weight - projection @ projection)
+        return bool(unexplained < min(1e-8 * (mix**2 @ s.moments[CENTRED, terms]), 1e-8 * weight))
+
+    @property
+    def _tss(self) -> np.ndarray:
+        s, targets = self._solution, slice(self._width + 1, self._solution.moments.shape[1])
+        means = s.units[SHIFT, targets] + s.moments[OFFSET, targets]
+        tss: np.ndarray = s.moments[CENTRED, targets]
+        return tss if self._is_centred else tss + s.moments[CENTRED, 0] * means**2
+
+    @property
+    def _r2(self) -> np.ndarray:
+        tss, rss = self._tss, self._solution.rss
+        return np.asarray(1 - np.divide(rss, tss, out=np.zeros_like(rss), where=tss > 0)).clip(0)
+
+    @property
+    def r2(self) -> Any:
+        """R², about the mean if the model can fit a constant and else about 0. A constant y gives 1."""
+        return self._per_target(self._r2)
+
+    @cached_property
+    def scaled_condition(self) -> float:
+        """The condition number of the centred, scaled features.
+
+        It is infinite if they are dependent, and NaN after a ridge or gradient descent.
+        """
+        s = self._solution
+        if s.dependent or s.inverse is None or s.basis is None:
+            return np.inf if s.dependent else np.nan
+        terms = s.basis[1:]
+        squares = s.moments[CENTRED, terms]
+        if not s.shifted:
+            squares = squares + s.moments[CENTRED, 0] * s.moments[OFFSET, terms] ** 2
+        return (
+            float(np.linalg.cond(s.inverse[1:, 1:] * np.sqrt(squares)[:, None]))
+            if len(terms)
+            else 1.0
+        )
+
+    def _table(self, X: Any, y: Any = None) -> Table:
+        features = (
+            None
+            if X is None and y is not None and not self._width
+            else _rows.features_of(X, self.feature_names, self._width)
+        )
+        return Table(features, None if y is None else as_source(y, "y"), drops=self._setting.drops)
+
+    def _per_row(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(values[0]) if self._setting.one_target else values.T
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predictions, (n,) or (n, k).
+
+        A frame's or dict's columns are picked by name, if the fit has names. A (p,) array is one
+        row when p > 1. A missing value gives NaN if the fit dropped those, and else raises.
+        """
+        s = self._solution
+        few = _rows.predict_small(X, s.units, s.slopes)
+        return self._per_row(_rows.apply(self._table(X), s.units, s.slopes) if few is None else few)
+
+    def residuals(self, X: Any, y: Any) -> np.ndarray:
+        """`y - predict(X)`, without the rounding that an offset in `y` would add."""
+        return self._per_row(
+            _rows.apply(self._table(X, y), self._solution.units, self._solution.slopes)
+        )
+
+    def score(self, X: Any, y: Any) -> float:
+        """R² of the predictions about the mean of `y`, averaged over the targets."""
+        table = self._table(X, y)
+        predicted = _rows.apply(
+            Table(table.X or _rows.features_of(y, None, 0), None, drops=table.drops),
+            self._solution.units,
+            self._solution.slopes,
+        ).T
+        if table.drops:
+            y = Table(None, table.y).copy()[1:].T
+            complete = ~np.isnan(y + predicted).any(axis=1)
+            y, predicted = y[complete], predicted[complete]
+        return float(metrics.r2_score(y, predicted))

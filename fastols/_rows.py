@@ -1,0 +1,63 @@
+"""A solution applied to rows: predictions and residuals."""
+
+from typing import Any
+
+import numpy as np
+
+from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.sources import as_source, column_names, from_columns, is_a, pick
+from fastols._inputs.table import Table
+from fastols._kernels.predictions import predict_few, predictions
+from fastols._kernels.summaries import add_up
+
+_FEW = 2048  # values; below this, describing an array to the block reader costs more than the sums
+
+
+def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
+    """New rows for a fit of `width` features: a frame's columns by name, anything else by position."""
+    if names and column_names(X) is not None:
+        columns = [c if hasattr(c, "__len__") else [c] for c in pick(X, names, "X")]
+        return from_columns(X, names, columns, "X")
+    if names and width > 1 and is_a(X, "pandas", "Series") and set(names) <= set(map(str, X.index)):
+        return features_of(X.to_dict(), names, width)
+    if isinstance(X, int | float | np.number) or (isinstance(X, np.ndarray) and not X.ndim):
+        X = [X]
+    source = as_source(X, "X")
+    if not width:
+        return Source(source.rows, 0, False, [], None, index=source.index)
+    if source.vector and width > 1 and source.rows == width:
+        return from_array(Table(source, None).copy()[1:], "X")
+    if source.width != width:
+        found = (
+            f"is a vector of {source.rows} values"
+            if source.vector
+            else f"has {source.width} columns"
+        )
+        raise ValueError(f"X {found}, but the fit has {width} features")
+    return source
+
+
+def predict_small(X: Any, units: np.ndarray, slopes: np.ndarray) -> np.ndarray | None:
+    """A shortcut for a few rows of finite float64; None for anything else."""
+    if type(X) is not np.ndarray or X.size * len(slopes) > _FEW or X.dtype != np.float64:
+        return None
+    width = slopes.shape[1] - 1
+    if X.ndim == 1:
+        X = X[:, None] if width == 1 else X[None]
+    if X.ndim != 2 or X.shape[1] != width or not X.flags.carray:
+        return None
+    out = np.empty((len(slopes), len(X)))
+    return out if predict_few(X, units, slopes, out) else None
+
+
+def apply(table: Table, units: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Predictions as (targets, rows), or residuals if the table has targets.
+
+    A missing value gives NaN if the table drops those, and raises if not.
+    """
+    if table.y and table.y.width != len(slopes):
+        raise ValueError(f"y has {table.y.width} columns, but the fit has {len(slopes)} targets")
+    out = np.empty((len(slopes), table.rows))
+    if table.rows and table.run(predictions, units, (1, 1), add_up, slopes, out).item() != 0:
+        table.survey()
+    return out

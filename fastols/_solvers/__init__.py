@@ -1,0 +1,1 @@
+"""From summaries to coefficients. `auto` is the policy above the others."""

@@ -1,0 +1,114 @@
+"""A summary of rows, and the ways to restate one without the rows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from fastols._kernels.blocks import SCALE, SHIFT
+from fastols._kernels.householder import SQUARES, TALLY, absorb_rows, new_summary
+from fastols._kernels.rank import rearrange
+from fastols._kernels.summaries import CENTRED, DROPPED, KEPT, LOG_WEIGHTS, OFFSET
+
+
+@dataclass(slots=True)
+class Summary:
+    """Cross-products or a triangle, laid out as `_kernels.summaries` says.
+
+    `moments` always describes the columns about their means, whatever is done to the matrix.
+    """
+
+    matrix: np.ndarray
+    units: np.ndarray
+    terms: int
+    columns: int
+    triangular: bool
+    moments: np.ndarray
+
+    @property
+    def nobs(self) -> int:
+        return int(self.matrix.item(KEPT, TALLY))
+
+    @property
+    def dropped(self) -> int:
+        return int(self.matrix.item(DROPPED, TALLY))
+
+    @property
+    def log_weights(self) -> float:
+        """The sum of the weights' logarithms, in the summary's units."""
+        return float(self.matrix.item(LOG_WEIGHTS, TALLY))
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.units[SHIFT, : self.columns] + self.moments[OFFSET]
+
+    def copy(self) -> Self:
+        return replace(
+            self, matrix=self.matrix.copy(), units=self.units.copy(), moments=self.moments.copy()
+        )
+
+    def through_origin(self) -> Self:
+        """Undo the shifts, and cut the intercept's ties to the other columns so that it solves to 0."""
+        out, m, q = self.copy(), self.terms, self.columns
+        matrix, shifts, means = out.matrix, self.units[SHIFT, 1:q], self.means[1:]
+        if self.triangular:
+            row = np.zeros((q, 1))
+            row[1:, 0] = matrix[1:q, 0] + matrix[0, 0] * shifts
+            matrix[1:, 0] = 0
+            absorb_rows(matrix, row, np.arange(q), m, 1)
+        else:
+            sums, weight = matrix[1:q, 0].copy(), matrix[0, 0]
+            matrix[1:q, 1:m] += np.outer(sums, shifts[: m - 1])
+            matrix[1:q, 1:m] += np.outer(weight * shifts, means[: m - 1])
+            matrix[m:q, SQUARES] += (shifts * (sums + weight * means))[m - 1 :]
+            matrix[1:, 0] = 0
+        out.moments[OFFSET, 1:], out.units[SHIFT] = means, 0
+        return out
+
+    def rescaled(self, scales: np.ndarray) -> Self:
+        """The same summary under other scales, which are powers of 4."""
+        out, m, q = self.copy(), self.terms, self.columns
+        ratios = scales / self.units[SCALE, :q]
+        weight, root, ratios[0] = ratios[0], np.sqrt(ratios[0]), 1
+        factors = ratios * root
+        out.matrix[:q, :m] *= factors[:, None]
+        if not self.triangular:
+            out.matrix[:q, :m] *= factors[:m]
+        for squares in (out.matrix[:q, SQUARES], out.moments[CENTRED]):
+            squares *= factors
+            squares *= factors
+        out.matrix[LOG_WEIGHTS, TALLY] += self.nobs * np.log(weight)
+        out.moments[OFFSET] *= ratios
+        out.units[SHIFT, :q] *= ratios
+        out.units[SCALE, :q] = scales
+        return out
+
+    def penalised(self, ridge: float) -> tuple[Self, np.ndarray]:
+        """Add a ridge in the original units. Also returns each term's penalty in the summary's."""
+        m, scales = self.terms, self.units[SCALE, : self.columns].copy()
+        root = np.sqrt(ridge) * np.sqrt(scales[0])
+        # A column that the ridge dwarfs is scaled down until its penalty cannot overflow.
+        scales[1:m] = np.minimum(
+            scales[1:m], 4.0 ** np.floor(80 - np.log2(root) / 2).clip(-500, 500)
+        )
+        out, roots = self.rescaled(scales), root * scales[:m]
+        roots[0] = 0
+        if self.triangular:
+            absorb_rows(out.matrix, np.eye(self.columns, m) * roots, np.arange(self.columns), m, m)
+        else:
+            out.matrix[range(m), range(m)] += roots**2
+        return out, roots**2
+
+    def reordered(self, order: np.ndarray, terms: int) -> np.ndarray:
+        """The matrix with its columns in `order`, where only the first `terms` stay terms."""
+        m, q = self.terms, self.columns
+        if self.triangular:
+            return np.asarray(rearrange(self.matrix, m, order, terms))
+        out: np.ndarray = new_summary(terms, q)
+        basis = order[:terms]
+        out[:q, :terms] = self.matrix[
+            np.maximum.outer(order, basis), np.minimum.outer(order, basis)
+        ]
+        squares = np.concatenate([self.matrix.diagonal()[:m], self.matrix[m:q, SQUARES]])
+        out[terms:q, SQUARES], out[:, TALLY] = squares[order[terms:]], self.matrix[:, TALLY]
+        return out

@@ -1,0 +1,93 @@
+"""How many threads to use, and the helpers that join a caller in its work.
+
+Helpers are optional: a caller always works through its own job, so nested calls, forked
+children and calls at interpreter exit finish even if no helper ever arrives.
+"""
+
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from queue import SimpleQueue
+from typing import Any
+
+_chosen: int | None = None
+_alone = ContextVar("fastols.alone", default=False)
+_jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+_helpers: list[threading.Thread] = []
+
+
+def set_num_threads(n: int | None) -> None:
+    """Use `n` threads in this process, or go back to the automatic limit with None.
+
+    Results have the same bits at any thread count.
+    """
+    global _chosen
+    if n is not None and operator.index(n) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {n}")
+    _chosen = n if n is None else operator.index(n)
+
+
+def get_num_threads() -> int:
+    """The number of threads that a large call would use now.
+
+    Unless `set_num_threads` chose it, it is the least of BLAS's current limit (which
+    threadpoolctl and joblib set), `NUMBA_NUM_THREADS` and the CPUs that the process may use.
+    """
+    if _alone.get():
+        return 1
+    return _chosen or min([_cpu_limit(), *(blas.num_threads for blas in _blas_libraries())])
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep this thread's calls to itself, where someone else already runs tasks in parallel."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
+@cache
+def _cpu_limit() -> int:
+    import joblib
+
+    cpus: int = joblib.cpu_count()
+    return min(cpus, int(os.environ.get("NUMBA_NUM_THREADS", cpus)))
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _help() -> None:
+    while True:
+        _jobs.get()()
+
+
+def offer(job: Callable[[], None], copies: int) -> None:
+    """Let up to `copies` helpers run `job`, which must not raise. They may come late or never."""
+    with suppress(RuntimeError):  # no new threads at interpreter exit, or past the system's limit
+        while len(_helpers) < copies:
+            helper = threading.Thread(target=_help, name="fastols", daemon=True)
+            helper.start()
+            _helpers.append(helper)
+    for _ in range(min(copies, len(_helpers))):
+        _jobs.put(job)
+
+
+def _forget_helpers() -> None:
+    global _jobs
+    _jobs = SimpleQueue()
+    _helpers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_helpers)
