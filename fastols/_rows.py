@@ -58,6 +58,7 @@ def apply(table: Table, units: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     if table.y and table.y.width != len(slopes):
         raise ValueError(f"y has {table.y.width} columns, but the fit has {len(slopes)} targets")
     out = np.empty((len(slopes), table.rows))
+    table.read_eagerly()
     if table.rows and table.run(predictions, units, (1, 1), add_up, slopes, out).item() != 0:
         table.survey()
     return out

@@ -11,7 +11,7 @@ from fastols._kernels import blocks
 from fastols._kernels.blocks import SCALE
 from fastols._kernels.chunks import share
 from fastols._kernels.jit import Compiled
-from fastols._kernels.readers import COLUMN, READER, reader
+from fastols._kernels.readers import COLUMN, FIELDS, READER, ROW_BYTES, reader
 from fastols._kernels.survey import BAD_BLOCK, HIGHEST, LOWEST, extremes
 from fastols._threads import get_num_threads
 
@@ -54,7 +54,8 @@ class Table:
         lead = X or y
         assert lead is not None
         self.rows = rows = lead.rows
-        self.block_rows = blocks.block_rows(columns)
+        # Measured: 128 rows suit cross-products best, and narrow tables need more to pay for a block.
+        self.block_rows = 128 if columns > 8 else 256
         fields = [rows, terms, columns, weights is not None, drops, self.block_rows, 0, 0, 0, 0, 0]
         index = None
         for source, offset, label in zip((X, y, weights), (1, terms, 0), labels, strict=True):
@@ -76,7 +77,7 @@ class Table:
                 fields[COLUMN - len(piece)] += offset
         if weights and weights.width != 1:
             raise ValueError(f"{labels[2]} must be one column, not {weights.width}")
-        self.array = np.array(fields, np.int64).reshape(-1, 11)
+        self.array = np.array(fields, np.int64).reshape(-1, FIELDS)
 
     @property
     def is_plain_pair(self) -> bool:
@@ -86,6 +87,16 @@ class Table:
         return (
             self.array.item(1, READER) == self.array.item(2, READER) == reader("columns", _DOUBLE)
         )
+
+    def read_eagerly(self) -> None:
+        """Suit a pass that does little but read: rows go through the L1 cache, and are prefetched."""
+        by_row = self.X is not None and self.array.item(1, ROW_BYTES) > 0
+        self.block_rows = min(max(1024 // self.columns // 32, 1), 8) * 32 if by_row else 256
+        self.array[0, blocks.BLOCK_ROWS], self.array[0, blocks.EAGER] = self.block_rows, 1
+
+    def read_for_reflectors(self) -> None:
+        """Suit Householder steps, whose scalar work on each tile takes longer blocks to pay for."""
+        self.array[0, blocks.BLOCK_ROWS] = self.block_rows = 256 if self.columns > 8 else 512
 
     def require_rows(self) -> None:
         if not self.rows:

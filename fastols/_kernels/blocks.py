@@ -2,7 +2,8 @@
 
 A `table` is an int64 array: a header row, then the pieces (see `readers`). Its columns are
 numbered 0 for the weights, which also serve as the intercept, 1 to TERMS - 1 for the features,
-and TERMS to COLUMNS - 1 for the targets.
+and TERMS to COLUMNS - 1 for the targets. EAGER has the readers prefetch, for kernels with too
+little arithmetic to do it behind.
 
 `units` has a column for each of them. A block holds `x * units[SCALE] - units[SHIFT]`: the scale
 is a power of two, and the shift is near the mean. ROUNDOFF is that of the stored type.
@@ -42,19 +43,12 @@ from fastols._kernels.simd import (
 )
 from fastols._kernels.tiles import TILE
 
-ROWS, TERMS, COLUMNS, WEIGHTED, DROPS, BLOCK_ROWS = range(6)  # the header
+ROWS, TERMS, COLUMNS, WEIGHTED, DROPS, BLOCK_ROWS, EAGER = range(7)  # the header
 SCALE, SHIFT, ROUNDOFF = range(3)
 
 _SAMPLE_ROWS = 16
 _GOLDEN_RATIO = 0.6180339887498949
 _TINY_WEIGHT = 2.0**-1022
-
-
-def block_rows(columns: int) -> int:
-    """The rows in a block."""
-    import os
-
-    return int(os.environ.get("B", 256))
 
 
 @routine
@@ -111,6 +105,7 @@ def read_rows(
                     8 * block.shape[1],
                     address_of(units, SCALE, j),
                     address_of(units, SHIFT, j),
+                    table[0, EAGER],
                 )
             piece, row = piece + 1, stop
         series += table[series, SERIES]

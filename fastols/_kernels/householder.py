@@ -73,7 +73,7 @@ def _factor_panel(
         if j >= terms:
             continue
         clear_tile(reflectors)
-        add_own_products(reflectors, 0, 0, block, i, rows, (address_of(block, i, 0),))
+        add_own_products(reflectors, 0, 0, block, i, rows, ())
         if reflectors[c, c] < _NEGLIGIBLE:
             continue
         head = triangle[j, j]

@@ -10,7 +10,6 @@ from fastols._kernels.blocks import (
     SHIFT,
     TERMS,
     new_block,
-    plan_prefetch,
     read_rows,
 )
 from fastols._kernels.chunks import claim, claim_next
@@ -20,7 +19,6 @@ from fastols._kernels.simd import (
     lane,
     load,
     muladd,
-    prefetch,
     splat,
     store,
     total,
@@ -37,16 +35,11 @@ def combine(
     t: int,
     out: np.ndarray,
     row: int,
-    runs: np.ndarray,
-    found: int,
 ) -> None:
     """`out[row, :rows] = slopes[t, 0] + slopes[t, 1:] @ block[1:, :rows]`, in whole strips."""
     for i in range(0, rows, STRIP):
         a = b = c = d = splat(slopes[t, 0])
         for j in range(1, slopes.shape[1]):
-            if j <= found:
-                for line in range(0, 8 * STRIP, 64):
-                    prefetch(runs[0, j - 1] + 8 * i + line)
             slope = splat(slopes[t, j])
             a, b = muladd(slope, load(block, j, i), a), muladd(slope, load(block, j, i + LANES), b)
             c = muladd(slope, load(block, j, i + 2 * LANES), c)
@@ -73,7 +66,6 @@ def predictions(
     """
     n, terms, step = table[0, ROWS], table[0, TERMS], table[0, BLOCK_ROWS]
     block, fitted = new_block(table[0, COLUMNS], step), new_block(np.int64(1), step)
-    runs = np.empty((1, 2 * len(block) + 2), np.int64)
     chunk = claim(tickets)
     while chunk >= 0:
         poison = splat(0.0)
@@ -81,9 +73,8 @@ def predictions(
         for start in range(chunk * chunk_rows, stop, step):
             count = step if step < stop - start else stop - start
             read_rows(table, units, start, count, block, np.int64(0))
-            found = plan_prefetch(table, start + step, step, runs)
             for t in range(len(slopes)):
-                combine(block, count, slopes, t, fitted, np.int64(0), runs, found if t == 0 else 0)
+                combine(block, count, slopes, t, fitted, np.int64(0))
                 shift, unscale = splat(units[SHIFT, terms + t]), splat(1 / units[SCALE, terms + t])
                 for i in range(0, count, LANES):
                     if table[0, COLUMNS] > terms:

@@ -27,6 +27,7 @@ from fastols._kernels.simd import (
     lane,
     load_at,
     math,
+    prefetch,
     shuffle,
     splat,
     store_at,
@@ -41,10 +42,14 @@ from fastols._kernels.simd import (
 # value where each column does, else 0. A piece whose READER is 0 is skipped.
 READER, ADDRESS, ROW_STEP, COLUMN_STEP, WIDTH, PRECISION, ROW_BYTES = range(7)
 START, STOP, COLUMN, SERIES = range(7, 11)
+FIELDS = 11
 
 _DOUBLES = types.CPointer(types.float64)
-# piece, first row, row count, address of the output, its pitch in bytes, scales, shifts
-_SIGNATURE = types.void(types.CPointer(types.int64), *[types.int64] * 4, _DOUBLES, _DOUBLES)
+# piece, first row, row count, address of the output, its pitch in bytes, scales, shifts, and
+# whether to prefetch the next `count` rows
+_SIGNATURE = types.void(
+    types.CPointer(types.int64), *[types.int64] * 4, _DOUBLES, _DOUBLES, types.int64
+)
 
 
 @instruction(types.void)
@@ -176,7 +181,14 @@ def _by_column(dtype: np.dtype, adjacent: bool) -> Any:
     code = _encode(dtype)
 
     def read(
-        piece: Any, first: int, count: int, out: int, pitch: int, scales: Any, shifts: Any
+        piece: Any,
+        first: int,
+        count: int,
+        out: int,
+        pitch: int,
+        scales: Any,
+        shifts: Any,
+        eager: int,
     ) -> None:
         step, whole = piece[ROW_STEP], count // LANES * LANES
         for j in range(piece[WIDTH]):
@@ -184,6 +196,8 @@ def _by_column(dtype: np.dtype, adjacent: bool) -> Any:
             target, scale, shift = out + j * pitch, splat(scales[j]), splat(shifts[j])
             for i in range(0, whole, LANES):
                 if adjacent:
+                    if eager:
+                        prefetch(source + (i + count) * step)
                     value = _fetch(code, source + i * step, LANES, scale, shift)
                 else:
                     value = _gather(code, source + i * step, step, LANES, scale, shift)
@@ -199,14 +213,26 @@ def _by_row(dtype: np.dtype) -> Any:
     code, size = _encode(dtype), dtype.itemsize
 
     def read(
-        piece: Any, first: int, count: int, out: int, pitch: int, scales: Any, shifts: Any
+        piece: Any,
+        first: int,
+        count: int,
+        out: int,
+        pitch: int,
+        scales: Any,
+        shifts: Any,
+        eager: int,
     ) -> None:
         step, width, whole = piece[ROW_STEP], piece[WIDTH], count // LANES * LANES
+        ahead = piece[ADDRESS] + (first + count) * step
+        stop = ahead + count * piece[ROW_BYTES] * eager
         for j in range(0, width, LANES):
             source, target = piece[ADDRESS] + first * step + j * size, out + j * pitch
             scale = load_at(_as_address(scales) + 8 * j)
             shift = load_at(_as_address(shifts) + 8 * j)
             for i in range(0, whole, LANES):
+                for _ in range(LANES if ahead < stop else 0):
+                    prefetch(ahead)
+                    ahead += 64
                 _transpose(
                     code,
                     source + i * step,
@@ -231,7 +257,14 @@ def _sparse_rows(dtype: np.dtype, index_size: int) -> Any:
     code, size = _encode(dtype), dtype.itemsize
 
     def read(
-        piece: Any, first: int, count: int, out: int, pitch: int, scales: Any, shifts: Any
+        piece: Any,
+        first: int,
+        count: int,
+        out: int,
+        pitch: int,
+        scales: Any,
+        shifts: Any,
+        eager: int,
     ) -> None:
         for j in range(piece[WIDTH]):
             for i in range(0, count, LANES):
@@ -252,7 +285,14 @@ def _sparse_rows(dtype: np.dtype, index_size: int) -> Any:
 
 def _bitmap(validity: bool) -> Any:
     def read(
-        piece: Any, first: int, count: int, out: int, pitch: int, scales: Any, shifts: Any
+        piece: Any,
+        first: int,
+        count: int,
+        out: int,
+        pitch: int,
+        scales: Any,
+        shifts: Any,
+        eager: int,
     ) -> None:
         column, address, offset = _as_doubles(out), piece[ADDRESS], piece[ROW_STEP] + first
         for i in range(count):
@@ -267,7 +307,14 @@ def _bitmap(validity: bool) -> Any:
 
 def _byte_mask() -> Any:
     def read(
-        piece: Any, first: int, count: int, out: int, pitch: int, scales: Any, shifts: Any
+        piece: Any,
+        first: int,
+        count: int,
+        out: int,
+        pitch: int,
+        scales: Any,
+        shifts: Any,
+        eager: int,
     ) -> None:
         step = piece[ROW_STEP]
         for j in range(piece[WIDTH]):

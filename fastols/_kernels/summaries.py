@@ -70,14 +70,17 @@ def add_cross_products(
 ) -> None:
     """Add a block's products. Targets past the terms' tiles use the spare columns of `out`."""
     # The block is swept in slabs of 256 KB that stay in the L2 cache.
-    slab, run = round_up(2**15 // block.shape[1], TILE), 0
-    pace = 2 if block.shape[0] < 32 else 1
+    slab, run, credit = round_up(2**15 // block.shape[1], TILE), 0, 0
+    side = round_up(terms, TILE) // TILE
+    tiles = side * (len(block) // TILE) - side * (side - 1) // 2
     for first in range(0, terms, slab):
         for i in range(first, block.shape[0], TILE):
             last = first + slab if first + slab < terms else terms
             for j in range(first, last if last <= i else i + 1, TILE):
-                ahead = runs[0, run], runs[0, run + pace - 1]
-                run = run + pace if run + pace < found else found
+                credit += found  # spreads the runs evenly over the tiles, up to two to each
+                due = 2 if credit >= 2 * tiles else int(credit >= tiles)
+                ahead = runs[0, run if due else found], runs[0, run + 1 if due == 2 else found]
+                run, credit = run + due, credit - due * tiles
                 if i == j:
                     add_own_products(out, i, j, block, i, rows, ahead)
                 else:

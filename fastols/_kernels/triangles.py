@@ -10,7 +10,6 @@ import numpy as np
 from fastols._kernels.blocks import ROUNDOFF, SHIFT, aligned_zeros, round_up
 from fastols._kernels.householder import SQUARES, TALLY, clear_tile, new_summary
 from fastols._kernels.jit import LANES, kernel, routine
-from fastols._kernels.simd import address_of
 from fastols._kernels.tiles import TILE, add_products
 
 UNIT_ROUNDOFF = 2.0**-53
@@ -28,8 +27,8 @@ def _earlier_products(
 ) -> None:
     """A tile of `left[i:, start:j] @ right[j:, start:j].T`, given that `left[i:, j:]` is zero."""
     clear_tile(scratch)
-    first, stop, ahead = start // LANES * LANES, round_up(j, LANES), (address_of(left, i, 0),)
-    add_products(scratch, 0, 0, left, i, right, j, first, stop, ahead)
+    first, stop = start // LANES * LANES, round_up(j, LANES)
+    add_products(scratch, 0, 0, left, i, right, j, first, stop, ())
 
 
 @kernel

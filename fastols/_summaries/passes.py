@@ -48,6 +48,7 @@ def one_pass(table: Table, units: np.ndarray, triangular: bool) -> np.ndarray:
         remedy = "fastols.gradient_descent needs no such factor."
         require_memory((4 + get_num_threads()) * shape[0] * shape[1], what, remedy)
     if triangular:
+        table.read_for_reflectors()
         fold = partial(_merge, terms=table.terms)
         return table.run(summaries.triangles, units, shape, fold, least=2 * least)
     if table.is_plain_pair and units.item(SCALE, 1) == units.item(SCALE, 2) == 1:

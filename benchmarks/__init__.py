@@ -1,0 +1,1 @@
+"""Benchmarks of fastols, through its public API alone."""
