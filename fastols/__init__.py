@@ -1,5 +1,8 @@
 """Least squares that is both fast and exact."""
 
+from importlib import import_module
+from typing import Any
+
 from fastols import metrics
 from fastols._errors import AccuracyWarning, RankWarning
 from fastols._fitting.ols import ols
@@ -21,3 +24,25 @@ __all__ = [
     "set_num_threads",
     "simple",
 ]
+
+# Imported on first use, so that a plain fit does not wait for scikit-learn.
+_LAZY = {
+    "KNeighborsRegressor": "_estimators.neighbors",
+    "KNeighborsRegressorCV": "_estimators.neighbors_cv",
+    "LinearRegression": "_estimators.linear",
+    "Ridge": "_estimators.linear",
+    "RidgeCV": "_estimators.ridge_cv",
+    "gradient_descent": "_fitting.descent",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("fastols.plot")
+    if name in _LAZY:
+        return getattr(import_module(f"fastols.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'fastols' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY, "plot"})

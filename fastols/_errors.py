@@ -1,8 +1,10 @@
-"""The warnings that fastols gives, and its refusal of requests that cannot fit in memory."""
+"""The warnings that fastols gives, and its refusals for want of memory or of an extra."""
 
+import importlib
 import sys
 import warnings
 from functools import cache
+from typing import Any
 
 
 class RankWarning(UserWarning):
@@ -19,6 +21,17 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastols."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def require_extra(module: str, extra: str) -> Any:
+    """Import an optional module, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"this needs {module.partition('.')[0]}. In a clone of fastols, run: "
+            f'pip install ".[{extra}]"'
+        ) from error
 
 
 @cache

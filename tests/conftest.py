@@ -1,0 +1,61 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastols
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("FASTOLS_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("FASTOLS_REFERENCE_DATA does not name the folder of reference data sets")
+    return Path(folder)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(20270102)
+
+
+@pytest.fixture
+def on_threads():
+    """Call a function on 1, 2 and 3 threads, and return the three results."""
+
+    def run(function):
+        results = []
+        for threads in (1, 2, 3):
+            fastols.set_num_threads(threads)
+            results.append(function())
+        fastols.set_num_threads(None)
+        return results
+
+    yield run
+    fastols.set_num_threads(None)
+
+
+@pytest.fixture
+def python():
+    """Run code in a new process, with more environment variables, and return what it printed."""
+
+    def run(code, cwd=ROOT, **variables):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(code)],
+            cwd=cwd,
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run
