@@ -1,0 +1,101 @@
+"""Deciding what the measurements mean."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
+from . import BrokenRun
+
+CONFIRMATIONS = 2
+_ERROR_FACTOR = 10.0  # one digit: rounding errors are far less steady than times
+
+
+class Outcome(IntEnum):
+    """The gate's exit codes."""
+
+    PASSED = 0
+    REGRESSED = 1
+    BROKEN = 2
+
+
+class Verdict(StrEnum):
+    """What became of one case, the gravest first."""
+
+    FAILED = "FAILED"
+    VANISHED = "VANISHED"
+    WORSE = "WORSE"
+    BETTER = "better"
+    SAME = "same"
+    NEW = "new"
+    FIXED = "failed on base"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One case's best value on each commit. As in asv, None is failed and NaN is skipped."""
+
+    name: str
+    unit: str
+    base: float | None
+    head: float | None
+
+    @property
+    def ratio(self) -> float:
+        """Head over base, or NaN without both."""
+        if self.base is None or self.head is None:
+            return math.nan
+        if self.base == 0:
+            return 1.0 if self.head == 0 else self.head * math.inf
+        return self.head / self.base
+
+    def verdict(self, factor: float) -> Verdict:
+        if self.head is None:
+            return Verdict.FAILED
+        if math.isnan(self.head):
+            ran_before = self.base is not None and not math.isnan(self.base)
+            return Verdict.VANISHED if ran_before else Verdict.SKIPPED
+        if self.base is None:
+            return Verdict.FIXED
+        if math.isnan(self.base):
+            return Verdict.NEW
+        limit = _ERROR_FACTOR if self.unit == "relative error" else factor
+        if self.ratio > limit:
+            return Verdict.WORSE
+        return Verdict.BETTER if self.ratio < 1 / limit else Verdict.SAME
+
+
+Measure = Callable[[Sequence[str], bool], list[Comparison]]
+
+
+def investigate(measure: Measure, prefixes: Sequence[str], factor: float) -> list[Comparison]:
+    """Measure the cases, then give the suspects more chances to show their best time.
+
+    Noise only adds time, so more samples clear an innocent case and never a slow one. Suspicion
+    starts halfway to `factor`, because noise on the base can hide part of a real slowdown.
+    """
+    found = measure(prefixes, False)
+    for prefix in prefixes:
+        if not any(case.name.startswith(prefix) for case in found):
+            raise BrokenRun(f"no benchmark's name starts with {prefix!r}")
+    for _ in range(CONFIRMATIONS):
+        suspects = [
+            case.name for case in found if case.unit == "seconds" and case.ratio > math.sqrt(factor)
+        ]
+        if suspects:
+            found = measure(suspects, True)
+    return [case for case in found if case.name.startswith(tuple(prefixes))]
+
+
+def conclude(cases: Sequence[Comparison], factor: float) -> tuple[Outcome, str]:
+    """The exit code, and a sentence that explains it."""
+    verdicts = [case.verdict(factor) for case in cases]
+    compared = sum(not math.isnan(case.ratio) for case in cases)
+    if broken := verdicts.count(Verdict.FAILED) + verdicts.count(Verdict.VANISHED):
+        return Outcome.BROKEN, f"Broken run: {broken} of {len(cases)} cases did not run on HEAD."
+    if not compared and Verdict.NEW not in verdicts:
+        return Outcome.BROKEN, "Broken run: no case ran on both commits."
+    if worse := verdicts.count(Verdict.WORSE):
+        return Outcome.REGRESSED, f"Regression in {worse} of {compared} compared cases."
+    return Outcome.PASSED, f"No regression in {compared} compared cases."

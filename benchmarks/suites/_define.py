@@ -1,0 +1,66 @@
+"""Decorators that turn a plain function into an asv benchmark."""
+
+import functools
+import inspect
+
+import fastols
+
+from . import data
+
+
+def require(name, *arguments):
+    """Skip the benchmark on a commit without `fastols.<name>`, or where it lacks `arguments`."""
+    if not hasattr(fastols, name):
+        raise NotImplementedError(f"this commit has no fastols.{name}")
+    for argument in arguments:
+        if argument not in inspect.signature(getattr(fastols, name)).parameters:
+            raise NotImplementedError(f"in this commit fastols.{name} takes no {argument}")
+
+
+def problem(shape, kind="independent", **options):
+    """X and y for a shape that is written as "1000x10"."""
+    return data.regression(*map(int, shape.split("x")), kind, **options)
+
+
+def _benchmark(prepare, grid, **attributes):
+    # asv repeats `setup` before every sample, so the last case is kept.
+    prepared = functools.lru_cache(maxsize=1)(prepare)
+
+    def benchmark(*case):
+        return benchmark.call()
+
+    def setup(*case):
+        benchmark.call = prepared(*case)
+
+    # asv starts a new history when this text changes. One more parameter value should not do that.
+    source = inspect.getsource(prepare)
+    functools.update_wrapper(benchmark, prepare)
+    vars(benchmark).update(
+        setup=setup,
+        params=list(grid.values()),
+        param_names=list(grid),
+        pretty_source=source[source.index("def ") :],
+        **attributes,
+    )
+    return benchmark
+
+
+def timed(**grid):
+    """Time the call that the function returns, for each combination of the arguments in `grid`."""
+
+    def decorate(prepare):
+        @functools.wraps(prepare)
+        def warmed(*case):
+            call = prepare(*case)
+            call()  # compiles, or loads the kernels
+            return call
+
+        # Many samples of one call each: on a busy machine, some of them still run undisturbed.
+        return _benchmark(warmed, grid, number=1, repeat=(3, 300, 0.25), warmup_time=0)
+
+    return decorate
+
+
+def tracked(unit, **grid):
+    """Like `timed`, but record the number that the call returns. Higher must mean worse."""
+    return lambda prepare: _benchmark(prepare, grid, unit=unit)

@@ -1,0 +1,36 @@
+"""The scikit-learn estimators."""
+
+from functools import partial
+
+import numpy as np
+
+import fastols
+
+from ._define import problem, require, timed
+
+
+@timed(estimator=["LinearRegression", "Ridge"], shape=["500x13", "1000000x10"])
+def time_fit(estimator, shape):
+    require(estimator)
+    return partial(getattr(fastols, estimator)().fit, *problem(shape))
+
+
+@timed(shape=["10000x10", "1000000x10"])
+def time_ridge_cv(shape):
+    require("RidgeCV")
+    return partial(fastols.RidgeCV(alphas=np.logspace(-3, 3, 20)).fit, *problem(shape))
+
+
+@timed(shape=["2000x13", "100000x3", "100000x13", "50000x50"])
+def time_neighbors(shape):
+    """Fit, then predict a twentieth as many new rows."""
+    require("KNeighborsRegressor")
+    X, y = problem(shape)
+    queries = problem(shape, seed=1)[0][::20].copy()
+    return lambda: fastols.KNeighborsRegressor().fit(X, y).predict(queries)
+
+
+@timed(shape=["367x13", "3000x13"])
+def time_neighbors_grid(shape):
+    require("KNeighborsRegressorCV")
+    return partial(fastols.KNeighborsRegressorCV().fit, *problem(shape))
