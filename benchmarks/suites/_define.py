@@ -22,15 +22,18 @@ def problem(shape, kind="independent", **options):
     return data.regression(*map(int, shape.split("x")), kind, **options)
 
 
-def _benchmark(prepare, grid, **attributes):
-    # asv repeats `setup` before every sample, so the last case is kept.
-    prepared = functools.lru_cache(maxsize=1)(prepare)
+@functools.lru_cache(maxsize=1)
+def _prepared(prepare, case):
+    """asv repeats `setup` before every sample, so the last case is kept."""
+    return prepare(*case)
 
+
+def _benchmark(prepare, grid, **attributes):
     def benchmark(*case):
-        return benchmark.call()
+        return _prepared(prepare, case)()
 
     def setup(*case):
-        benchmark.call = prepared(*case)
+        _prepared(prepare, case)
 
     # asv starts a new history when this text changes. One more parameter value should not do that.
     source = inspect.getsource(prepare)

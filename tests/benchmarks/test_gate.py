@@ -1,0 +1,165 @@
+import json
+import math
+import subprocess
+
+import pytest
+
+from benchmarks.gate import BrokenRun, runs
+from benchmarks.gate.__main__ import main
+from benchmarks.gate.commits import find_base
+from benchmarks.gate.table import render
+from benchmarks.gate.verdicts import Comparison, Outcome, Verdict, conclude, investigate
+
+NAN = math.nan
+
+
+def timing(base, head, name="a"):
+    return Comparison(name, "seconds", base, head)
+
+
+@pytest.mark.parametrize(
+    ("unit", "base", "head", "verdict"),
+    [
+        ("seconds", 1.0, 1.2, Verdict.SAME),
+        ("seconds", 1.0, 1.5, Verdict.WORSE),
+        ("seconds", 1.5, 1.0, Verdict.BETTER),
+        ("seconds", 1.0, None, Verdict.FAILED),
+        ("seconds", None, None, Verdict.FAILED),
+        ("seconds", 1.0, NAN, Verdict.VANISHED),
+        ("seconds", NAN, 1.0, Verdict.NEW),
+        ("seconds", None, 1.0, Verdict.FIXED),
+        ("seconds", NAN, NAN, Verdict.SKIPPED),
+        ("relative error", 1e-14, 5e-14, Verdict.SAME),
+        ("relative error", 1e-14, 2e-13, Verdict.WORSE),
+        ("bytes", 0, 0, Verdict.SAME),
+        ("bytes", 0, 1, Verdict.WORSE),
+    ],
+)
+def test_verdict(unit, base, head, verdict):
+    assert Comparison("a", unit, base, head).verdict(1.25) is verdict
+
+
+@pytest.mark.parametrize(
+    ("pairs", "code"),
+    [
+        ([(1, 1), (2, 1), (NAN, 9), (None, 9), (NAN, NAN)], 0),
+        ([(NAN, 1)], 0),
+        ([(1, 1), (1, 2)], 1),
+        ([(1, 2), (1, None)], 2),
+        ([(1, 1), (1, NAN)], 2),
+        ([(None, 1), (None, 1)], 2),  # a base that does not build must not pass everything
+        ([(NAN, NAN)], 2),
+    ],
+)
+def test_exit_code(pairs, code):
+    assert conclude([timing(*pair) for pair in pairs], 1.25)[0] == code
+
+
+def scripted(*pairs):
+    """A measurement that finds these values for "a", one pair a run, beside a steady "b"."""
+    answers, calls = iter(pairs), []
+
+    def measure(prefixes, confirming):
+        calls.append(list(prefixes))
+        return [timing(*next(answers)), timing(1, 1, "b"), timing(NAN, NAN, "unselected")]
+
+    return measure, calls
+
+
+@pytest.mark.parametrize(
+    ("pairs", "outcome"),
+    [
+        ([(1, 1.05)], Outcome.PASSED),
+        ([(1, 3), (1, 1)], Outcome.PASSED),
+        ([(1, 3), (1, 2), (1, 1.2)], Outcome.PASSED),
+        ([(1, 1.5), (1, 1.5), (1, 1.5)], Outcome.REGRESSED),
+        ([(1.3, 1.5), (1, 1.5), (1, 1.5)], Outcome.REGRESSED),
+    ],
+)
+def test_only_suspects_run_again(pairs, outcome):
+    measure, calls = scripted(*pairs)
+    cases = investigate(measure, ["a", "b"], 1.25)
+    assert [case.name for case in cases] == ["a", "b"]
+    assert conclude(cases, 1.25)[0] is outcome
+    assert calls == [["a", "b"]] + [["a"]] * (len(pairs) - 1)
+
+
+def test_a_prefix_that_selects_nothing_breaks_the_run():
+    with pytest.raises(BrokenRun, match="renamed"):
+        investigate(scripted((1, 1))[0], ["a", "renamed"], 1.25)
+
+
+def test_table_puts_the_gravest_first():
+    cases = [timing(NAN, 2e-5, "a('x|y')"), timing(0.002, 0.003, "b")]
+    assert render(cases, 1.25).splitlines() == [
+        "| verdict | case        | base | HEAD  | ratio |",
+        "| ------- | ----------- | ---- | ----- | ----- |",
+        "| WORSE   | `b`         | 2 ms | 3 ms  | 1.5   |",
+        r"| new     | `a('x\|y')` | -    | 20 us | -     |",
+    ]
+
+
+def test_results_are_read_as_best_samples(tmp_path):
+    def write(commit, results):
+        stored = {"result_columns": ["result", "params", "samples"], "results": results}
+        (tmp_path / "machine" / f"{commit}-env.json").write_text(json.dumps(stored))
+
+    (tmp_path / "machine").mkdir()
+    units = {"t": {"unit": "seconds"}, "e": {"unit": "relative error"}}
+    (tmp_path / "benchmarks.json").write_text(json.dumps(units))
+    params = [["1", "2"], ["'qr'"]]
+    write("aaaaaaaa", {"t": [[5, 7], params, [[5, 4, 9], [7]]], "e": [[1e-14], []]})
+    with pytest.raises(BrokenRun, match="result file"):
+        runs.read_results(tmp_path, "a" * 40, "b" * 40)
+    write("bbbbbbbb", {"t": [[6, None], params, [[8, 6, 3], [7]]], "e": [None, []]})
+    assert runs.read_results(tmp_path, "a" * 40, "b" * 40) == [
+        Comparison("t(1, 'qr')", "seconds", 4, 3),
+        Comparison("t(2, 'qr')", "seconds", 7, None),
+        Comparison("e", "relative error", 1e-14, None),
+    ]
+
+
+def git(*arguments):
+    settings = ["-c", "user.name=t", "-c", "user.email=t@example.org", "-c", "commit.gpgsign=false"]
+    return subprocess.check_output(["git", *settings, *arguments], text=True).strip()
+
+
+def commit(message):
+    git("commit", "--allow-empty", "-m", message)
+    return git("rev-parse", "HEAD")
+
+
+@pytest.fixture
+def fork_point(tmp_path, monkeypatch):
+    """Enter a one-commit clone of a branch that is two commits past where it left main."""
+    origin = tmp_path / "origin"
+    git("init", "--initial-branch=main", str(origin))
+    monkeypatch.chdir(origin)
+    fork = commit("fork")
+    commit("main moves on")
+    git("switch", "--create", "change", fork)
+    commit("first")
+    commit("second")
+    git("clone", "--depth=1", "--branch=change", origin.as_uri(), str(tmp_path / "clone"))
+    monkeypatch.chdir(tmp_path / "clone")
+    return fork
+
+
+@pytest.mark.parametrize("name", ["origin/main", "main", "HEAD~2", None])
+def test_base_is_found_from_a_shallow_clone(fork_point, name):
+    assert find_base(name or fork_point) == fork_point
+
+
+@pytest.mark.parametrize(("name", "cause"), [("typo", "found no commit"), ("HEAD", "no commits")])
+def test_a_useless_base_is_a_broken_run(fork_point, tmp_path, name, cause):
+    (tmp_path / "clone" / "asv.conf.json").touch()
+    summary = tmp_path / "summary.md"
+    assert main([name, "--summary", str(summary)]) == 2
+    assert cause in summary.read_text()
+
+
+@pytest.mark.parametrize("option", ["--factor=1", "--factor=nan", "--threads=0"])
+def test_bad_options_are_refused(option, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([option])
+    assert f"{option.split('=')[0]} must" in capsys.readouterr().err
