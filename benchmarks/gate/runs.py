@@ -18,8 +18,17 @@ _THREAD_LIMITS = ("NUMBA", "OMP", "OPENBLAS", "MKL")
 _CONFIRMING_ROUNDS = 4
 
 
-def _best_values(path: Path) -> Iterator[tuple[str, str, float | None]]:
-    """Each case in a result file, as its benchmark, its name and its best sample."""
+def _lower_quartile(samples: list[float]) -> float:
+    """Low enough to escape interruptions, yet not the luck of one process.
+
+    On identical code the minimum differed by up to 40% between processes, with their memory's
+    placement.
+    """
+    return sorted(samples)[len(samples) // 4]
+
+
+def _values(path: Path) -> Iterator[tuple[str, str, float | None]]:
+    """Each case in a result file, as its benchmark, its name and its value."""
     stored = json.loads(path.read_text())
     for benchmark, row in stored["results"].items():
         fields = dict(zip(stored["result_columns"], row, strict=False))
@@ -27,7 +36,9 @@ def _best_values(path: Path) -> Iterator[tuple[str, str, float | None]]:
             value = fields["result"] and fields["result"][i]
             samples = fields.get("samples") and fields["samples"][i]
             name = f"{benchmark}({', '.join(case)})" if case else benchmark
-            yield benchmark, name, min(samples) if samples and value is not None else value
+            if samples and value is not None:
+                value = _lower_quartile(samples)
+            yield benchmark, name, value
 
 
 def read_results(folder: Path, base: str, head: str) -> list[Comparison]:
@@ -36,10 +47,10 @@ def read_results(folder: Path, base: str, head: str) -> list[Comparison]:
     if any(len(found) != 1 for found in files):
         raise BrokenRun("asv did not leave exactly one result file for each commit")
     benchmarks = json.loads((folder / "benchmarks.json").read_text())
-    before = {name: value for _, name, value in _best_values(files[0][0])}
+    before = {name: value for _, name, value in _values(files[0][0])}
     return [
         Comparison(name, benchmarks[benchmark]["unit"], before.get(name), value)
-        for benchmark, name, value in _best_values(files[1][0])
+        for benchmark, name, value in _values(files[1][0])
     ]
 
 

@@ -34,7 +34,7 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class Comparison:
-    """One case's best value on each commit. As in asv, None is failed and NaN is skipped."""
+    """One case's value on each commit. As in asv, None is failed and NaN is skipped."""
 
     name: str
     unit: str
@@ -70,10 +70,9 @@ Measure = Callable[[Sequence[str], bool], list[Comparison]]
 
 
 def investigate(measure: Measure, prefixes: Sequence[str], factor: float) -> list[Comparison]:
-    """Measure the cases, then give the suspects more chances to show their best time.
+    """Measure the cases, then measure the suspects again, several times as often.
 
-    Noise only adds time, so more samples clear an innocent case and never a slow one. Suspicion
-    starts halfway to `factor`, because noise on the base can hide part of a real slowdown.
+    Suspicion starts halfway to `factor`, because noise on the base can hide part of a slowdown.
     """
     found = measure(prefixes, False)
     for prefix in prefixes:

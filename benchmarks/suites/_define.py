@@ -3,9 +3,14 @@
 import functools
 import inspect
 
+import numba
+
 import fastols
 
 from . import data
+
+# asv imports the suites once and forks for each case. Starting Numba here saves each half a second.
+numba.njit(lambda: None)()
 
 
 def require(name, *arguments):

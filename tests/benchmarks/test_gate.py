@@ -99,7 +99,7 @@ def test_table_puts_the_gravest_first():
     ]
 
 
-def test_results_are_read_as_best_samples(tmp_path):
+def test_results_are_read_as_lower_quartiles(tmp_path):
     def write(commit, results):
         stored = {"result_columns": ["result", "params", "samples"], "results": results}
         (tmp_path / "machine" / f"{commit}-env.json").write_text(json.dumps(stored))
@@ -108,10 +108,10 @@ def test_results_are_read_as_best_samples(tmp_path):
     units = {"t": {"unit": "seconds"}, "e": {"unit": "relative error"}}
     (tmp_path / "benchmarks.json").write_text(json.dumps(units))
     params = [["1", "2"], ["'qr'"]]
-    write("aaaaaaaa", {"t": [[5, 7], params, [[5, 4, 9], [7]]], "e": [[1e-14], []]})
+    write("aaaaaaaa", {"t": [[5, 7], params, [[5, 4, 9, 1, 5], [7]]], "e": [[1e-14], []]})
     with pytest.raises(BrokenRun, match="result file"):
         runs.read_results(tmp_path, "a" * 40, "b" * 40)
-    write("bbbbbbbb", {"t": [[6, None], params, [[8, 6, 3], [7]]], "e": [None, []]})
+    write("bbbbbbbb", {"t": [[6, None], params, [[80, 60, 3], [7]]], "e": [None, []]})
     assert runs.read_results(tmp_path, "a" * 40, "b" * 40) == [
         Comparison("t(1, 'qr')", "seconds", 4, 3),
         Comparison("t(2, 'qr')", "seconds", 7, None),
