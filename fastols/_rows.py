@@ -14,7 +14,7 @@ _FEW = 2048  # values; below this, describing an array to the block reader costs
 
 
 def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
-    """New rows for a fit of `width` features: a frame's columns by name, anything else by position."""
+    """New rows for a fit of `width` features: a frame's columns by name, else by position."""
     if names and column_names(X) is not None:
         columns = [c if hasattr(c, "__len__") else [c] for c in pick(X, names, "X")]
         return from_columns(X, names, columns, "X")

@@ -130,7 +130,7 @@ def _average(values: list[float], multioutput: Any) -> Any:
     weights = np.asarray(multioutput, dtype=np.float64)
     if weights.shape != (len(values),) or len(values) == 1 or not np.isfinite(weights).all():
         raise ValueError(
-            f"multioutput must be one finite weight for each of several outputs; there are {len(values)}"
+            f"multioutput needs several outputs and a finite weight for each; got {len(values)}"
         )
     return float(np.average(values, weights=weights))
 

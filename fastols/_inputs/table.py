@@ -54,7 +54,7 @@ class Table:
         lead = X or y
         assert lead is not None
         self.rows = rows = lead.rows
-        # Measured: 128 rows suit cross-products best, and narrow tables need more to pay for a block.
+        # Measured: 128 rows suit cross-products best; narrow tables need more to pay for a block.
         self.block_rows = 128 if columns > 8 else 256
         fields = [rows, terms, columns, weights is not None, drops, self.block_rows, 0, 0, 0, 0, 0]
         index = None
@@ -89,13 +89,13 @@ class Table:
         )
 
     def read_eagerly(self) -> None:
-        """Suit a pass that does little but read: rows go through the L1 cache, and are prefetched."""
+        """Suit a pass that does little but read: prefetch, and keep blocks in the L1 cache."""
         by_row = self.X is not None and self.array.item(1, ROW_BYTES) > 0
         self.block_rows = min(max(1024 // self.columns // 32, 1), 8) * 32 if by_row else 256
         self.array[0, blocks.BLOCK_ROWS], self.array[0, blocks.EAGER] = self.block_rows, 1
 
     def read_for_reflectors(self) -> None:
-        """Suit Householder steps, whose scalar work on each tile takes longer blocks to pay for."""
+        """Suit Householder steps, whose scalar work on a tile takes longer blocks to pay for."""
         self.array[0, blocks.BLOCK_ROWS] = self.block_rows = 256 if self.columns > 8 else 512
 
     def require_rows(self) -> None:
@@ -162,7 +162,7 @@ class Table:
         return whole
 
     def survey(self) -> tuple[np.ndarray, np.ndarray]:
-        """Raise for the first bad value. Else return each column's range over the rows that count."""
+        """Raise for the first bad value. Else return each column's range over weighted rows."""
         units = blocks.plain_units(self.array)
         found = self.run(extremes, units, (3, self.columns), _fold_minimum)
         if (start := found[BAD_BLOCK].min()) < np.inf:

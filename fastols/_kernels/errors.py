@@ -1,4 +1,4 @@
-"""The sums behind every metric, in one pass. The table's features are y_true, its targets y_pred."""
+"""The sums behind every metric. The table's features are y_true, and its targets y_pred."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Predictions and residuals. `slopes[t]` is a target's level and slopes, in the units of a block."""
+"""Predictions and residuals. `slopes[t]` is a target's level and slopes, in block units."""
 
 import numpy as np
 

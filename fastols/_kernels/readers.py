@@ -337,7 +337,8 @@ _BUILDERS: dict[str, Any] = {
     "validity": lambda dtype: _bitmap(validity=True),
     "mask": lambda dtype: _byte_mask(),
 }
-_compiled = []  # the code lives as long as its callback object, and two threads may each build one
+# The code lives as long as its callback object, and two threads may each build one.
+_compiled: list[Any] = []
 
 
 @cache

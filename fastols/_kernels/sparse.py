@@ -30,7 +30,7 @@ Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # data, indices, indptr
 def _new_row(
     units: np.ndarray, terms: int, targets: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
-    """Room for a row's columns and values, each dense column's place in it, and how many those are."""
+    """Room for a row's columns and values, the dense columns' places in it, and their number."""
     columns, places = np.zeros(terms + targets, np.int64), np.zeros(terms, np.int64)
     dense = 1
     for j in range(1, terms):
@@ -136,9 +136,8 @@ def sparse_gradients(
                     high, low = add_product(0.0, 0.0, block[0, i], plain, low)
                     out[0, slot + terms] += high * plain
                     for a in range(count):
-                        if (j := position[columns[a]]) < terms:
-                            k = slot + j
-                            out[0, k], out[1, k] = add_product(
-                                out[0, k], out[1, k], values[a], high, low
-                            )
+                        k = slot + position[columns[a]]
+                        if k < slot + terms:
+                            added = add_product(out[0, k], out[1, k], values[a], high, low)
+                            out[0, k], out[1, k] = added
         chunk = claim_next(tickets)

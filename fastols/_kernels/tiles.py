@@ -30,7 +30,8 @@ _QUAD = ir.VectorType(DOUBLE, TILE)
 _SWEEPS = [range(TILE)] if LANES == 8 else [range(2), range(2, TILE)]
 
 
-def _pointers(builder: Any, array: Any, first: Any, offset: Any, kind: Any = VECTOR) -> list[Any]:
+def _pointers(builder: Any, side: Any, offset: Any, kind: Any = VECTOR) -> list[Any]:
+    array, first = side
     return [cell(builder, array, builder.add(first, INT64(c)), offset, kind) for c in range(TILE)]
 
 
@@ -67,7 +68,7 @@ def _emit_products(
     builder: Any, target: Any, left: Any, right: Any, start: Any, stop: Any, ahead: Any
 ) -> None:
     symmetric = left is right
-    sums = {}
+    sums: dict[tuple[int, int], Any] = {}
     for sweep in [range(TILE)] if symmetric else _SWEEPS:
         pairs = [(a, b) for a, b in product(sweep, range(TILE)) if b <= a or not symmetric]
         sums |= {pair: cgutils.alloca_once_value(builder, VECTOR(None)) for pair in pairs}
@@ -75,7 +76,7 @@ def _emit_products(
             if 0 in sweep and len(ahead.type):
                 _prefetch_in_order(builder, ahead, row, stop)
             lefts, rights = (
-                [builder.load(p, align=8) for p in _pointers(builder, *side, row)]
+                [builder.load(p, align=8) for p in _pointers(builder, side, row)]
                 for side in (left, right)
             )
             for a, b in pairs:
@@ -83,7 +84,7 @@ def _emit_products(
                 builder.store(updated, sums[a, b])
     ordered = [sums.get((a, b)) or sums[b, a] for a, b in product(range(TILE), repeat=2)]
     quads = _lane_sums(builder, [builder.load(pointer) for pointer in ordered])
-    for pointer, quad in zip(_pointers(builder, *target, _QUAD), quads, strict=True):
+    for pointer, quad in zip(_pointers(builder, target[:2], target[2], _QUAD), quads, strict=True):
         builder.store(builder.fadd(builder.load(pointer, align=8), quad), pointer, align=8)
 
 
@@ -117,8 +118,8 @@ def subtract_multiples(builder: Any, block: Any, i: Any, j: Any, stop: Any, fact
             for a, b in product(sweep, range(TILE))
         }
         with _each_vector(builder, INT64(0), stop) as (row, _):
-            sources = [builder.load(p, align=8) for p in _pointers(builder, block, j, row)]
-            targets = _pointers(builder, block, i, row)
+            sources = [builder.load(p, align=8) for p in _pointers(builder, (block, j), row)]
+            targets = _pointers(builder, (block, i), row)
             for a in sweep:
                 value = builder.load(targets[a], align=8)
                 for b, source in enumerate(sources):

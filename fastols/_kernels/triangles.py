@@ -194,7 +194,7 @@ def estimate_errors(
 def solve(
     triangle: np.ndarray, units: np.ndarray, terms: int, targets: int, columns: int, stable: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, float, float]:
-    """Returns R⁻¹, the coefficients, the norms, and the results of `_condition` and `estimate_errors`.
+    """Returns R⁻¹, coefficients, norms, and the results of `_condition` and `estimate_errors`.
 
     Columns past the `targets` are solved for too. The coefficients have two rows for each: all
     high parts, then all low parts, which are 0.

@@ -32,7 +32,13 @@ def setting_of(table: Table, intercept: bool, ridge: float) -> Setting:
     assert y is not None
     backend = (X and X.backend) or y.backend
     return Setting(
-        X and X.names, y.names, y.vector, bool(intercept), float(ridge), table.drops, backend
+        X.names if X else None,
+        y.names,
+        y.vector,
+        bool(intercept),
+        float(ridge),
+        table.drops,
+        backend,
     )
 
 
@@ -130,7 +136,7 @@ class Fit:
 
     @cached_property
     def _is_centred(self) -> bool:
-        """Whether the model can fit a constant: by an intercept, or by columns that add up to one."""
+        """Whether the model can fit a constant, by an intercept or by a sum of columns."""
         s = self._solution
         if s.shifted or s.inverse is None or s.basis is None or len(s.basis) < 3:
             return s.shifted
@@ -155,7 +161,7 @@ class Fit:
 
     @property
     def r2(self) -> Any:
-        """R², about the mean if the model can fit a constant and else about 0. A constant y gives 1."""
+        """R², about the mean if the model can fit a constant, else about 0; 1 for a constant y."""
         return self._per_target(self._r2)
 
     @cached_property

@@ -166,6 +166,8 @@ def _too_ill_conditioned() -> np.linalg.LinAlgError:
 def solve_table(table: Table, model: Model) -> Solution:
     """Fit rows in memory: cross-products first, then refinement or QR as the estimates demand."""
     table.require_rows()
+    if table.terms == 1 and not model.intercept:
+        raise ValueError("there is nothing to fit: X has no columns, and intercept is False")
     if table.terms > table.rows and table.terms > wide.NARROWEST:
         return _solve_wide(table, model)
     units = None

@@ -81,7 +81,7 @@ def by_cholesky(summary: Summary) -> Factored | None:
 
 
 def by_rank_rule(summary: Summary, solver: str, rows: int) -> Factored:
-    """Pick a basis from a factor of `rows` rows, whose singular values "svd" takes the rank from."""
+    """Pick a basis from a factor of `rows` rows. "svd" takes the rank from singular values."""
     work, known = rank.noise_scaled(summary.matrix, summary.units, summary.terms, rows), -1
     if solver == "svd":
         singular = np.linalg.svd(work[: summary.terms, :rows], compute_uv=False)
@@ -95,7 +95,7 @@ def by_rank_rule(summary: Summary, solver: str, rows: int) -> Factored:
 
 
 def by_triangle(summary: Summary, solver: str) -> Factored:
-    """Solve a Householder triangle, going through the rank rule unless it is clearly of full rank."""
+    """Solve a Householder triangle, by way of the rank rule unless it clearly has full rank."""
     if solver != "svd":
         factored = _solved(solver, summary, summary.matrix.copy(), None, summary.terms)
         if factored.full_rank:

@@ -48,7 +48,7 @@ class Summary:
         )
 
     def through_origin(self) -> Self:
-        """Undo the shifts, and cut the intercept's ties to the other columns so that it solves to 0."""
+        """Undo the shifts, and cut the intercept's ties to the rest so that it solves to 0."""
         out, m, q = self.copy(), self.terms, self.columns
         matrix, shifts, means = out.matrix, self.units[SHIFT, 1:q], self.means[1:]
         if self.triangular:

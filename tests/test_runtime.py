@@ -1,0 +1,109 @@
+"""The compile cache and the threads, in the places where Numba programs tend to break."""
+
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+import fastols
+
+DATA = """
+    import numpy as np, fastols
+    fastols.set_num_threads(2)
+    X = np.random.default_rng(0).standard_normal((200_000, 4))
+    y = X[:, 0] + np.sin(np.arange(len(X)))
+    expected = fastols.ols(X, y).params
+"""
+ALLOCATE = """
+    from fastols._kernels import blocks, jit
+    print(blocks.new_block(1, 1).shape[0], sum(blocks.new_block.stats.cache_hits.values()))
+    print(jit.cache_folder() is not None)
+"""
+
+
+@pytest.fixture
+def install(tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(fastols.__file__).parent, tmp_path / "fastols", ignore=ignored)
+    return tmp_path
+
+
+def test_a_change_in_another_file_makes_the_cache_stale(install, python):
+    assert python(ALLOCATE, install).split() == ["4", "0", "True"]
+    assert python(ALLOCATE, install).split() == ["4", "1", "True"]
+    tiles = install / "fastols/_kernels/tiles.py"
+    tiles.write_text(tiles.read_text("utf-8").replace("TILE = 4", "TILE = 8"), "utf-8")
+    assert python(ALLOCATE, install).split() == ["8", "0", "True"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the user's cache folder cannot be moved")
+def test_no_writable_cache_folder(install, python):
+    # A file in the way stops even root from making the folders.
+    blocked = install / "fastols/_kernels/__pycache__"
+    blocked.touch()
+    variables = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    code = ALLOCATE + "    import fastols; print(fastols.metrics.mean_squared_error([1.], [3.]))"
+    assert python(code, install, **variables).split() == ["4", "0", "False", "4.0"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+def test_fit_fork_fit(python):
+    code = """
+    import os, threading
+    if (child := os.fork()) == 0:
+        same = np.array_equal(fastols.ols(X, y).params, expected)
+        os._exit(0 if same and threading.active_count() == 2 else 1)
+    print(os.waitpid(child, 0)[1])
+    """
+    assert python(DATA + code) == "0"
+
+
+def test_fit_at_exit_and_no_heavy_imports(python):
+    code = """
+    import atexit, sys
+    print([name for name in ("sklearn", "pandas", "polars", "rich") if name in sys.modules])
+    fastols.set_num_threads(3)
+    atexit.register(lambda: print(np.array_equal(fastols.ols(X, y).params, expected)))
+    """
+    assert python(DATA + code).split() == ["[]", "True"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no interval timer here")
+def test_ctrl_c_stops_a_fit_that_would_take_hours(python):
+    code = """
+    import signal
+    endless, zeros = (np.broadcast_to(a[0], (10**12, *a.shape[1:])) for a in (X, y))
+    fastols.ols(endless[:9, :0], zeros[:9])
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    try:
+        fastols.ols(endless, zeros)
+    except KeyboardInterrupt:
+        print(np.array_equal(fastols.ols(X, y).params, expected))
+    """
+    assert python(DATA + code) == "True"
+
+
+def test_eight_callers_at_once(rng):
+    X = rng.standard_normal((100_000, 6))
+    targets = [X @ rng.standard_normal(6) + rng.standard_normal(len(X)) for _ in range(32)]
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda y: fastols.ols(X, y).params, targets))
+    np.testing.assert_array_equal(together, [fastols.ols(X, y).params for y in targets])
+
+
+def test_thread_limits(python):
+    with threadpool_limits(1):
+        if sys.platform != "darwin":  # Accelerate has no limit to read
+            assert fastols.get_num_threads() == 1
+        fastols.set_num_threads(3)
+        assert fastols.get_num_threads() == 3
+        fastols.set_num_threads(None)
+    assert python("import fastols; print(fastols.get_num_threads())", NUMBA_NUM_THREADS="1") == "1"
+    with pytest.raises(ValueError, match="at least 1"):
+        fastols.set_num_threads(0)
