@@ -1,0 +1,21 @@
+"""Running a shared kernel in waves short enough for Ctrl-C."""
+
+from fastols._kernels.chunks import share
+from fastols._kernels.jit import Compiled
+from fastols._threads import get_num_threads
+
+_ONE_THREAD = 100_000  # ns; less work than this is over before a helper has woken
+_WAVE = 200_000_000  # ns for each thread
+
+
+def threads_for(cost: float) -> int:
+    """The threads worth using for work that takes one thread about `cost` nanoseconds."""
+    return get_num_threads() if cost > _ONE_THREAD else 1
+
+
+def run(shared: Compiled, chunks: int, cost: float, arguments: tuple) -> None:
+    """Run all chunks of a kernel, which take one thread about `cost` nanoseconds in all."""
+    threads = threads_for(cost)
+    wave = threads * max(1, int(_WAVE * chunks / cost))
+    for first in range(0, chunks, wave):
+        share(shared, first, min(first + wave, chunks), threads, arguments)
