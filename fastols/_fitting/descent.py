@@ -1,0 +1,76 @@
+"""Least squares by gradient descent."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+from fastols._errors import AccuracyWarning, warn
+from fastols._fitting.report import report
+from fastols._inputs.table import read_table
+from fastols._results.fit import Fit, setting_of
+from fastols._solvers.auto import Model
+from fastols._solvers.iterative import METHODS, solve_iteratively
+
+
+def gradient_descent(
+    X: Any,
+    y: Any,
+    *,
+    method: str = "conjugate",
+    tol: float = 1e-10,
+    max_iter: int | None = None,
+    data: Any = None,
+    weights: Any = None,
+    intercept: bool = True,
+    ridge: float = 0.0,
+    missing: str = "raise",
+) -> Fit:
+    """Fit `y ≈ intercept + X @ coef` iteratively, with no p x p matrix and no copy of X.
+
+    An iteration is one pass over X, dense or sparse. Columns are standardised internally and
+    each step has the best length, so there is no learning rate.
+
+    Parameters
+    ----------
+    X, y, data, weights, intercept, ridge, missing
+        As in `ols`, for rows in memory.
+    method : {"conjugate", "steepest"}
+        Conjugate gradients need about the square root of steepest descent's iterations.
+    tol : float
+        Stop when the estimated error of every `coef[j] * sd(X[j])` is this share of the larger
+        of `sd(y)` and the largest such product.
+    max_iter : int, optional
+        20,000 by default. Stopping short of `tol` gives an `AccuracyWarning`.
+
+    Returns
+    -------
+    Fit
+        With `losses`, and without standard errors. Of dependent columns only constant ones are
+        reported; the others get the coefficients of least norm in standardised units.
+
+    Examples
+    --------
+    >>> fit = gradient_descent([1, 2, 3, 4, 5], [1, 3, 2, 3, 5])
+    >>> fit.params.round(6), fit.losses.round(6)
+    (array([0.4, 0.8]), array([0.48]))
+    """
+    model = Model(intercept, ridge)
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if not (isinstance(tol, Real) and 0 < tol < math.inf):
+        raise ValueError(f"tol must be a positive number, not {tol!r}")
+    if max_iter is not None and not (isinstance(max_iter, Integral) and max_iter > 0):
+        raise ValueError(f"max_iter must be a positive integer or None, not {max_iter!r}")
+    table = read_table(X, y, data, weights, missing)
+    solution = solve_iteratively(
+        table, model.intercept, model.ridge, method, tol, max_iter, anchors=True
+    )
+    if not solution.error <= tol:
+        remedy = 'Use method="conjugate"' if method == "steepest" else "Add a ridge"
+        warn(
+            f"gradient descent has not converged after {len(solution.losses):,} iterations: the "
+            f"estimated error is {solution.error:.0e}, and tol is {tol:g}. {remedy}, raise "
+            "max_iter or tol, or use fastols.ols.",
+            AccuracyWarning,
+        )
+    return report(solution, setting_of(table, intercept, ridge), tolerance=math.inf)

@@ -1,0 +1,179 @@
+"""The passes of gradient descent. None keeps more than a few numbers for each column.
+
+The sparse twins take a table of only the weights and targets, and follow a CSR matrix's entries.
+"""
+
+import numpy as np
+
+from fastols._kernels.blocks import (
+    BLOCK_ROWS,
+    COLUMNS,
+    ROWS,
+    SCALE,
+    SHIFT,
+    aligned_zeros,
+    load_block,
+    new_block,
+)
+from fastols._kernels.chunks import claim, claim_next
+from fastols._kernels.householder import SQUARES
+from fastols._kernels.jit import LANES, kernel, routine
+from fastols._kernels.predictions import combine
+from fastols._kernels.simd import load, magnitude, muladd, splat, store, total
+from fastols._kernels.sparse import Csr
+from fastols._kernels.summaries import clear, load_weighted
+
+# Column sums are laid out as cross-products with term 0 alone, with two more fields.
+SUM, MAGNITUDE, _STORED_WEIGHT = range(3)
+SUM_FIELDS = 5
+
+
+@routine
+def _add_column(block: np.ndarray, j: int, rows: int, out: np.ndarray, place: int) -> None:
+    sums = sizes = squares = splat(0.0)
+    for i in range(0, rows, LANES):
+        x = load(block, j, i)
+        sums, squares = muladd(x, load(block, 0, i), sums), muladd(x, x, squares)
+        sizes += magnitude(x)
+    out[place, SUM] += total(sums)
+    out[place, MAGNITUDE] += total(sizes)
+    out[place, SQUARES] += total(squares)
+
+
+@kernel
+def column_sums(
+    tickets: np.ndarray, table: np.ndarray, units: np.ndarray, chunk_rows: int, partials: np.ndarray
+) -> None:
+    """Each column's weighted SUM and SQUARES, and a MAGNITUDE that is 0 only if all values are."""
+    n, step = table[0, ROWS], table[0, BLOCK_ROWS]
+    block = new_block(table[0, COLUMNS], min(step, n))
+    chunk = claim(tickets)
+    while chunk >= 0:
+        out, stop = partials[chunk % len(partials)], min(n, (chunk + 1) * chunk_rows)
+        clear(out)
+        for start in range(chunk * chunk_rows, stop, step):
+            rows = load_weighted(table, units, start, stop, block, out)
+            for j in range(table[0, COLUMNS]):
+                _add_column(block, j, rows, out, j)
+        chunk = claim_next(tickets)
+
+
+@kernel
+def sparse_column_sums(
+    tickets: np.ndarray,
+    table: np.ndarray,
+    side_units: np.ndarray,
+    chunk_rows: int,
+    partials: np.ndarray,
+    csr: Csr,
+    units: np.ndarray,
+    terms: int,
+) -> None:
+    (data, indices, indptr), n, step = csr, table[0, ROWS], table[0, BLOCK_ROWS]
+    block = new_block(table[0, COLUMNS], step)
+    chunk = claim(tickets)
+    while chunk >= 0:
+        out, stop = partials[chunk % len(partials)], min(n, (chunk + 1) * chunk_rows)
+        clear(out)
+        weight = 0.0  # summed as the stored weights are, so that a full column leaves exactly 0
+        for start in range(chunk * chunk_rows, stop, step):
+            rows = load_weighted(table, side_units, start, stop, block, out)
+            for j in range(table[0, COLUMNS]):
+                _add_column(block, j, rows, out, terms - 1 + j if j else 0)
+            for i in range(min(step, stop - start)):
+                root = block[0, i]
+                weight += root * root
+                for entry in range(indptr[start + i], indptr[start + i + 1]):
+                    j = indices[entry] + 1
+                    x = root * (data[entry] * units[SCALE, j] - units[SHIFT, j])
+                    out[j, SUM] += root * x
+                    out[j, MAGNITUDE] += abs(x)
+                    out[j, SQUARES] += x * x
+                    out[j, _STORED_WEIGHT] += root * root
+        for j in range(1, terms):
+            implied = (weight - out[j, _STORED_WEIGHT]) * -units[SHIFT, j]
+            out[j, SUM] += implied
+            out[j, MAGNITUDE] += abs(implied)
+            out[j, SQUARES] -= implied * units[SHIFT, j]
+        chunk = claim_next(tickets)
+
+
+@kernel
+def curvatures(
+    tickets: np.ndarray,
+    table: np.ndarray,
+    units: np.ndarray,
+    chunk_rows: int,
+    partials: np.ndarray,
+    directions: np.ndarray,
+) -> None:
+    """A'W A d for each row d of `directions`, (targets, terms), while a block is in the cache."""
+    n, step, terms = table[0, ROWS], table[0, BLOCK_ROWS], directions.shape[1]
+    block = new_block(table[0, COLUMNS], max(min(step, n), 4 * LANES) + 4 * LANES)
+    moved, lanes = new_block(np.int64(1), step), aligned_zeros(directions.size, np.int64(LANES))
+    chunk = claim(tickets)
+    while chunk >= 0:
+        out, stop = partials[chunk % len(partials)], min(n, (chunk + 1) * chunk_rows)
+        for start in range(chunk * chunk_rows, stop, step):
+            rows, _ = load_block(table, units, start, min(step, stop - start), block)
+            for t in range(len(directions)):
+                combine(block, rows, directions, t, moved, np.int64(0))
+                sums = load(lanes, t * terms, 0)
+                for i in range(0, rows, LANES):
+                    weighted = load(moved, 0, i) * load(block, 0, i)
+                    store(moved, 0, i, weighted)
+                    sums += weighted
+                store(lanes, t * terms, 0, sums)
+                for j in range(1, terms):
+                    sums = load(lanes, t * terms + j, 0)
+                    for i in range(0, rows, LANES):
+                        sums = muladd(load(block, j, i), load(moved, 0, i), sums)
+                    store(lanes, t * terms + j, 0, sums)
+        for t in range(len(directions)):
+            for j in range(terms):
+                out[t, j] = total(load(lanes, t * terms + j, 0))
+        clear(lanes)
+        chunk = claim_next(tickets)
+
+
+@routine
+def _add_sparse_curvature(
+    csr: Csr, start: int, count: int, block: np.ndarray, direction: np.ndarray, out: np.ndarray
+) -> None:
+    # Unsigned indices spare each access the test for counting from the end.
+    (data, indices, indptr), one, level = csr, np.uint64(1), 0.0
+    for i in range(count):
+        first, last = np.uint64(indptr[start + i]), np.uint64(indptr[start + i + 1])
+        moved = direction[0]
+        for entry in range(first, last):
+            moved += data[entry] * direction[np.uint64(indices[entry]) + one]
+        moved *= block[0, i]
+        level += moved
+        for entry in range(first, last):
+            out[np.uint64(indices[entry]) + one] += data[entry] * moved
+    out[0] += level
+
+
+@kernel
+def sparse_curvatures(
+    tickets: np.ndarray,
+    table: np.ndarray,
+    side_units: np.ndarray,
+    chunk_rows: int,
+    partials: np.ndarray,
+    csr: Csr,
+    directions: np.ndarray,
+) -> None:
+    """`curvatures` for X as it is stored, with neither scales nor shifts."""
+    n, step = table[0, ROWS], table[0, BLOCK_ROWS]
+    block = new_block(table[0, COLUMNS], step)
+    chunk = claim(tickets)
+    while chunk >= 0:
+        out, stop = partials[chunk % len(partials)], min(n, (chunk + 1) * chunk_rows)
+        clear(out)
+        for start in range(chunk * chunk_rows, stop, step):
+            count = min(step, stop - start)
+            load_block(table, side_units, start, count, block)
+            for t in range(len(directions)):
+                _add_sparse_curvature(csr, start, count, block, directions[t], out[t])
+        chunk = claim_next(tickets)
