@@ -1,0 +1,150 @@
+"""scikit-learn's `LinearRegression` and `Ridge`, solved by fastols."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn import linear_model
+
+from fastols._errors import warn
+from fastols._estimators.linear_base import LinearPredictor
+from fastols._inputs.table import Table
+from fastols._kernels.blocks import SCALE
+from fastols._results.fit import setting_of
+from fastols._solvers.auto import Model, solve_table, solve_triangle
+from fastols._solvers.nonnegative import solve_nonnegative, solve_nonnegative_triangle
+from fastols._solvers.per_target import Solver, sharing_one_pass, solve_per_target
+from fastols._solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from fastols._summaries.running import Running
+
+
+class _LeastSquares(LinearPredictor):
+    positive: bool
+
+    def _ridges(self, targets: int) -> float | np.ndarray:
+        """One ridge, or one for each target where they differ."""
+        return 0.0
+
+    def _solver(self, table: Table, several: bool) -> Solver:
+        if self.positive:
+            return partial(solve_nonnegative, table)
+        return sharing_one_pass(table) if several else partial(solve_table, table)
+
+    def _solve(self, table: Table, solver: Solver | None = None) -> tuple[Solution, float]:
+        """The solution, and the largest ridge in it."""
+        ridges = self._ridges(table.columns - table.terms)
+        solve = solver or self._solver(table, not isinstance(ridges, float))
+        if isinstance(ridges, float):
+            return solve(Model(self.fit_intercept, ridges, anchors=False)), ridges
+        model = Model(self.fit_intercept, anchors=False)
+        return solve_per_target(solve, model, ridges), ridges.max()
+
+    def _finish(self, solution: Solution, table: Table, ridge: float) -> None:
+        self._adopt(solution, setting_of(table, self.fit_intercept, ridge))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the rows, forgetting any earlier ones. X is neither copied nor changed."""
+        self._check_parameters()
+        table = self._table(X, y, sample_weight)
+        solution, ridge = self._solve(table)
+        self._check_names(X, table.terms - 1, reset=True)
+        self._finish(solution, table, ridge)
+        self._running: Running | None = None
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a batch of any size, and fit all the batches so far as one.
+
+        A batch that raises changes nothing. `fit` keeps nothing that batches could be added to, so
+        the first batch after it starts anew, with a warning.
+        """
+        from fastols._summaries.running import Running
+
+        self._check_parameters()
+        table, fitted = self._table(X, y, sample_weight), hasattr(self, "result_")
+        if fitted:
+            self._check_names(X, table.terms - 1, reset=False)
+        earlier = getattr(self, "_running", None)
+        running = (earlier or Running()).added(table)
+        solve = solve_nonnegative_triangle if self.positive else solve_triangle
+        solution, ridge = self._solve(table, lambda model: solve(running.summary.copy(), model))
+        if not fitted:
+            self._check_names(X, table.terms - 1, reset=True)
+        elif earlier is None:
+            warn(
+                "partial_fit after fit starts anew. To add rows, use partial_fit from the first.",
+                UserWarning,
+            )
+        self._finish(solution, table, ridge)
+        self._running = running
+        return self
+
+
+class LinearRegression(_LeastSquares, linear_model.LinearRegression):
+    """Ordinary least squares, with the parameters and attributes of scikit-learn's class.
+
+    `copy_X`, `n_jobs` and `tol` have no effect: X is never changed, threads follow
+    `fastols.set_num_threads`, and rank is judged by each column's own rounding.
+
+    Attributes
+    ----------
+    result_ : Fit
+        The whole fit, with its standard errors and summary.
+
+    Examples
+    --------
+    >>> model = LinearRegression().fit([[1], [2], [3], [4], [5]], [1, 3, 2, 3, 5])
+    >>> model.predict([[6]]).round(6), round(model.result_.r2, 4)
+    (array([5.2]), 0.7273)
+    """
+
+    @property
+    def rank_(self) -> int:
+        """The rank of the centred X."""
+        return self.result_.rank - self.result_._solution.shifted
+
+    @property
+    def singular_(self) -> np.ndarray:
+        """The singular values of the centred X, if its columns are independent."""
+        s = self.result_._solution
+        if s.inverse is None or s.dependent:
+            raise AttributeError("singular_ needs independent columns, and positive=False")
+        scales = s.units[SCALE, : len(s.inverse)]
+        inverse = s.inverse[1:, 1:] * scales[s.basis][1:, None] * np.sqrt(scales[0])
+        return np.asarray(1 / np.linalg.svd(inverse, compute_uv=False)[::-1])
+
+
+class Ridge(_LeastSquares, linear_model.Ridge):
+    """Ridge regression, with the parameters and attributes of scikit-learn's class.
+
+    `alpha` may have a value for each target. Every `solver` gives the minimum itself, so `solver`,
+    `tol`, `max_iter`, `random_state` and `copy_X` have no effect.
+
+    Attributes
+    ----------
+    result_ : Fit
+        The whole fit.
+
+    Examples
+    --------
+    >>> Ridge(alpha=6.0).fit([[1], [2], [3], [4], [5]], [1, 3, 2, 3, 5]).coef_.round(6)
+    array([0.5])
+    """
+
+    def _ridges(self, targets: int) -> float | np.ndarray:
+        if isinstance(self.alpha, float | int):
+            return float(self.alpha)
+        alphas = np.asarray(self.alpha, dtype=float).ravel()
+        if len(alphas) not in (1, targets):
+            raise ValueError(f"alpha has {len(alphas)} values, but y has {targets} targets")
+        if not ((alphas >= 0) & (alphas < np.inf)).all():
+            raise ValueError(f"alpha must be finite and not negative, not {self.alpha!r}")
+        return float(alphas[0]) if (alphas == alphas[0]).all() else alphas
+
+    def _finish(self, solution: Solution, table: Table, ridge: float) -> None:
+        self._adopt(solution, setting_of(table, self.fit_intercept, ridge), flatten=True)
+        self.solver_ = solution.solver
+        iterations = len(solution.losses)
+        self.n_iter_ = np.full(len(solution.params), iterations) if iterations else None

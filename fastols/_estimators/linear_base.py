@@ -1,0 +1,157 @@
+"""What the linear estimators share: scikit-learn's rules for input, and predictions."""
+
+from dataclasses import replace
+from functools import cache, lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_array, validate_data
+
+from fastols import _rows, metrics
+from fastols._fitting.report import PROMISED_ERROR, report
+from fastols._inputs.arrays import Source, from_array, from_sparse
+from fastols._inputs.sources import as_source, backend_of
+from fastols._inputs.table import Table
+from fastols._results.fit import Fit, Setting
+from fastols._solvers.solution import Solution
+
+_LABELS = "Input X", "Input y", "sample_weight"
+_PLAIN = bool, int, float, str, type(None)
+
+
+@cache
+def _parameter_names(kind: Any) -> list[str]:
+    return list(kind._get_param_names())
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _check_plain_parameters(kind: Any, *values: Any) -> None:
+    blank = kind.__new__(kind)
+    vars(blank).update(zip(_parameter_names(kind), values, strict=True))
+    blank._validate_params()
+
+
+def _in_place(value: Any, label: str) -> Source | None:
+    """Describe real numbers that the kernels can read as they are. None for anything else."""
+    if isinstance(value, np.ndarray):
+        plain = value.dtype.kind in "fiub" and value.ndim in (1, 2)
+        source = from_array(np.asarray(value), label) if plain else None
+    elif issparse(value):
+        source = from_sparse(value, label) if value.dtype.kind in "fiub" else None
+    elif backend_of(value):
+        try:
+            source = as_source(value, label)
+        except (TypeError, ValueError):
+            return None
+        source.index = None  # estimators match rows by position
+    else:
+        return None
+    return source if source and source.rows and source.width else None
+
+
+class LinearPredictor:
+    """Goes before one of scikit-learn's linear models, whose signature the subclass keeps.
+
+    Usual input goes straight to the kernels, which notice bad values as they read. Only unusual
+    input goes through scikit-learn's checks, to be converted or refused in its words.
+    """
+
+    coef_: np.ndarray
+    fit_intercept: bool
+    n_features_in_: int
+    result_: Fit
+
+    def _check_parameters(self: Any) -> None:
+        """scikit-learn's check takes longer than a small fit, so remember what has passed."""
+        kind: Any = type(self)
+        values = [getattr(self, name) for name in _parameter_names(kind)]
+        if all(isinstance(value, _PLAIN) for value in values):
+            _check_plain_parameters(kind, *values)
+        else:
+            self._validate_params()
+
+    def _features(self, X: Any) -> Source:
+        source = _in_place(X, _LABELS[0])
+        if source is None or source.vector:
+            checked = check_array(X, accept_sparse="csr", input_name="X", estimator=self)
+            source = as_source(checked, _LABELS[0])
+        return source
+
+    def _check_names(self, X: Any, width: int, reset: bool) -> None:
+        """Record, or compare, the number and the names of the features."""
+        if type(X) is np.ndarray and not hasattr(self, "feature_names_in_"):
+            if reset:
+                self.n_features_in_ = width
+            if width == self.n_features_in_:
+                return
+        validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _table(self, X: Any, y: Any, sample_weight: Any) -> Table:
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        features, weights = self._features(X), None
+        if isinstance(sample_weight, Real):
+            sample_weight = np.broadcast_to(float(sample_weight), features.rows)
+        if sample_weight is not None:
+            weights = self._column(sample_weight, 2)
+        return Table(features, self._column(y, 1), weights, labels=_LABELS)
+
+    def _column(self, value: Any, which: int) -> Source:
+        label = _LABELS[which]
+        source = _in_place(value, label)
+        if source is None or source.sparse:
+            name = label.removeprefix("Input ")
+            checked = check_array(value, ensure_2d=False, dtype=float, input_name=name)
+            source = from_array(checked, label)
+        return source
+
+    def _adopt(self, solution: Solution, setting: Setting, flatten: bool = False) -> None:
+        """Take on a solution. With `flatten`, a `y` of one column gives a vector of `coef_`."""
+        if solution.error > PROMISED_ERROR:
+            report(replace(solution, dependent=()), setting)
+        self.result_, params = Fit(solution, setting), solution.params
+        flat = setting.one_target or (flatten and len(params) == 1)
+        self.coef_ = params[0, 1:].copy() if flat else params[:, 1:].copy()
+        intercepts = params[0, 0] if setting.one_target else params[:, 0].copy()
+        self.intercept_ = intercepts if self.fit_intercept else 0.0
+        self._adopted = self._fingerprint()
+
+    def _fingerprint(self) -> tuple[bytes, bytes]:
+        return np.asarray(self.coef_).tobytes(), np.asarray(self.intercept_).tobytes()
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predictions in float64, (n,) or (n, k)."""
+        if "_adopted" not in vars(self) or self._adopted != self._fingerprint():
+            # Not fitted, or the user has set `coef_` or `intercept_`.
+            return np.asarray(super().predict(X))  # type: ignore[misc]
+        s, values = self.result_._solution, None
+        if (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and len(X)
+            and "feature_names_in_" not in vars(self)
+        ):
+            values = _rows.predict_small(X, s.units, s.slopes)
+        if values is None:
+            features = self._features(X)
+            self._check_names(X, features.width, reset=False)
+            values = self._apply(features, s)
+        return np.asarray(values[0]) if self.coef_.ndim == 1 else values.T
+
+    @staticmethod
+    def _apply(features: Source, solution: Solution) -> np.ndarray:
+        table = Table(features, None, labels=_LABELS)
+        return _rows.apply(table, solution.units, solution.slopes)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions, averaged over the targets."""
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(metrics.r2_score(np.asarray(y), self.predict(X), sample_weight=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.array_api_support, tags.input_tags.sparse = False, True
+        return tags

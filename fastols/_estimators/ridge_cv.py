@@ -1,0 +1,185 @@
+"""scikit-learn's `RidgeCV`, with one factorisation for all alphas."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import get_config, linear_model
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV, check_cv
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import process_routing
+
+from fastols._estimators.linear import Ridge
+from fastols._estimators.linear_base import LinearPredictor
+from fastols._inputs.table import Table
+from fastols._kernels.blocks import SCALE
+from fastols._results.fit import setting_of
+from fastols._solvers.ridge_path import RidgePath, ridge_path
+from fastols._summaries.passes import is_sparse
+
+_HELD_ERRORS = 2**23  # leave-one-out errors in memory at once, for a scorer
+_LARGEST_FACTOR = 2048  # past this side, iterating on sparse X for each alpha costs less
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Lets a scorer, which wants an estimator, score predictions that already exist."""
+
+    def predict(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
+
+def _best(scores: np.ndarray) -> Any:
+    """The place of the first highest score along the first axis."""
+    return np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
+
+
+class RidgeCV(LinearPredictor, linear_model.RidgeCV):
+    """Ridge regression with alpha chosen by leave-one-out, or by any `cv`.
+
+    It has the parameters and attributes of scikit-learn's class. `gcv_mode` has no effect: the
+    smaller side of X is factored, by SVD if cross-products would lose too many digits.
+
+    Attributes
+    ----------
+    result_ : Fit
+        The fit of all rows with the chosen alpha.
+
+    Examples
+    --------
+    >>> RidgeCV(alphas=[0.1, 3.0, 100.0]).fit([[1], [2], [3], [4], [5]], [1, 3, 2, 3, 5]).alpha_
+    0.1
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Choose alpha, and fit all rows with it. `params` go to the scorer and the splitter."""
+        self._check_parameters()
+        alphas, table = self._checked_alphas(), self._table(X, y, sample_weight)
+        if params and not get_config()["enable_metadata_routing"]:
+            raise ValueError(f"passing {', '.join(params)} needs enable_metadata_routing=True")
+        if sample_weight is not None:
+            params["sample_weight"] = Table(None, table.weights).copy()[1]
+        if self.cv is None:
+            alpha, score = self._leave_one_out(table, alphas, params)
+        else:
+            X, y = indexable(X, y)
+            alpha, score = self._cross_validate(table, X, y, alphas, params)
+        solution, ridge = Ridge(alpha, fit_intercept=self.fit_intercept)._solve(table)
+        self._check_names(X, table.terms - 1, reset=True)
+        self._adopt(solution, setting_of(table, self.fit_intercept, ridge), flatten=True)
+        self.alpha_, self.best_score_ = alpha, score
+        return self
+
+    def _checked_alphas(self) -> np.ndarray:
+        alphas = np.atleast_1d(np.asarray(self.alphas, dtype=float))
+        allowed = (alphas > 0) | ((alphas == 0) & (self.cv is not None))
+        if alphas.ndim > 1 or not len(alphas) or not (allowed & (alphas < np.inf)).all():
+            raise ValueError(
+                f"alphas must be finite and positive (or 0, with cv), not {self.alphas!r}"
+            )
+        for option in ("store_cv_results", "alpha_per_target"):
+            if self.cv is not None and getattr(self, option):
+                raise ValueError(f"cv!=None and {option}=True are incompatible")
+        return alphas
+
+    def _leave_one_out(self, table: Table, alphas: np.ndarray, params: dict) -> tuple[Any, Any]:
+        if table.rows < 2:
+            raise ValueError("leave-one-out needs at least 2 rows, but there is 1 sample")
+        path, n = ridge_path(table, self.fit_intercept, alphas), table.rows
+        separately = self.alpha_per_target and table.columns - table.terms > 1
+        if self.scoring is None:
+            sums, errors = path.left_out(slice(None), self.store_cv_results)
+            # Compared before they are unscaled, which might overflow.
+            unit = path.target_scales if separately else path.target_scales.min()
+            ranks = -sums * (unit / path.target_scales) ** 2 / n
+            ranks = ranks if separately else ranks.mean(axis=1)
+            with np.errstate(over="ignore"):
+                scores = ranks / path.summary.units[SCALE, 0] / unit / unit
+            if self.store_cv_results:
+                squares = (errors / path.target_scales[:, None]) ** 2
+                self._store(table, squares * params.get("sample_weight", 1.0))
+        else:
+            ranks = scores = self._score_left_out(path, separately, params)
+        best = _best(ranks)
+        if separately:
+            return alphas[best], scores[best, np.arange(len(best))]
+        return float(alphas[best]), float(scores[best])
+
+    def _score_left_out(self, path: RidgePath, separately: bool, params: dict) -> np.ndarray:
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "fit", **params).scorer.score
+        table, scorer = path.table, check_scoring(self, self.scoring)
+        y, scores = Table(None, table.y).copy()[1:], []
+
+        def score(predicted: np.ndarray, actual: np.ndarray) -> float:
+            return float(scorer(_Echo(), predicted, actual, **params))
+
+        step = len(path.ridges) if self.store_cv_results else max(_HELD_ERRORS // y.size, 1)
+        for first in range(0, len(path.ridges), step):
+            _, errors = path.left_out(slice(first, first + step), keep=True)
+            predictions = y - errors / path.target_scales[:, None]
+            for each in predictions:
+                if separately:
+                    scores.append(np.array(list(map(score, each, y))))
+                else:
+                    vector = table.y and table.y.vector
+                    scores.append(np.array(score(each[0], y[0]) if vector else score(each.T, y.T)))
+        if self.store_cv_results:
+            self._store(table, predictions)
+        return np.array(scores)
+
+    def _store(self, table: Table, values: np.ndarray) -> None:
+        """`values` are (alphas, targets, rows)."""
+        self.cv_results_ = values[:, 0].T if table.y and table.y.vector else values.T
+
+    def _cross_validate(
+        self, table: Table, X: Any, y: Any, alphas: np.ndarray, params: dict
+    ) -> tuple[float, float]:
+        candidate = Ridge(fit_intercept=self.fit_intercept)
+        routed = get_config()["enable_metadata_routing"]
+        huge = is_sparse(table) and min(table.rows, table.terms) > _LARGEST_FACTOR
+        if routed or huge or (params and self.scoring is not None):
+            if routed:
+                candidate.set_fit_request(sample_weight=True)
+            grid = {"alpha": alphas.tolist()}
+            search = GridSearchCV(candidate, grid, cv=self.cv, scoring=self._get_scorer())
+            search.set_params(refit=False, error_score="raise").fit(X, y, **params)
+            return search.best_params_["alpha"], search.best_score_
+        columns = [y, *params.values()]
+        folds = [
+            self._score_fold(table, X, columns, train, test, alphas)
+            for train, test in check_cv(self.cv).split(X, y)
+        ]
+        if not folds:
+            raise ValueError("cv gave no splits: an iterator can be used only once")
+        scores = np.mean(folds, axis=0)
+        return float(alphas[_best(scores)]), float(scores[_best(scores)])
+
+    def _training_table(self, table: Table, X: Any, columns: list, train: np.ndarray) -> Table:
+        if table.terms > len(train):
+            y, *weights = (_safe_indexing(column, train) for column in columns)
+            return self._table(_safe_indexing(X, train), y, weights[0] if weights else None)
+        # The other rows get the weight 0, which spares a copy of X.
+        counts = np.bincount(train, minlength=table.rows) * (columns[1] if table.weights else 1.0)
+        return Table(table.X, table.y, self._column(counts, 2), labels=table.labels)
+
+    def _score_fold(
+        self, table: Table, X: Any, columns: list, train: Any, test: Any, alphas: np.ndarray
+    ) -> list[float]:
+        """`columns` are y, and the weights if there are any."""
+        places = np.arange(table.rows)
+        training = self._training_table(table, X, columns, places[train])
+        X_test, y_test, *weights = (_safe_indexing(each, places[test]) for each in (X, *columns))
+        candidate = Ridge(fit_intercept=self.fit_intercept)
+        candidate._check_names(X, table.terms - 1, reset=True)
+        scorer = None if self.scoring is None else check_scoring(self, self.scoring)
+        path = ridge_path(training, self.fit_intercept, np.where(alphas, alphas, alphas.max() or 1))
+        scores = []
+        for index, candidate.alpha in enumerate(alphas.tolist()):
+            solution = path.solution(index) if candidate.alpha else candidate._solve(training)[0]
+            candidate._finish(solution, training, candidate.alpha)
+            if scorer:
+                scores.append(scorer(candidate, X_test, y_test))
+            else:
+                scores.append(candidate.score(X_test, y_test, *weights))
+        return scores
