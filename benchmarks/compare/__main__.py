@@ -1,0 +1,91 @@
+"""Time fastols beside every installed peer, check the answers, and write the documentation."""
+
+import argparse
+import json
+import re
+import sys
+from functools import partial
+from pathlib import Path
+
+from benchmarks.compare import machine, pages, plan
+from benchmarks.compare.race import US, attempt
+from benchmarks.compare.timing import clock, others_cpu_seconds
+
+ROOT = Path(__file__).parents[2]
+
+
+def _parser():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
+    add = parser.add_argument
+    add("--only", metavar="PATTERN", help="measure only the names that match this expression")
+    add("--list", action="store_true", help="print the names, and measure nothing")
+    add("--quick", action="store_true", help="tiny sizes, to check that everything runs")
+    add("--save", type=Path, metavar="FILE", help="save the results as JSON")
+    add("--load", type=Path, metavar="FILE", help="start from saved results; rerun only --only")
+    add("--write", action="store_true", help="rewrite the documentation's figures and charts")
+    add("--root", type=Path, default=ROOT, help="the checkout to write to; default: this one")
+    return parser
+
+
+def _save(saved, path):
+    if path:
+        path.write_text(json.dumps(saved, indent=1) + "\n", encoding="utf-8")
+
+
+def _measure(names, saved, path):
+    """Add the measurements to `saved`. Return the names at which fastols failed or was wrong."""
+    failed = []
+    for name in names:
+        measurement = partial(plan.MEASUREMENTS[name], quick=saved["quick"])
+        before = others_cpu_seconds()
+        seconds, (record, error) = clock(partial(attempt, measurement))
+        # A busy machine flatters fastols: BLAS's threads spin while they wait for each other.
+        noisy = others_cpu_seconds() - before > 0.1 + 0.1 * seconds
+        saved["records"].pop(name, None)
+        if record:
+            saved["records"][name] = record
+            if name in plan.ROWS and not (mine := record["results"][US]).get("right"):
+                error = mine.get("error", "the answer is wrong")
+        if error:
+            failed.append(name)
+        remark = error or ("NOISY: other processes were running" if noisy else "")
+        print(f"{name:<36}{seconds:6.1f} s  {remark}", file=sys.stderr, flush=True)
+        _save(saved, path)  # after each, so that an interrupted run keeps what it has
+    return failed
+
+
+def main(arguments=None):
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    try:
+        names = [name for name in plan.MEASUREMENTS if re.search(options.only or "", name)]
+        loaded = options.load and json.loads(options.load.read_text(encoding="utf-8"))
+    except (re.error, OSError, ValueError) as error:
+        parser.error(str(error))
+    if not names:
+        parser.error(f"no name matches {options.only!r}; see --list")
+    if options.list:
+        print(*names, sep="\n")
+        return 0
+    quick = loaded["quick"] if loaded else options.quick
+    if options.quick and not quick:
+        parser.error("--quick results cannot join full ones")
+    if options.write and options.root == ROOT and (quick or (options.only and not loaded)):
+        parser.error("--write needs a full run, made now or given by --load")
+
+    saved = loaded or {"quick": quick, "machine": machine.describe(quick), "records": {}}
+    failed = _measure([] if loaded and not options.only else names, saved, options.save)
+    _save(saved, options.save)
+    for name, text in pages.render(saved).items():
+        if name != "headline":
+            print(f"## {name}\n\n{text.replace('<br>', ', ')}\n")
+    if options.write:
+        pages.write(saved, options.root)
+    if failed:
+        print(f"fastols failed at: {'; '.join(failed)}", file=sys.stderr)
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    machine.restart_fairly()
+    sys.exit(main())

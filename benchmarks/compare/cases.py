@@ -1,0 +1,208 @@
+"""A piece of work, its data in each contestant's layout, and a way to do it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from benchmarks.data import points, regression
+
+FRAMES = ("pandas", "polars", "arrow")
+METRICS = ("mean_squared_error", "root_mean_squared_error", "mean_absolute_error", "r2_score")
+ALPHAS = np.logspace(-3, 3, 20)
+NEIGHBOR_GRID = [
+    {"weights": ["uniform"], "n_neighbors": list(range(1, 11))},
+    {"weights": ["distance"], "n_neighbors": list(range(1, 11)), "p": [1, 2, 3, 4, 5]},
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    """What to compute, on what data. `container` and `interface` bind fastols alone."""
+
+    task: str
+    n: int
+    p: int = 1
+    kind: str = "independent"
+    targets: int | None = None
+    dtype: str = "float64"
+    container: str = "C"  # or "F", "strided", "sparse", "dask", or one of FRAMES
+    interface: str = "function"  # or "estimator", "descent"
+    intercept: bool = True
+    weighted: bool = False
+    missing: bool = False
+    ridge: float = 0.0
+    solver: str = "auto"
+    cov_type: str = "classical"
+    metric: str = METRICS[0]
+    size: int = 0  # the task's own number: groups, clusters, lags, window, batches or queries
+    seed: int = 0
+
+    @property
+    def stable(self):
+        """Whether only solvers that never form X'X may race."""
+        return self.solver in ("qr", "svd")
+
+    def __str__(self):
+        chosen = [f.name for f in fields(self)[3:-1] if getattr(self, f.name) != f.default]
+        options = [f"{name}={getattr(self, name)}" for name in chosen]
+        return " ".join([self.task, f"{self.n}x{self.p}", *options])
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to do a case. Only `call` is timed; `read` turns its result into numbers."""
+
+    label: str
+    call: Callable[[], Any]
+    read: Callable[[Any], Any] = np.asarray
+
+
+def stack(intercept, coef):
+    """The last target's parameters as one vector, the intercept first."""
+    return np.append(np.ravel(intercept)[-1], np.atleast_2d(coef)[-1])
+
+
+def estimates(model):
+    """The parameters of a fitted scikit-learn model."""
+    return stack(model.intercept_, model.coef_)
+
+
+def frame_of(library, columns):
+    import narwhals
+
+    backend = "pyarrow" if library == "arrow" else library
+    return narwhals.from_dict(columns, backend=backend).to_native()
+
+
+def _generate(case):
+    if case.task == "simple":
+        x, y = points(case.n, case.seed)
+        X = x[:, None]
+    else:
+        X, y = regression(case.n, case.p, case.kind, case.targets, case.seed)
+    if case.container == "sparse":
+        X *= np.random.default_rng([case.seed, 1]).random(X.shape) < 0.05
+    if np.dtype(case.dtype).kind == "i":
+        return (20 * X).clip(-127, 127).astype(case.dtype), y
+    X, y = X.astype(case.dtype, copy=False), y.astype(case.dtype, copy=False)
+    if case.missing:
+        X[3::17, -1] = np.nan
+    return X, y
+
+
+class Data:
+    """A case's numbers. Every layout is made off the clock, on first use."""
+
+    def __init__(self, case, arrays=None):
+        self.case = case
+        self.stored, self.y = arrays or _generate(case)
+        self.names = [f"x{j}" for j in range(case.p)]
+        self.target_names = [f"y{j}" for j in range(case.targets or 1)]
+        self.weights = None
+        if case.weighted:
+            self.weights = self._rng(2).uniform(0.5, 2, case.n).astype(self.y.dtype)
+
+    def _rng(self, purpose):
+        return np.random.default_rng([self.case.seed, purpose])
+
+    @cached_property
+    def X(self):
+        """The features as the peers take them: floats in C order."""
+        return self.stored.astype(self.y.dtype, copy=False)
+
+    @cached_property
+    def fortran(self):
+        return np.asfortranarray(self.X)
+
+    @cached_property
+    def design(self):
+        """The features after a column of ones if there is an intercept, in Fortran order."""
+        design = np.ones((self.case.n, self.case.p + self.case.intercept), self.X.dtype, order="F")
+        design[:, int(self.case.intercept) :] = self.X
+        return design
+
+    def from_design(self, params):
+        """The parameters found for `design`, as `stack` gives them."""
+        last = params.reshape(len(params), -1)[:, -1]
+        return last if self.case.intercept else np.append(0, last)
+
+    def layouts(self, X=None):
+        """The features, or `X`, in each order that differs."""
+        yield "C order", self.X if X is None else X
+        if self.case.p > 1:
+            yield "Fortran order", self.fortran if X is None else np.asfortranarray(X)
+
+    @cached_property
+    def keys(self):
+        """Unsorted labels of `size` groups, equal in size."""
+        return self._rng(3).permutation(self.case.n) % self.case.size
+
+    @cached_property
+    def queries(self):
+        shape = self.case.size, self.case.p
+        return regression(*shape, self.case.kind, seed=self.case.seed + 1)[0].astype(self.X.dtype)
+
+    @cached_property
+    def guess(self):
+        """Predictions of y, for the metrics."""
+        return (self.y + self._rng(4).standard_normal(self.y.shape)).astype(self.y.dtype)
+
+    @cached_property
+    def batches(self):
+        edges = np.linspace(0, self.case.n, self.case.size + 1).astype(int)
+        return list(map(slice, edges[:-1], edges[1:]))
+
+    @cached_property
+    def checked(self):
+        """The windows, groups or output rows whose answers are checked."""
+        case = self.case
+        first, stop = (case.size - 1, case.n) if case.task == "rolling" else (0, case.size)
+        return np.unique(np.linspace(first, stop - 1, 8).astype(int))
+
+    def pick(self, output):
+        return np.asarray(output)[self.checked]
+
+    def columns(self, X):
+        """The features and the targets by name, each contiguous."""
+        values = [*np.asfortranarray(X).T, *np.asfortranarray(self.y.reshape(len(X), -1)).T]
+        return dict(zip(self.names + self.target_names, values, strict=True))
+
+    @cached_property
+    def polars(self):
+        """Everything in one Polars frame, with "weight" and "key" where the case has them."""
+        columns = self.columns(self.fortran)
+        if self.case.weighted:
+            columns["weight"] = self.weights
+        if self.case.task == "grouped":
+            columns["key"] = self.keys
+        return frame_of("polars", columns)
+
+    def contained(self, X):
+        """`X` in the case's container."""
+        match self.case.container:
+            case "C":
+                return X
+            case "F":
+                return np.asfortranarray(X)
+            case "strided":
+                return np.repeat(X, 2, axis=1)[:, ::2]
+            case "sparse":
+                from scipy.sparse import csr_array
+
+                return csr_array(X)
+            case "dask":
+                import dask.array
+
+                return dask.array.from_array(X, chunks=(-(-len(X) // 8), -1))
+        columns = dict(zip(self.names, np.asfortranarray(X).T, strict=True))
+        return frame_of(self.case.container, columns)
+
+    def complete(self, X):
+        """X, y and the weights without the missing rows. Peers call this on the clock."""
+        if not self.case.missing:
+            return X, self.y, self.weights
+        keep = ~np.isnan(X).any(axis=1)
+        return X[keep], self.y[keep], None if self.weights is None else self.weights[keep]

@@ -1,0 +1,19 @@
+"""The peers. Each offers its ways to do a task, in its own best layout, and races with its fastest.
+
+A peer maps a task to a generator of `Way`s, its default first. It yields nothing for a case that
+it cannot do, and imports its library only when asked.
+"""
+
+from benchmarks.compare.peers import numpy_peers, polars_peers, sklearn_peers, statsmodels_peer
+
+# name: (distribution, tasks)
+PEERS = {
+    "scikit-learn": ("scikit-learn", sklearn_peers.SCIKIT_LEARN),
+    "intelex": ("scikit-learn-intelex", sklearn_peers.INTELEX),
+    "polars-ds": ("polars-ds", polars_peers.POLARS_DS),
+    "polars-ols": ("polars-ols", polars_peers.POLARS_OLS),
+    "statsmodels": ("statsmodels", statsmodels_peer.STATSMODELS),
+    "lstsq": ("numpy", numpy_peers.LSTSQ),
+    "raw BLAS": ("scipy", numpy_peers.RAW_BLAS),
+    "NumPy": ("numpy", numpy_peers.EXPRESSIONS),
+}

@@ -1,0 +1,118 @@
+"""What one writes with NumPy alone: `lstsq`, the normal equations, and plain expressions."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks.compare.cases import Way, stack
+
+
+def _weigh(values, weights):
+    return values if weights is None else (values.T * weights).T
+
+
+def _lstsq(data):
+    def fit(design):
+        design, y, weights = data.complete(design)
+        roots = None if weights is None else np.sqrt(weights)
+        return np.linalg.lstsq(_weigh(design, roots), _weigh(y, roots))[0]
+
+    if not data.case.ridge:
+        yield Way("Fortran order", partial(fit, data.design), data.from_design)
+
+
+def _lstsq_by_group(data):
+    def fit(design, keys):
+        groups = np.split(np.argsort(keys), np.cumsum(np.bincount(keys))[:-1])
+        return [np.linalg.lstsq(design[rows], data.y[rows])[0] for rows in groups]
+
+    yield Way("a loop", partial(fit, np.ascontiguousarray(data.design), data.keys), data.pick)
+
+
+def _sums(X, y, weights, ones):
+    """Raw sums and cross-products. A product with ones is several times faster than `sum`."""
+    if weights is None:
+        ones = ones[: len(X)]
+        return len(X), ones @ X, ones @ y, X.T @ X, X.T @ y
+    rooted = _weigh(X, np.sqrt(weights))
+    return weights.sum(), weights @ X, weights @ y, rooted.T @ rooted, X.T @ _weigh(y, weights)
+
+
+def _solver(case):
+    from scipy.linalg import cho_factor, cho_solve
+
+    def solve(total, x_sum, y_sum, gram, moments):
+        x_mean, y_mean = x_sum * (case.intercept / total), y_sum * (case.intercept / total)
+        gram, moments = gram - np.outer(x_sum, x_mean), moments - np.multiply.outer(x_sum, y_mean)
+        if case.ridge:
+            gram.flat[:: len(gram) + 1] += case.ridge
+        coef = cho_solve(cho_factor(gram, check_finite=False), moments, check_finite=False)
+        return y_mean - x_mean @ coef, coef.T
+
+    return solve
+
+
+def _normal_equations(data):
+    solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
+
+    def fit(X):
+        return solve(*_sums(*data.complete(X), ones))
+
+    if not data.case.stable:
+        for label, X in data.layouts():
+            yield Way(label, partial(fit, X), lambda result: stack(*result))
+
+
+def _normal_equations_by_batch(data):
+    solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
+
+    def fit(batches):
+        return solve(*map(sum, zip(*(_sums(X, y, None, ones) for X, y in batches), strict=True)))
+
+    for order in "CF":
+        batches = [(np.asarray(data.X[rows], order=order), data.y[rows]) for rows in data.batches]
+        yield Way(f"{order} order", partial(fit, batches), lambda result: stack(*result))
+
+
+def _dot_products(data):
+    x, y, n = data.X[:, 0], data.y, data.case.n
+
+    def fit(total):
+        x_mean, y_mean = total(x) / n, total(y) / n
+        slope = (x @ y - n * x_mean * y_mean) / (x @ x - n * x_mean * x_mean)
+        return y_mean - slope * x_mean, slope
+
+    yield Way("dot and sum", partial(fit, np.sum))
+    yield Way("dot", partial(fit, np.ones_like(x).dot))
+
+
+def _metric(data):
+    y, guess, weights = data.y, data.guess, data.weights
+
+    def mean(values):
+        return values.mean(axis=0) if weights is None else weights @ values / weights.sum()
+
+    def mean_square(values):
+        if weights is None and values.ndim == 1:
+            return values @ values / len(values)
+        return mean(values**2)
+
+    expressions = {
+        "mean_squared_error": lambda: mean_square(y - guess),
+        "root_mean_squared_error": lambda: np.sqrt(mean_square(y - guess)),
+        "mean_absolute_error": lambda: mean(np.abs(y - guess)),
+        "r2_score": lambda: 1 - mean_square(y - guess) / mean_square(y - mean(y)),
+    }
+    yield Way("an expression", expressions[data.case.metric], np.mean)
+
+
+def _predict(data):
+    params = np.linalg.lstsq(data.design, data.y)[0]
+    intercept, coef = params[0], params[1:]
+    for label, queries in data.layouts(data.queries):
+        yield Way(label, lambda queries=queries: queries @ coef + intercept, data.pick)
+
+
+LSTSQ = {"simple": _lstsq, "ols": _lstsq, "grouped": _lstsq_by_group}
+RAW_BLAS = {"simple": _dot_products, "ols": _normal_equations, "stream": _normal_equations_by_batch}
+EXPRESSIONS = {"metric": _metric, "predict": _predict}

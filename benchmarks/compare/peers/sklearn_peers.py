@@ -1,0 +1,103 @@
+"""scikit-learn, and Intel's extension, which has the same classes in another package."""
+
+from functools import partial
+from importlib import import_module
+
+import numpy as np
+
+import fastols
+from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates
+
+
+def _linear(package, data):
+    case, models = data.case, import_module(f"{package}.linear_model")
+    model = models.Ridge(case.ridge) if case.ridge else models.LinearRegression()
+    model.set_params(fit_intercept=case.intercept)
+
+    def fit(X):
+        X, y, weights = data.complete(X)
+        return model.fit(X, y, sample_weight=weights)
+
+    if package == "sklearn":  # it copies X for LAPACK, which is quickest from LAPACK's order
+        yield Way("Fortran order", partial(fit, data.fortran), estimates)
+    elif not case.stable:  # Intel's solves the normal equations
+        for label, X in data.layouts():
+            yield Way(label, partial(fit, X), estimates)
+
+
+def _incremental(data):
+    from sklearnex.linear_model import IncrementalLinearRegression
+
+    def fit(batches):
+        model = IncrementalLinearRegression()
+        for X, y in batches:
+            model.partial_fit(X, y)
+        return estimates(model)  # it solves when they are first read
+
+    for order in "CF":
+        batches = [(np.asarray(data.X[rows], order=order), data.y[rows]) for rows in data.batches]
+        yield Way(f"{order} order", partial(fit, batches))
+
+
+def _predict(package, data):
+    model = import_module(f"{package}.linear_model").LinearRegression().fit(data.X, data.y)
+    for label, queries in data.layouts(data.queries):
+        yield Way(label, partial(model.predict, queries), data.pick)
+
+
+def _metric(data):
+    function = getattr(import_module("sklearn.metrics"), data.case.metric)
+    yield Way("metrics", partial(function, data.y, data.guess, sample_weight=data.weights))
+
+
+def _ridge_search(data):
+    from sklearn.linear_model import RidgeCV
+
+    for label, X in data.layouts():
+        yield Way(label, lambda X=X: RidgeCV(ALPHAS).fit(X, data.y).best_score_)
+
+
+def _neighbors(package, data):
+    regressor = import_module(f"{package}.neighbors").KNeighborsRegressor
+
+    def predict(algorithm, jobs):
+        return regressor(algorithm=algorithm, n_jobs=jobs).fit(data.X, data.y).predict(data.queries)
+
+    # Each loses by far outside its range, and would only take up time.
+    if data.case.p <= 8:
+        yield Way("k-d tree", partial(predict, "kd_tree", None), data.pick)
+        jobs = fastols.get_num_threads()
+        yield Way("k-d tree, n_jobs", partial(predict, "kd_tree", jobs), data.pick)
+    if data.case.p > 4 or data.case.n < 10_000:
+        yield Way("brute force", partial(predict, "brute", None), data.pick)
+
+
+def _neighbor_search(package, data):
+    from joblib import parallel_config
+    from sklearn.model_selection import GridSearchCV
+
+    regressor = import_module(f"{package}.neighbors").KNeighborsRegressor()
+    # Threads pay only once the distances outweigh the search's own Python.
+    jobs = fastols.get_num_threads() if data.case.n >= 1000 else None
+
+    def search():
+        with parallel_config("threading"):
+            grid = GridSearchCV(regressor, NEIGHBOR_GRID, cv=5, n_jobs=jobs)
+            return grid.fit(data.X, data.y).best_score_
+
+    yield Way("GridSearchCV", search)
+
+
+def _tasks_of(package):
+    shared = {
+        "simple": _linear,
+        "ols": _linear,
+        "predict": _predict,
+        "neighbors": _neighbors,
+        "neighbor_search": _neighbor_search,
+    }
+    return {task: partial(ways, package) for task, ways in shared.items()}
+
+
+SCIKIT_LEARN = {**_tasks_of("sklearn"), "metric": _metric, "ridge_search": _ridge_search}
+INTELEX = {**_tasks_of("sklearnex"), "stream": _incremental}

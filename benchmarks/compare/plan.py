@@ -1,0 +1,89 @@
+"""Everything that the comparison measures, and the project's target for each."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from benchmarks.compare import nist, studies
+from benchmarks.compare.cases import METRICS, Case
+from benchmarks.compare.race import race
+from benchmarks.compare.timing import FULL, QUICK
+
+FASTEST = "the fastest peer"
+SKLEARN = "scikit-learn"
+MILLION = 10**6
+
+PUBLISHED_LOOP_RATIO = 60
+LOOP_TARGET = 1000
+INPUT_TARGET = 1.3
+MEMORY_TARGET = 32e6
+STEP_TARGET = 2  # a cliff: time grows this much faster than the data between neighbouring sizes
+START_UP_TARGET = 0.7
+COMPILE_TARGET = 8
+
+
+@dataclass(frozen=True)
+class Row:
+    """A case, and how many times faster than `against` fastols aims to be at it."""
+
+    case: Case
+    target: float
+    against: str = FASTEST
+    headline: bool = field(default=False, kw_only=True)
+
+
+ROWS = {
+    "simple 1e6": Row(Case("simple", MILLION), 3, headline=True),
+    "ols 500 x 13": Row(Case("ols", 500, 13), 2, "lstsq", headline=True),
+    "ols 1e6 x 10": Row(Case("ols", MILLION, 10), 4, headline=True),
+    "ols 1e6 x 50": Row(Case("ols", MILLION, 50), 4, headline=True),
+    "ols 2e5 x 200": Row(Case("ols", 200_000, 200), 3),
+    "ols 2e4 x 1000": Row(Case("ols", 20_000, 1000), 2, headline=True),
+    "QR 1e6 x 10": Row(Case("ols", MILLION, 10, solver="qr"), 15, SKLEARN),
+    "QR 1e6 x 50": Row(Case("ols", MILLION, 50, solver="qr"), 12, SKLEARN),
+    "QR 2e5 x 200": Row(Case("ols", 200_000, 200, solver="qr"), 5, SKLEARN),
+    "correlated 1e6 x 50": Row(Case("ols", MILLION, 50, "correlated"), 8, SKLEARN),
+    "one-hot 1e6 x 50": Row(Case("ols", MILLION, 50, "one-hot"), 8, SKLEARN),
+    **{f"{name} 1e6": Row(Case("metric", MILLION, metric=name), 10, SKLEARN) for name in METRICS},
+    "predict 1e6 x 10": Row(Case("predict", 1000, 10, size=MILLION), 2),
+    "predict one row of 10": Row(Case("predict", 1000, 10, size=1), 10, SKLEARN),
+    "classical errors 1e6 x 10": Row(Case("errors", MILLION, 10), 8),
+    "HC1 errors 1e6 x 10": Row(Case("errors", MILLION, 10, cov_type="HC1"), 6, headline=True),
+    "errors by 1e4 clusters, 1e6 x 10": Row(
+        Case("errors", MILLION, 10, cov_type="cluster", size=10_000), 20
+    ),
+    "Accumulator, 20 batches, 1e6 x 10": Row(Case("stream", MILLION, 10, size=20), 4),
+    "stream of 20 frames, 1e6 x 10": Row(
+        Case("stream", MILLION, 10, container="polars", size=20), 4
+    ),
+    "rolling 1e6 x 5, window 252": Row(Case("rolling", MILLION, 5, size=252), 6, headline=True),
+    "grouped 1e6 x 5, 1e4 groups": Row(Case("grouped", MILLION, 5, size=10_000), 4, headline=True),
+    "RidgeCV 1e6 x 10, 20 alphas": Row(Case("ridge_search", MILLION, 10), 15),
+    "kNN 1e5 x 13, 5000 queries": Row(Case("neighbors", 100_000, 13, size=5000), 2),
+    "kNN 5e4 x 50, 5000 queries": Row(Case("neighbors", 50_000, 50, size=5000), 2),
+    "kNN 1e5 x 3, 2e4 queries": Row(Case("neighbors", 100_000, 3, size=20_000), 1.5, SKLEARN),
+    "kNN grid of 60, 5 folds, 367 x 13": Row(Case("neighbor_search", 367, 13), 30),
+    "kNN grid of 60, 5 folds, 3000 x 13": Row(Case("neighbor_search", 3000, 13), 30),
+}
+
+
+def _run(case, quick):
+    if quick:
+        rows = 60 if case.task == "neighbor_search" else min(case.n, 1000)
+        case = replace(case, n=rows, p=min(case.p, 20), size=min(case.size, 20))
+    return race(case, QUICK if quick else FULL)
+
+
+# name: a function of `quick` that returns a record for JSON
+MEASUREMENTS = {
+    **{name: partial(_run, row.case) for name, row in ROWS.items()},
+    "methods": studies.methods,
+    "inputs 10": partial(studies.inputs, 10),
+    "inputs 50": partial(studies.inputs, 50),
+    "widths": studies.widths,
+    "lengths": studies.lengths,
+    "descent": studies.descent,
+    "stream memory": studies.stream_memory,
+    "Dask memory": studies.dask_memory,
+    "start-up": studies.start_up,
+    "NIST": lambda quick: nist.measure(),
+}

@@ -1,0 +1,201 @@
+"""Saved results as Markdown. A function whose measurements are absent raises KeyError."""
+
+from statistics import mean
+
+from benchmarks.compare import nist, plan, verdicts
+from benchmarks.compare.machine import least_seconds
+from benchmarks.compare.peers import PEERS
+from benchmarks.compare.race import US, fastest_peer, speedup
+from benchmarks.compare.verdicts import duration, figure, megabytes, races, times
+
+
+def _table(headings, rows):
+    def line(cells):
+        return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
+
+    rows = list(rows)
+    if not rows:
+        raise KeyError("nothing was measured")
+    return "\n".join([line(headings), "|" + "---|" * len(headings), *map(line, rows)])
+
+
+def _met(verdict):
+    return "yes" if verdict.met else "**no**"
+
+
+def _digits(value):
+    return "failed" if value is None else f"{value:.1f}"
+
+
+def _hardware(machine):
+    return f"{machine['processor']}, {machine['threads']} threads"
+
+
+def machine(saved):
+    about = saved["machine"]
+    versions = (f"{name} {number or 'not installed'}" for name, number in about["versions"].items())
+    return (
+        f"{_hardware(about)}, {about['system']}. Measured limits: "
+        f"{figure(about['bandwidth'] / 1e9)} GB/s from memory and {figure(about['flops'] / 1e9)} "
+        f"GFLOP/s in float64.\n\n{', '.join(versions)}."
+    )
+
+
+def _summary_row(name, row, record, about):
+    mine, peer = record["results"][US], fastest_peer(record)
+    verdict = verdicts.on_race(name, row, record)
+    if "error" in mine:
+        return [name, "failed", "", "", verdict.target, _met(verdict), "", "", ""]
+    least = least_seconds(record["case"], about)
+    return [
+        name,
+        duration(mine["seconds"]),
+        f"{peer} {duration(record['results'][peer]['seconds'])}" if peer else "none",
+        times(speedup(record, peer)),
+        verdict.target,
+        _met(verdict) + ("" if row.against == plan.FASTEST else f", {verdict.measured.split()[0]}"),
+        megabytes(mine["memory"]),
+        _digits(mine["digits"]),
+        "" if least is None or least < 1e-5 else f"{least / mine['seconds']:.0%}",
+    ]
+
+
+def summary(saved):
+    headings = ["work", US, "fastest peer", "speedup", "target", "met", "extra memory", "digits"]
+    rows = (_summary_row(*each, saved["machine"]) for each in races(saved["records"]))
+    return _table([*headings, "share of limit"], rows)
+
+
+def _cell(result):
+    if result is None or "error" in result:
+        return "" if result is None else "failed"
+    parts = [duration(result["seconds"]), megabytes(result["memory"])]
+    digits = f"{_digits(result['digits'])} digits"
+    return "<br>".join(
+        [*filter(None, parts), digits if result["right"] else f"**{digits}: wrong**"]
+    )
+
+
+def peers(saved):
+    run, names = races(saved["records"]), [US, *PEERS]
+    rows = ([name, *(_cell(record["results"].get(n)) for n in names)] for name, _, record in run)
+    failures = [
+        f"- {peer}, {name}: `{result['error'].replace('`', '')}`"
+        for name, _, record in run
+        for peer, result in record["results"].items()
+        if "error" in result
+    ]
+    table = _table(["work", *names], rows)
+    return "\n".join([table, "", "The failures:", "", *failures]) if failures else table
+
+
+def losses(saved):
+    slower = [
+        f"- {name}: {peer} is {times(1 / ratio)} as fast as fastols."
+        for name, _, record in races(saved["records"])
+        if (ratio := speedup(record, peer := fastest_peer(record))) and ratio < 1
+    ]
+    judged = verdicts.on_everything(saved["records"])
+    missed = [[v.work, v.measured, v.target] for v in judged if not v.met]
+    lines = ["A peer with a right answer is faster here:", "", *slower]
+    lines = lines if slower else ["No peer with a right answer is faster in any row."]
+    lines += ["", f"{len(judged) - len(missed)} of {len(judged)} targets are met."]
+    if missed:
+        lines += ["", _table(["missed", "measured", "target"], missed)]
+    return "\n".join(lines)
+
+
+def _own_cells(result):
+    return duration(result["seconds"]), megabytes(result["memory"]), _digits(result["digits"])
+
+
+def _loop_over(record, method):
+    return record["results"]["loop"]["seconds"] / record["results"][method]["seconds"]
+
+
+def methods(saved):
+    record = saved["records"]["methods"]
+    rows = (
+        [f"`{method}`", times(_loop_over(record, method)), *_own_cells(result)]
+        for method, result in record["results"].items()
+    )
+    table = _table(["method", "speedup", "time", "extra memory", "digits"], rows)
+    return (
+        f"On {record['n']:,} points NumPy is {figure(_loop_over(record, 'vectorized'))} times as "
+        f"fast as the loop here. The published ratio is {plan.PUBLISHED_LOOP_RATIO}.\n\n{table}"
+    )
+
+
+def inputs(saved):
+    rows = (
+        [name, f"{record['n']:,} x {record['p']}", *_own_cells(result)]
+        for key, record in saved["records"].items()
+        if key.startswith("inputs")
+        for name, result in record["results"].items()
+    )
+    return _table(["input", "shape", "time", "extra memory", "digits"], rows)
+
+
+def checks(saved):
+    rows = ([v.work, v.measured, v.target, _met(v)] for v in verdicts.on_studies(saved["records"]))
+    return _table(["work", "measured", "target", "met"], rows)
+
+
+def descent(saved):
+    curve = saved["records"]["descent"]
+    behind = [point["p"] for point in curve if point["descent"] >= point["ols"]]
+    ahead = [point["p"] for point in curve if point["p"] > max(behind, default=0)]
+    if not ahead:
+        outcome = f"does not overtake `ols` up to {curve[-1]['p']:,} columns"
+    elif behind:
+        outcome = f"overtakes `ols` between {behind[-1]:,} and {ahead[0]:,} columns"
+    else:
+        outcome = "is ahead of `ols` at every width"
+    rows = (
+        [
+            f"{p['p']:,}",
+            *map(duration, (p["ols"], p["descent"])),
+            p["iterations"],
+            _digits(p["digits"]),
+        ]
+        for p in curve
+    )
+    table = _table(
+        ["columns", "`ols`", "`gradient_descent`", "iterations", "digits agreeing"], rows
+    )
+    return f"On {curve[0]['n']:,} rows `gradient_descent` {outcome}.\n\n{table}"
+
+
+def nist_digits(saved):
+    scores = {name: [row[s] for s in nist.SETS] for name, row in saved["records"]["NIST"].items()}
+    rows = (
+        [name, *map(_digits, row), _digits(mean(score or 0 for score in row))]
+        for name, row in scores.items()
+        if any(score is not None for score in row)
+    )
+    return _table(["correct digits", *nist.SETS, "mean"], rows)
+
+
+def headline(saved):
+    """The README's figures."""
+    rows = []
+    for name, row, record in races(saved["records"]):
+        if row.headline and (ratio := speedup(record, peer := fastest_peer(record))):
+            mine, theirs = (duration(record["results"][who]["seconds"]) for who in (US, peer))
+            sklearn = times(speedup(record, plan.SKLEARN))
+            rows.append([name, mine, f"{peer} {theirs}", times(ratio), sklearn])
+    table = _table(["work", US, "fastest peer", "speedup", "over scikit-learn"], rows)
+    race = saved["records"]["methods"]
+    return (
+        f"![Speedup of fastols over its peers](docs/images/headline.svg)\n\n{table}\n\n"
+        f"On {race['n']:,} points, NumPy is {figure(_loop_over(race, 'vectorized'))} times as fast "
+        f"as a Python loop, and `fastols.simple` {figure(_loop_over(race, 'jit_vectorized'))} "
+        f"times. Measured on {_hardware(saved['machine'])}; "
+        "[docs/performance.md](docs/performance.md) has every row and every loss."
+    )
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (machine, summary, peers, methods, inputs, checks, descent, losses)
+}

@@ -1,0 +1,125 @@
+"""Each measurement beside its target. Targets are not saved, so old results follow new ones."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from benchmarks.compare import plan
+from benchmarks.compare.race import US, fastest_peer, speedup
+from benchmarks.compare.studies import PLAIN_INPUT
+
+
+@dataclass(frozen=True)
+class Verdict:
+    work: str
+    measured: str
+    target: str
+    met: bool
+
+
+def figure(value):
+    """Three significant digits, with no exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:#.3g}"
+
+
+def times(ratio):
+    return "" if ratio is None else f"{figure(ratio)}x"
+
+
+def duration(seconds):
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{figure(seconds * scale)} {unit}"
+
+
+def megabytes(size):
+    return "" if size is None else f"{size / 1e6:,.{0 if size >= 1e7 else 1}f} MB"
+
+
+def races(records):
+    """The name, row and record of every race that was run, in the plan's order."""
+    return [(name, row, records[name]) for name, row in plan.ROWS.items() if name in records]
+
+
+def on_race(name, row, record):
+    peer = fastest_peer(record) if row.against == plan.FASTEST else row.against
+    ratio, mine = speedup(record, peer), record["results"][US]
+    if ratio is not None:
+        measured = f"{times(ratio)} {peer}"
+    else:
+        measured = "no peer to compare" if mine.get("right") else "no right answer"
+    against = "" if row.against == plan.FASTEST else f" {row.against}"
+    return Verdict(name, measured, f"{row.target:g}x{against}", (ratio or 0) >= row.target)
+
+
+def _methods(record):
+    results = record["results"]
+    ratio = results["loop"]["seconds"] / results["jit_vectorized"]["seconds"]
+    target = plan.LOOP_TARGET
+    yield Verdict("`simple` against the Python loop", times(ratio), f"{target}x", ratio >= target)
+
+
+def _inputs(record):
+    results, shape = record["results"], f"{record['n']:,} x {record['p']}"
+    for name, result in results.items():
+        if name != PLAIN_INPUT:
+            ratio, target = result["seconds"] / results[PLAIN_INPUT]["seconds"], plan.INPUT_TARGET
+            measured = f"{times(ratio)} the time of {PLAIN_INPUT}"
+            yield Verdict(f"{name}, {shape}", measured, f"at most {target}x", ratio <= target)
+    if results[PLAIN_INPUT]["memory"] is not None:
+        most, target = max(result["memory"] for result in results.values()), plan.MEMORY_TARGET
+        work = f"extra memory, the most of any input, {shape}"
+        yield Verdict(work, megabytes(most), f"under {megabytes(target)}", most < target)
+
+
+def _cliffs(work, axis, curve):
+    def cost(point):
+        return point["seconds"] / (point["n"] * (point["p"] + 1))
+
+    step, where = max((cost(b) / cost(a), b[axis]) for a, b in pairwise(curve))
+    span = f"{axis} from {curve[0][axis]:,} to {curve[-1][axis]:,}"
+    measured, target = f"{times(step)}, at {axis} = {where:,}", plan.STEP_TARGET
+    yield Verdict(f"{work}, {span}", measured, f"under {target}x", step < target)
+
+
+def _growth(work, record):
+    short, long = record
+    if short["memory"] is not None:
+        yield Verdict(
+            f"extra memory of {work}, {short['n']:,} and {long['n']:,} rows",
+            f"{megabytes(short['memory'])} and {megabytes(long['memory'])}",
+            f"under {megabytes(plan.MEMORY_TARGET)} apart",
+            long["memory"] - short["memory"] < plan.MEMORY_TARGET,
+        )
+
+
+def _start_up(record):
+    ours, theirs, compiling = record[US], record[plan.SKLEARN], record["compiling"]
+    yield Verdict(
+        "new process, import and first `ols`, kernels cached",
+        f"{duration(ours)}, {ours / theirs:.2f} of scikit-learn's {duration(theirs)}",
+        f"at most {plan.START_UP_TARGET}",
+        ours / theirs <= plan.START_UP_TARGET,
+    )
+    work, target = "new process, import and first `ols`, compiling", plan.COMPILE_TARGET
+    yield Verdict(work, duration(compiling), f"under {target} s", compiling < target)
+
+
+_STEP = "largest step in time per value"
+_STUDIES = {
+    "methods": _methods,
+    "inputs 10": _inputs,
+    "inputs 50": _inputs,
+    "widths": lambda curve: _cliffs(_STEP, "p", curve),
+    "lengths": lambda curve: _cliffs(_STEP, "n", curve),
+    "stream memory": lambda record: _growth("a stream", record),
+    "Dask memory": lambda record: _growth("a Dask fit", record),
+    "start-up": _start_up,
+}
+
+
+def on_studies(records):
+    return [v for name, judge in _STUDIES.items() if name in records for v in judge(records[name])]
+
+
+def on_everything(records):
+    return [on_race(*each) for each in races(records)] + on_studies(records)

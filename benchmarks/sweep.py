@@ -1,0 +1,211 @@
+"""Race fastols on random cases that nothing was tuned to, and print its worst ratios."""
+
+import argparse
+import itertools
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.compare.cases import FRAMES, METRICS, Case
+from benchmarks.compare.machine import installed, restart_fairly
+from benchmarks.compare.race import US, attempt, fastest_peer, race, speedup
+from benchmarks.compare.timing import BRISK, FULL
+from benchmarks.compare.verdicts import duration, megabytes, times
+from benchmarks.data import KINDS
+
+# How often each task is drawn.
+TASKS = {
+    "ols": 10,
+    "errors": 2,
+    "stream": 2,
+    "rolling": 2,
+    "grouped": 2,
+    "predict": 2,
+    "neighbors": 2,
+    "simple": 1,
+    "metric": 1,
+    "ridge_search": 1,
+    "neighbor_search": 0.3,
+}
+_CONTAINERS = {"C": 4, "F": 2, "strided": 1, **dict.fromkeys(FRAMES, 1)}
+_DTYPES = {"float64": 6, "float32": 2, "int64": 1, "int8": 1}
+_COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+# Copies of the data at once: every layout, a peer's own, and the reference's wider floats.
+_COPIES = 12
+# About the operations a second of the slowest peer.
+_SLOWEST_RATE = 3e9
+
+
+def _pick(rng, odds):
+    odds = odds if isinstance(odds, dict) else dict.fromkeys(odds, 1)
+    shares = np.array(list(odds.values()))
+    return list(odds)[rng.choice(len(odds), p=shares / shares.sum())]
+
+
+def _between(rng, low, high):
+    """A whole number, uniform in its logarithm."""
+    return round(low * (max(low, high) / low) ** rng.random())
+
+
+def _draw_fit(rng, case):
+    containers = _CONTAINERS | {"sparse": 0.5}
+    if installed("dask") and case.n * case.p > 1e7:
+        containers["dask"] = 2
+    case = replace(case, kind=_pick(rng, KINDS), container=_pick(rng, containers))
+    if rng.random() < 0.1:  # p near n, or above it
+        case = replace(case, n=max(10, round(case.p * _pick(rng, (0.1, 0.5, 1, 1.1, 2)))))
+    if case.container == "dask":
+        return case
+    interface = _pick(rng, {"function": 7, "estimator": 2, "descent": 0.5})
+    if interface == "descent":
+        return replace(case, interface=interface, kind="independent", n=max(case.n, 3 * case.p))
+    case = replace(
+        case,
+        interface=interface,
+        targets=_between(rng, 2, 200) if rng.random() < 0.15 else None,
+        weighted=rng.random() < 0.2,
+        ridge=float(rng.random() < 0.1),
+    )
+    if interface == "estimator":
+        return case
+    missing = rng.random() < 0.15 and case.dtype.startswith("float")
+    return replace(case, missing=missing, solver=_pick(rng, {"auto": 8, "qr": 1, "svd": 1}))
+
+
+def _draw_options(rng, case):
+    n, p = case.n, case.p
+    match case.task:
+        case "simple":
+            return replace(case, p=1, container="C")
+        case "metric":
+            targets, metric = _pick(rng, {None: 4, min(p, 200): 1}), _pick(rng, METRICS)
+            options = {"targets": targets, "metric": metric, "weighted": rng.random() < 0.3}
+            return replace(case, p=1, container="C", **options)
+        case "errors":
+            cov_type = _pick(rng, _COVARIANCES)
+            sizes = {"cluster": _between(rng, 3, n // 2), "HAC": _between(rng, 1, min(n // 2, 50))}
+            return replace(case, cov_type=cov_type, size=sizes.get(cov_type, 0))
+        case "stream":
+            return replace(case, size=_between(rng, 2, min(n // (p + 2), 1000)))
+        case "rolling":
+            return replace(case, size=_between(rng, 2 * p + 2, n))
+        case "grouped":
+            return replace(case, size=_between(rng, 1, min(n // (2 * p + 2), 10**5)))
+        case "predict":
+            interface = _pick(rng, ("function", "estimator"))
+            return replace(case, n=5 * p + 10, size=_between(rng, 1, n), interface=interface)
+        case "neighbors":  # floats, for whole numbers tie
+            return replace(case, size=_between(rng, 1, 10**5), dtype="float64")
+        case "neighbor_search":
+            return replace(case, n=max(n, 30), dtype="float64")
+    return case
+
+
+def _operations(case):
+    """Roughly what the slowest peer has to do; a value in memory counts as 50."""
+    n, p, k = case.n, case.p, case.targets or 1
+    extra = {
+        "rolling": n * (p**3 + 3000),
+        "grouped": case.size * 10**5,
+        "errors": n * p * p * (case.size if case.cov_type == "HAC" else 2),
+        "neighbors": n * case.size * (p + 10) / 10,
+        "neighbor_search": n * n * p * 200,
+        "ridge_search": n * p * 400,
+        "predict": case.size * p * 50,
+    }
+    return n * p * (min(n, p) + k) + 50 * n * (p + k) + extra.get(case.task, 0)
+
+
+def _values(case):
+    rows = case.size if case.task == "predict" else case.n
+    return max(rows, case.p) * (case.p + (case.targets or 1))
+
+
+def draw(seed, index, gigabytes, call_seconds):
+    """Case number `index` of a seed: the first draw of its task that fits both budgets."""
+    rng = np.random.default_rng([seed, index])
+    task = _pick(rng, TASKS)
+    for _ in range(10_000):
+        p = _between(rng, 1, 3000) if rng.random() < 0.8 else 2 ** int(rng.integers(12))
+        inputs = {"dtype": _pick(rng, _DTYPES), "container": _pick(rng, _CONTAINERS)}
+        case = Case(task, _between(rng, 10, 10**8), p, seed=int(rng.integers(2**31)), **inputs)
+        if task == "ols":
+            case = _draw_fit(rng, case)
+        else:
+            kind = _pick(rng, {"independent": 3, "correlated": case.dtype == "float64"})
+            case = _draw_options(rng, replace(case, n=max(case.n, 5 * p + 10), kind=kind))
+        fits_memory = 8 * _COPIES * _values(case) <= 1e9 * gigabytes
+        if fits_memory and _operations(case) <= _SLOWEST_RATE * call_seconds:
+            return case
+    raise ValueError(f"no {task} case fits the budgets; raise --gigabytes or --call-seconds")
+
+
+def _outcome(case, pace):
+    """The ratio to the fastest right peer (0 if fastols failed), a line on it, and the record."""
+    record, error = attempt(lambda: race(case, pace))
+    if error:
+        return np.inf, f"not raced: {error}", {"results": {}}
+    mine, peer = record["results"][US], fastest_peer(record)
+    if not mine.get("right"):
+        return 0, "FAILED " + (mine.get("error") or f"with {mine['digits']:.1f} digits"), record
+    if peer is None:
+        return np.inf, f"{duration(mine['seconds'])}; no peer is right", record
+    ratio, theirs = speedup(record, peer), duration(record["results"][peer]["seconds"])
+    return ratio, f"{times(ratio)}: {duration(mine['seconds'])}; {peer} {theirs}", record
+
+
+def _rerun(case):
+    ratio, line, record = _outcome(case, FULL)
+    print(f"{case!r}\n{line}")
+    for name, result in record["results"].items():
+        detail = result.get("error") or (
+            f"{duration(result['seconds']):>9} {megabytes(result['memory']):>9} "
+            f"{result['digits']:5.1f} digits  {result['way']}"
+        )
+        print(f"  {name:<14}{detail}")
+    return int(ratio == 0)
+
+
+def _parser():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
+    add = parser.add_argument
+    add("--seed", type=int, default=0)
+    add("--seconds", type=float, default=60, help="start no case after this long; default: 60")
+    add("--gigabytes", type=float, default=4, help="the most memory for a case; default: 4")
+    add("--call-seconds", type=float, default=1, help="rough limit on a peer's call; default: 1")
+    add("--threads", type=int, help="confine every contestant to this many CPUs (Linux)")
+    add("--task", choices=TASKS, action="append", help="race only this task; may be repeated")
+    add("--worst", type=int, default=10, help="how many cases to list; default: 10")
+    add("--case", type=int, help="rerun this case of the same seed and budgets, in detail")
+    return parser
+
+
+def main(arguments=None):
+    options = _parser().parse_args(arguments)
+    budgets = options.gigabytes, options.call_seconds
+    if options.case is not None:
+        return _rerun(draw(options.seed, options.case, *budgets))
+    deadline, outcomes = time.monotonic() + options.seconds, []
+    for index in itertools.count():
+        case = draw(options.seed, index, *budgets)
+        if options.task and case.task not in options.task:
+            continue
+        print(f"{index:4} {case}", end="  ", flush=True)  # first, in case a contestant crashes
+        ratio, line, _ = _outcome(case, BRISK)
+        print(line)
+        outcomes.append((ratio, index, case, line))
+        if time.monotonic() > deadline:
+            break
+    outcomes.sort()
+    print(f"\nThe worst of {len(outcomes)} cases, as the fastest right peer's time over ours:")
+    for _, index, case, line in outcomes[: options.worst]:
+        print(f"{index:4} {line:<46} {case}")
+    print("To rerun one, add --case NUMBER to this command.")
+    return int(outcomes[0][0] == 0)
+
+
+if __name__ == "__main__":
+    restart_fairly(_parser().parse_args().threads)
+    sys.exit(main())
