@@ -104,4 +104,4 @@ def save(chart, records, path):
         figure = Figure(layout="constrained")
         chart(figure, records)
         path.parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, metadata={"Date": None})
+        figure.savefig(path, metadata={"Date": None}, bbox_inches="tight")

@@ -1,0 +1,24 @@
+"""`fastols info`: what a bug report or a benchmark should say about its machine."""
+
+import platform
+from importlib.metadata import version
+
+import fastols
+from fastols._kernels.jit import LANES, cache_folder
+
+_LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "scikit-learn", "narwhals")
+
+
+def run() -> int:
+    facts = {
+        "fastols": fastols.__version__,
+        "python": platform.python_version(),
+        **{library: version(library) for library in _LIBRARIES},
+        "platform": platform.platform(),
+        "vector width": f"{LANES} float64 values ({64 * LANES} bits)",
+        "threads": fastols.get_num_threads(),
+        "kernel cache": cache_folder() or "none is writable; set NUMBA_CACHE_DIR",
+    }
+    for name, value in facts.items():
+        print(f"{name:<14}{value}")
+    return 0

@@ -1,0 +1,145 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numba
+import numpy as np
+import pytest
+
+import fastols
+from fastols._cli import main, races, warmup
+
+SMALL = ["bench", "--rows", "2e3", "--features", "3"]
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting(monkeypatch):
+    monkeypatch.setattr(races, "_PAUSE", 0)
+    monkeypatch.setattr(races, "_SECONDS_EACH", 0)
+    monkeypatch.setenv("COLUMNS", "80")
+    fastols.set_num_threads(2)
+    yield
+    fastols.set_num_threads(None)
+
+
+def test_bench_reports_every_runner_as_json(capsys):
+    assert main([*SMALL, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["rows"], report["features"], report["agree"]) == (2000, 3, True)
+    assert [(lap["name"], lap["threads"]) for lap in report["simple"]] == [
+        ("loop", 1),
+        ("vectorized", None),
+        ("jit_loop", 1),
+        ("jit_vectorized", 1),
+        ("jit_vectorized", 2),
+    ]
+    assert [lap["name"] for lap in report["ols"]][1:] == ["auto", "cholesky", "qr", "svd"]
+    for race, truth in (("simple", [3, 2]), ("ols", [3, 1, 2, 3])):
+        for lap in report[race]:
+            np.testing.assert_allclose([lap["intercept"], *lap["coef"]], truth, atol=0.25)
+            assert lap["speedup"] == pytest.approx(report[race][0]["seconds"] / lap["seconds"])
+
+
+def test_bench_tables_fit_a_terminal(capsys):
+    assert main(SMALL) == 0
+    text = capsys.readouterr().out
+    assert all(word in text for word in ("jit_vectorized", "numpy lstsq", "The answers agree."))
+    assert "…" not in text
+
+
+def test_bench_fails_when_one_method_is_slightly_wrong(monkeypatch, capsys):
+    def skewed(x, y, method, right=fastols.simple):
+        line = right(x, y, method)
+        return replace(line, slope=line.slope + 1e-6 * (method == "jit_loop"))
+
+    monkeypatch.setattr(fastols, "simple", skewed)
+    assert main(SMALL) == 1
+    out, err = capsys.readouterr()
+    assert "disagree" in err
+    assert "The answers agree" not in out
+
+
+def test_plot_draws_each_method(tmp_path):
+    pytest.importorskip("matplotlib")
+    assert main([*SMALL, "--plot", str(tmp_path / "race.svg")]) == 0
+    drawing = (tmp_path / "race.svg").read_text(encoding="utf-8")
+    assert all(name in drawing for name in ("jit_loop", "jit_vectorized, 2 threads", "points"))
+
+
+def test_plot_without_matplotlib_names_the_install_command(monkeypatch, capsys, tmp_path):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    assert main([*SMALL, "--plot", str(tmp_path / "race.png")]) == 2
+    out, err = capsys.readouterr()
+    assert 'pip install ".[plot]"' in err
+    assert not out
+
+
+@pytest.mark.parametrize(("name", "cause"), [("race.txt", "png"), ("no/race.png", "no folder")])
+def test_a_bad_plot_file_is_refused_before_the_races(name, cause, capsys, tmp_path):
+    pytest.importorskip("matplotlib")
+    assert main([*SMALL, "--plot", str(tmp_path / name)]) == 2
+    out, err = capsys.readouterr()
+    assert cause in err
+    assert not out
+
+
+@pytest.mark.parametrize(("rows", "cause"), [("5", "at least 12"), ("1e14", "Lower --rows")])
+def test_impossible_sizes_are_refused(rows, cause, capsys):
+    assert main(["bench", "--rows", rows]) == 2
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("rows", ["0", "-3", "2.5", "many", "nan", "inf"])
+def test_rows_must_be_a_count(rows, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["bench", "--rows", rows])
+    assert "positive whole number" in capsys.readouterr().err
+
+
+def test_info_runs_as_a_module_and_names_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+    lines = subprocess.check_output([sys.executable, "-m", "fastols", "info"], text=True)
+    facts = {line[:14].strip(): line[14:] for line in lines.splitlines()}
+    assert (facts["fastols"], facts["numba"]) == (fastols.__version__, numba.__version__)
+    assert facts["threads"] == "1"
+    assert facts["kernel cache"].startswith(str(tmp_path))
+
+
+def test_warmup_needs_a_writable_cache(monkeypatch, capsys):
+    monkeypatch.setattr(warmup, "cache_folder", lambda: None)
+    assert main(["warmup"]) == 2
+    assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
+
+
+AFTER_WARMUP = """
+import numpy as np
+from numba.core.event import install_recorder
+from scipy.sparse import csr_array
+
+import fastols
+from fastols._cli import main
+
+assert main(["warmup"]) == 0
+rng = np.random.default_rng(1)
+for n, p in [(30, 1), (700, 13), (40_000, 21)]:
+    X, y, keys = rng.random((n, p)), rng.random(n), rng.integers(3, size=n)
+    for call in [
+        lambda: fastols.ols(X, y, weights=y).predict(X),
+        lambda: fastols.ols(np.asfortranarray(X, "float32"), y, solver="qr").score(X, y),
+        lambda: fastols.ols(csr_array(X * (X > 0.92)), y),
+        lambda: fastols.simple(X[:, 0], y, "jit_loop"),
+        lambda: fastols.gradient_descent(X, y),
+        lambda: fastols.RidgeCV().fit(X, y).predict(X),
+        lambda: fastols.KNeighborsRegressor().fit(X, y).predict(X[:9]),
+        lambda: fastols.metrics.r2_score(y, keys),
+    ]:
+        with install_recorder("numba:compiler_lock") as recorder:  # taken to compile or to load
+            call()
+        assert not recorder.buffer, f"line {call.__code__.co_firstlineno} at {n} x {p}"
+"""
+
+
+def test_ordinary_calls_need_no_new_kernel_after_warmup(python):
+    assert "cached in" in python(AFTER_WARMUP)
