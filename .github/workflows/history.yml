@@ -32,7 +32,8 @@ jobs:
           if git rev-parse --quiet --verify origin/benchmark-results; then
             git worktree add .asv/results benchmark-results
           else
-            git worktree add --orphan -b benchmark-results .asv/results
+            git worktree add --detach .asv/results
+            git -C .asv/results switch --orphan benchmark-results
           fi
       - name: Measure this commit
         run: |

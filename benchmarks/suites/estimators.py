@@ -33,4 +33,5 @@ def time_neighbors(shape):
 @timed(shape=["367x13", "3000x13"])
 def time_neighbors_grid(shape):
     require("KNeighborsRegressorCV")
-    return partial(fastols.KNeighborsRegressorCV().fit, *problem(shape))
+    grid = {"n_neighbors": range(1, 16), "weights": ["uniform", "distance"], "p": [1, 2]}
+    return partial(fastols.KNeighborsRegressorCV(grid).fit, *problem(shape))
