@@ -13,9 +13,14 @@ from ._define import problem, require, timed
 SHAPES = ["500x13", "100000x10", "10000x50", "1000000x10", "200000x50", "50000x200", "5000x1000"]
 
 
-@timed(shape=[*SHAPES, "200x2000"], solver=["auto", "qr"])
+@timed(shape=SHAPES, solver=["auto", "qr"])
 def time_shape(shape, solver):
     return partial(fastols.ols, *problem(shape), solver=solver)
+
+
+@timed()
+def time_wide_ridge():
+    return partial(fastols.ols, *problem("200x2000"), ridge=1.0)
 
 
 @timed(solver=["cholesky", "svd"])
