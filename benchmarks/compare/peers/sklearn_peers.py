@@ -80,8 +80,11 @@ def _neighbor_search(package, data):
     # Threads pay only once the distances outweigh the search's own Python.
     jobs = fastols.get_num_threads() if data.case.n >= 1000 else None
 
+    if jobs and package == "sklearnex":  # it supports no threaded search, and takes the longest
+        return
+
     def search():
-        with parallel_config("threading"):
+        with parallel_config("threading" if jobs else "sequential"):
             grid = GridSearchCV(regressor, NEIGHBOR_GRID, cv=5, n_jobs=jobs)
             return grid.fit(data.X, data.y).best_score_
 
