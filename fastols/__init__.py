@@ -5,22 +5,30 @@ from typing import Any
 
 from fastols import metrics
 from fastols._errors import AccuracyWarning, RankWarning
+from fastols._fitting.accumulator import Accumulator
+from fastols._fitting.many import grouped, rolling
 from fastols._fitting.ols import ols
 from fastols._fitting.simple import simple
-from fastols._results.fit import Fit
+from fastols._results.fit import Fit, load
+from fastols._results.fits import Fits
 from fastols._results.line import Line
 from fastols._threads import get_num_threads, set_num_threads
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Accumulator",
     "AccuracyWarning",
     "Fit",
+    "Fits",
     "Line",
     "RankWarning",
     "get_num_threads",
+    "grouped",
+    "load",
     "metrics",
     "ols",
+    "rolling",
     "set_num_threads",
     "simple",
 ]

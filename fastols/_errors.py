@@ -15,6 +15,17 @@ class AccuracyWarning(UserWarning):
     """The answer may have fewer correct digits than fastols promises."""
 
 
+class BadValueError(ValueError):
+    """A bad value, at a row whose number can be corrected once its batch's place is known."""
+
+    def __str__(self) -> str:
+        return "{} at row {}{}".format(*self.args)
+
+    def after(self, rows: int) -> "BadValueError":
+        problem, row, rest = self.args
+        return BadValueError(problem, rows + row, rest)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the first line outside fastols, however deep the call."""
     frame, level = sys._getframe(), 1
@@ -23,15 +34,17 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def require_extra(module: str, extra: str) -> Any:
+def require_extra(module: str, extra: str | None = None) -> Any:
     """Import an optional module, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"this needs {module.partition('.')[0]}. In a clone of fastols, run: "
-            f'pip install ".[{extra}]"'
-        ) from error
+        how = (
+            f'In a clone of fastols, run: pip install ".[{extra}]"'
+            if extra
+            else f"Run: pip install {module}"
+        )
+        raise ImportError(f"this needs {module.partition('.')[0]}. {how}") from error
 
 
 @cache

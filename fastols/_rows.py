@@ -7,6 +7,8 @@ import numpy as np
 from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.sources import as_source, column_names, from_columns, is_a, pick
 from fastols._inputs.table import Table
+from fastols._kernels.blocks import plain_units
+from fastols._kernels.groups import apply_fits
 from fastols._kernels.predictions import predict_few, predictions
 from fastols._kernels.summaries import add_up
 
@@ -50,13 +52,27 @@ def predict_small(X: Any, units: np.ndarray, slopes: np.ndarray) -> np.ndarray |
     return out if predict_few(X, units, slopes, out) else None
 
 
+def _check_targets(table: Table, targets: int) -> None:
+    if table.y and table.y.width != targets:
+        raise ValueError(f"y has {table.y.width} columns, but the fit has {targets} targets")
+
+
+def apply_each(table: Table, params: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    """Like `apply`, as (rows, targets), with row i under the fit `params[fits[i]]`."""
+    _check_targets(table, params.shape[1])
+    out, units = np.empty((table.rows, params.shape[1])), plain_units(table.array)
+    table.read_eagerly()
+    if table.rows and table.run(apply_fits, units, (1, 1), add_up, params, fits, out).item() != 0:
+        table.survey()
+    return out
+
+
 def apply(table: Table, units: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """Predictions as (targets, rows), or residuals if the table has targets.
 
     A missing value gives NaN if the table drops those, and raises if not.
     """
-    if table.y and table.y.width != len(slopes):
-        raise ValueError(f"y has {table.y.width} columns, but the fit has {len(slopes)} targets")
+    _check_targets(table, len(slopes))
     out = np.empty((len(slopes), table.rows))
     table.read_eagerly()
     if table.rows and table.run(predictions, units, (1, 1), add_up, slopes, out).item() != 0:

@@ -1,11 +1,14 @@
 """Wrapping a solution as a `Fit`, with the warnings that it calls for."""
 
 from fastols._errors import AccuracyWarning, RankWarning, warn
+from fastols._inference.robust import Robust
+from fastols._inputs.table import Setting
 from fastols._kernels.blocks import SHIFT
-from fastols._results.fit import Fit, Setting
+from fastols._results.fit import Fit
 from fastols._solvers.solution import Solution
 
 PROMISED_ERROR = 1e-11
+ONE_PASS_ERROR = 1e-6  # rows that are read once promise less, and warn only from here
 
 
 def _describe_dependence(solution: Solution, setting: Setting) -> str:
@@ -23,7 +26,12 @@ def _describe_dependence(solution: Solution, setting: Setting) -> str:
     return message
 
 
-def report(solution: Solution, setting: Setting, tolerance: float = PROMISED_ERROR) -> Fit:
+def report(
+    solution: Solution,
+    setting: Setting,
+    tolerance: float = PROMISED_ERROR,
+    robust: Robust | None = None,
+) -> Fit:
     if solution.dependent:
         warn(_describe_dependence(solution, setting), RankWarning)
     if solution.error > tolerance:
@@ -32,4 +40,4 @@ def report(solution: Solution, setting: Setting, tolerance: float = PROMISED_ERR
             "the largest scaled one. Drop or combine nearly dependent columns, or add a ridge.",
             AccuracyWarning,
         )
-    return Fit(solution, setting)
+    return Fit(solution, setting, robust)

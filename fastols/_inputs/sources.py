@@ -144,9 +144,14 @@ def is_names(value: Any) -> bool:
     return textual or isinstance(value, list | tuple) or is_a(value, "pandas", "Index")
 
 
+def names_columns(value: Any) -> bool:
+    """Whether an argument that came with `data=` names columns, rather than holding values."""
+    return is_names(value) or isinstance(value, str) or not hasattr(value, "__len__")
+
+
 def named_source(data: Any, names: Any, label: str) -> Source:
     """Describe the column, or the list of columns, that an argument names in `data`."""
-    if not is_names(names) and hasattr(names, "__len__") and not isinstance(names, str):
+    if not names_columns(names):
         return as_source(names, label)
     listed = list(names) if is_names(names) else [names]
     source = from_columns(data, listed, pick(data, listed, label), label)

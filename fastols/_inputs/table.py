@@ -1,18 +1,22 @@
 """The rows of one call: weights, features and targets side by side, ready for the kernels."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fastols._errors import BadValueError
 from fastols._inputs.arrays import Source
 from fastols._inputs.sources import as_source, column_names, named_source
 from fastols._kernels import blocks
-from fastols._kernels.blocks import SCALE
+from fastols._kernels.blocks import ROUNDOFF, SCALE
 from fastols._kernels.chunks import share
 from fastols._kernels.jit import Compiled
-from fastols._kernels.readers import COLUMN, FIELDS, READER, ROW_BYTES, reader
+from fastols._kernels.readers import COLUMN, FIELDS, READER, ROW_BYTES, START, STOP, reader
 from fastols._kernels.survey import BAD_BLOCK, HIGHEST, LOWEST, extremes
+from fastols._progress import show_progress
 from fastols._threads import get_num_threads
 
 Fold = Callable[[np.ndarray, np.ndarray, int, int], None]
@@ -32,11 +36,43 @@ def check_missing(missing: str) -> bool:
     return missing == "drop"
 
 
+def check_indexes(first: Any, second: Any, label: str) -> None:
+    if first is not None and not first.equals(second):
+        raise ValueError(
+            f"the pandas index of {label} differs from the other arguments'. Align them first, "
+            "or pass .to_numpy() to match rows by position"
+        )
+
+
+@dataclass(slots=True)
+class Setting:
+    """What a fit remembers of its call."""
+
+    feature_names: tuple[str, ...] | None
+    target_names: tuple[str, ...] | None
+    one_target: bool
+    intercept: bool
+    ridge: float
+    drops: bool
+    weighted: bool
+    backend: str | None
+
+    def terms(self, features: int) -> tuple[str, ...]:
+        names = self.feature_names or tuple(f"x{j}" for j in range(features))
+        return ("intercept", *names) if self.intercept else names
+
+    def targets(self, count: int) -> tuple[str, ...]:
+        return self.target_names or tuple("y" if self.one_target else f"y{t}" for t in range(count))
+
+
 class Table:
     """Column 0 is the weights, columns 1 to `terms - 1` are X, and the rest are y.
 
-    `labels` name the arguments in errors, which count rows from `first_row`.
+    `labels` name the arguments in errors.
     """
+
+    start = 0  # of these rows among those of the sources
+    roundoff: np.ndarray | None = None  # of the columns that these are float64 copies of
 
     def __init__(
         self,
@@ -45,10 +81,9 @@ class Table:
         weights: Source | None = None,
         drops: bool = False,
         labels: tuple[str, str, str] = ("X", "y", "weights"),
-        first_row: int = 0,
     ) -> None:
         self.X, self.y, self.weights = X, y, weights
-        self.drops, self.labels, self.first_row = drops, labels, first_row
+        self.drops, self.labels = drops, labels
         self.terms = terms = 1 + (X.width if X else 0)
         self.columns = columns = terms + (y.width if y else 0)
         lead = X or y
@@ -66,32 +101,46 @@ class Table:
                     f"{labels[X is None]} has {rows} rows, but {label} has {source.rows}"
                 )
             if source.index is not None:
-                if index is not None and not index.equals(source.index):
-                    raise ValueError(
-                        f"the pandas index of {label} differs from the other arguments'. Align "
-                        "them first, or pass .to_numpy() to match rows by position"
-                    )
+                check_indexes(index, source.index, label)
                 index = source.index
             for piece in source.pieces:
                 fields += piece
                 fields[COLUMN - len(piece)] += offset
         if weights and weights.width != 1:
             raise ValueError(f"{labels[2]} must be one column, not {weights.width}")
+        self.index = index
         self.array = np.array(fields, np.int64).reshape(-1, FIELDS)
 
     @property
     def is_plain_pair(self) -> bool:
         """Whether this is just two contiguous float64 vectors, which kernels can use in place."""
-        if self.columns != 3 or self.terms != 2 or len(self.array) != 3 or self.drops:
+        if self.columns != 3 or self.terms != 2 or len(self.array) != 3 or self.drops or self.start:
             return False
         return (
             self.array.item(1, READER) == self.array.item(2, READER) == reader("columns", _DOUBLE)
         )
 
-    def read_eagerly(self) -> None:
+    def setting(self, intercept: bool = True, ridge: float = 0.0) -> Setting:
+        X, y = self.X, self.y
+        assert y is not None
+        names, backend = (X.names, X.backend or y.backend) if X else (None, y.backend)
+        model = bool(intercept), float(ridge), self.drops, self.weights is not None
+        return Setting(names, y.names, y.vector, *model, backend)
+
+    def between(self, start: int, stop: int) -> "Table":
+        """Some of the rows, in place."""
+        part = copy.copy(self)
+        part.array, part.start, part.rows = self.array.copy(), self.start + start, stop - start
+        part.array[0, blocks.ROWS] = part.rows
+        part.array[1:, START : STOP + 1] -= start
+        return part
+
+    def read_eagerly(self, rows: int = 0) -> None:
         """Suit a pass that does little but read: prefetch, and keep blocks in the L1 cache."""
         by_row = self.X is not None and self.array.item(1, ROW_BYTES) > 0
-        self.block_rows = min(max(1024 // self.columns // 32, 1), 8) * 32 if by_row else 256
+        self.block_rows = rows or (
+            min(max(1024 // self.columns // 32, 1), 8) * 32 if by_row else 256
+        )
         self.array[0, blocks.BLOCK_ROWS], self.array[0, blocks.EAGER] = self.block_rows, 1
 
     def read_for_reflectors(self) -> None:
@@ -109,6 +158,8 @@ class Table:
         units: np.ndarray = blocks.plain_units(self.array)
         if scales is not None:
             units[SCALE, : self.columns] = scales
+        if self.roundoff is not None:
+            units[ROUNDOFF, : self.columns] = self.roundoff
         blocks.sample_shifts(self.array, units)
         return units
 
@@ -157,6 +208,7 @@ class Table:
             fold(whole, partials, 1, wave)
         for first in range(wave, chunks, wave):
             count = min(wave, chunks - first)
+            show_progress(first * chunk_rows, rows)
             share(shared, first, first + count, threads, arguments, self)
             fold(whole, partials, 0, count)
         return whole
@@ -175,10 +227,14 @@ class Table:
         If `paired`, each feature shares its scale with the target in the same place.
         """
         lowest, highest = self.survey()
-        sizes = np.maximum(-lowest, highest).clip(0)
+        sizes = np.maximum(-lowest, highest)
         if paired:
             sizes[1:] = np.tile(sizes[1:].reshape(2, -1).max(axis=0), 2)
-        exponents = np.frexp(sizes)[1] // 2 * 2
+        return self.scales_for(sizes)
+
+    @staticmethod
+    def scales_for(sizes: np.ndarray) -> np.ndarray:
+        exponents = np.frexp(sizes.clip(0))[1] // 2 * 2
         return np.ldexp(1.0, np.where(abs(exponents) > 100, -exponents, 0).clip(-1022, 1022))
 
     def name_column(self, j: int) -> tuple[str, str | None]:
@@ -190,18 +246,23 @@ class Table:
             return self.labels[which], repr(source.names[place])
         return self.labels[which], None if source.vector and which else str(place)
 
-    def _bad_value(self, start: int) -> ValueError:
+    def _bad_value(self, start: int) -> BadValueError:
         values = self.copy(None, start, self.block_rows).T
         bad = np.isinf(values) if self.drops else ~np.isfinite(values)
         bad[:, 0] |= values[:, 0] < 0
         i, j = np.argwhere(bad)[0]
         (label, name), value = self.name_column(j), values[i, j]
-        where = f"row {self.first_row + start + i}" + (f", column {name}" if name else "")
+        row, column = start + int(i), f", column {name}" if name else ""
         if np.isnan(value):
-            hint = '. To skip such rows, fit with missing="drop"' * (self.labels[0] == "X")
-            return ValueError(f"{label} has a missing value (NaN or null) at {where}{hint}")
+            return missing_value(label, row, column)
         what = "infinity" if np.isinf(value) else f"a negative weight ({value:g})"
-        return ValueError(f"{label} has {what} at {where}")
+        return BadValueError(f"{label} has {what}", row, column)
+
+
+def missing_value(label: str, row: int, column: str = "") -> BadValueError:
+    droppable = label not in ("x", "y_true", "y_pred", "sample_weight")
+    hint = '. To skip such rows, fit with missing="drop"' * droppable
+    return BadValueError(f"{label} has a missing value (NaN or null)", row, column + hint)
 
 
 def read_table(
@@ -210,7 +271,6 @@ def read_table(
     data: Any = None,
     weights: Any = None,
     missing: str = "raise",
-    first_row: int = 0,
 ) -> Table:
     """Check the arguments that every fit takes, and put them side by side."""
     drops = check_missing(missing)
@@ -225,4 +285,4 @@ def read_table(
         targets = named_source(data, y, "y")
         weighting = None if weights is None else named_source(data, weights, "weights")
     features = features if features and features.width else None
-    return Table(features, targets, weighting, drops, first_row=first_row)
+    return Table(features, targets, weighting, drops)

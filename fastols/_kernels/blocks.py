@@ -46,6 +46,8 @@ from fastols._kernels.tiles import TILE
 ROWS, TERMS, COLUMNS, WEIGHTED, DROPS, BLOCK_ROWS, EAGER = range(7)  # the header
 SCALE, SHIFT, ROUNDOFF = range(3)
 
+SPARE_UNITS = 8  # columns, for readers that load whole vectors; the same on every processor
+
 _SAMPLE_ROWS = 16
 _GOLDEN_RATIO = 0.6180339887498949
 _TINY_WEIGHT = 2.0**-1022
@@ -194,7 +196,7 @@ def plan_prefetch(table: np.ndarray, start: int, count: int, runs: np.ndarray) -
 @brief_kernel
 def plain_units(table: np.ndarray) -> np.ndarray:
     """Units that neither scale nor shift."""
-    units = aligned_zeros(np.int64(3), table[0, COLUMNS] + LANES)
+    units = aligned_zeros(np.int64(3), table[0, COLUMNS] + SPARE_UNITS)
     for j in range(units.shape[1]):
         units[SCALE, j] = 1.0
     for piece in range(1, table.shape[0]):

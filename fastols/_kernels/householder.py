@@ -1,7 +1,7 @@
 """Blocked Householder steps that fold rows into a triangle: [R; block] -> R.
 
 A triangle is stored like a block, column by column, so one triangle can absorb another. Its
-diagonal is never negative. See `summaries` for the SQUARES and TALLY columns.
+diagonal is never negative. See `summaries` for the SQUARES and TALLY columns, `merging` for CENTRE.
 """
 
 import math
@@ -13,7 +13,7 @@ from fastols._kernels.jit import LANES, kernel, routine
 from fastols._kernels.simd import address_of, load, muladd, splat, store, total
 from fastols._kernels.tiles import TILE, add_own_products, add_products, subtract_multiples
 
-SQUARES, TALLY = -1, -2
+SQUARES, TALLY, CENTRE = -1, -2, -3
 
 # `reflectors` starts with a tile of scratch. Then, for each term, comes a row with its products
 # with the earlier reflectors of its panel, and these three:

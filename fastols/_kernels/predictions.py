@@ -23,6 +23,7 @@ from fastols._kernels.simd import (
     store,
     total,
 )
+from fastols._kernels.tiles import TILE
 
 STRIP = 4 * LANES  # four sums side by side hide the latency of a multiply-add
 
@@ -37,9 +38,13 @@ def combine(
     row: int,
 ) -> None:
     """`out[row, :rows] = slopes[t, 0] + slopes[t, 1:] @ block[1:, :rows]`, in whole strips."""
+    terms = slopes.shape[1]
+    while terms > 1 and slopes[t, terms - 1] == 0 and len(out) > TILE:
+        # Spares half of a triangular transform. Predictions keep every term, so that a NaN shows.
+        terms -= 1
     for i in range(0, rows, STRIP):
         a = b = c = d = splat(slopes[t, 0])
-        for j in range(1, slopes.shape[1]):
+        for j in range(1, terms):
             slope = splat(slopes[t, j])
             a, b = muladd(slope, load(block, j, i), a), muladd(slope, load(block, j, i + LANES), b)
             c = muladd(slope, load(block, j, i + 2 * LANES), c)

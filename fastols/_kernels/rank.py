@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fastols._kernels.blocks import SCALE, aligned_zeros, new_block, round_up
+from fastols._kernels.blocks import SCALE, SHIFT, aligned_zeros, new_block, round_up
 from fastols._kernels.householder import SQUARES, TALLY, absorb_rows, new_summary, sum_of_squares
 from fastols._kernels.jit import LANES, kernel, routine
 from fastols._kernels.simd import address_of, load, muladd, splat, store, total
@@ -216,11 +216,10 @@ def _shares(links: np.ndarray, targets: int, slots: np.ndarray, units: np.ndarra
 
 
 @kernel
-def minimum_norm(coef: np.ndarray, targets: int, units: np.ndarray) -> np.ndarray:
+def _minimum_norm(coef: np.ndarray, targets: int, units: np.ndarray) -> np.ndarray:
     """Spread each real target's coefficients over the dependent columns too.
 
-    `coef` has been through `cut_noise`. The result has a column for each of the triangle's, with
-    0 for the real targets', and the same fitted values.
+    The result has a column for each of the triangle's, with 0 for the real targets'.
     """
     terms, links = coef.shape[1], coef[: len(coef) // 2].copy()
     slots = np.arange(terms + len(links))
@@ -235,3 +234,51 @@ def minimum_norm(coef: np.ndarray, targets: int, units: np.ndarray) -> np.ndarra
         for j in range(terms):
             spread[t, slots[j]] = links[t, j]
     return spread
+
+
+@routine
+def _flag_involved(
+    coef: np.ndarray,
+    targets: int,
+    units: np.ndarray,
+    norms: np.ndarray,
+    order: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Flag the terms in a dependence. A constant column does not count against term 0."""
+    terms = coef.shape[1]
+    for t in range(targets, len(coef) // 2):
+        out[order[terms + t]], linked = True, False
+        constant = coef[t, 0] + units[SHIFT, terms + t]
+        size = abs(coef[t, 0]) + abs(units[SHIFT, terms + t])
+        for j in range(1, terms):
+            if coef[t, j]:
+                out[order[j]] = linked = True
+                constant -= coef[t, j] * units[SHIFT, j]
+                size += abs(coef[t, j] * units[SHIFT, j])
+        spread = norms[SIZE, terms + t] / norms[SIZE, 0]
+        out[0] |= linked and abs(constant) > 1e-6 * spread + 1e-12 * size
+
+
+@kernel
+def share_out(
+    coef: np.ndarray, params: np.ndarray, units: np.ndarray, norms: np.ndarray, order: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Turn a solution on the basis, which has been through `cut_noise`, into that of minimum norm.
+
+    `params` is from `original_units`. Returns, in the table's order, the slopes, the params, and
+    flags for the terms that take part in a dependence.
+    """
+    targets, terms, width = len(params), coef.shape[1], len(order) - len(params)
+    spread, involved = _minimum_norm(coef, targets, units), np.zeros(width, np.bool_)
+    slopes, shared = aligned_zeros(targets, width), aligned_zeros(targets, width)
+    for t in range(targets):
+        scale, moved = units[SCALE, terms + t], spread[t, 0] - coef[t, 0]
+        for j in range(len(order)):
+            if order[j] < width and spread[t, j]:
+                slopes[t, order[j]] = spread[t, j]
+                shared[t, order[j]] = spread[t, j] * (units[SCALE, j] / scale)
+            moved -= (spread[t, j] - (coef[t, j] if j < terms else 0.0)) * units[SHIFT, j]
+        shared[t, 0] = params[t, 0] + moved / scale
+    _flag_involved(coef, targets, units, norms, order, involved)
+    return slopes, shared, involved

@@ -218,16 +218,22 @@ def correct(
     return worst
 
 
+@routine
+def write_params(coef: np.ndarray, units: np.ndarray, t: int, params: np.ndarray) -> None:
+    """Put target t's intercept and slopes into `params[t]`, in the data's own units."""
+    scale = units[SCALE, coef.shape[1] + t]
+    params[t, 0] = constant_term(coef, t, units, np.int64(SHIFT))[0] / scale
+    for j in range(1, coef.shape[1]):
+        params[t, j] = coef[t, j] * (units[SCALE, j] / scale) if coef[t, j] else 0.0
+
+
 @brief_kernel
 def original_units(
     coef: np.ndarray, units: np.ndarray, triangle: np.ndarray, targets: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each target's intercept and slopes in the data's own units, and its rss in the block's."""
-    terms = coef.shape[1]
-    params, rss = aligned_zeros(targets, terms), aligned_zeros(np.int64(1), targets)
+    """Each target's `write_params`, and its rss in the units of a block."""
+    params, rss = aligned_zeros(targets, coef.shape[1]), aligned_zeros(np.int64(1), targets)
     for t in range(targets):
-        scale, rss[0, t] = units[SCALE, terms + t], triangle[terms + t, SQUARES]
-        params[t, 0] = constant_term(coef, t, units, np.int64(SHIFT))[0] / scale
-        for j in range(1, terms):
-            params[t, j] = coef[t, j] * (units[SCALE, j] / scale) if coef[t, j] else 0.0
+        write_params(coef, units, t, params)
+        rss[0, t] = triangle[coef.shape[1] + t, SQUARES]
     return params, rss[0]

@@ -205,3 +205,30 @@ def solve(
     bound, full_rank = solve_into(triangle, units, terms, inverse, coef, norms, scratch)
     coef_error, rss_error = estimate_errors(triangle, coef, targets, norms, bound, stable)
     return inverse, coef, norms, bound, full_rank, coef_error, rss_error
+
+
+@kernel
+def spans_constant(
+    inverse: np.ndarray, moments: np.ndarray, basis: np.ndarray, out: np.ndarray
+) -> bool:
+    """Whether the terms of a fit through the origin add up to a constant, as a set of dummies does.
+
+    `moments` has each column's mean in row 1, and its centred squares in row 2. `out[0]` becomes
+    Q'1, the constant in the coordinates of the triangle.
+    """
+    weight, terms = moments[2, 0], len(basis)
+    unexplained, cancelled = weight, 0.0
+    for i in range(1, terms):
+        out[0, i] = 0.0
+        for j in range(1, i + 1):
+            out[0, i] += weight * moments[1, basis[j]] * inverse[j, i]
+        unexplained -= out[0, i] * out[0, i]
+    for j in range(1, terms):
+        if moments[2, basis[j]] <= 1e-31 * weight * moments[1, basis[j]] ** 2:
+            return True
+        mix = 0.0
+        for i in range(j, terms):
+            mix += inverse[j, i] * out[0, i]
+        cancelled += mix * mix * moments[2, basis[j]]
+    # A large offset also leaves little of a constant unexplained, but without cancelling.
+    return abs(unexplained) < 1e-8 * (cancelled if cancelled < weight else weight)

@@ -1,225 +1,178 @@
-"""The result of a linear fit."""
+"""The result of a linear fit: estimates, inference, and the ways out."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastols import _rows, metrics
-from fastols._inputs.sources import as_source
-from fastols._inputs.table import Table
-from fastols._kernels.blocks import SCALE, SHIFT
-from fastols._kernels.summaries import CENTRED, OFFSET
-from fastols._solvers.solution import Solution
-
-
-@dataclass(slots=True)
-class Setting:
-    """What a fit remembers of its call."""
-
-    feature_names: tuple[str, ...] | None
-    target_names: tuple[str, ...] | None
-    one_target: bool
-    intercept: bool
-    ridge: float
-    drops: bool
-    backend: str | None
+from fastols import _rows
+from fastols._inference import influence
+from fastols._inference.coordinates import require_errors
+from fastols._inference.covariance import Covariance, residual_variance
+from fastols._inference.robust import Robust
+from fastols._inputs.table import Setting, Table
+from fastols._kernels.blocks import SCALE
+from fastols._results import storage, text
+from fastols._results.estimates import Estimates
+from fastols._results.frames import make_frame
 
 
 def setting_of(table: Table, intercept: bool, ridge: float) -> Setting:
-    X, y = table.X, table.y
-    assert y is not None
-    backend = (X and X.backend) or y.backend
-    return Setting(
-        X.names if X else None,
-        y.names,
-        y.vector,
-        bool(intercept),
-        float(ridge),
-        table.drops,
-        backend,
-    )
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.flags.writeable = False
-    return view
+    return table.setting(intercept, ridge)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(Estimates):
     """A fitted linear model. It is frozen and picklable, and keeps no reference to the rows.
 
-    With a `y` of k columns, estimates gain a first axis of length k.
+    With a `y` of k columns, estimates gain a first axis of length k. Inference is computed on first
+    use. It is NaN for what cannot be estimated, and raises after a ridge or gradient descent.
     """
 
-    _solution: Solution
-    _setting: Setting
-
-    def _per_target(self, values: np.ndarray) -> Any:
-        if not self._setting.one_target:
-            return read_only(values)
-        return float(values[0]) if values.ndim == 1 else read_only(values[0])
-
-    @property
-    def _width(self) -> int:
-        return self._solution.params.shape[1] - 1
-
-    @property
-    def _target_scales(self) -> np.ndarray:
-        return self._solution.units[SCALE, self._width + 1 :][: len(self._solution.rss)]
-
-    @property
-    def coef(self) -> np.ndarray:
-        """The coefficients, (p,) or (k, p)."""
-        return np.asarray(self._per_target(self._solution.params[:, 1:]))
-
-    @property
-    def intercept(self) -> Any:
-        """The intercept; 0 if none was added."""
-        return self._per_target(self._solution.params[:, 0])
-
-    @property
-    def feature_names(self) -> tuple[str, ...] | None:
-        """The names of the columns of X, if it had any."""
-        return self._setting.feature_names
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        """The names along the last axis of `params`: an added intercept, then the features."""
-        names = self.feature_names or tuple(f"x{j}" for j in range(self._width))
-        return ("intercept", *names) if self._setting.intercept else names
-
-    @property
-    def params(self) -> np.ndarray:
-        """The estimates, aligned with `terms`."""
-        return np.asarray(self._per_target(self._solution.params[:, 1 - self._setting.intercept :]))
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows fitted; dropped rows and rows of weight 0 do not count."""
-        return self._solution.nobs
-
-    @property
-    def n_dropped(self) -> int:
-        """The number of rows that `missing="drop"` left out."""
-        return self._solution.dropped
-
-    @property
-    def rank(self) -> int:
-        """The number of independent terms, an intercept included."""
-        return self._solution.rank
-
-    @property
-    def df_resid(self) -> int:
-        """The residual degrees of freedom."""
-        return max(self.nobs - self.rank, 0)
-
-    @property
-    def solver(self) -> str:
-        """The method that gave the answer."""
-        return self._solution.solver
-
-    @property
-    def losses(self) -> np.ndarray:
-        """The mean squared error after each iteration; empty for a direct solve."""
-        return np.array(self._solution.losses)
-
-    @property
-    def rss(self) -> Any:
-        """The weighted sum of squared residuals."""
-        s, scales = self._solution, self._target_scales
-        with np.errstate(over="ignore"):
-            return self._per_target(s.rss / s.units[SCALE, 0] / scales / scales)
+    _robust: Robust | None = None
 
     @cached_property
-    def _is_centred(self) -> bool:
-        """Whether the model can fit a constant, by an intercept or by a sum of columns."""
+    def _covariance(self) -> Covariance:
+        require_errors(self._solution, self._setting.ridge)
+        return Covariance(self._solution, self._robust)
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of standard errors."""
+        return self._robust.kind if self._robust else "classical"
+
+    @property
+    def stderr(self) -> np.ndarray:
+        """The standard errors, aligned with `terms`."""
+        return self._per_term(self._covariance.stderr)
+
+    @property
+    def tvalues(self) -> np.ndarray:
+        """`params / stderr`."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(self.params / self.stderr)
+
+    @property
+    def pvalues(self) -> np.ndarray:
+        """Two-sided, from t with `df_resid` degrees of freedom, or one less than the clusters."""
+        return self._covariance.pvalues(self.tvalues)
+
+    @property
+    def cov(self) -> np.ndarray:
+        """The covariance matrix of `params`."""
+        return self._per_term(self._covariance.matrix[:, 1 - self._setting.intercept :])
+
+    def conf_int(self, *, level: float = 0.95) -> np.ndarray:
+        """The lower and upper limit of each of `params`, on a new last axis."""
+        half = self._covariance.critical_value(level) * self.stderr
+        return np.stack([self.params - half, self.params + half], axis=-1)
+
+    @property
+    def sigma(self) -> Any:
+        """The residual standard deviation, at weight 1."""
         s = self._solution
-        if s.shifted or s.inverse is None or s.basis is None or len(s.basis) < 3:
-            return s.shifted
-        weight, terms, inverse = s.moments[CENTRED, 0], s.basis[1:], s.inverse[1:, 1:]
-        projection = np.einsum("j,ji->i", weight * s.moments[OFFSET, terms], inverse)
-        mix = np.einsum("ji,i->j", inverse, projection)
-        # A large offset also leaves little of a constant unexplained, but without cancelling.
-        unexplained = abs(weight - projection @ projection)
-        return bool(unexplained < min(1e-8 * (mix**2 @ s.moments[CENTRED, terms]), 1e-8 * weight))
+        roots = np.sqrt(residual_variance(s)) / np.sqrt(s.units[SCALE, 0])
+        return self._per_target(roots / s.target_scales)
 
     @property
-    def _tss(self) -> np.ndarray:
-        s, targets = self._solution, slice(self._width + 1, self._solution.moments.shape[1])
-        means = s.units[SHIFT, targets] + s.moments[OFFSET, targets]
-        tss: np.ndarray = s.moments[CENTRED, targets]
-        return tss if self._is_centred else tss + s.moments[CENTRED, 0] * means**2
+    def adj_r2(self) -> Any:
+        """R², adjusted for the degrees of freedom."""
+        ratio = (self.nobs - self._is_centred) / self.df_resid if self.df_resid else np.nan
+        return self._per_target(1 - (1 - self._r2) * ratio)
 
     @property
-    def _r2(self) -> np.ndarray:
-        tss, rss = self._tss, self._solution.rss
-        return np.asarray(1 - np.divide(rss, tss, out=np.zeros_like(rss), where=tss > 0)).clip(0)
+    def fvalue(self) -> Any:
+        """F for "no feature matters"; the Wald statistic under a robust `cov_type`."""
+        return self._per_target(self._covariance.f_test[0])
 
     @property
-    def r2(self) -> Any:
-        """R², about the mean if the model can fit a constant, else about 0; 1 for a constant y."""
-        return self._per_target(self._r2)
+    def f_pvalue(self) -> Any:
+        """The p-value of `fvalue`."""
+        return self._per_target(self._covariance.f_test[1])
 
-    @cached_property
-    def scaled_condition(self) -> float:
-        """The condition number of the centred, scaled features.
+    def _criterion(self, cost: float) -> Any:
+        s, n = self._covariance.solution, self.nobs
+        with np.errstate(divide="ignore"):
+            logs = np.log(2 * np.pi * s.rss / n) - 2 * np.log(s.target_scales)
+        return self._per_target(n * (logs + 1) - s.log_weights + cost * self.rank)
 
-        It is infinite if they are dependent, and NaN after a ridge or gradient descent.
+    @property
+    def aic(self) -> Any:
+        """Akaike's criterion, counting `rank` parameters."""
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> Any:
+        """Schwarz's criterion, counting `rank` parameters."""
+        return self._criterion(np.log(self.nobs))
+
+    def predict_interval(
+        self, X: Any, *, level: float = 0.95, kind: str = "prediction"
+    ) -> np.ndarray:
+        """Lower and upper limits, (n, 2) or (n, k, 2).
+
+        They hold a new observation of weight 1 for "prediction", and the mean for "confidence".
         """
-        s = self._solution
-        if s.dependent or s.inverse is None or s.basis is None:
-            return np.inf if s.dependent else np.nan
-        terms = s.basis[1:]
-        squares = s.moments[CENTRED, terms]
-        if not s.shifted:
-            squares = squares + s.moments[CENTRED, 0] * s.moments[OFFSET, terms] ** 2
-        return (
-            float(np.linalg.cond(s.inverse[1:, 1:] * np.sqrt(squares)[:, None]))
-            if len(terms)
-            else 1.0
-        )
+        if kind not in ("prediction", "confidence"):
+            raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
+        table, s = self._table(X), self._solution
+        half = influence.half_widths(table, self._covariance, level, kind == "prediction")
+        centre, half = self._per_row(_rows.apply(table, s.units, s.slopes)), self._per_row(half)
+        return np.stack([centre - half, centre + half], axis=-1)
 
-    def _table(self, X: Any, y: Any = None) -> Table:
-        features = (
-            None
-            if X is None and y is not None and not self._width
-            else _rows.features_of(X, self.feature_names, self._width)
-        )
-        return Table(features, None if y is None else as_source(y, "y"), drops=self._setting.drops)
+    def influence(self, X: Any, y: Any, *, weights: Any = None) -> influence.Influence:
+        """The leverage, studentised residuals and Cook's distance of the fitted rows."""
+        if self._setting.weighted and weights is None:
+            raise ValueError("this fit has weights: pass them as weights=")
+        table, s = self._table(X, y, weights), self._covariance.solution
+        if table.weights and table.rows:
+            table.survey()
+        leverage, *others = influence.influence(table, s, _rows.apply(table, s.units, s.slopes))
+        return influence.Influence(leverage, *map(self._per_row, others))
 
-    def _per_row(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(values[0]) if self._setting.one_target else values.T
+    @property
+    def _has_errors(self) -> bool:
+        return not (self._setting.ridge or self._solution.losses)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predictions, (n,) or (n, k).
+    def _coefficient_table(self) -> dict[str, np.ndarray]:
+        """Columns of shape (targets, terms)."""
+        columns = {"estimate": self.params}
+        if self._has_errors:
+            limits = self.conf_int()
+            columns |= {"stderr": self.stderr, "t": self.tvalues, "p": self.pvalues}
+            columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}
+        return {name: np.atleast_2d(values) for name, values in columns.items()}
 
-        A frame's or dict's columns are picked by name, if the fit has names. A (p,) array is one
-        row when p > 1. A missing value gives NaN if the fit dropped those, and else raises.
+    def to_frame(self, backend: str | None = None) -> Any:
+        """A row for each term, with 95% limits, in "pandas", "polars" or "pyarrow".
+
+        The default is the library that the input came in, else pandas.
         """
-        s = self._solution
-        few = _rows.predict_small(X, s.units, s.slopes)
-        return self._per_row(_rows.apply(self._table(X), s.units, s.slopes) if few is None else few)
-
-    def residuals(self, X: Any, y: Any) -> np.ndarray:
-        """`y - predict(X)`, without the rounding that an offset in `y` would add."""
-        return self._per_row(
-            _rows.apply(self._table(X, y), self._solution.units, self._solution.slopes)
+        targets, terms = self._setting.targets(len(self._solution.rss)), self.terms
+        labels = [
+            ("target", np.repeat(targets, len(terms))),
+            ("term", np.tile(terms, len(targets))),
+        ]
+        numbers = [(name, values.ravel()) for name, values in self._coefficient_table().items()]
+        return make_frame(
+            labels[self._setting.one_target :] + numbers, backend, self._setting.backend
         )
 
-    def score(self, X: Any, y: Any) -> float:
-        """R² of the predictions about the mean of `y`, averaged over the targets."""
-        table = self._table(X, y)
-        predicted = _rows.apply(
-            Table(table.X or _rows.features_of(y, None, 0), None, drops=table.drops),
-            self._solution.units,
-            self._solution.slopes,
-        ).T
-        if table.drops:
-            y = Table(None, table.y).copy()[1:].T
-            complete = ~np.isnan(y + predicted).any(axis=1)
-            y, predicted = y[complete], predicted[complete]
-        return float(metrics.r2_score(y, predicted))
+    def summary(self) -> text.Summary:
+        """The regression table: text that also shows as HTML in a notebook."""
+        return text.summarise(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit as JSON, for `fastols.load`. On failure an existing file stays whole."""
+        storage.write(path, self._solution, self._setting, self._robust)
+
+    def __repr__(self) -> str:
+        quality = f"r2={self.r2:.4f}" if self._setting.one_target else f"targets={len(self.r2)}"
+        return f"Fit(nobs={self.nobs}, features={self._width}, {quality}, solver={self.solver!r})"
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that `Fit.save` wrote. It predicts and reports the same bits."""
+    return Fit(*storage.read(path))

@@ -8,7 +8,13 @@ from fastols._inputs.table import Table
 from fastols._kernels.blocks import ROUNDOFF
 from fastols._kernels.summaries import CENTRED
 from fastols._solvers import wide
-from fastols._solvers.factored import Factored, by_cholesky, by_rank_rule, by_triangle
+from fastols._solvers.factored import (
+    CHOLESKY_LIMIT,
+    Factored,
+    by_cholesky,
+    by_rank_rule,
+    by_triangle,
+)
 from fastols._solvers.refine import refine
 from fastols._solvers.solution import Solution, anchor_intercept, from_factored
 from fastols._summaries.passes import is_sparse, summarise
@@ -40,6 +46,14 @@ class Model:
         if not 0 <= self.ridge < np.inf:
             raise ValueError(f"ridge must be finite and not negative, not {self.ridge!r}")
 
+    def require_terms(self, terms: int) -> None:
+        if terms == 1 and not self.intercept:
+            raise ValueError("there is nothing to fit: X has no columns, and intercept is False")
+
+
+class NoRowsError(ValueError):
+    """Every row is dropped or has weight 0."""
+
 
 @dataclass(slots=True)
 class Posed:
@@ -58,7 +72,7 @@ def require_weight(summary: Summary) -> None:
             if summary.dropped
             else "all weights are zero"
         )
-        raise ValueError(f"there are no rows to fit: {cause}")
+        raise NoRowsError(f"there are no rows to fit: {cause}")
 
 
 def _looks_constant(summary: Summary) -> np.ndarray:
@@ -166,8 +180,7 @@ def _too_ill_conditioned() -> np.linalg.LinAlgError:
 def solve_table(table: Table, model: Model) -> Solution:
     """Fit rows in memory: cross-products first, then refinement or QR as the estimates demand."""
     table.require_rows()
-    if table.terms == 1 and not model.intercept:
-        raise ValueError("there is nothing to fit: X has no columns, and intercept is False")
+    model.require_terms(table.terms)
     if table.terms > table.rows and table.terms > wide.NARROWEST:
         return _solve_wide(table, model)
     units = None
@@ -188,7 +201,12 @@ def solve_table(table: Table, model: Model) -> Solution:
 
 def solve_triangle(summary: Summary, model: Model, table: Table | None = None) -> Solution:
     """Fit from a triangle, refining on its rows if they are still at hand."""
+    model.require_terms(summary.terms)
     posed = pose(summary, model)
     factored = by_triangle(posed.summary, "svd" if model.solver == "svd" else "qr")
+    if model.solver == "cholesky":  # a stream, whose batches were factored as each one needed
+        if factored.bound > CHOLESKY_LIMIT or not factored.only_constants_depend:
+            raise _too_ill_conditioned()
+        factored.solver = "cholesky"
     _polish(factored, table, posed)
     return _conclude(factored, posed)

@@ -9,7 +9,7 @@ from fastols._kernels import rank, triangles
 from fastols._summaries.summary import Summary
 
 # Past this bound on ‖C⁻¹‖, Cholesky's standard errors lose their eighth digit.
-_CHOLESKY_LIMIT = 1e-9 / triangles.UNIT_ROUNDOFF
+CHOLESKY_LIMIT = 1e-9 / triangles.UNIT_ROUNDOFF
 
 
 @dataclass(slots=True)
@@ -77,7 +77,7 @@ def by_cholesky(summary: Summary) -> Factored | None:
         order, terms = rank.basis_order(triangle.diagonal()[:terms] > 0, summary.columns)
         triangle, _ = triangles.cholesky(summary.reordered(order, terms), terms, summary.columns)
     factored = _solved("cholesky", summary, triangle, order, terms)
-    return factored if factored.full_rank and factored.bound <= _CHOLESKY_LIMIT else None
+    return factored if factored.full_rank and factored.bound <= CHOLESKY_LIMIT else None
 
 
 def by_rank_rule(summary: Summary, solver: str, rows: int) -> Factored:

@@ -31,11 +31,18 @@ class Solution:
     shifted: bool  # whether term 0 was fitted, as the intercept or for the `anchor`
     basis: np.ndarray | None = None  # the terms that `inverse` has rows for
     inverse: np.ndarray | None = None  # R⁻¹, where standard errors exist
+    effects: np.ndarray | None = None  # (targets, basis): Q'y
+    null: np.ndarray | None = None  # (dependents, terms): each gives 0 on every fitted row
     dependent: tuple[int, ...] = ()  # the terms that take part in a dependence
     confounded: bool = False  # whether the intercept does
     anchor: int = 0  # the constant term that stands in for an intercept
     error: float = 0.0  # an estimate, relative to the largest scaled coefficient
     losses: tuple[float, ...] = ()
+
+    @property
+    def target_scales(self) -> np.ndarray:
+        targets, terms = self.params.shape
+        return self.units[SCALE, terms : terms + targets]
 
 
 def from_slopes(
@@ -57,44 +64,29 @@ def from_factored(factored: Factored, summary: Summary, shifted: bool) -> Soluti
     solution = Solution(
         f.solver, params, f.coef[: f.targets], rss, summary.units, summary.moments,
         summary.nobs, summary.dropped, summary.log_weights, f.terms - (not shifted), shifted,
-        f.order[: f.terms], f.inverse[: f.terms, : f.terms], error=f.coef_error,
+        f.order[: f.terms], f.inverse[: f.terms, : f.terms],
+        f.triangle[f.terms : f.terms + f.targets, : f.terms].copy(), error=f.coef_error,
     )  # fmt: skip
     if f.dependents:
-        _share_with_dependents(solution, f, summary.terms)
+        _share_with_dependents(solution, f)
     return solution
 
 
-def _share_with_dependents(solution: Solution, f: Factored, terms: int) -> None:
+def _share_with_dependents(solution: Solution, f: Factored) -> None:
     f.cut_noise()
-    links, scales, shifts = f.coef[f.targets : len(f.coef) // 2], f.units[SCALE], f.units[SHIFT]
-    spread = rank.minimum_norm(f.coef, f.targets, f.units)
-    moved = spread.copy()
-    moved[:, : f.terms] -= solution.slopes
-    target_scales = scales[f.terms : f.terms + f.targets]
-    intercepts = (
-        solution.params[:, 0] + (moved[:, 0] - (moved * shifts).sum(axis=1)) / target_scales
-    )
-    places = np.argsort(f.order)[:terms]
-    solution.slopes = spread.take(places, axis=1)
-    solution.params = solution.slopes * scales[places] / target_scales[:, None]
-    solution.params[:, 0] = intercepts
-
-    linked = links[:, 1:] != 0
-    involved = [*f.order[1 : f.terms][linked.any(axis=0)], *f.order[f.terms + f.targets :]]
-    solution.dependent = tuple(sorted(map(int, involved)))
-    # A dependence involves the intercept unless its own constant term cancels to noise.
-    parts = np.column_stack(
-        [links[:, 0], shifts[f.terms + f.targets :], -links * shifts[: f.terms]]
-    )
-    spreads = f.norms[0, f.terms + f.targets :] / f.triangle[0, 0]
-    noise = 1e-6 * spreads + 1e-12 * np.abs(parts).sum(axis=1)
-    solution.confounded = bool(((np.abs(parts.sum(axis=1)) > noise) & linked.any(axis=1)).any())
+    shared = rank.share_out(f.coef, solution.params, f.units, f.norms, f.order)
+    solution.slopes, solution.params, involved = shared
+    solution.dependent = tuple(int(j) for j in np.flatnonzero(involved) if j)
+    solution.confounded = bool(involved[0])
+    if solution.nobs > solution.rank:
+        solution.null = np.zeros((f.dependents, len(involved)))
+        solution.null[:, f.order[: f.terms]] = f.coef[f.targets : len(f.coef) // 2]
+        solution.null[range(f.dependents), f.order[f.terms + f.targets :]] = -1
 
 
 def anchor_intercept(solution: Solution, anchor: int, value: float) -> None:
     """Hand the intercept to a constant term, whose `value` is in the units of a block."""
-    scales, terms = solution.units[SCALE], solution.params.shape[1]
-    slope = solution.params[:, 0] * scales[terms : terms + len(solution.params)] / value
+    scales, slope = solution.units[SCALE], solution.params[:, 0] * solution.target_scales / value
     solution.slopes[:, anchor] = slope
     solution.slopes[:, 0] -= slope * (value - solution.units[SHIFT, anchor])
     solution.params[:, anchor] = solution.params[:, 0] / (value / scales[anchor])

@@ -22,7 +22,9 @@ _MOST_PASSES = 32  # each gains a shift 15 digits; ordinary data take one pass
 def is_sparse(table: Table) -> bool:
     """Whether following the stored entries beats filling blocks, which wins from 10% density."""
     csr = table.X and table.X.sparse
-    if not csr or csr[0].dtype == np.float16 or len(csr[0]) > 0.1 * table.rows * table.terms:
+    if not csr or len(csr[2]) != table.rows + 1 or csr[0].dtype == np.float16:
+        return False
+    if len(csr[0]) > 0.1 * table.rows * table.terms:
         return False
     if csr[0].dtype.kind != "f":
         return bool(csr[0].itemsize < 8 or np.abs(csr[0]).max(initial=0) < 2**53)

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from fastols._kernels.blocks import SCALE, SHIFT
-from fastols._kernels.householder import SQUARES, TALLY, absorb_rows, new_summary
+from fastols._kernels.householder import SQUARES, TALLY, new_summary
+from fastols._kernels.merging import add_penalty, new_workspace, untie_intercept
 from fastols._kernels.rank import rearrange
 from fastols._kernels.summaries import CENTRED, DROPPED, KEPT, LOG_WEIGHTS, OFFSET
 
@@ -52,10 +53,7 @@ class Summary:
         out, m, q = self.copy(), self.terms, self.columns
         matrix, shifts, means = out.matrix, self.units[SHIFT, 1:q], self.means[1:]
         if self.triangular:
-            row = np.zeros((q, 1))
-            row[1:, 0] = matrix[1:q, 0] + matrix[0, 0] * shifts
-            matrix[1:, 0] = 0
-            absorb_rows(matrix, row, np.arange(q), m, 1)
+            untie_intercept(matrix, self.units, m, q, new_workspace(m, q))
         else:
             sums, weight = matrix[1:q, 0].copy(), matrix[0, 0]
             matrix[1:q, 1:m] += np.outer(sums, shifts[: m - 1])
@@ -69,7 +67,7 @@ class Summary:
         """The same summary under other scales, which are powers of 4."""
         out, m, q = self.copy(), self.terms, self.columns
         ratios = scales / self.units[SCALE, :q]
-        weight, root, ratios[0] = ratios[0], np.sqrt(ratios[0]), 1
+        root, ratios[0] = np.sqrt(scales[0]) / np.sqrt(self.units[SCALE, 0]), 1
         factors = ratios * root
         out.matrix[:q, :m] *= factors[:, None]
         if not self.triangular:
@@ -77,7 +75,9 @@ class Summary:
         for squares in (out.matrix[:q, SQUARES], out.moments[CENTRED]):
             squares *= factors
             squares *= factors
-        out.matrix[LOG_WEIGHTS, TALLY] += self.nobs * np.log(weight)
+        out.matrix[LOG_WEIGHTS, TALLY] += self.nobs * (
+            np.log(scales[0]) - np.log(self.units[SCALE, 0])
+        )
         out.moments[OFFSET] *= ratios
         out.units[SHIFT, :q] *= ratios
         out.units[SCALE, :q] = scales
@@ -94,7 +94,7 @@ class Summary:
         out, roots = self.rescaled(scales), root * scales[:m]
         roots[0] = 0
         if self.triangular:
-            absorb_rows(out.matrix, np.eye(self.columns, m) * roots, np.arange(self.columns), m, m)
+            add_penalty(out.matrix, roots, new_workspace(m, self.columns))
         else:
             out.matrix[range(m), range(m)] += roots**2
         return out, roots**2

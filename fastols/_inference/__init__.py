@@ -1,0 +1,1 @@
+"""Covariances, tests, intervals and influence, from a solution and never from a `Fit`."""

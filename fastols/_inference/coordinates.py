@@ -1,0 +1,71 @@
+"""The coordinates that inference works in.
+
+With A = QR, the *effects* are R times the estimates. Their classical covariance is σ² I, and a
+robust one is a *meat* of the same size. Nothing in these coordinates is ill-conditioned.
+"""
+
+import numpy as np
+
+from fastols._kernels.blocks import SCALE, SHIFT
+from fastols._kernels.summaries import OFFSET
+from fastols._kernels.triangles import spans_constant
+from fastols._solvers.solution import Solution
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """A matrix product whose bits do not depend on BLAS's thread count."""
+    return np.asarray(np.einsum("...ij,...jk->...ik", left, right))
+
+
+def require_errors(solution: Solution, ridge: float) -> None:
+    if ridge or solution.losses:
+        method = "a ridge" if ridge else "gradient descent"
+        raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
+
+
+def whitener(solution: Solution) -> np.ndarray:
+    """(effects, terms): maps a row's terms, in block units, to its row of Q."""
+    s, terms = solution, solution.params.shape[1]
+    if s.inverse is None or s.basis is None:
+        return np.full((1, terms), np.nan)
+    out = np.zeros((len(s.basis), terms))
+    out[:, s.basis] = s.inverse.T
+    if s.anchor:
+        # The constant column carries the intercept, whatever value it has in a new row.
+        shift = s.units[SHIFT, s.anchor]
+        out[:, s.anchor] = _intercept_row(s, out) / (shift + s.moments[OFFSET, s.anchor])
+        out[:, 0] -= out[:, s.anchor] * s.moments[OFFSET, s.anchor]
+    return out[1 - s.shifted :]
+
+
+def _intercept_row(solution: Solution, whitening: np.ndarray) -> np.ndarray:
+    shifts = solution.units[SHIFT, 1 : whitening.shape[1]]
+    return np.asarray(whitening[:, 0] - (whitening[:, 1:] * shifts).sum(axis=1))
+
+
+def estimate_map(solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """The (terms, effects) map to the estimates, and (targets, terms) factors that unscale them.
+
+    The row of a term that cannot be estimated is NaN.
+    """
+    s, rows = solution, whitener(solution)
+    rows[:, 0] = _intercept_row(s, rows)
+    rows[:, list(s.dependent)] = np.nan
+    if s.confounded and s.shifted:
+        rows[:, s.anchor] = np.nan
+    terms = rows.shape[1]
+    scales = np.append(1.0, s.units[SCALE, 1:terms])
+    return rows.T, scales / s.units[SCALE, terms : terms + len(s.rss), None]
+
+
+def constant_direction(solution: Solution) -> np.ndarray | None:
+    """The unit vector of effects along which the model fits a constant, if it can."""
+    s = solution
+    if s.shifted:
+        return np.eye(1, max(s.rank, 1))[0]
+    if s.inverse is None or s.basis is None:
+        return None
+    moments, direction = s.moments.copy(), np.zeros((1, len(s.basis)))
+    if not spans_constant(np.ascontiguousarray(s.inverse), moments, np.array(s.basis), direction):
+        return None
+    return np.asarray(direction[0, 1:] / np.linalg.norm(direction))

@@ -1,0 +1,158 @@
+"""Rows that arrive in batches. A `Batches` maps a function over them, and merges the results."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, TypeVar
+
+from fastols._errors import BadValueError
+from fastols._inputs.keys import Keys, read_keys, without_null_keys
+from fastols._inputs.sources import column_names, is_a, is_names, names_columns, pick
+from fastols._inputs.table import Table, read_table
+from fastols._progress import show_progress
+
+T = TypeVar("T")
+Measure = Callable[[Table, list[Keys]], T]
+Merge = Callable[[T, T], T]
+
+_BATCH_VALUES = 2**21  # 16 MB: large enough for threads, small enough to stay in the L3 cache
+
+
+@dataclass(slots=True)
+class Request:
+    """The arguments of a fit that say which rows it is about."""
+
+    X: Any
+    y: Any
+    data: Any
+    weights: Any
+    clusters: Any
+    missing: str
+
+    def read(self) -> tuple[Table, list[Keys]]:
+        table = read_table(self.X, self.y, self.data, self.weights, self.missing)
+        if self.clusters is None:
+            return table, []
+        keys, _ = read_keys(self.clusters, self.data, table, "clusters")
+        return without_null_keys(table, keys), keys
+
+    def named_columns(self, present: Iterable[Any] | None = None) -> list[Any]:
+        """The columns to read, once each, checked against those `present` if they are known."""
+        names: list[Any] = []
+        for label in ("X", "y", "weights", "clusters"):
+            if (value := getattr(self, label)) is None and label != "y":
+                continue
+            if value is None or not names_columns(value):
+                raise TypeError(f"with a stream as data, {label} must name its columns")
+            listed = list(value) if is_names(value) else [value]
+            names += listed if present is None else pick({c: c for c in present}, listed, label)
+        return list(dict.fromkeys(names))
+
+
+class Batches(Protocol):
+    reopens: bool
+
+    def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
+        """The merged results of the batches that have rows, in order, and the number of rows."""
+
+
+@dataclass
+class Stream:
+    request: Request
+    open: Callable[[], Iterable[Any]]
+    reopens: bool = True
+
+    def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
+        # Like a binary counter: results of equal depth merge, so rounding grows with log(batches).
+        pending: list[tuple[int, T]] = []
+        rows = 0
+        show_progress(0, None)
+        for batch in self.open():
+            if column_names(batch) is None:
+                raise TypeError(f"data must yield frames, not {type(batch).__name__}")
+            if not len(batch):
+                continue
+            try:
+                table, keys = replace(self.request, data=batch).read()
+                if not table.rows:
+                    continue
+                depth, result = 0, measure(table, keys)
+            except BadValueError as error:
+                raise error.after(rows) from None
+            while pending and pending[-1][0] == depth:
+                depth, result = depth + 1, merge(pending.pop()[1], result)
+            pending.append((depth, result))
+            rows += table.rows
+            show_progress(rows, None)
+        whole = None
+        for _, result in reversed(pending):
+            whole = result if whole is None else merge(result, whole)
+        return whole, rows
+
+
+def _dataset_batches(dataset: Any, columns: list[str], rows: int) -> Any:
+    # The dataset's own `to_batches` reads ahead without limit when its consumer is slower.
+    options = {"columns": columns, "batch_size": rows, "batch_readahead": 2}
+    try:
+        fragments = dataset.get_fragments()
+    except ValueError:  # a filtered dataset does not give up its fragments
+        yield from dataset.to_batches(fragment_readahead=1, **options)
+        return
+    for fragment in fragments:
+        yield from fragment.to_batches(schema=dataset.schema, **options)
+
+
+def _duckdb_batches(relation: Any, columns: list[str], rows: int) -> Any:
+    import duckdb
+
+    # A name on its own is parsed by some versions; after a table's name it is taken as it is.
+    picked = (duckdb.ColumnExpression("rows", name) for name in columns)
+    return relation.set_alias("rows").select(*picked).to_arrow_reader(rows)
+
+
+def _polars_batches(frame: Any, columns: list[str], rows: int) -> Any:
+    import polars
+
+    places = map(frame.collect_schema().names().index, columns)  # a name could be read as a regex
+    return frame.select(polars.nth(list(places))).collect_batches(chunk_size=rows)
+
+
+def open_stream(request: Request) -> Stream:
+    """Recognise the kind of stream in `request.data`, without reading from it."""
+    data = request.data
+    if is_a(data, "pyarrow.dataset", "Dataset"):
+        batches, present = _dataset_batches, data.schema.names
+    elif is_a(data, "duckdb", "DuckDBPyRelation"):
+        batches, present = _duckdb_batches, data.columns
+    elif is_a(data, "polars", "LazyFrame"):
+        batches, present = _polars_batches, data.collect_schema().names()
+    else:
+        return _open_generic(request)
+    columns = request.named_columns(present)
+    return Stream(request, lambda: batches(data, columns, max(_BATCH_VALUES // len(columns), 4096)))
+
+
+def _open_generic(request: Request) -> Stream:
+    data = request.data
+    if isinstance(data, str | bytes) or hasattr(data, "__fspath__") or hasattr(data, "__array__"):
+        raise TypeError(
+            f"data must be a frame or a stream of frames, not {type(data).__name__}. To fit a "
+            "file, open it first, for example with polars.scan_parquet"
+        )
+    request.named_columns()
+    if is_a(data, "pyarrow", "RecordBatchReader") or isinstance(data, Iterator):
+        return Stream(request, lambda: data, reopens=False)
+    if hasattr(data, "__arrow_c_stream__"):
+        import pyarrow
+
+        return Stream(request, lambda: pyarrow.RecordBatchReader.from_stream(data), reopens=False)
+    if isinstance(data, Iterable):
+        return Stream(request, lambda: data)
+    if callable(data):
+
+        def reopened() -> Iterable[Any]:
+            opened = data()
+            whole = column_names(opened) is not None
+            return [opened] if whole else open_stream(replace(request, data=opened)).open()
+
+        return Stream(request, reopened)
+    raise TypeError(f"data must be a frame or a stream of frames, not {type(data).__name__}")

@@ -1,0 +1,80 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastols
+from fastols import ols
+
+FIXTURE = Path(__file__).parent / "fixtures" / "fit-v1.json"
+ALWAYS = (
+    "params coef intercept nobs n_dropped rank df_resid rss sigma r2 adj_r2 scaled_condition losses"
+)
+INFERENCE = "stderr pvalues cov fvalue f_pvalue aic bic"
+
+
+@pytest.mark.parametrize(
+    "case", ["plain", "targets", "dependent", "anchor", "ridge", "cluster", "wide", "huge", "exact"]
+)
+@pytest.mark.filterwarnings("ignore::fastols.RankWarning")
+def test_the_same_bits_come_back(rng, tmp_path, case):
+    X, y = rng.standard_normal((40, 60 if case == "wide" else 9)), rng.standard_normal(40)
+    X[:, 0] = {"dependent": X[:, 1], "anchor": 2, "huge": X[:, 0] * 1e200}.get(case, X[:, 0])
+    X, y = (X[:10], y[:10]) if case == "exact" else (X, y)
+    options = {
+        "targets": {"y": rng.random((40, 3)), "cov_type": "HAC", "lags": 2},
+        "anchor": {"intercept": False, "weights": rng.random(40)},
+        "ridge": {"ridge": 2},
+        "cluster": {"cov_type": "cluster", "clusters": rng.integers(19, size=40)},
+        "exact": {"cov_type": "HC1"},
+    }.get(case, {})
+    fit = ols(**{"X": X, "y": y} | options)
+    fit.save(tmp_path / "fit.json")
+    json.loads((tmp_path / "fit.json").read_text(), parse_constant=pytest.fail)
+    loaded = fastols.load(tmp_path / "fit.json")
+    for name in ALWAYS.split() + INFERENCE.split() * (case != "ridge"):
+        np.testing.assert_array_equal(getattr(loaded, name), getattr(fit, name), err_msg=name)
+    np.testing.assert_array_equal(loaded.predict(X), fit.predict(X))
+    assert loaded.summary() == fit.summary()
+    if case != "ridge":
+        np.testing.assert_array_equal(loaded.predict_interval(X), fit.predict_interval(X))
+
+
+def test_version_1_still_opens():
+    """The fixture is the five points, with the feature named "größe" and HC0 errors."""
+    fit = fastols.load(FIXTURE)
+    assert (fit.terms, fit.cov_type, fit.nobs) == (("intercept", "größe"), "HC0", 5)
+    assert (*fit.params, fit.rss, fit.stderr[1] ** 2) == pytest.approx((0.4, 0.8, 2.4, 0.0296))
+    assert fit.predict({"größe": [6]}) == pytest.approx([5.2])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "truncated"),
+        (lambda text: "", "truncated"),
+        (lambda text: "[1, 2]", "not a saved fastols fit"),
+        (lambda text: '{"format": "other"}', "not a saved fastols fit"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*newer"),
+        (lambda text: text.replace('"slopes"', '"other"'), "damaged.*slopes"),
+        (lambda text: text.replace('"shifts": [', '"shifts": [1, '), "damaged.*shifts"),
+        (lambda text: text.replace('"basis": [0, 1]', '"basis": [0, 7]'), "damaged.*basis"),
+    ],
+)
+def test_bad_files(tmp_path, change, message):
+    (tmp_path / "fit.json").write_text(change(FIXTURE.read_text()))
+    with pytest.raises(ValueError, match=message):
+        fastols.load(tmp_path / "fit.json")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "fit.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space.*fit\.json"):
+        fastols.load(FIXTURE).save(tmp_path / "fit.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
