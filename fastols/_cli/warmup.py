@@ -72,6 +72,35 @@ def _frames(X: np.ndarray, y: np.ndarray) -> None:
         fastols.ols(["x", "flag"], "y", data=frame, missing="drop").predict(frame)
 
 
+def _inference(X: np.ndarray, y: np.ndarray) -> None:
+    fit, keys = fastols.ols(X, y), np.arange(len(y)) % 7
+    fit.summary()
+    fit.predict_interval(X)
+    fit.influence(X, y)
+    for cov_type in ("HC1", "HC3"):
+        fastols.ols(X, y, cov_type=cov_type).summary()
+    fastols.ols(X, y, cov_type="HAC", lags=2).summary()
+    for clusters in (keys, np.column_stack([keys, np.arange(len(y)) % 5])):
+        fastols.ols(X, y, cov_type="cluster", clusters=clusters).conf_int()
+
+
+def _streams(X: np.ndarray, y: np.ndarray) -> None:
+    easy, hard = fastols.Accumulator(), fastols.Accumulator()
+    easy.update(X, y)
+    hard.update(X + 1e6 * X[:, :1], y, weights=np.abs(y))
+    (easy + hard).solve().summary()
+    easy.solve(ridge=1.0)
+
+
+def _many(X: np.ndarray, y: np.ndarray) -> None:
+    X, keys = X[:, :12], np.arange(len(y)) % 3
+    for window in (20, None):
+        fastols.rolling(X, y, window=window).residuals(X, y, lag=1)
+    for by in (keys, keys * 10**12, keys / 2, keys.astype(str)):
+        fastols.grouped(X, y, by=by).predict(X, by=by)
+    fastols.rolling(X, y, window=15, by=keys, weights=np.abs(y))
+
+
 def _descent(X: np.ndarray, y: np.ndarray) -> None:
     for features in (X, np.asfortranarray(X), _sparse(X)):
         fastols.gradient_descent(features, y)
@@ -96,6 +125,9 @@ _STEPS: dict[str, Step] = {
     "predictions and metrics": _predictions,
     "dtypes and layouts": _layouts,
     "frames": _frames,
+    "inference": _inference,
+    "streams": _streams,
+    "rolling and grouped": _many,
     "gradient descent": _descent,
     "linear estimators": _estimators,
     "nearest neighbours": _neighbors,
