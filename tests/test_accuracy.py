@@ -204,3 +204,17 @@ def test_several_targets_equal_separate_fits(rng):
             np.testing.assert_allclose(
                 fit.residuals(X, Y), Y - X @ fit.coef.T - fit.intercept, atol=1e-9
             )
+
+
+def test_sparse_too_wide_to_factor(rng):
+    n, levels = 30_000, 5000
+    groups, x = rng.permutation(np.arange(n) % levels), rng.standard_normal(n)
+    y = np.sin(groups) + 2 * x + rng.standard_normal(n)
+    X = scipy.sparse.hstack([scipy.sparse.eye_array(levels, format="csr")[groups], x[:, None]])
+    with pytest.warns(fastols.RankWarning):
+        fit = fastols.ols(X, y)
+    x_means, y_means = (np.bincount(groups, v) / 6 for v in (x, y))
+    slope = exact.solve(x - x_means[groups], y - y_means[groups]).coef[0]
+    effects = y_means - slope * x_means
+    assert fit.solver == "conjugate"
+    np.testing.assert_allclose(fit.params, [effects.mean(), *effects - effects.mean(), slope], atol=1e-9)

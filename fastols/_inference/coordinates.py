@@ -18,7 +18,7 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def require_errors(solution: Solution, ridge: float) -> None:
-    if ridge or solution.losses:
+    if ridge or solution.descended:
         method = "a ridge" if ridge else "gradient descent"
         raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
 

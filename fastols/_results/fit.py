@@ -134,7 +134,7 @@ class Fit(Estimates):
 
     @property
     def _has_errors(self) -> bool:
-        return not (self._setting.ridge or self._solution.losses)
+        return not (self._setting.ridge or self._solution.descended)
 
     def _coefficient_table(self) -> dict[str, np.ndarray]:
         """Columns of shape (targets, terms)."""

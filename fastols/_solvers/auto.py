@@ -15,6 +15,7 @@ from fastols._solvers.factored import (
     by_rank_rule,
     by_triangle,
 )
+from fastols._solvers.iterative import solve_iteratively
 from fastols._solvers.refine import refine
 from fastols._solvers.solution import Solution, anchor_intercept, from_factored
 from fastols._summaries.passes import is_sparse, summarise
@@ -24,6 +25,7 @@ SOLVERS = ("auto", "cholesky", "qr", "svd")
 
 # One pass is enough below these estimates, which were seen to be at most 20 times too low.
 COEF_TOLERANCE, RSS_TOLERANCE = 5e-14, 1e-10
+_WIDEST_SPARSE = 4097  # terms; the factor and its inverse then take 270 MB and a second
 _SMALL = 2**14  # values; refining this many costs less than the call around it
 
 
@@ -181,6 +183,8 @@ def solve_table(table: Table, model: Model) -> Solution:
     """Fit rows in memory: cross-products first, then refinement or QR as the estimates demand."""
     table.require_rows()
     model.require_terms(table.terms)
+    if model.solver == "auto" and table.terms > _WIDEST_SPARSE and table.X and table.X.sparse:
+        return solve_iteratively(table, model.intercept, model.ridge, tol=1e-12, minimum_norm=True, anchors=model.anchors)
     if table.terms > table.rows and table.terms > wide.NARROWEST:
         return _solve_wide(table, model)
     units = None

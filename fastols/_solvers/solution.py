@@ -40,6 +40,10 @@ class Solution:
     losses: tuple[float, ...] = ()
 
     @property
+    def descended(self) -> bool:
+        return self.solver in ("conjugate", "steepest")
+
+    @property
     def target_scales(self) -> np.ndarray:
         targets, terms = self.params.shape
         return self.units[SCALE, terms : terms + targets]
