@@ -217,4 +217,6 @@ def test_sparse_too_wide_to_factor(rng):
     slope = exact.solve(x - x_means[groups], y - y_means[groups]).coef[0]
     effects = y_means - slope * x_means
     assert fit.solver == "conjugate"
-    np.testing.assert_allclose(fit.params, [effects.mean(), *effects - effects.mean(), slope], atol=1e-9)
+    np.testing.assert_allclose(
+        fit.params, [effects.mean(), *effects - effects.mean(), slope], atol=1e-9
+    )

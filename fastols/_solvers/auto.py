@@ -184,7 +184,9 @@ def solve_table(table: Table, model: Model) -> Solution:
     table.require_rows()
     model.require_terms(table.terms)
     if model.solver == "auto" and table.terms > _WIDEST_SPARSE and table.X and table.X.sparse:
-        return solve_iteratively(table, model.intercept, model.ridge, tol=1e-12, minimum_norm=True, anchors=model.anchors)
+        return solve_iteratively(
+            table, model.intercept, model.ridge, tol=1e-12, minimum_norm=True, anchors=model.anchors
+        )
     if table.terms > table.rows and table.terms > wide.NARROWEST:
         return _solve_wide(table, model)
     units = None
