@@ -4,7 +4,8 @@ A search may skip a row only when it can prove that the row is too far. Every ot
 through `consider`, so all searches return the same bits, in whatever order they meet the rows.
 
 `metric` is `(p, scale)`: the Minkowski power, and a power of two that brings typical differences
-near 1. `best` is `(distances, rows)`, with one row of k for each query.
+near 1. `best` is `(distances, rows)`, with one row of k for each query. During a search the
+worst comes first, and the rest are in descending order or, for a very large k, a heap.
 """
 
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from fastols._kernels.jit import LANES, kernel, routine
+from fastols._kernels.jit import LANES, Compiled, kernel, routine
 from fastols._kernels.simd import (
     DOUBLE,
     INT32,
@@ -28,6 +29,7 @@ from fastols._kernels.simd import (
     magnitude,
     muladd,
     splat,
+    spread,
     total,
     vector,
 )
@@ -37,6 +39,14 @@ Best = tuple[np.ndarray, np.ndarray]
 
 NO_ROW = 2**62
 _MULTIPLIED = 32  # whole powers up to this are cheaper as products than through `pow`
+_SORTED = 400  # up to this k, shifting a sorted list by whole vectors beats sifting a heap
+
+
+def inlined(function: Compiled) -> Compiled:
+    """A `routine` that is always inlined: passing its arrays would take longer than its work."""
+    compiled: Any = routine(function)
+    compiled.targetoptions["forceinline"] = True
+    return compiled
 
 
 @instruction(vector)
@@ -51,13 +61,18 @@ def load_row(builder: Any, array: Any, row: Any, column: Any) -> Any:
     return values if element == DOUBLE else builder.fpext(values, VECTOR)
 
 
+def as_bits(builder: Any, flags: Any) -> Any:
+    """Emit a word with one bit for each lane of a comparison."""
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), INT64)
+
+
 @instruction(types.int64)
 def lowest_bit(builder: Any, word: Any) -> Any:
     """The position of the lowest set bit of a word that is not 0."""
     return call(builder, "llvm.cttz.i64", INT64, word, ir.IntType(1)(1))
 
 
-@routine
+@inlined
 def accumulate(sums: Any, gaps: Any, p: float) -> Any:
     """Add `|gaps| ** p` to each lane for a whole `p`, or keep the larger if `p` is infinite."""
     if p == 2:
@@ -70,7 +85,7 @@ def accumulate(sums: Any, gaps: Any, p: float) -> Any:
     return sums + term
 
 
-@routine
+@inlined
 def combine(sums: Any, p: float) -> float:
     """Finish across the lanes what `accumulate` began."""
     if p != np.inf:
@@ -94,7 +109,7 @@ def _rescaled_distance(X: np.ndarray, row: int, queries: np.ndarray, query: int,
     return largest * powers ** (1 / p)
 
 
-@routine
+@inlined
 def distance(X: np.ndarray, row: int, queries: np.ndarray, query: int, metric: Metric) -> float:
     """`sum(|X[row] - queries[query]| ** p) ** (1 / p)`, by direct subtraction in float64."""
     p, scale = metric
@@ -115,7 +130,7 @@ def distance(X: np.ndarray, row: int, queries: np.ndarray, query: int, metric: M
     return (powers if p == 1 or p == np.inf else powers ** (1 / p)) * (1 / scale)
 
 
-@routine
+@inlined
 def _precedes(length: float, row: int, other_length: float, other_row: int) -> bool:
     return (length < other_length) | ((length == other_length) & (row < other_row))
 
@@ -135,27 +150,65 @@ def _replace_worst(best: Best, slot: int, size: int, length: float, row: int) ->
     distances[parent], rows[parent] = length, row
 
 
+@instruction(types.int64)
+def _shift_worse(builder: Any, distances: Any, rows: Any, slot: Any, place: Any, *new: Any) -> Any:
+    """Of LANES entries from `place` on, move those worse than `new` one to the left; count them."""
+    present = first_lanes(builder, builder.sub(builder.extract_value(rows.shape, 1), place))
+    lists = (distances, VECTOR, "f64"), (rows, ir.VectorType(INT64, LANES), "i64")
+    loaded = []
+    for array, kind, name in lists:
+        source = cell(builder, array, slot, place, kind)
+        name = f"llvm.masked.load.v{LANES}{name}.p0"
+        loaded.append(call(builder, name, kind, source, INT32(8), present, kind(None)))
+    length, row = (spread(builder, each) for each in new)
+    tied = builder.fcmp_ordered("==", length, loaded[0])
+    later = builder.and_(tied, builder.icmp_signed("<", row, loaded[1]))
+    worse = builder.or_(builder.fcmp_ordered("<", length, loaded[0]), later)  # never the padding
+    for (array, kind, name), values in zip(lists, loaded, strict=True):
+        target = cell(builder, array, slot, builder.sub(place, INT64(1)), kind)
+        name = f"llvm.masked.store.v{LANES}{name}.p0"
+        call(builder, name, ir.VoidType(), values, target, INT32(8), worse)
+    return call(builder, "llvm.ctpop.i64", INT64, as_bits(builder, worse))
+
+
 @routine
-def reset(best: Best, slot: int) -> None:
+def reset(best: Best, slot: int, radius: float) -> None:
+    """Start a search that will keep only rows within `radius`."""
     distances, rows = best
     for place in range(rows.shape[1]):
-        distances[slot, place], rows[slot, place] = np.inf, NO_ROW
+        distances[slot, place], rows[slot, place] = radius, NO_ROW
 
 
-@routine
+@inlined
 def consider(best: Best, slot: int, length: float, row: int) -> bool:
     """Keep a row if it is among the best so far. Of rows equally far, the lowest index wins."""
     distances, rows = best
     if not _precedes(length, row, distances[slot, 0], rows[slot, 0]):
         return False
-    _replace_worst(best, slot, rows.shape[1], length, row)
+    if rows.shape[1] > _SORTED:
+        _replace_worst(best, slot, rows.shape[1], length, row)
+        return True
+    for place in range(0, rows.shape[1], LANES):
+        moved = _shift_worse(distances, rows, slot, place + 1, length, row)
+        if moved < LANES:
+            distances[slot, place + moved], rows[slot, place + moved] = length, row
+            break
     return True
 
 
 @routine
 def finish(best: Best, slot: int) -> None:
-    """Sort a query's heap, nearest first."""
+    """Put a query's best in order, nearest first."""
     distances, rows = best
+    if rows.shape[1] <= _SORTED:
+        for place in range(rows.shape[1] // 2):
+            last = -1 - place
+            distances[slot, place], distances[slot, last] = (
+                distances[slot, last],
+                distances[slot, place],
+            )
+            rows[slot, place], rows[slot, last] = rows[slot, last], rows[slot, place]
+        return
     for last in range(rows.shape[1] - 1, 0, -1):
         length, row = distances[slot, last], rows[slot, last]
         distances[slot, last], rows[slot, last] = distances[slot, 0], rows[slot, 0]

@@ -3,6 +3,7 @@
 Rows are converted a block at a time, so the search keeps no copy of X.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,11 @@ from fastols._kernels.neighbors_screen import (
     limit,
     next_hits,
 )
-from fastols._kernels.simd import cell, instruction, splat
+from fastols._kernels.simd import address_of, cell, instruction, prefetch, splat
 
 _BLOCK_VALUES = 4096  # 16 kB, which leaves room in the first-level cache for a panel
+_WIDE = 16  # from here on, measuring a lone query is quicker than screening a nearly empty panel
+_AHEAD = 4096  # bytes; the processor's own prefetching lags behind masked loads
 
 
 @instruction(types.void)
@@ -41,23 +44,27 @@ def _store_singles(builder: Any, array: Any, row: Any, column: Any, values: Any)
 
 
 @routine
-def _pack_rows(X: np.ndarray, centre: np.ndarray, scale: float, block: np.ndarray) -> None:
+def _pack_rows(
+    X: np.ndarray, centre: np.ndarray, scale: float, block: np.ndarray, ahead: int
+) -> None:
+    """Fill a block, and start fetching the next, which lies `ahead` rows on."""
     for row in range(len(X)):
         for column in range(0, X.shape[1], LANES):
+            prefetch(address_of(X, row + ahead, column))
             centred = load_row(X, row, column) - load_row(centre, 0, column)
             _store_singles(block, row, column, centred * splat(scale))
 
 
 @routine
 def _pack_queries(queries: np.ndarray, centre: np.ndarray, scale: float, panel: np.ndarray) -> None:
-    """Fill a panel. A lane with no query gets a limit that nothing meets."""
+    """Fill a panel, with limits that nothing meets."""
     width = queries.shape[1]
     for query in range(PANEL):
         present = query < len(queries)
         for column in range(width):
             value = (queries[query, column] - centre[0, column]) * scale if present else 0.0
             panel[column * PANEL + query] = min(max(value, -1e30), 1e30)  # inf - inf would be NaN
-        panel[width * PANEL + query] = np.inf if present else -np.inf
+        panel[width * PANEL + query] = -np.inf
 
 
 @routine
@@ -95,20 +102,20 @@ def _screen_rows(
 ) -> None:
     block, panels, norms, hits = work
     (p, scale), width = metric, X.shape[1]
-    for query in range(len(queries)):
-        norms[query] = distance(centre, 0, queries, query, metric) * scale
     for first in range(0, len(queries), PANEL):
         panel = panels[first * (width + 1) :]
         _pack_queries(queries[first : first + PANEL], centre, scale, panel)
     blocks, inflated = -(-len(X) // len(block)), inflation(width, p)
-    stride, place = int(0.618 * blocks), 0
-    while not _coprime(stride, blocks):
-        stride += 1
+    for query in range(len(queries)):
+        norms[query] = distance(centre, 0, queries, query, metric) * scale
+        lane = (query // PANEL * (width + 1) + width) * PANEL + query % PANEL
+        panels[lane] = limit(best[0][query, 0] * scale, norms[query], width, p, inflated)
+    stride, place = _scattering_stride(blocks), 0
     for _ in range(blocks):
         # In their own order, sorted rows would each improve on the last, and all be measured.
         start, place = place * len(block), (place + stride) % blocks
         rows = X[start : start + len(block)]
-        _pack_rows(rows, centre, scale, block)
+        _pack_rows(rows, centre, scale, block, place * len(block) - start)
         for first in range(0, len(queries), PANEL):
             panel = panels[first * (width + 1) : (first + PANEL) * (width + 1)]
             part = block, panel, norms[first:], hits, inflated
@@ -117,10 +124,22 @@ def _screen_rows(
 
 
 @routine
-def _coprime(a: int, b: int) -> bool:
-    while b:
-        a, b = b, a % b
-    return a == 1
+def _measure_rows(
+    X: np.ndarray, offset: int, query: np.ndarray, metric: Metric, best: Best
+) -> None:
+    for row in range(len(X)):
+        for column in range(0, X.shape[1], 8):
+            prefetch(address_of(X, row, column) + _AHEAD)
+        consider(best, 0, distance(X, row, query, 0, metric), offset + row)
+
+
+@routine
+def _scattering_stride(blocks: int) -> int:
+    """A step near the golden section whose multiples reach every block once."""
+    stride = int(0.618 * blocks)
+    while math.gcd(stride, blocks) != 1:
+        stride += 1
+    return stride
 
 
 @kernel
@@ -128,6 +147,7 @@ def scan(
     tickets: np.ndarray,
     X: np.ndarray,
     queries: np.ndarray,
+    radii: np.ndarray,
     centre: np.ndarray,
     metric: Metric,
     group: int,
@@ -135,7 +155,8 @@ def scan(
 ) -> None:
     """Fill `best`, of shape (slices, queries, k), from equal slices of the rows of X.
 
-    A chunk is one slice against one `group` of queries, a multiple of PANEL.
+    A chunk is one slice against one `group` of queries, a multiple of PANEL. Rows beyond a
+    query's radius are left out.
     """
     chunk = claim(tickets)
     if chunk < 0:
@@ -152,8 +173,11 @@ def scan(
         some = queries[first : first + group]
         found = best[0][part][first:], best[1][part][first:]
         for query in range(len(some)):
-            reset(found, query)
-        _screen_rows(X[start:stop], start, some, centre, metric, found, work)
+            reset(found, query, radii[first + query])
+        if len(some) == 1 and width >= _WIDE and metric[0] in (1.0, 2.0):
+            _measure_rows(X[start:stop], start, some, metric, found)
+        else:
+            _screen_rows(X[start:stop], start, some, centre, metric, found, work)
         for query in range(len(some)):
             finish(found, query)
         chunk = claim_next(tickets)

@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numpy.polynomial import Chebyshev, Polynomial
 
 from fastols._kernels.jit import LANES, routine
+from fastols._kernels.neighbors import as_bits, inlined
 from fastols._kernels.simd import INT32, INT64, call, instruction, shuffle
 
 _SINGLES = 2 * LANES
@@ -84,8 +85,8 @@ def _add_term(builder: Any, kind: int, sums: Any, gaps: Any, p: Any) -> Any:
     if kind == SQUARES:
         return _math(builder, "fmuladd", gaps, gaps, sums)
     sizes = _math(builder, "fabs", gaps)
-    if kind == MAGNITUDES:
-        return builder.fadd(sums, sizes)
+    if kind == MAGNITUDES:  # p is 1; multiplying by it moves the addition to an idle unit
+        return _math(builder, "fmuladd", sizes, p, sums)
     if kind == LARGEST:
         return _pick(builder, ">", sums, sizes)
     return _add_power(builder, sums, sizes, p)
@@ -99,8 +100,7 @@ def _load_panel_row(builder: Any, panel: Any, index: Any) -> list[Any]:
 
 def _within(builder: Any, sums: Any, limits: Any) -> Any:
     """Emit a word with a bit set for each lane that does not exceed its limit."""
-    flags = builder.fcmp_ordered("<=", sums, limits)
-    return builder.zext(builder.bitcast(flags, ir.IntType(_SINGLES)), INT64)
+    return as_bits(builder, builder.fcmp_ordered("<=", sums, limits))
 
 
 def _report(builder: Any, sums: list[Any], limits: list[Any], hits: Any) -> Any:
@@ -139,7 +139,7 @@ def _tile(
     return _report(builder, [builder.load(slot) for slot in sums], limits, hits)
 
 
-@routine
+@inlined
 def _kind(p: float) -> int:
     if p > 16:  # the powers would leave float32, and the largest difference is a close bound
         return LARGEST
@@ -178,7 +178,7 @@ def inflation(width: int, p: float) -> float:
     return approximation * np.exp((width + 64) * _ROUNDING)
 
 
-@routine
+@inlined
 def limit(radius: float, norm: float, width: int, p: float, inflated: float) -> float:
     """The largest sum for a row within `radius` of a query that is `norm` from the centre.
 

@@ -9,7 +9,6 @@ leaf, in their original order.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 
 from fastols._kernels.chunks import claim, claim_next
@@ -18,16 +17,17 @@ from fastols._kernels.neighbors import (
     Best,
     Metric,
     accumulate,
+    as_bits,
     combine,
     consider,
     distance,
     finish,
+    inlined,
     load_row,
     lowest_bit,
     reset,
 )
 from fastols._kernels.simd import (
-    INT64,
     first_lanes,
     if_less,
     instruction,
@@ -38,7 +38,7 @@ from fastols._kernels.simd import (
 
 START, STOP, CHILD = range(3)
 LEAF, EQUAL_ROWS = -1, -2  # in place of a child
-LEAF_ROWS = 64
+LEAF_ROWS = 64  # at most the bits of a word
 QUERY_CHUNK = 32
 
 
@@ -46,7 +46,7 @@ QUERY_CHUNK = 32
 def _lanes_within(builder: Any, sums: Any, limits: Any, count: Any) -> Any:
     """A bit for each of the first `count` lanes that does not exceed its limit."""
     flags = builder.and_(builder.fcmp_ordered("<=", sums, limits), first_lanes(builder, count))
-    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), INT64)
+    return as_bits(builder, flags)
 
 
 @routine
@@ -138,7 +138,7 @@ def _bounding_norm(p: float, width: int) -> tuple[float, float]:
     return norm, width ** max(1 / norm - 1 / p, 0.0) * (1 + 1e-9)
 
 
-@routine
+@inlined
 def _box_gap(tree: tuple, node: int, query: np.ndarray, norm: float, scale: float) -> float:
     """The least sum that `_search_leaf` can find inside a node's box."""
     sums = splat(0.0)
@@ -150,13 +150,13 @@ def _box_gap(tree: tuple, node: int, query: np.ndarray, norm: float, scale: floa
     return combine(sums, norm)
 
 
-@routine
+@inlined
 def _limit(radius: float, norm: float, stretch: float) -> float:
     reach = (radius + 1e-320) * stretch  # the small terms cover underflow
     return (reach * reach if norm == 2 else reach) + 1e-300
 
 
-@routine
+@inlined
 def _search_leaf(
     tree: tuple,
     node: int,
@@ -165,24 +165,30 @@ def _search_leaf(
     metric: Metric,
     bound: tuple,
     best: Best,
+    near: Best,
 ) -> None:
     points, order, nodes = tree[:3]
     (norm, stretch), stop = bound, nodes[node, STOP]
-    limit = _limit(best[0][0, 0], norm, stretch)
-    for first in range(nodes[node, START], stop, LANES):
+    start, limit = nodes[node, START], splat(_limit(best[0][0, 0], norm, stretch))
+    bits = 0
+    for first in range(start, stop, LANES):
         sums = splat(0.0)
         for column in range(len(points)):
             gaps = load(points, column, first) - splat(query[0, column])
             sums = accumulate(sums, gaps * splat(metric[1]), norm)
-        bits = _lanes_within(sums, splat(limit), stop - first)
-        while bits:
-            row = order[first + lowest_bit(bits)]
-            if consider(best, 0, distance(X, row, query, 0, metric), row):
-                limit = _limit(best[0][0, 0], norm, stretch)
-            bits &= (bits - 1) & _lanes_within(sums, splat(limit), LANES)
+        bits |= _lanes_within(sums, limit, stop - first) << (first - start)
+    # Measuring all before keeping any lets the processor overlap the reads from X.
+    lengths, rows = near
+    count = 0
+    while bits:
+        row = rows[count] = order[start + lowest_bit(bits)]
+        lengths[count] = distance(X, row, query, 0, metric)
+        bits, count = bits & (bits - 1), count + 1
+    for place in range(count):
+        consider(best, 0, lengths[place], rows[place])
 
 
-@routine
+@inlined
 def _search(
     tree: tuple,
     X: np.ndarray,
@@ -194,7 +200,7 @@ def _search(
 ) -> int:
     """Search depth first, the nearer child first, and return the number of nodes visited."""
     order, nodes = tree[1:3]
-    (norm, stretch), (pending, gaps) = bound, stack
+    (norm, stretch), (pending, gaps, near) = bound, stack
     pending[0], gaps[0], size, visits = 0, 0.0, 1, 0
     while size:
         size -= 1
@@ -204,7 +210,7 @@ def _search(
         visits += 1
         child = nodes[node, CHILD]
         if child == LEAF:
-            _search_leaf(tree, node, X, query, metric, bound, best)
+            _search_leaf(tree, node, X, query, metric, bound, best, near)
         elif child == EQUAL_ROWS:
             length = distance(X, order[nodes[node, START]], query, 0, metric)
             for place in range(nodes[node, START], nodes[node, STOP]):
@@ -226,19 +232,21 @@ def search(
     depth: int,
     X: np.ndarray,
     queries: np.ndarray,
+    turns: np.ndarray,
     metric: Metric,
     best: Best,
     visits: np.ndarray,
 ) -> None:
-    """Fill `best` and `visits` for QUERY_CHUNK queries to a chunk."""
-    stack = np.empty(depth + 1, np.int64), np.empty(depth + 1)
+    """Fill `best` and `visits` for the queries in the order of `turns`, QUERY_CHUNK to a chunk."""
+    near = np.empty(LEAF_ROWS), np.empty(LEAF_ROWS, np.int64)
+    stack = np.empty(depth + 1, np.int64), np.empty(depth + 1), near
     norm, stretch = _bounding_norm(metric[0], X.shape[1])
     bound = norm, stretch * metric[1]
     chunk = claim(tickets)
     while chunk >= 0:
-        for query in range(chunk * QUERY_CHUNK, min((chunk + 1) * QUERY_CHUNK, len(queries))):
+        for query in turns[chunk * QUERY_CHUNK : (chunk + 1) * QUERY_CHUNK]:
             found = best[0][query:], best[1][query:]
-            reset(best, query)
+            reset(best, query, np.inf)
             visits[query] = _search(tree, X, queries[query:], metric, bound, found, stack)
             finish(best, query)
         chunk = claim_next(tickets)

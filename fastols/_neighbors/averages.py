@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastols._kernels.neighbors import Best, average
+from fastols._neighbors.waves import read_only
 
 Weights = str | Callable[[np.ndarray], np.ndarray] | None
 
@@ -18,7 +19,6 @@ def neighbor_means(best: Best, k: int, weights: Weights, y: np.ndarray) -> np.nd
             raise ValueError(f"weights must return shape {(len(rows), k)}, not {shares.shape}")
         return np.einsum("qk,qk...->q...", shares / shares.sum(1, keepdims=True), y[rows[:, :k]])
     means = np.empty((len(rows), *y.shape[1:]))
-    targets = y.reshape(len(y), -1)
-    targets.flags.writeable = False  # a pickle may come back read-only: keep to one compiled type
+    targets = read_only(y.reshape(len(y), -1))
     average(best, k, weights == "distance", targets, means.reshape(len(rows), -1))
     return means

@@ -4,22 +4,18 @@ import math
 
 import numpy as np
 
-from fastols._kernels.neighbors import Best
-from fastols._neighbors.scan import scan, screening_cost
-from fastols._neighbors.tree import Tree, building_cost
+from fastols._kernels.neighbors import Best, Metric
+from fastols._neighbors.scan import scan, scanning_cost
+from fastols._neighbors.tree import TYPICAL_VISITS, Tree, building_cost, query_cost
+from fastols._neighbors.waves import read_only
 
 _SAMPLE = 63
-_PROBES = 16
-_FEW_COLUMNS = 7  # up to here a tree pays on any data; beyond, only if the rows cluster
-_MANY_COLUMNS = 64
+_FEW_QUERIES = 32  # a tree that prunes nothing is about as quick for these as a scan
+_FEW_COLUMNS = 5  # up to here a tree prunes any data; beyond, only rows that are many or cluster
+_MANY_COLUMNS = 128
+_PILOT_ROWS = 4096
+_PILOT_SHARE = 0.4  # of its nodes; normal data visit this many in 6 columns
 _GAMBLE = 12  # a tree that may prove useless must cost this many times less than the scans
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that kernels see as one type, whether or not the array is writable."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def _centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, float]:
@@ -42,7 +38,8 @@ class Index:
         self.X, self.algorithm = X, algorithm
         self.centre, self.scale = _centre_and_scale(X)
         self.tree: Tree | None = None
-        self.scanned = 0.0  # ns of scanning asked for so far
+        self.forgone = 0.0  # ns that a good tree would have saved so far
+        self.prunes: bool | None = None  # whether a tree of a sample did, once tried
 
     def __reduce__(self) -> tuple:
         return Index, (self.X, self.algorithm)  # a tree's padding suits only this processor
@@ -51,22 +48,26 @@ class Index:
         """The distances and numbers of each query's k nearest rows, by distance and then number."""
         X, metric = read_only(self.X), (float(p), self.scale)
         queries = read_only(np.ascontiguousarray(queries, np.float64))
-        scanning = screening_cost(X.shape, len(queries), p)
-        if tree := self._tree_for(scanning):
-            cost = 200.0 * k
-            if len(queries) > 2 * _PROBES:
-                probes = read_only(queries[:: len(queries) // _PROBES].copy())
-                cost = tree.search(X, probes, metric, k, cost)[1]
-            if self.algorithm == "kd_tree" or cost * len(queries) < scanning:
-                return tree.search(X, queries, metric, k, cost)[0]
+        count, width = queries.shape
+        scanning = scanning_cost(X.shape, count, k, p)
+        if self.tree is None and self.algorithm != "brute":
+            self.forgone += max(scanning - count * query_cost(TYPICAL_VISITS, width, k), 0)
+            if self.algorithm == "kd_tree" or self._tree_pays(queries, metric):
+                self.tree = Tree(X)
+        if tree := self.tree:
+            visits = tree.visits(queries, metric, k) if count > _FEW_QUERIES else TYPICAL_VISITS
+            if self.algorithm == "kd_tree" or count * query_cost(visits, width, k) < scanning:
+                return tree.search(queries, metric, k, visits)
         return scan(X, queries, read_only(self.centre), metric, k)
 
-    def _tree_for(self, scanning: float) -> Tree | None:
-        """The tree, built once the scans so far and the one to come would have paid for it."""
-        if self.tree is None and self.algorithm != "brute":
-            self.scanned += scanning
-            width = self.X.shape[1]
-            odds = 1 if width <= _FEW_COLUMNS else _GAMBLE if width <= _MANY_COLUMNS else math.inf
-            if self.algorithm == "kd_tree" or self.scanned > odds * building_cost(self.X.shape):
-                self.tree = Tree(self.X)
-        return self.tree
+    def _tree_pays(self, queries: np.ndarray, metric: Metric) -> bool:
+        """Whether a tree would have saved its own cost on the searches so far and this one."""
+        (rows, width), returns = self.X.shape, self.forgone / building_cost(self.X.shape)
+        if returns < 1 or width > _MANY_COLUMNS:
+            return False
+        if width <= _FEW_COLUMNS or returns > _GAMBLE:
+            return True
+        if self.prunes is None:
+            pilot = Tree(self.X[:: max(rows // _PILOT_ROWS, 4)].copy())
+            self.prunes = pilot.visits(queries, metric, 1) < _PILOT_SHARE * pilot.size
+        return self.prunes

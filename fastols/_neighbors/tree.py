@@ -8,9 +8,13 @@ from fastols._kernels import neighbors_tree
 from fastols._kernels.jit import LANES
 from fastols._kernels.neighbors import Best, Metric
 from fastols._kernels.neighbors_tree import CHILD, LEAF_ROWS, QUERY_CHUNK, START, STOP
-from fastols._neighbors.waves import run
+from fastols._neighbors.waves import read_only, run
 
+TYPICAL_VISITS = 25  # in a few dimensions
+_PROBES = 16
 _LEVEL_CHUNKS = 64
+_CACHED_VALUES = 2**16
+_SORTED_QUERIES = 2000
 
 
 def _level_cost(shape: tuple[int, ...]) -> float:
@@ -22,8 +26,13 @@ def building_cost(shape: tuple[int, ...]) -> float:
     return (_level_cost(shape) + 30_000) * math.log2(2 + 8 * shape[0] / LEAF_ROWS)
 
 
+def query_cost(visits: float, width: int, k: int) -> float:
+    """The same to answer one query that visits so many nodes."""
+    return visits * (35 + 2.5 * width) + 100 * k
+
+
 class Tree:
-    """A reordered copy of X, and the nodes that divide it, laid out as the kernels describe."""
+    """X, a reordered copy, and the nodes that divide it, laid out as the kernels describe."""
 
     def __init__(self, X: np.ndarray) -> None:
         rows, width = X.shape
@@ -41,18 +50,30 @@ class Tree:
             count += len(nodes)
             nodes = _children(nodes, count)
         self.arrays = points, order, *map(np.concatenate, zip(*levels, strict=True))
-        self.depth = len(levels)
+        self.X, self.order, self.size, self.depth = read_only(X), order, count, len(levels)
 
-    def search(
-        self, X: np.ndarray, queries: np.ndarray, metric: Metric, k: int, cost: float
-    ) -> tuple[Best, float]:
-        """Each query's k nearest rows, and the ns a query took by count; `cost` guesses that."""
-        count = len(queries)
+    def visits(self, queries: np.ndarray, metric: Metric, k: int) -> float:
+        """How many nodes a query visits, on average over a few of them."""
+        probes = read_only(queries[:: math.ceil(len(queries) / _PROBES)].copy())
+        return float(self._search(probes, metric, k, TYPICAL_VISITS)[1].mean())
+
+    def search(self, queries: np.ndarray, metric: Metric, k: int, visits: float) -> Best:
+        """Each query's k nearest rows. The expected `visits` decide only how work is shared."""
+        return self._search(queries, metric, k, visits)[0]
+
+    def _search(
+        self, queries: np.ndarray, metric: Metric, k: int, expected: float
+    ) -> tuple[Best, np.ndarray]:
+        count, width = queries.shape
         best = np.empty((count, k)), np.empty((count, k), np.int64)
         visits = np.empty(count, np.int64)
-        arguments = self.arrays, self.depth, X, queries, metric, best, visits
-        run(neighbors_tree.search, math.ceil(count / QUERY_CHUNK), cost * count, arguments)
-        return best, visits.sum() / count * (25 + 3 * X.shape[1])
+        # Queries that are close find each other's nodes in the cache; their own tree sorts them.
+        sort = count >= _SORTED_QUERIES and self.X.size >= _CACHED_VALUES
+        turns = Tree(queries).order if sort else np.arange(count)
+        arguments = self.arrays, self.depth, self.X, queries, turns, metric, best, visits
+        cost = count * query_cost(expected, width, k)
+        run(neighbors_tree.search, math.ceil(count / QUERY_CHUNK), cost, arguments)
+        return best, visits
 
 
 def _children(nodes: np.ndarray, first: int) -> np.ndarray:

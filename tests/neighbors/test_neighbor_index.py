@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastols._kernels import neighbors_screen
 from fastols._neighbors.index import Index
+from fastols._neighbors.scan import _SAMPLE_STEP
 
 POWERS = [2, 1, np.inf, 3, 1.5, 0.5, 7.5, 40]
 routes = pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
@@ -41,6 +42,7 @@ def test_every_shape(rng, p, algorithm):
         (515, 8, 2, 200),
         (3000, 4, 35, 60),
         (300, 13, 100, 10),
+        (900, 20, 1, 450),
         (130, 131, 17, 4),
     ]:
         check(rng.normal(size=(rows, width)), rng.normal(size=(count, width)), k, p, algorithm)
@@ -97,6 +99,20 @@ def test_a_tree_is_built_only_once_it_pays_and_is_not_pickled(rng):
     assert index.tree is not None
     assert_array_equal(index.search(X[:2], 3, 2), first)
     assert pickle.loads(pickle.dumps(index)).tree is None
+
+
+@pytest.mark.parametrize("rank", [2, 12])
+def test_wide_rows_get_a_tree_only_if_they_cluster(rng, rank):
+    X = rng.normal(size=(40_000, rank)) @ np.linalg.qr(rng.normal(size=(12, 12)))[0][:rank]
+    index = Index(X)
+    assert_array_equal(index.search(X[:2500], 1, 2)[1][:, 0], np.arange(2500))
+    assert (index.tree is not None) == (rank == 2)
+
+
+def test_a_large_k_survives_a_misleading_sample(rng):
+    X = rng.normal(size=(2000, 3))
+    X[::_SAMPLE_STEP] *= 0.01
+    check(X, rng.normal(size=(40, 3)) * rng.choice([0.01, 1], (40, 1)), 200, 2, "brute")
 
 
 def test_the_screen_knows_the_error_of_its_powers():
