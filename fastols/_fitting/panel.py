@@ -108,7 +108,7 @@ class Panel:
             fits * shape[1] * (2 * table.terms + 5), f"{fits:,} fits", "Fit fewer at once."
         )
         self.params, self.stderr = np.empty((*shape, table.terms)), np.empty((*shape, table.terms))
-        self.quality, self.counts = np.empty((*shape, 2)), np.empty((fits, 3), np.int64)
+        self.quality, self.counts = np.empty((*shape, 2)), np.zeros((fits, 3), np.int64)
         self.fewest, roots = fewest, np.empty(0)
         if model.ridge:
             roots = np.sqrt(model.ridge * self.frame[SCALE, 0]) * self.frame[SCALE, : table.terms]
@@ -118,8 +118,14 @@ class Panel:
         arguments = table.array, self.units, self.frame, settings, outputs, self.bounds, *extra
         threads = get_num_threads() if chunks > 1 else 1
         wave = threads * max(1, chunks * 2**25 // (table.rows * table.terms**2))  # for Ctrl-C
+        singular = False
         for first in range(0, chunks, wave):
-            share(kernel, first, min(chunks, first + wave), threads, arguments, table)
+            stop = min(chunks, first + wave)
+            if not singular:
+                share(kernel, first, stop, threads, (*arguments, None), table)
+                singular = bool((self.counts[:, 2] == SINGULAR).any())
+            if singular:
+                share(kernel, first, stop, threads, (*arguments, True), table)
 
     def leave_blank(self, fits: Any, rows: int = 0) -> None:
         self.params[fits] = self.stderr[fits] = self.quality[fits] = np.nan

@@ -12,10 +12,10 @@ from fastols._kernels.triangles import back_substitute, forward_substitute, meas
 
 
 @kernel
-def centre_rows(table: np.ndarray, units: np.ndarray, out: np.ndarray) -> int:
+def centre_rows(table: np.ndarray, units: np.ndarray, out: np.ndarray) -> None:
     """Copy the weighted rows that count into `out`, reflected so that column 0 becomes one entry.
 
-    That leaves the means in the first row and the centred data in the others. Returns their number.
+    That leaves the means in the first row and the centred data in the others.
     """
     n, columns, step = table[0, ROWS], table[0, COLUMNS], table[0, BLOCK_ROWS]
     block, kept = new_block(columns, min(step, n)), 0
@@ -49,7 +49,6 @@ def centre_rows(table: np.ndarray, units: np.ndarray, out: np.ndarray) -> int:
         out[j, 0] = mean
     for i in range(kept):
         out[0, i] = 0.0 if i else norm
-    return kept
 
 
 @kernel

@@ -22,6 +22,7 @@ from fastols._kernels.simd import address_of, prefetch
 from fastols._kernels.small_fits import (
     FITTED,
     REFIT,
+    SINGULAR,
     Model,
     Outputs,
     Scratch,
@@ -114,10 +115,12 @@ def grouped_fits(
     bounds: np.ndarray,
     firsts: np.ndarray,
     largest: int,
+    rank_rule: bool | None,
 ) -> None:
     """Fit group g, the rows `bounds[g]` to `bounds[g + 1]`. Chunk c starts at group `firsts[c]`.
 
-    Groups of more than `largest` rows are left to be fitted on all threads.
+    Groups of more than `largest` rows are left to be fitted on all threads. `rank_rule` is as in
+    `rolling_fits`.
     """
     terms, columns = table[0, TERMS], table[0, COLUMNS]
     work, scratch = new_workspace(terms, columns), new_scratch(frame, terms, columns)
@@ -140,6 +143,8 @@ def grouped_fits(
                     write_fit(triangle, order, model, scratch, outputs, g)
                 elif bound > 0 or len(model[2]):
                     status = REFIT
+                elif rank_rule is None:
+                    status = SINGULAR
                 else:
                     write_singular(triangle, model, scratch, outputs, g)
             if status != FITTED:

@@ -14,6 +14,7 @@ from fastols._kernels.simd import address_of, load, muladd, splat, store, total
 from fastols._kernels.tiles import TILE, add_own_products, add_products, subtract_multiples
 
 SQUARES, TALLY, CENTRE = -1, -2, -3
+SPARE = 8  # columns after the terms' whole vectors; the three above are the last of them
 
 # `reflectors` starts with a tile of scratch. Then, for each term, comes a row with its products
 # with the earlier reflectors of its panel, and these three:
@@ -22,12 +23,12 @@ _NEGLIGIBLE = 1e-280  # squares this small have lost bits to underflow, and woul
 
 
 def summary_shape(terms: int, columns: int) -> tuple[int, int]:
-    return -(-columns // TILE) * TILE, -(-terms // 8) * 8 + 8
+    return -(-columns // TILE) * TILE, -(-terms // 8) * 8 + SPARE
 
 
 @kernel
 def new_summary(terms: int, columns: int) -> np.ndarray:
-    return aligned_zeros(round_up(columns, TILE), round_up(terms, 8) + 8)
+    return aligned_zeros(round_up(columns, TILE), round_up(terms, 8) + SPARE)
 
 
 @kernel

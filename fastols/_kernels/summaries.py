@@ -27,7 +27,14 @@ from fastols._kernels.blocks import (
     weigh_block,
 )
 from fastols._kernels.chunks import claim, claim_next
-from fastols._kernels.householder import SQUARES, TALLY, absorb, new_reflectors, sum_of_squares
+from fastols._kernels.householder import (
+    SPARE,
+    SQUARES,
+    TALLY,
+    absorb,
+    new_reflectors,
+    sum_of_squares,
+)
 from fastols._kernels.jit import LANES, brief_kernel, kernel, routine
 from fastols._kernels.readers import ADDRESS
 from fastols._kernels.simd import load_doubles, muladd, splat, total
@@ -198,7 +205,7 @@ def moments(
         offset = out[OFFSET, j] = summary[j, 0] / summary[0, 0]
         centred = summary[j, SQUARES] if j >= terms or triangular else summary[j, j]
         if triangular:
-            for i in range(1, terms):
+            for i in range(1, summary.shape[1] - SPARE):
                 centred += summary[j, i] * summary[j, i]
         else:
             centred -= offset * summary[j, 0]

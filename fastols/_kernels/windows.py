@@ -22,6 +22,7 @@ from fastols._kernels.merging import (
 from fastols._kernels.small_fits import (
     FITTED,
     REFIT,
+    SINGULAR,
     Model,
     Outputs,
     leave_blank,
@@ -95,10 +96,12 @@ def rolling_fits(
     places: np.ndarray,
     window: int,
     chunk_rows: int,
+    rank_rule: bool | None,
 ) -> None:
     """Fit the window that ends at each row. Series s is the rows `bounds[s]` to `bounds[s + 1]`.
 
-    Row i's fit goes to `places[i]`, or to i if that is empty.
+    Row i's fit goes to `places[i]`, or to i if that is empty. A `rank_rule` of None only marks
+    singular fits, and halves the time to compile.
     """
     terms, columns, n = table[0, TERMS], table[0, COLUMNS], bounds[-1]
     work, scratch = new_workspace(terms, columns), new_scratch(frame, terms, columns)
@@ -147,6 +150,8 @@ def rolling_fits(
                     write_fit(triangle, order, model, scratch, outputs, f)
                 elif len(model[2]):
                     leave_blank(outputs, f, int(triangle[KEPT, TALLY]), np.int64(REFIT))
+                elif rank_rule is None:
+                    leave_blank(outputs, f, int(triangle[KEPT, TALLY]), np.int64(SINGULAR))
                 else:
                     write_singular(triangle, model, scratch, outputs, f)
             if window > STEP and size == STEP:

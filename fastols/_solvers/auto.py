@@ -23,7 +23,7 @@ from fastols._summaries.summary import Summary
 
 SOLVERS = ("auto", "cholesky", "qr", "svd")
 
-# One pass is enough below these estimates, which were seen to be at most 20 times too low.
+# One pass is enough below these estimates, which random trials found at most 10 times too low.
 COEF_TOLERANCE, RSS_TOLERANCE = 5e-14, 1e-10
 _WIDEST_SPARSE = 4097  # terms; the factor and its inverse then take 270 MB and a second
 _SMALL = 2**14  # values; refining this many costs less than the call around it
@@ -97,15 +97,20 @@ def _trust_rare_values(summary: Summary, table: Table) -> None:
         roundoff[varies] = spread[varies] / np.abs(summary.means[:m][varies]) / 16
 
 
+def _find_anchor(summary: Summary, model: Model) -> int:
+    """The one constant column that can serve as the intercept, or 0."""
+    if model.intercept or model.ridge or not model.anchors:
+        return 0
+    (constants,) = np.nonzero(_looks_constant(summary))
+    return int(constants[0]) if len(constants) == 1 else 0
+
+
 def pose(summary: Summary, model: Model) -> Posed:
     require_weight(summary)
-    posed = Posed(summary, model.intercept)
-    if not model.intercept:
-        (constants,) = np.nonzero(_looks_constant(summary))
-        if model.anchors and not model.ridge and len(constants) == 1:
-            posed.shifted, posed.anchor = True, int(constants[0])
-        else:
-            posed.summary = summary.through_origin()
+    anchor = _find_anchor(summary, model)
+    posed = Posed(summary, bool(model.intercept or anchor), anchor)
+    if not posed.shifted:
+        posed.summary = summary.through_origin()
     if model.ridge:
         posed.summary, posed.penalties = posed.summary.penalised(model.ridge)
         posed.summary.units[ROUNDOFF, : summary.terms] = 0  # a ridge makes the answer unique
@@ -152,12 +157,11 @@ def _conclude(factored: Factored, posed: Posed) -> Solution:
 
 def _solve_wide(table: Table, model: Model) -> Solution:
     """More columns than rows: work on the n x n side, or failing that on the n x p factor."""
-    summary, rows = wide.factor(table)
+    summary = wide.factor(table)
     require_weight(summary)
     _trust_rare_values(summary, table)
-    (constants,) = np.nonzero(_looks_constant(summary))
-    anchored = model.anchors and not (model.intercept or model.ridge) and len(constants) == 1
-    posed = Posed(summary, model.intercept or anchored, int(constants[0]) if anchored else 0)
+    anchor, rows = _find_anchor(summary, model), summary.nobs
+    posed = Posed(summary, bool(model.intercept or anchor), anchor)
     if not posed.shifted:
         posed.summary, rows = wide.through_origin(summary, rows)
     solution = wide.by_rows(posed.summary, rows, posed.shifted, model.ridge, model.solver)

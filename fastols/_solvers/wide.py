@@ -9,35 +9,29 @@ import numpy as np
 from fastols._errors import require_memory
 from fastols._inputs.arrays import from_array
 from fastols._inputs.table import Table
-from fastols._kernels import summaries, triangles
+from fastols._kernels import triangles
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros, plain_units
 from fastols._kernels.factors import centre_rows, measure_columns, solve_gram
 from fastols._kernels.householder import absorb_rows, new_summary
 from fastols._kernels.summaries import OFFSET
 from fastols._solvers.solution import Solution, from_slopes
-from fastols._summaries.passes import one_pass
+from fastols._summaries.passes import one_pass, settle_units
 from fastols._summaries.summary import Summary
 
 NARROWEST = 48  # up to here a p x p factor costs less than this route's set-up
 
 
-def factor(table: Table) -> tuple[Summary, int]:
-    """The weighted rows, reflected so that the first holds the means; and how many there are."""
+def _centred_rows(table: Table, units: np.ndarray, triangular: bool) -> np.ndarray:
+    matrix: np.ndarray = new_summary(table.rows + 1, table.columns)  # one for `through_origin`
+    centre_rows(table.array, units, matrix)
+    return matrix
+
+
+def factor(table: Table) -> Summary:
+    """The weighted rows, reflected so that the first holds the means."""
     what = f"a fit of {table.rows:,} rows and {table.terms - 1:,} columns"
     require_memory(3 * table.rows * table.columns, what, "fastols.gradient_descent needs no copy.")
-    units = table.sampled_units()
-    for surveyed in (False, True):
-        matrix = new_summary(table.rows + 1, table.columns)  # one spare, for `through_origin`
-        rows = centre_rows(table.array, units, matrix)
-        worst, moments = summaries.moments(matrix, units, max(rows, 1), table.columns, True)
-        if (
-            surveyed
-            or worst != summaries.OUT_OF_RANGE
-            or ((scales := table.safe_scales()) == 1).all()
-        ):
-            break
-        units = table.sampled_units(scales)
-    return Summary(matrix, units, table.terms, table.columns, True, moments), rows
+    return settle_units(table, _centred_rows, triangular=True)
 
 
 def through_origin(summary: Summary, rows: int) -> tuple[Summary, int]:

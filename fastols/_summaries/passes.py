@@ -1,5 +1,6 @@
 """Reading a table into a summary, again in better units if the first ones prove poor."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,8 @@ from fastols._kernels.sparse import sparse_gradients, sparse_products
 from fastols._kernels.summaries import OFF_CENTRE, OFFSET, OUT_OF_RANGE, SOUND, VERDICT
 from fastols._summaries.summary import Summary
 from fastols._threads import get_num_threads
+
+Pass = Callable[[Table, np.ndarray, bool], np.ndarray]
 
 _MOST_PASSES = 32  # each gains a shift 15 digits; ordinary data take one pass
 
@@ -65,14 +68,21 @@ def _merge(whole: np.ndarray, parts: np.ndarray, first: int, stop: int, terms: i
 
 
 def summarise(table: Table, triangular: bool, units: np.ndarray | None = None) -> Summary:
-    """Summarise a table that has rows, in `units` that an earlier pass settled if there was one.
+    """Summarise a table that has rows, in `units` that an earlier pass settled if there was one."""
+    return settle_units(table, one_pass, triangular, units)
+
+
+def settle_units(
+    table: Table, read: Pass, triangular: bool, units: np.ndarray | None = None
+) -> Summary:
+    """Repeat a pass until its own result shows that its units were sound.
 
     A bad value shows in the sums, so it is looked for only when they are out of range.
     """
     surveyed = units is not None
     units = table.sampled_units() if units is None else units.copy()
     for _ in range(_MOST_PASSES):
-        matrix = one_pass(table, units, triangular)
+        matrix = read(table, units, triangular)
         worst, moments = summaries.moments(matrix, units, table.terms, table.columns, triangular)
         if worst == SOUND:
             break
