@@ -66,6 +66,13 @@ def as_bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), INT64)
 
 
+def _emit_bit_count(builder: Any, word: Any) -> Any:
+    return call(builder, "llvm.ctpop.i64", INT64, word)
+
+
+bit_count = instruction(types.int64)(_emit_bit_count)
+
+
 @instruction(types.int64)
 def lowest_bit(builder: Any, word: Any) -> Any:
     """The position of the lowest set bit of a word that is not 0."""
@@ -168,7 +175,7 @@ def _shift_worse(builder: Any, distances: Any, rows: Any, slot: Any, place: Any,
         target = cell(builder, array, slot, builder.sub(place, INT64(1)), kind)
         name = f"llvm.masked.store.v{LANES}{name}.p0"
         call(builder, name, ir.VoidType(), values, target, INT32(8), worse)
-    return call(builder, "llvm.ctpop.i64", INT64, as_bits(builder, worse))
+    return _emit_bit_count(builder, as_bits(builder, worse))
 
 
 @routine

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from fastols._kernels import neighbors_tree
+from fastols._kernels import neighbors_tree, neighbors_walk
 from fastols._kernels.jit import LANES
 from fastols._kernels.neighbors import Best, Metric
-from fastols._kernels.neighbors_tree import CHILD, LEAF_ROWS, QUERY_CHUNK, START, STOP
+from fastols._kernels.neighbors_tree import CHILD, LEAF_ROWS, START, STOP
+from fastols._kernels.neighbors_walk import QUERY_CHUNK
 from fastols._neighbors.waves import read_only, run
 
-TYPICAL_VISITS = 25  # in a few dimensions
+TYPICAL_VISITS = 16  # in a few dimensions
 _PROBES = 16
 _LEVEL_CHUNKS = 64
 _CACHED_VALUES = 2**16
@@ -28,7 +29,7 @@ def building_cost(shape: tuple[int, ...]) -> float:
 
 def query_cost(visits: float, width: int, k: int) -> float:
     """The same to answer one query that visits so many nodes."""
-    return visits * (35 + 2.5 * width) + 100 * k
+    return visits * (22 + 2.5 * width) + 60 * k
 
 
 class Tree:
@@ -36,8 +37,8 @@ class Tree:
 
     def __init__(self, X: np.ndarray) -> None:
         rows, width = X.shape
-        points, order = np.zeros((width, rows + LANES)), np.arange(rows)
-        points[:, :rows] = X.T
+        points, order = np.empty((width, rows + LANES)), np.arange(rows)
+        points[:, :rows], points[:, rows:] = X.T, np.inf
         scratch = np.empty(rows, np.uint8), np.empty(rows)
         nodes, levels, count = np.array([[0, rows, 0]]), [], 0
         while len(nodes):
@@ -72,7 +73,7 @@ class Tree:
         turns = Tree(queries).order if sort else np.arange(count)
         arguments = self.arrays, self.depth, self.X, queries, turns, metric, best, visits
         cost = count * query_cost(expected, width, k)
-        run(neighbors_tree.search, math.ceil(count / QUERY_CHUNK), cost, arguments)
+        run(neighbors_walk.search, math.ceil(count / QUERY_CHUNK), cost, arguments)
         return best, visits
 
 
