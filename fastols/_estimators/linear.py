@@ -12,9 +12,11 @@ from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
 from fastols._results.fit import setting_of
 from fastols._solvers.auto import Model, solve_table, solve_triangle
+from fastols._solvers.iterative import iterate_if_quicker
 from fastols._solvers.nonnegative import solve_nonnegative, solve_nonnegative_triangle
 from fastols._solvers.per_target import Solver, sharing_one_pass, solve_per_target
 from fastols._solvers.solution import Solution
+from fastols._summaries.passes import is_sparse
 
 if TYPE_CHECKING:
     from fastols._summaries.running import Running
@@ -30,7 +32,11 @@ class _LeastSquares(LinearPredictor):
     def _solver(self, table: Table, several: bool) -> Solver:
         if self.positive:
             return partial(solve_nonnegative, table)
-        return sharing_one_pass(table) if several else partial(solve_table, table)
+        if several and table.terms <= table.rows and not is_sparse(table):
+            return sharing_one_pass(table)
+        return lambda model: (
+            iterate_if_quicker(table, model.intercept, model.ridge) or solve_table(table, model)
+        )
 
     def _solve(self, table: Table, solver: Solver | None = None) -> tuple[Solution, float]:
         """The solution, and the largest ridge in it."""

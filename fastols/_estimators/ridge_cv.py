@@ -59,12 +59,17 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             raise ValueError(f"passing {', '.join(params)} needs enable_metadata_routing=True")
         if sample_weight is not None:
             params["sample_weight"] = Table(None, table.weights).copy()[1]
+        solver = None
         if self.cv is None:
-            alpha, score = self._leave_one_out(table, alphas, params)
+            if table.rows < 2:
+                raise ValueError("leave-one-out needs at least 2 rows, but there is 1 sample")
+            path = ridge_path(table, self.fit_intercept, alphas)
+            alpha, score = self._leave_one_out(path, params)
+            solver = (lambda model: path.solution(model.ridge)) if path.is_final else None
         else:
             X, y = indexable(X, y)
             alpha, score = self._cross_validate(table, X, y, alphas, params)
-        solution, ridge = Ridge(alpha, fit_intercept=self.fit_intercept)._solve(table)
+        solution, ridge = Ridge(alpha, fit_intercept=self.fit_intercept)._solve(table, solver)
         self._check_names(X, table.terms - 1, reset=True)
         self._adopt(solution, setting_of(table, self.fit_intercept, ridge), flatten=True)
         self.alpha_, self.best_score_ = alpha, score
@@ -82,16 +87,14 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
                 raise ValueError(f"cv!=None and {option}=True are incompatible")
         return alphas
 
-    def _leave_one_out(self, table: Table, alphas: np.ndarray, params: dict) -> tuple[Any, Any]:
-        if table.rows < 2:
-            raise ValueError("leave-one-out needs at least 2 rows, but there is 1 sample")
-        path, n = ridge_path(table, self.fit_intercept, alphas), table.rows
+    def _leave_one_out(self, path: RidgePath, params: dict) -> tuple[Any, Any]:
+        table, alphas = path.table, path.ridges
         separately = self.alpha_per_target and table.columns - table.terms > 1
         if self.scoring is None:
             sums, errors = path.left_out(slice(None), self.store_cv_results)
             # Compared before they are unscaled, which might overflow.
             unit = path.target_scales if separately else path.target_scales.min()
-            ranks = -sums * (unit / path.target_scales) ** 2 / n
+            ranks = -sums * (unit / path.target_scales) ** 2 / table.rows
             ranks = ranks if separately else ranks.mean(axis=1)
             with np.errstate(over="ignore"):
                 scores = ranks / path.summary.units[SCALE, 0] / unit / unit
@@ -175,9 +178,10 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
         path = ridge_path(training, self.fit_intercept, np.where(alphas, alphas, alphas.max() or 1))
         scores = []
-        for index, candidate.alpha in enumerate(alphas.tolist()):
-            solution = path.solution(index) if candidate.alpha else candidate._solve(training)[0]
-            candidate._finish(solution, training, candidate.alpha)
+        for alpha in alphas.tolist():
+            candidate.alpha = alpha
+            solution = path.solution(alpha) if alpha else candidate._solve(training)[0]
+            candidate._finish(solution, training, alpha)
             if scorer:
                 scores.append(scorer(candidate, X_test, y_test))
             else:

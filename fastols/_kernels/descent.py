@@ -19,7 +19,18 @@ from fastols._kernels.chunks import claim, claim_next
 from fastols._kernels.householder import SQUARES
 from fastols._kernels.jit import LANES, kernel, routine
 from fastols._kernels.predictions import combine
-from fastols._kernels.simd import load, magnitude, muladd, splat, store, total
+from fastols._kernels.readers import ADDRESS, ROW_STEP, WIDTH
+from fastols._kernels.simd import (
+    lane,
+    load,
+    load_doubles,
+    magnitude,
+    muladd,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from fastols._kernels.sparse import Csr
 from fastols._kernels.summaries import clear, load_weighted
 
@@ -137,6 +148,65 @@ def curvatures(
 
 
 @routine
+def _add_four_rows(
+    rows: tuple, weights: tuple, width: int, units: np.ndarray, d: np.ndarray, out: np.ndarray
+) -> None:
+    """`rows` are four addresses, then one to prefetch from. Uses row 0 of `d` and of `out`."""
+    a = b = c = e = splat(0.0)
+    for j in range(0, width, LANES):
+        shift, slope, left = load(units, SHIFT, 1 + j), load(d, 0, 1 + j), width - j
+        a = muladd(load_doubles(rows[0] + 8 * j, left, shift), slope, a)
+        b = muladd(load_doubles(rows[1] + 8 * j, left, shift), slope, b)
+        c = muladd(load_doubles(rows[2] + 8 * j, left, shift), slope, c)
+        e = muladd(load_doubles(rows[3] + 8 * j, left, shift), slope, e)
+        for line in range(0, 16 * LANES, 64):
+            prefetch(rows[4] + 16 * j + line)
+    a, b = splat(weights[0] * (total(a) + d[0, 0])), splat(weights[1] * (total(b) + d[0, 0]))
+    c, e = splat(weights[2] * (total(c) + d[0, 0])), splat(weights[3] * (total(e) + d[0, 0]))
+    out[0, 0] += lane(a + b + c + e, 0)
+    for j in range(0, width, LANES):
+        shift, sums, left = load(units, SHIFT, 1 + j), load(out, 0, 1 + j), width - j
+        sums = muladd(load_doubles(rows[0] + 8 * j, left, shift), a, sums)
+        sums = muladd(load_doubles(rows[1] + 8 * j, left, shift), b, sums)
+        sums = muladd(load_doubles(rows[2] + 8 * j, left, shift), c, sums)
+        store(out, 0, 1 + j, muladd(load_doubles(rows[3] + 8 * j, left, shift), e, sums))
+        for line in range(0, 16 * LANES, 64):
+            prefetch(rows[4] + 16 * (width + j) + line)
+
+
+@kernel
+def row_curvatures(
+    tickets: np.ndarray,
+    table: np.ndarray,
+    units: np.ndarray,
+    chunk_rows: int,
+    partials: np.ndarray,
+    side: np.ndarray,
+    side_units: np.ndarray,
+    directions: np.ndarray,
+) -> None:
+    """`curvatures` for unscaled float64 rows, straight from memory, with LANES spare columns."""
+    n, width, step = table[0, ROWS], table[1, WIDTH], side[0, BLOCK_ROWS]
+    block, pitch = new_block(side[0, COLUMNS], step), table[1, ROW_STEP]
+    chunk = claim(tickets)
+    while chunk >= 0:
+        out, stop = partials[chunk % len(partials)], min(n, (chunk + 1) * chunk_rows)
+        clear(out)
+        for start in range(chunk * chunk_rows, stop, step):
+            count, first = min(step, stop - start), table[1, ADDRESS] + start * pitch
+            load_block(side, side_units, start, count, block)
+            for i in range(0, count, 4):
+                # Past the end the last row is read again, under the padding's weight of 0.
+                at, most = first + i * pitch, count - 1 - i
+                b, c = at + min(1, most) * pitch, at + min(2, most) * pitch
+                rows = at, b, c, at + min(3, most) * pitch, at + 4 * pitch
+                weights = block[0, i], block[0, i + 1], block[0, i + 2], block[0, i + 3]
+                for t in range(len(directions)):
+                    _add_four_rows(rows, weights, width, units, directions[t:], out[t:])
+        chunk = claim_next(tickets)
+
+
+@routine
 def _add_sparse_curvature(
     csr: Csr, start: int, count: int, block: np.ndarray, direction: np.ndarray, out: np.ndarray
 ) -> None:
@@ -144,10 +214,10 @@ def _add_sparse_curvature(
     (data, indices, indptr), one, level = csr, np.uint64(1), 0.0
     for i in range(count):
         first, last = np.uint64(indptr[start + i]), np.uint64(indptr[start + i + 1])
-        moved = direction[0]
-        for entry in range(first, last):
-            moved += data[entry] * direction[np.uint64(indices[entry]) + one]
-        moved *= block[0, i]
+        moved, other = direction[0], 0.0
+        for entry in range(first, last):  # two sums take turns, to hide an addition's latency
+            moved, other = other, moved + data[entry] * direction[np.uint64(indices[entry]) + one]
+        moved = (moved + other) * block[0, i]
         level += moved
         for entry in range(first, last):
             out[np.uint64(indices[entry]) + one] += data[entry] * moved

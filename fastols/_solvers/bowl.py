@@ -12,18 +12,33 @@ from fastols._inputs.table import Table
 from fastols._kernels import descent, summaries
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, plain_units
 from fastols._kernels.chunks import share
-from fastols._kernels.jit import Compiled
+from fastols._kernels.jit import LANES, Compiled
+from fastols._kernels.readers import READER, reader
 from fastols._kernels.summaries import CENTRED, OFF_CENTRE, OFFSET, OUT_OF_RANGE, VERDICT
 from fastols._summaries.passes import gradient, is_sparse
 from fastols._summaries.summary import Summary
 from fastols._threads import get_num_threads
 
 _MOST_PASSES = 32  # each gains a shift 15 digits; ordinary data take one pass
+_LONG_ROW = 24
 
 
 def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Row by row, as a column. Not through BLAS, whose bits change with its thread count."""
     return np.asarray(np.einsum("...j,...j->...", a, b))[..., None]
+
+
+def without_features(units: np.ndarray, terms: int) -> np.ndarray:
+    """The units of a table of only the weights and targets."""
+    return np.concatenate([units[:, :1], units[:, terms:]], axis=1)
+
+
+def _has_long_rows(table: Table, units: np.ndarray) -> bool:
+    """Whether X is best read in place: transposing long rows into blocks is 3 times slower."""
+    if not table.X or len(table.X.pieces) > 1 or table.drops or table.X.width < _LONG_ROW:
+        return False
+    plain = table.X.pieces[0][READER] == reader("rows", np.dtype(np.float64))
+    return bool(plain and (units[SCALE, 1 : table.terms] == 1).all())
 
 
 class SparseRows:
@@ -40,8 +55,14 @@ class SparseRows:
         wanted = 1 << min(max(affordable, 1), 32).bit_length() - 1
         chunk_rows = -(-side.rows // wanted)
         partials = np.empty((-(-side.rows // chunk_rows), *shape))
-        side_units = np.concatenate([units[:, :1], units[:, self.terms :]], axis=1)
-        arguments = side.array, side_units, chunk_rows, partials, self.csr, *extra
+        arguments = (
+            side.array,
+            without_features(units, self.terms),
+            chunk_rows,
+            partials,
+            self.csr,
+            *extra,
+        )
         share(shared, 0, len(partials), get_num_threads(), arguments, side)
         summaries.add_up(partials[0], partials, 1, len(partials))
         return partials[0]
@@ -89,6 +110,7 @@ class Bowl:
         table.read_eagerly()
         self.summary = summary = measure(table, self._sparse, ridge)
         m, q, units, moments = table.terms, table.columns, summary.units, summary.moments
+        self._side = Table(None, table.y, table.weights) if _has_long_rows(table, units) else None
         self.weight, means, squares = moments[CENTRED, 0], summary.means, moments[CENTRED]
         spreads = np.sqrt(squares / self.weight)
         constant = (spreads <= 2 * units[ROUNDOFF, :q] * np.abs(means))[1:m]
@@ -122,9 +144,15 @@ class Bowl:
             sums = self._sparse.run(descent.sparse_curvatures, units, full.shape, full)
             sums[:, 1:] *= units[SCALE, 1:m]
             centres = centres + units[SHIFT, 1:m]
+        elif self._side:
+            full = np.hstack([full, np.zeros((len(full), LANES))])
+            extra = self._side.array, without_features(units, m), full
+            sums = self.table.run(
+                descent.row_curvatures, units, full.shape, summaries.add_up, *extra
+            )
         else:
             sums = self.table.run(descent.curvatures, units, full.shape, summaries.add_up, full)
-        return np.asarray(sums[:, 1:] - sums[:, :1] * centres + self.penalties * directions)
+        return np.asarray(sums[:, 1:m] - sums[:, :1] * centres + self.penalties * directions)
 
     def examine(self, high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, ...]:
         """The downhill gradient, the best level and the rss at slopes `high + low`.

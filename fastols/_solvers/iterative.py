@@ -13,6 +13,7 @@ from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
 from fastols._solvers.bowl import Bowl, dots
 from fastols._solvers.solution import Solution, anchor_intercept, from_slopes
+from fastols._summaries.passes import is_sparse
 
 METHODS = ("conjugate", "steepest")
 MOST_ITERATIONS = 20_000
@@ -86,12 +87,16 @@ class _Descent:
             direction = steepest + _ratio(power * self.conjugate, previous) * direction
 
 
+def _is_wide(bowl: Bowl) -> bool:
+    return bool(np.count_nonzero(bowl.norms * bowl.free) + bowl.shifted > bowl.summary.nobs)
+
+
 def _dependent_columns(bowl: Bowl, budget: int) -> np.ndarray:
     """Flag the columns that take part in a dependence.
 
     Fitting the fitted values of random slopes finds those slopes again, except in such columns.
     """
-    if bowl.free.sum() + bowl.shifted > bowl.summary.nobs:
+    if _is_wide(bowl):
         return bowl.free
     norms = np.sqrt(bowl.diagonal)
     slopes = np.random.default_rng(0).standard_normal((1, len(norms))) / norms
@@ -156,7 +161,9 @@ def solve_iteratively(
     dependent = np.zeros_like(bowl.free)
     if minimum_norm and not ridge:
         dependent = _dependent_columns(bowl, budget)
-    gauge, diagonal = _Gauge(bowl, bowl.target_norms), _common_units(bowl, dependent)
+    # Standardising wide data would stray into the null space, where only the ridge pulls back.
+    unscaled = bowl.free if ridge and _is_wide(bowl) else dependent
+    gauge, diagonal = _Gauge(bowl, bowl.target_norms), _common_units(bowl, unscaled)
     slopes, rss, error, history = _descend(
         _Descent(bowl, gauge, diagonal, method == "conjugate", tol, budget)
     )
@@ -173,3 +180,18 @@ def solve_iteratively(
     if bowl.anchor:
         anchor_intercept(solution, bowl.anchor, summary.means[bowl.anchor])
     return solution
+
+
+def iterate_if_quicker(table: Table, intercept: bool, ridge: float) -> Solution | None:
+    """A sparse ridge fit of full accuracy, or None if it takes half as long as factoring would."""
+    if not (ridge and table.X and is_sparse(table)):
+        return None
+    # Rough times in nanoseconds, as measured on two cores.
+    n, p = table.rows, table.terms
+    factoring = n * p * (10 + n / 100) if p > n else p**3 / 100
+    iteration = (1.5 * len(table.X.sparse[0]) + 10 * p) * (table.columns - p) + 60_000
+    if (budget := int(factoring / iteration / 2)) < 50:
+        return None
+    most = min(budget, MOST_ITERATIONS)
+    solution = solve_iteratively(table, intercept, ridge, tol=1e-12, max_iter=most)
+    return solution if solution.error <= 1e-12 or most < budget else None

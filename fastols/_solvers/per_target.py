@@ -7,9 +7,9 @@ import numpy as np
 
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
-from fastols._solvers.auto import Model, solve_table, solve_triangle
+from fastols._solvers.auto import Model, solve_triangle
 from fastols._solvers.solution import Solution
-from fastols._summaries.passes import is_sparse, summarise
+from fastols._summaries.passes import summarise
 
 Solver = Callable[[Model], Solution]
 
@@ -18,8 +18,6 @@ _ACCURATE = 1e-13  # an estimated error that needs no refinement
 
 def sharing_one_pass(table: Table) -> Solver:
     """A solver for several models of one table, which rereads the rows only if it must."""
-    if table.terms > table.rows or is_sparse(table):
-        return lambda model: solve_table(table, model)
     summary = summarise(table, triangular=True)
 
     def solve(model: Model) -> Solution:

@@ -1,6 +1,6 @@
 """Many ridges from one factorisation: an eigenbasis, in which every ridge is diagonal.
 
-It serves to compare ridges. The chosen one is then fitted as any other.
+It serves to compare ridges. Unless the path `is_final`, the chosen one is fitted as any other.
 """
 
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ from fastols._kernels.leave_one_out import left_out_errors, sparse_left_out_erro
 from fastols._kernels.summaries import CENTRED, OFFSET, add_up
 from fastols._kernels.tiles import TILE
 from fastols._solvers.auto import require_weight
-from fastols._solvers.bowl import SparseRows, measure
+from fastols._solvers.bowl import SparseRows, measure, without_features
 from fastols._solvers.solution import Solution, from_slopes
 from fastols._summaries.passes import is_sparse, summarise
 from fastols._summaries.summary import Summary
@@ -25,6 +25,7 @@ from fastols._summaries.summary import Summary
 # Cross-products round each eigenvalue by about 1e-16 of the largest. Past this ratio of that to
 # the smallest penalised one, the scores would have fewer than 8 digits, and an SVD takes over.
 _MOST_SPREAD = 1e8
+_FINAL_SPREAD = 1e3  # up to here, coefficients have 12 digits
 
 
 def _padded(matrix: np.ndarray) -> np.ndarray:
@@ -57,6 +58,7 @@ class RidgePath(ABC):
     """Features are in one `common` unit, so that one penalty serves them all."""
 
     summary: Summary
+    is_final = False  # whether its solutions are as accurate as a fit promises
 
     def __init__(self, table: Table, intercept: bool, ridges: np.ndarray) -> None:
         self.table, self.intercept, self.ridges = table, bool(intercept), ridges
@@ -70,8 +72,11 @@ class RidgePath(ABC):
             penalties = self.ridges * scales[0] * self.common * self.common
         self.penalties = penalties.clip(1e-200, 1e200)
 
-    def _is_accurate(self, values: np.ndarray, largest: float) -> bool:
-        return bool(largest <= _MOST_SPREAD * (values.min(initial=np.inf) + self.penalties.min()))
+    def _spread(self, values: np.ndarray, largest: float) -> float:
+        return float(largest) / float(values.min(initial=np.inf) + self.penalties.min())
+
+    def _rss(self, penalty: float) -> np.ndarray:
+        return np.full(len(self.target_scales), np.nan)
 
     @abstractmethod
     def _slopes(self, penalty: float) -> np.ndarray:
@@ -85,13 +90,14 @@ class RidgePath(ABC):
         themselves, (ridges, targets, rows).
         """
 
-    def solution(self, index: int) -> Solution:
-        """One ridge's fit, good for predictions: its rss is not known."""
-        m, slopes = self.summary.terms, self._slopes(self.penalties[index]) * self.ratios
+    def solution(self, ridge: float) -> Solution:
+        """The fit for one of the ridges. Its rss may be NaN unless the path `is_final`."""
+        penalty = self.penalties[self.ridges == ridge][0]
+        m, slopes = self.summary.terms, self._slopes(penalty) * self.ratios
         levels = self.offsets[m:] - slopes @ self.offsets[1:m]
-        slopes, rss = np.column_stack([levels, slopes]), np.full(len(slopes), np.nan)
+        slopes, rss = np.column_stack([levels, slopes]), self._rss(penalty)
         rank = m - (not self.intercept)
-        return from_slopes("svd", self.summary, slopes, rss, rank, self.intercept)
+        return from_slopes("eigen", self.summary, slopes, rss, rank, self.intercept)
 
 
 class _ByColumns(RidgePath):
@@ -105,7 +111,7 @@ class _ByColumns(RidgePath):
         centred *= self.ratios
         self.values, self.vectors = _eigen(centred[: m - 1] * self.ratios[:, None])
         self.projections = centred[m - 1 :] @ self.vectors
-        if not self._is_accurate(self.values, self.values.max()):
+        if self._spread(self.values, self.values.max()) > _MOST_SPREAD:
             matrix = self._summarise(triangular=True)
             U, s, self.vectors = _graded_svd(matrix[1:m, 1:m].T * self.ratios, axis=1)
             self.values, self.projections = s * s, matrix[m:q, 1:m] @ U * s
@@ -151,10 +157,10 @@ class _ByRows(RidgePath):
         sparse = SparseRows(table) if is_sparse(table) else None
         summary = measure(table, sparse)
         if not intercept:
-            summary.units[SHIFT] = 0
+            summary.moments[OFFSET], summary.units[SHIFT] = summary.means, 0
         self._settle_units(summary)
         m, side = table.terms, Table(None, table.y, table.weights)
-        rows = side.copy(np.ascontiguousarray(np.delete(summary.units, np.s_[1:m], axis=1)))
+        rows = side.copy(without_features(summary.units, m))
         self.roots = np.sqrt(rows[0])
         self.features: Any = self._sparse_features(sparse) if sparse else self._dense_features()
         if not self._decompose_products():
@@ -191,7 +197,12 @@ class _ByRows(RidgePath):
             gram -= update + update.T
         values, vectors = _eigen(gram)
         self.values, self.vectors = values[self.intercept :], vectors[:, self.intercept :]
-        return self._is_accurate(self.values, largest + values.max())
+        spread = self._spread(self.values, largest + values.max())
+        self.is_final = spread <= _FINAL_SPREAD and self.common == 1 == self.ratios.min()
+        return spread <= _MOST_SPREAD
+
+    def _rss(self, penalty: float) -> np.ndarray:
+        return np.asarray(((penalty / (self.values + penalty) * self.projections) ** 2).sum(axis=1))
 
     def _decompose_features(self) -> None:
         basis = np.eye(len(self.roots))

@@ -8,7 +8,7 @@ from sklearn import linear_model
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
 
-from fastols import RidgeCV
+from fastols import RidgeCV, ols
 
 ALPHAS = [0.01, 0.3, 2.0, 10.0, 300.0]
 SHAPES = [(150, 30), (30, 29), (30, 90)]
@@ -135,3 +135,12 @@ def test_many_rows_on_any_number_of_threads(rng, on_threads):
     scores = on_threads(lambda: RidgeCV(ALPHAS).fit(X, y, w).best_score_)
     assert len(set(scores)) == 1
     assert_allclose(scores[0], linear_model.RidgeCV(ALPHAS).fit(X, y, w).best_score_, rtol=1e-11)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_wide_result_is_that_of_a_fresh_fit(rng, intercept):
+    X, y, w = rng.standard_normal((20, 200)), rng.standard_normal(20) + 9, rng.random(20) + 1
+    result = RidgeCV([30.0], fit_intercept=intercept).fit(X, y, w).result_
+    fresh = ols(X, y, weights=w, intercept=intercept, ridge=30.0)
+    for name in ("params", "rss", "r2", "nobs"):
+        assert_allclose(getattr(result, name), getattr(fresh, name), rtol=1e-10)

@@ -48,6 +48,18 @@ def test_matches_the_direct_answer(method, form, intercept, ridge):
     assert (fit.solver, fit.nobs) == (method, np.count_nonzero(w))
 
 
+@pytest.mark.parametrize("width", [24, 37])
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.asfortranarray, np.float32, lambda X: np.hstack([X, X])[:, : len(X.T)]]
+)
+def test_every_layout_of_long_rows(width, form):
+    X, y, w = problem(n=1001, p=width)
+    X = np.round(X * 64) + 1000
+    fit = fastols.gradient_descent(form(X), y, weights=w)
+    assert_allclose(fit.coef, oracle(X, y, w)[0], atol=1e-10)
+    assert len(fit.losses) < 25
+
+
 @pytest.mark.parametrize("noise", [0.3, 1e-2, 1e-4])
 def test_tol_bounds_the_error_on_correlated_columns(noise):
     rng = np.random.default_rng(1)
