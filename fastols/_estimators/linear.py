@@ -1,7 +1,7 @@
 """scikit-learn's `LinearRegression` and `Ridge`, solved by fastols."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
@@ -10,16 +10,13 @@ from fastols._errors import warn
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
-from fastols._results.fit import setting_of
 from fastols._solvers.auto import Model, solve_table, solve_triangle
 from fastols._solvers.iterative import iterate_if_quicker
 from fastols._solvers.nonnegative import solve_nonnegative, solve_nonnegative_triangle
 from fastols._solvers.per_target import Solver, sharing_one_pass, solve_per_target
 from fastols._solvers.solution import Solution
 from fastols._summaries.passes import is_sparse
-
-if TYPE_CHECKING:
-    from fastols._summaries.running import Running
+from fastols._summaries.running import Running
 
 
 class _LeastSquares(LinearPredictor):
@@ -48,7 +45,7 @@ class _LeastSquares(LinearPredictor):
         return solve_per_target(solve, model, ridges), ridges.max()
 
     def _finish(self, solution: Solution, table: Table, ridge: float) -> None:
-        self._adopt(solution, setting_of(table, self.fit_intercept, ridge))
+        self._adopt(solution, table.setting(self.fit_intercept, ridge))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows, forgetting any earlier ones. X is neither copied nor changed."""
@@ -66,16 +63,16 @@ class _LeastSquares(LinearPredictor):
         A batch that raises changes nothing. `fit` keeps nothing that batches could be added to, so
         the first batch after it starts anew, with a warning.
         """
-        from fastols._summaries.running import Running
-
         self._check_parameters()
         table, fitted = self._table(X, y, sample_weight), hasattr(self, "result_")
         if fitted:
             self._check_names(X, table.terms - 1, reset=False)
         earlier = getattr(self, "_running", None)
         running = (earlier or Running()).added(table)
+        summary = running.summary
+        assert summary is not None
         solve = solve_nonnegative_triangle if self.positive else solve_triangle
-        solution, ridge = self._solve(table, lambda model: solve(running.summary.copy(), model))
+        solution, ridge = self._solve(table, lambda model: solve(summary.copy(), model))
         if not fitted:
             self._check_names(X, table.terms - 1, reset=True)
         elif earlier is None:
@@ -150,7 +147,7 @@ class Ridge(_LeastSquares, linear_model.Ridge):
         return float(alphas[0]) if (alphas == alphas[0]).all() else alphas
 
     def _finish(self, solution: Solution, table: Table, ridge: float) -> None:
-        self._adopt(solution, setting_of(table, self.fit_intercept, ridge), flatten=True)
+        self._adopt(solution, table.setting(self.fit_intercept, ridge), flatten=True)
         self.solver_ = solution.solver
         iterations = len(solution.losses)
         self.n_iter_ = np.full(len(solution.params), iterations) if iterations else None

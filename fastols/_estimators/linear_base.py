@@ -13,8 +13,8 @@ from fastols import _rows, metrics
 from fastols._fitting.report import PROMISED_ERROR, report
 from fastols._inputs.arrays import Source, from_array, from_sparse
 from fastols._inputs.sources import as_source, backend_of
-from fastols._inputs.table import Table
-from fastols._results.fit import Fit, Setting
+from fastols._inputs.table import Setting, Table
+from fastols._results.fit import Fit
 from fastols._solvers.solution import Solution
 
 _LABELS = "Input X", "Input y", "sample_weight"

@@ -14,7 +14,6 @@ from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
-from fastols._results.fit import setting_of
 from fastols._solvers.ridge_path import RidgePath, ridge_path
 from fastols._summaries.passes import is_sparse
 
@@ -71,7 +70,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             alpha, score = self._cross_validate(table, X, y, alphas, params)
         solution, ridge = Ridge(alpha, fit_intercept=self.fit_intercept)._solve(table, solver)
         self._check_names(X, table.terms - 1, reset=True)
-        self._adopt(solution, setting_of(table, self.fit_intercept, ridge), flatten=True)
+        self._adopt(solution, table.setting(self.fit_intercept, ridge), flatten=True)
         self.alpha_, self.best_score_ = alpha, score
         return self
 
@@ -91,7 +90,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         table, alphas = path.table, path.ridges
         separately = self.alpha_per_target and table.columns - table.terms > 1
         if self.scoring is None:
-            sums, errors = path.left_out(slice(None), self.store_cv_results)
+            sums, errors = path.left_out(slice(None), bool(self.store_cv_results))
             # Compared before they are unscaled, which might overflow.
             unit = path.target_scales if separately else path.target_scales.min()
             ranks = -sums * (unit / path.target_scales) ** 2 / table.rows

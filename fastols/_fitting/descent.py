@@ -7,7 +7,7 @@ from typing import Any
 from fastols._errors import AccuracyWarning, warn
 from fastols._fitting.report import report
 from fastols._inputs.table import read_table
-from fastols._results.fit import Fit, setting_of
+from fastols._results.fit import Fit
 from fastols._solvers.auto import Model
 from fastols._solvers.iterative import METHODS, solve_iteratively
 
@@ -73,4 +73,4 @@ def gradient_descent(
             "max_iter or tol, or use fastols.ols.",
             AccuracyWarning,
         )
-    return report(solution, setting_of(table, intercept, ridge), tolerance=math.inf)
+    return report(solution, table.setting(intercept, ridge), tolerance=math.inf)

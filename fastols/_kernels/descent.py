@@ -19,7 +19,7 @@ from fastols._kernels.chunks import claim, claim_next
 from fastols._kernels.householder import SQUARES
 from fastols._kernels.jit import LANES, kernel, routine
 from fastols._kernels.predictions import combine
-from fastols._kernels.readers import ADDRESS, ROW_STEP, WIDTH
+from fastols._kernels.readers import ADDRESS, ROW_STEP
 from fastols._kernels.simd import (
     lane,
     load,
@@ -35,7 +35,8 @@ from fastols._kernels.sparse import Csr
 from fastols._kernels.summaries import clear, load_weighted
 
 # Column sums are laid out as cross-products with term 0 alone, with two more fields.
-SUM, MAGNITUDE, _STORED_WEIGHT = range(3)
+# UNSTORED is the weight of the rows for which a sparse column has no entry.
+SUM, MAGNITUDE, UNSTORED = range(3)
 SUM_FIELDS = 5
 
 
@@ -100,9 +101,10 @@ def sparse_column_sums(
                     out[j, SUM] += root * x
                     out[j, MAGNITUDE] += abs(x)
                     out[j, SQUARES] += x * x
-                    out[j, _STORED_WEIGHT] += root * root
+                    out[j, UNSTORED] -= root * root
         for j in range(1, terms):
-            implied = (weight - out[j, _STORED_WEIGHT]) * -units[SHIFT, j]
+            out[j, UNSTORED] += weight
+            implied = out[j, UNSTORED] * -units[SHIFT, j]
             out[j, SUM] += implied
             out[j, MAGNITUDE] += abs(implied)
             out[j, SQUARES] -= implied * units[SHIFT, j]
@@ -149,29 +151,50 @@ def curvatures(
 
 @routine
 def _add_four_rows(
-    rows: tuple, weights: tuple, width: int, units: np.ndarray, d: np.ndarray, out: np.ndarray
+    rows: tuple, weights: tuple, units: np.ndarray, d: np.ndarray, t: int, out: np.ndarray
 ) -> None:
-    """`rows` are four addresses, then one to prefetch from. Uses row 0 of `d` and of `out`."""
+    """`rows` are four addresses, then one to prefetch from. `d[t]` is the direction."""
+    width = d.shape[1] - 1 - LANES
     a = b = c = e = splat(0.0)
     for j in range(0, width, LANES):
-        shift, slope, left = load(units, SHIFT, 1 + j), load(d, 0, 1 + j), width - j
+        shift, slope, left = load(units, SHIFT, 1 + j), load(d, t, 1 + j), width - j
         a = muladd(load_doubles(rows[0] + 8 * j, left, shift), slope, a)
         b = muladd(load_doubles(rows[1] + 8 * j, left, shift), slope, b)
         c = muladd(load_doubles(rows[2] + 8 * j, left, shift), slope, c)
         e = muladd(load_doubles(rows[3] + 8 * j, left, shift), slope, e)
         for line in range(0, 16 * LANES, 64):
             prefetch(rows[4] + 16 * j + line)
-    a, b = splat(weights[0] * (total(a) + d[0, 0])), splat(weights[1] * (total(b) + d[0, 0]))
-    c, e = splat(weights[2] * (total(c) + d[0, 0])), splat(weights[3] * (total(e) + d[0, 0]))
-    out[0, 0] += lane(a + b + c + e, 0)
+    a, b = splat(weights[0] * (total(a) + d[t, 0])), splat(weights[1] * (total(b) + d[t, 0]))
+    c, e = splat(weights[2] * (total(c) + d[t, 0])), splat(weights[3] * (total(e) + d[t, 0]))
+    out[t, 0] += lane(a + b + c + e, 0)
     for j in range(0, width, LANES):
-        shift, sums, left = load(units, SHIFT, 1 + j), load(out, 0, 1 + j), width - j
+        shift, sums, left = load(units, SHIFT, 1 + j), load(out, t, 1 + j), width - j
         sums = muladd(load_doubles(rows[0] + 8 * j, left, shift), a, sums)
         sums = muladd(load_doubles(rows[1] + 8 * j, left, shift), b, sums)
         sums = muladd(load_doubles(rows[2] + 8 * j, left, shift), c, sums)
-        store(out, 0, 1 + j, muladd(load_doubles(rows[3] + 8 * j, left, shift), e, sums))
+        store(out, t, 1 + j, muladd(load_doubles(rows[3] + 8 * j, left, shift), e, sums))
         for line in range(0, 16 * LANES, 64):
             prefetch(rows[4] + 16 * (width + j) + line)
+
+
+@routine
+def _add_rows(
+    first: int,
+    pitch: int,
+    count: int,
+    block: np.ndarray,
+    units: np.ndarray,
+    directions: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for i in range(0, count, 4):
+        # Past the end the last row is read again, under the padding's weight of 0.
+        at, most = first + i * pitch, count - 1 - i
+        b, c = at + min(1, most) * pitch, at + min(2, most) * pitch
+        rows = at, b, c, at + min(3, most) * pitch, at + max(4 * pitch, 4096)
+        weights = block[0, i], block[0, i + 1], block[0, i + 2], block[0, i + 3]
+        for t in range(len(directions)):
+            _add_four_rows(rows, weights, units, directions, t, out)
 
 
 @kernel
@@ -186,7 +209,7 @@ def row_curvatures(
     directions: np.ndarray,
 ) -> None:
     """`curvatures` for unscaled float64 rows, straight from memory, with LANES spare columns."""
-    n, width, step = table[0, ROWS], table[1, WIDTH], side[0, BLOCK_ROWS]
+    n, step = table[0, ROWS], side[0, BLOCK_ROWS]
     block, pitch = new_block(side[0, COLUMNS], step), table[1, ROW_STEP]
     chunk = claim(tickets)
     while chunk >= 0:
@@ -195,20 +218,19 @@ def row_curvatures(
         for start in range(chunk * chunk_rows, stop, step):
             count, first = min(step, stop - start), table[1, ADDRESS] + start * pitch
             load_block(side, side_units, start, count, block)
-            for i in range(0, count, 4):
-                # Past the end the last row is read again, under the padding's weight of 0.
-                at, most = first + i * pitch, count - 1 - i
-                b, c = at + min(1, most) * pitch, at + min(2, most) * pitch
-                rows = at, b, c, at + min(3, most) * pitch, at + 4 * pitch
-                weights = block[0, i], block[0, i + 1], block[0, i + 2], block[0, i + 3]
-                for t in range(len(directions)):
-                    _add_four_rows(rows, weights, width, units, directions[t:], out[t:])
+            _add_rows(first, pitch, count, block, units, directions, out)
         chunk = claim_next(tickets)
 
 
 @routine
 def _add_sparse_curvature(
-    csr: Csr, start: int, count: int, block: np.ndarray, direction: np.ndarray, out: np.ndarray
+    csr: Csr,
+    shifts: np.ndarray | None,
+    start: int,
+    count: int,
+    block: np.ndarray,
+    direction: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     # Unsigned indices spare each access the test for counting from the end.
     (data, indices, indptr), one, level = csr, np.uint64(1), 0.0
@@ -216,11 +238,14 @@ def _add_sparse_curvature(
         first, last = np.uint64(indptr[start + i]), np.uint64(indptr[start + i + 1])
         moved, other = direction[0], 0.0
         for entry in range(first, last):  # two sums take turns, to hide an addition's latency
-            moved, other = other, moved + data[entry] * direction[np.uint64(indices[entry]) + one]
+            j = np.uint64(indices[entry]) + one
+            x = data[entry] if shifts is None else data[entry] - shifts[j]
+            moved, other = other, moved + x * direction[j]
         moved = (moved + other) * block[0, i]
         level += moved
         for entry in range(first, last):
-            out[np.uint64(indices[entry]) + one] += data[entry] * moved
+            j = np.uint64(indices[entry]) + one
+            out[j] += (data[entry] if shifts is None else data[entry] - shifts[j]) * moved
     out[0] += level
 
 
@@ -232,9 +257,10 @@ def sparse_curvatures(
     chunk_rows: int,
     partials: np.ndarray,
     csr: Csr,
+    shifts: np.ndarray | None,
     directions: np.ndarray,
 ) -> None:
-    """`curvatures` for X as it is stored, with neither scales nor shifts."""
+    """`curvatures` for unscaled X, with `shifts` taken from the stored entries alone."""
     n, step = table[0, ROWS], table[0, BLOCK_ROWS]
     block = new_block(table[0, COLUMNS], step)
     chunk = claim(tickets)
@@ -245,5 +271,5 @@ def sparse_curvatures(
             count = min(step, stop - start)
             load_block(table, side_units, start, count, block)
             for t in range(len(directions)):
-                _add_sparse_curvature(csr, start, count, block, directions[t], out[t])
+                _add_sparse_curvature(csr, shifts, start, count, block, directions[t], out[t])
         chunk = claim_next(tickets)

@@ -4,6 +4,7 @@ The intercept is eliminated by centring, so vectors here have one entry for each
 row for each target. They are in the units of a block.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from fastols._summaries.summary import Summary
 from fastols._threads import get_num_threads
 
 _MOST_PASSES = 32  # each gains a shift 15 digits; ordinary data take one pass
-_LONG_ROW = 24
+_LONG_ROW = 32  # values; shorter rows were measured to gain nothing
 
 
 def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -34,7 +35,7 @@ def without_features(units: np.ndarray, terms: int) -> np.ndarray:
 
 
 def _has_long_rows(table: Table, units: np.ndarray) -> bool:
-    """Whether X is best read in place: transposing long rows into blocks is 3 times slower."""
+    """Whether X is best read in place: transposing long rows into blocks takes up to twice as long."""
     if not table.X or len(table.X.pieces) > 1 or table.drops or table.X.width < _LONG_ROW:
         return False
     plain = table.X.pieces[0][READER] == reader("rows", np.dtype(np.float64))
@@ -71,7 +72,14 @@ class SparseRows:
 def measure(table: Table, sparse: SparseRows | None, ridge: float = 0.0) -> Summary:
     """The columns' means and spreads, in units that suit them. Raises for a bad value."""
     m, q = table.terms, table.columns
-    units, surveyed, shape = table.sampled_units(), False, (max(q, 3), descent.SUM_FIELDS)
+
+    def first_units(scales: np.ndarray | None) -> np.ndarray:
+        units = table.sampled_units(scales)
+        if sparse:  # a shift fills a column, so only those that prove to need one get it
+            units[SHIFT, :m] = 0
+        return units
+
+    units, surveyed, shape = first_units(None), False, (max(q, 3), descent.SUM_FIELDS)
     for _ in range(_MOST_PASSES):
         if sparse:
             sums = sparse.run(descent.sparse_column_sums, units, shape, units, m)
@@ -85,7 +93,7 @@ def measure(table: Table, sparse: SparseRows | None, ridge: float = 0.0) -> Summ
             if ridge:  # a column that the ridge dwarfs stays small, lest its penalty overflow
                 most = 160 - int(np.log2(ridge) + np.log2(scales[0])) // 2
                 scales[1:m] = np.minimum(scales[1:m], 2.0 ** min(most, 1000))
-            units = table.sampled_units(scales)
+            units = first_units(scales)
         elif (off_centre := moments[VERDICT] == OFF_CENTRE).any():
             units[SHIFT, :q] += np.where(off_centre, moments[OFFSET], 0)
         else:
@@ -131,6 +139,14 @@ class Bowl:
         self._reading[SCALE, :q], self._reading[SHIFT, :q] = units[SCALE, :q], shifts * exact
         self._carried = (shifts * ~exact)[None]
 
+    @cached_property
+    def _sparse_shifts(self) -> tuple[np.ndarray | None, np.ndarray]:
+        """The unscaled shifts of columns with an entry in every row, and the other features'."""
+        m, units = self.table.terms, self.summary.units
+        entrywise = units[SHIFT, :m] * (self.summary.matrix[:m, descent.UNSTORED] == 0)
+        unscaled = entrywise / units[SCALE, :m] if entrywise.any() else None
+        return unscaled, (units[SHIFT, :m] - entrywise)[1:]
+
     def _levels(self, slopes: np.ndarray) -> np.ndarray:
         return -dots(slopes, self.offsets[1 : self.table.terms])
 
@@ -139,11 +155,12 @@ class Bowl:
         m, units = self.table.terms, self.summary.units
         full, centres = np.hstack([self._levels(directions), directions]), self.offsets[1:m]
         if self._sparse:
-            full[:, :1] -= dots(directions, units[SHIFT, 1:m])
+            shifts, rest = self._sparse_shifts
+            full[:, :1] -= dots(directions, rest)
             full[:, 1:] *= units[SCALE, 1:m]
-            sums = self._sparse.run(descent.sparse_curvatures, units, full.shape, full)
+            sums = self._sparse.run(descent.sparse_curvatures, units, full.shape, shifts, full)
             sums[:, 1:] *= units[SCALE, 1:m]
-            centres = centres + units[SHIFT, 1:m]
+            centres = centres + rest
         elif self._side:
             full = np.hstack([full, np.zeros((len(full), LANES))])
             extra = self._side.array, without_features(units, m), full

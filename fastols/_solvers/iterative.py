@@ -11,6 +11,7 @@ import numpy as np
 
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
+from fastols._kernels.triangles import UNIT_ROUNDOFF
 from fastols._solvers.bowl import Bowl, dots
 from fastols._solvers.solution import Solution, anchor_intercept, from_slopes
 from fastols._summaries.passes import is_sparse
@@ -19,6 +20,7 @@ METHODS = ("conjugate", "steepest")
 MOST_ITERATIONS = 20_000
 
 _RESTART = 1e-11  # of its first size; a recurrence that fell further is mostly rounding
+_FLAT = 1e-15  # a direction that curves less than this is a dependence, seen through rounding
 _MARGIN = 10.0  # on the estimate of the error, which can only err low
 
 
@@ -68,15 +70,17 @@ class _Descent:
         gauge, moved = self.gauge, np.zeros_like(start)
         direction, size = downhill / self.diagonal, gauge.size(downhill)
         power, floor, mark = dots(downhill, direction), _RESTART * size, (moved, downhill, size)
-        active = gauge.error(size, start) > self.tol
+        active, squares = gauge.error(size, start) > self.tol, self.bowl.norms**2
         while self.budget and active.any():
             self.budget -= 1
             bend = self.bowl.curvature(direction)
-            step = _ratio(power * active, dots(direction, bend))
+            curvature = dots(direction, bend)
+            active &= curvature > _FLAT * dots(direction, direction * squares)
+            step = _ratio(power * active, curvature)
             moved, downhill = moved + step * direction, downhill - step * bend
             yield moved, step * power
             size = gauge.size(downhill)
-            active &= (size > floor) & (step > 0)
+            active &= size > floor
             # Stretches over which the gradient falls tenfold reveal the bowl's flattest direction.
             if (size <= mark[2] / 10)[active].all() or not self.budget:
                 gauge.learn(moved - mark[0], downhill - mark[1])
@@ -161,12 +165,15 @@ def solve_iteratively(
     dependent = np.zeros_like(bowl.free)
     if minimum_norm and not ridge:
         dependent = _dependent_columns(bowl, budget)
+        tol *= 1e-6  # a near dependence shows only once the gradient is this much smaller
     # Standardising wide data would stray into the null space, where only the ridge pulls back.
     unscaled = bowl.free if ridge and _is_wide(bowl) else dependent
     gauge, diagonal = _Gauge(bowl, bowl.target_norms), _common_units(bowl, unscaled)
     slopes, rss, error, history = _descend(
         _Descent(bowl, gauge, diagonal, method == "conjugate", tol, budget)
     )
+    if dependent.any():  # rounding drifts along a dependence, where no gradient shows it
+        error = max(error, UNIT_ROUNDOFF * gauge.reach)
     summary = bowl.summary
     rank = int(bowl.free.sum() + bowl.shifted - dependent.any())
     solution = from_slopes(

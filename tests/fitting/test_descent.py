@@ -48,7 +48,7 @@ def test_matches_the_direct_answer(method, form, intercept, ridge):
     assert (fit.solver, fit.nobs) == (method, np.count_nonzero(w))
 
 
-@pytest.mark.parametrize("width", [24, 37])
+@pytest.mark.parametrize("width", [32, 37])
 @pytest.mark.parametrize(
     "form", [np.asarray, np.asfortranarray, np.float32, lambda X: np.hstack([X, X])[:, : len(X.T)]]
 )
@@ -176,8 +176,10 @@ def test_minimum_norm_on_dummy_columns(rows, intercept):
     rng = np.random.default_rng(0)
     dummies = [rng.zipf(1.5, (rows, 1)) % levels == np.arange(levels) for levels in (150, 40, 3)]
     X = np.hstack([*dummies, rng.standard_normal((rows, 2)) * [100, 0.01]])
+    X[:, -2] = X[:, -2].round()
     y = rng.standard_normal(rows)
-    table = read_table(sparse.csr_array(X), y)
+    offsets = np.eye(195)[-2] * 1e9 * intercept
+    table = read_table(sparse.csr_array(X + offsets), y)
     solution = solve_iteratively(table, intercept, 0.0, tol=1e-12, minimum_norm=True)
     assert solution.error <= 1e-12
     assert_allclose(solution.params[0, 1:], oracle(X, y, intercept=intercept)[0], atol=1e-9)
