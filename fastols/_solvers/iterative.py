@@ -173,7 +173,8 @@ def solve_iteratively(
         _Descent(bowl, gauge, diagonal, method == "conjugate", tol, budget)
     )
     if dependent.any():  # rounding drifts along a dependence, where no gradient shows it
-        error = max(error, UNIT_ROUNDOFF * gauge.reach)
+        sizes = np.sqrt(bowl.diagonal[dependent] / diagonal[dependent])
+        error = max(error, UNIT_ROUNDOFF * max(gauge.reach, sizes.max() / sizes.min()))
     summary = bowl.summary
     rank = int(bowl.free.sum() + bowl.shifted - dependent.any())
     solution = from_slopes(

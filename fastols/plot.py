@@ -1,0 +1,215 @@
+"""Pictures of a fit. They need matplotlib, which the `plot` extra installs."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from fastols import _rows
+from fastols._errors import require_extra
+from fastols._inputs.arrays import Source
+from fastols._inputs.sources import as_source
+from fastols._inputs.table import Table
+from fastols._results.fit import Fit
+
+__all__ = ["diagnostics", "fit"]
+
+_MOST_POINTS = 5000  # more would hide each other, so their density is drawn
+_CELLS = 160  # along each side of a density
+_POINTS, _LINE = "C0", "C1"
+_AS_TYPED = {"parse_math": False, "usetex": False}
+
+
+def _values(source: Source, column: int = 0) -> np.ndarray:
+    return np.asarray(Table(None, source).copy()[1 + column])
+
+
+def _of_target(values: np.ndarray, result: Fit, target: int) -> np.ndarray:
+    """One target's part of an array with a row for each row of data."""
+    return values if result.coef.ndim == 1 else values[:, target]
+
+
+def _check_target(result: Any, target: int) -> Fit:
+    result = getattr(result, "result_", result)
+    if not isinstance(result, Fit):
+        raise TypeError(f"expected a Fit or a fitted linear estimator, not {type(result).__name__}")
+    count = len(np.atleast_2d(result.coef))
+    if not 0 <= target < count:
+        raise ValueError(f"target must be from 0 to {count - 1}, not {target}")
+    return result
+
+
+def _has_errors(result: Fit) -> bool:
+    return result._has_errors and result._solution.inverse is not None
+
+
+def _label(ax: Any, x: str, y: str) -> None:
+    ax.set_xlabel(x, **_AS_TYPED)
+    ax.set_ylabel(y, **_AS_TYPED)
+
+
+def _cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each value's cell, and the cells' edges."""
+    low, high = values.min(), values.max()
+    margin = ((high - low) or abs(low) or 1.0) / 50
+    edges = np.linspace(low - margin, high + margin, _CELLS + 1)
+    cells = ((values - edges[0]) / (edges[-1] - edges[0]) * _CELLS).astype(np.intp)
+    return cells.clip(0, _CELLS - 1), edges
+
+
+def _cloud(ax: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Draw the finite points, or their density, and return the range of their x."""
+    finite = np.isfinite(x) & np.isfinite(y)
+    x, y = x[finite], y[finite]
+    if len(x) <= _MOST_POINTS:
+        size = np.clip(8000 / max(len(x), 1), 4, 30)
+        ax.scatter(x, y, s=size, color=_POINTS, alpha=0.6, linewidths=0, zorder=1.5)
+    else:
+        colors = require_extra("matplotlib.colors", "plot")
+        (columns, x_edges), (rows, y_edges) = _cells(x), _cells(y)
+        counts = np.bincount(rows * _CELLS + columns, minlength=_CELLS**2).reshape(_CELLS, -1)
+        # The palest shade is far from white, so that a lone outlier still shows.
+        shades = colors.LinearSegmentedColormap.from_list("density", ["#8dbbdf", "#06234a"])
+        ax.pcolormesh(
+            x_edges,
+            y_edges,
+            np.ma.masked_equal(counts, 0),
+            cmap=shades,
+            norm="log",
+            rasterized=True,
+        )
+        ax.use_sticky_edges = False
+    return np.array([x.min(), x.max()]) if len(x) else np.zeros(2)
+
+
+def _band(ax: Any, result: Fit, grid: np.ndarray, target: int, level: float) -> None:
+    for kind, alpha in (("prediction", 0.12), ("confidence", 0.35)):
+        bounds = result.predict_interval(grid[:, None], level=level, kind=kind)
+        low, high = _of_target(bounds, result, target).T
+        label = f"{100 * level:g}% {kind} band"
+        ax.fill_between(grid, low, high, color=_LINE, alpha=alpha, linewidth=0, label=label)
+
+
+def fit(
+    fit: Any, X: Any, y: Any, *, ax: Any = None, level: float | None = 0.95, target: int = 0
+) -> Any:
+    """Draw the points and the line, or with several features the predicted against the actual.
+
+    Parameters
+    ----------
+    fit : Fit, or a fitted linear estimator of fastols
+    X, y : the rows to draw. More than 5,000 are drawn as a density.
+    ax : matplotlib Axes, optional
+        By default, those of a new figure.
+    level : float or None
+        That of the line's confidence and prediction bands. None leaves them out, as does a fit
+        without standard errors.
+    target : int
+        Which column of `y` to draw.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    result = _check_target(fit, target)
+    if level is not None and not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
+    residuals, targets = _of_target(result.residuals(X, y), result, target), as_source(y, "y")
+    actual, name = _values(targets, target), targets.names[target] if targets.names else "y"
+    if ax is None:
+        ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    if result.coef.shape[-1] == 1:
+        features = _rows.features_of(X, result.feature_names, 1)
+        lowest, highest = _cloud(ax, _values(features), actual)
+        grid = np.linspace(lowest, highest, 100)
+        line = _of_target(result.predict(grid[:, None]), result, target)
+        ax.plot(grid, line, color=_LINE, label="fit")
+        if level is not None and _has_errors(result):
+            _band(ax, result, grid, target, level)
+        _label(ax, (result.feature_names or features.names or ["x"])[0], name)
+        rising = line[-1] >= line[0]
+    else:
+        ends, rising = _cloud(ax, actual, actual - residuals), True
+        ax.plot(ends, ends, color=_LINE, label="predicted = actual")
+        _label(ax, f"actual {name}", f"predicted {name}")
+    ax.legend(loc="upper left" if rising else "upper right", fontsize="small")
+    return ax
+
+
+def _quantiles(ax: Any, residuals: np.ndarray) -> None:
+    ordered = np.sort(residuals[np.isfinite(residuals)])
+    n = len(ordered)
+    ranks = np.arange(n)
+    if n > _MOST_POINTS:  # evenly along the axis, which keeps every point of the tails
+        spaced = ndtr(np.linspace(1, -1, _MOST_POINTS // 2) * ndtri(0.5 / n))
+        ranks = np.unique((spaced * n).astype(np.intp))
+    normal = ndtri((ranks + 0.5) / n)
+    _cloud(ax, normal, ordered[ranks])
+    if n:
+        lower, upper = ordered[n // 4], ordered[n - 1 - n // 4]
+        ends = normal[[0, -1]]
+        ax.plot(ends, (lower + upper + (upper - lower) / ndtri(0.75) * ends) / 2, color=_LINE)
+    ax.set_title("Normal Q-Q")
+    _label(ax, "normal quantile", "residual")
+
+
+def _leverages(ax: Any, influence: Any, result: Fit, target: int) -> None:
+    leverage, studentized = influence.leverage, _of_target(influence.studentized, result, target)
+    _cloud(ax, leverage, studentized)
+    ax.axhline(0, color=_LINE)
+    distances = np.nan_to_num(_of_target(influence.cooks_distance, result, target), posinf=0)
+    count = min(3, len(distances))
+    for row in np.argpartition(-distances, count - 1)[:count]:
+        if distances[row] > 0:
+            point = leverage[row], studentized[row]
+            ax.scatter(*point, s=50, facecolors="none", edgecolors="C3")
+            side, align = (-6, "right") if point[0] > sum(ax.get_xlim()) / 2 else (6, "left")
+            ax.annotate(str(row), point, (side, -4), textcoords="offset points", ha=align)
+    ax.set_title("Leverage (most influential rows ringed)")
+    ax.locator_params(axis="x", nbins=5)
+    _label(ax, "leverage", "studentised residual")
+
+
+def diagnostics(
+    fit: Any, X: Any, y: Any, *, axes: Any = None, weights: Any = None, target: int = 0
+) -> np.ndarray:
+    """Draw the residuals against the fitted values, their normal quantiles and their leverages.
+
+    The third panel numbers the three rows of largest Cook's distance. It is left out for a fit
+    without standard errors, and if `axes` are only two.
+
+    Parameters
+    ----------
+    fit : Fit, or a fitted linear estimator of fastols
+    X, y : the rows that were fitted. More than 5,000 are drawn as a density.
+    axes : two or three matplotlib Axes, optional
+        By default, those of a new figure.
+    weights : optional
+        Those of a weighted fit, which has no third panel without them.
+    target : int
+        Which column of `y` to draw.
+
+    Returns
+    -------
+    array of the matplotlib Axes that were drawn on
+    """
+    result = _check_target(fit, target)
+    if axes is not None and np.size(axes) < 2:
+        raise ValueError("axes must be two or three matplotlib Axes")
+    residuals = _of_target(result.residuals(X, y), result, target)
+    weighable = weights is not None or not result._setting.weighted
+    wanted = _has_errors(result) and weighable and (axes is None or np.size(axes) > 2)
+    influence = result.influence(X, y, weights=weights) if wanted else None
+    panels = 2 if influence is None else 3
+    if axes is None:
+        pyplot = require_extra("matplotlib.pyplot", "plot")
+        axes = pyplot.subplots(1, panels, figsize=(4.4 * panels, 4), layout="constrained")[1]
+    axes = np.ravel(axes)[:panels]
+    _cloud(axes[0], _values(as_source(y, "y"), target) - residuals, residuals)
+    axes[0].axhline(0, color=_LINE)
+    axes[0].set_title("Residuals")
+    _label(axes[0], "fitted value", "residual")
+    _quantiles(axes[1], residuals)
+    if influence is not None:
+        _leverages(axes[2], influence, result, target)
+    return axes

@@ -1,0 +1,132 @@
+import io
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import fastols
+from fastols import plot
+
+
+@pytest.fixture(autouse=True)
+def headless():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+def points(rng, n=50, p=1):
+    X = rng.standard_normal((n, p))
+    return X, X.sum(axis=1) + rng.standard_normal(n)
+
+
+def drawn(ax):
+    return np.asarray(ax.collections[0].get_offsets()).T
+
+
+def test_one_feature_gives_the_points_the_line_and_the_bands(rng):
+    X, y = points(rng)
+    ax = plot.fit(fastols.ols(X, y), X, y, level=0.9)
+    assert_allclose(drawn(ax), [X[:, 0], y])
+    grid, line = ax.lines[0].get_data()
+    expected = sm.OLS(y, sm.add_constant(X)).fit().get_prediction(sm.add_constant(grid))
+    assert_allclose(line, expected.predicted_mean)
+    for band, observed in zip(ax.collections[1:], (True, False), strict=True):
+        heights = np.unique(band.get_paths()[0].vertices[:, 1])
+        assert_allclose(heights, np.sort(expected.conf_int(observed, 0.1), axis=None))
+
+
+def test_several_features_give_predicted_against_actual(rng):
+    X, y = points(rng, p=3)
+    model, (_, given) = fastols.LinearRegression().fit(X, y), plt.subplots()
+    assert plot.fit(model, X, y, ax=given) is given
+    assert_allclose(drawn(given), [y, model.predict(X)])
+
+
+def test_diagnostics_draw_what_statsmodels_computes(rng):
+    X, y = points(rng, p=3)
+    residuals, quantiles, leverages = plot.diagnostics(fastols.ols(X, y), X, y)
+    expected = sm.OLS(y, sm.add_constant(X)).fit()
+    assert_allclose(drawn(residuals), [expected.fittedvalues, expected.resid])
+    normal = stats.norm.ppf((np.arange(50) + 0.5) / 50)
+    assert_allclose(drawn(quantiles), [normal, np.sort(expected.resid)])
+    influence = expected.get_influence()
+    assert_allclose(drawn(leverages)[0], influence.hat_matrix_diag)
+    ringed = {int(text.get_text()) for text in leverages.texts}
+    assert ringed == set(np.argsort(influence.cooks_distance[0])[-3:])
+
+
+def test_leverages_of_a_weighted_fit_need_its_weights(rng):
+    (X, y), weights = points(rng), rng.random(50)
+    fit = fastols.ols(X, y, weights=weights)
+    assert len(plot.diagnostics(fit, X, y)) == 2
+    Q, _ = np.linalg.qr(sm.add_constant(X) * np.sqrt(weights)[:, None])
+    assert_allclose(drawn(plot.diagnostics(fit, X, y, weights=weights)[2])[0], (Q**2).sum(axis=1))
+
+
+def test_fits_without_standard_errors_leave_those_parts_out(rng):
+    X, y = points(rng)
+    positive = fastols.LinearRegression(positive=True).fit(X, y)
+    for fit in (fastols.ols(X, y, ridge=1.0), fastols.gradient_descent(X, y), positive):
+        assert len(plot.fit(fit, X, y).collections) == 1
+        assert len(plot.diagnostics(fit, X, y)) == 2
+
+
+def test_a_chosen_target_is_drawn_as_if_fitted_alone(rng):
+    X, y = points(rng)
+    both = np.column_stack([X[:, 0] ** 2, y])
+    together, alone = fastols.ols(X, both), fastols.ols(X, y)
+    bands = plot.fit(together, X, both, target=1), plot.fit(alone, X, y)
+    assert_allclose(*(ax.collections[1].get_paths()[0].vertices for ax in bands))
+    panels = plot.diagnostics(together, X, both, target=1), plot.diagnostics(alone, X, y)
+    for first, second in zip(*panels, strict=True):
+        assert_allclose(drawn(first), drawn(second))
+
+
+def test_many_points_become_a_density_that_keeps_every_row(rng):
+    X, y = points(rng, n=50_000)
+    y[7] = 100
+    fit = fastols.ols(X, y)
+    counts = plot.fit(fit, X, y).collections[0].get_array()
+    assert counts.sum() == 50_000
+    assert counts[-10:].sum() == 1
+    quantiles = drawn(plot.diagnostics(fit, X, y)[1])[1]
+    assert len(quantiles) < 5000
+    assert_allclose(quantiles[-10:], np.sort(fit.residuals(X, y))[-10:])
+
+
+def test_dropped_rows_are_not_drawn(rng):
+    X, y = points(rng)
+    X[0], y[1] = np.nan, np.nan
+    fit = fastols.ols(X, y, missing="drop")
+    for ax in (plot.fit(fit, X, y), *plot.diagnostics(fit, X, y)):
+        assert drawn(ax).shape == (2, 48)
+
+
+@pytest.mark.parametrize("name", ["<b>[red]x$", "$a$", r"$\nonsense$"])
+def test_names_appear_as_typed(rng, name):
+    X, y = points(rng)
+    frame, target = pd.DataFrame(X, columns=[name]), pd.Series(y, name=name + "!")
+    ax, picture = plot.fit(fastols.ols(frame, target), frame, target), io.StringIO()
+    with plt.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(picture, format="svg")
+    escaped = name.replace("<", "&lt;").replace(">", "&gt;")
+    assert f">{escaped}</text>" in picture.getvalue()
+    assert f">{escaped}!</text>" in picture.getvalue()
+
+
+def test_bad_arguments_are_named(rng):
+    X, y = points(rng)
+    fit = fastols.ols(X, y)
+    with pytest.raises(TypeError, match="not Line"):
+        plot.fit(fastols.simple(X[:, 0], y), X, y)
+    with pytest.raises(ValueError, match="level"):
+        plot.fit(fit, X, y, level=95)
+    with pytest.raises(ValueError, match="target"):
+        plot.diagnostics(fit, X, y, target=1)
+    with pytest.raises(ValueError, match="axes"):
+        plot.diagnostics(fit, X, y, axes=plt.gca())
