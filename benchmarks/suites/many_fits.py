@@ -8,7 +8,7 @@ import fastols
 
 from ._define import problem, require, timed
 
-SHAPES = ["10000x5", "1000000x5"]
+SHAPES = ["1000x5", "1000000x5"]
 
 
 @timed(shape=SHAPES, window=[252, None])
