@@ -62,6 +62,7 @@ def gradient_descent(
     if max_iter is not None and not (isinstance(max_iter, Integral) and max_iter > 0):
         raise ValueError(f"max_iter must be a positive integer or None, not {max_iter!r}")
     table = read_table(X, y, data, weights, missing)
+    model.require_terms(table.terms)
     solution = solve_iteratively(
         table, model.intercept, model.ridge, method, tol, max_iter, anchors=True
     )

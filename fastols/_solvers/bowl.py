@@ -35,7 +35,7 @@ def without_features(units: np.ndarray, terms: int) -> np.ndarray:
 
 
 def _has_long_rows(table: Table, units: np.ndarray) -> bool:
-    """Whether X is best read in place: transposing long rows into blocks takes up to twice as long."""
+    """Whether X is best read in place: long rows take up to twice as long through blocks."""
     if not table.X or len(table.X.pieces) > 1 or table.drops or table.X.width < _LONG_ROW:
         return False
     plain = table.X.pieces[0][READER] == reader("rows", np.dtype(np.float64))

@@ -37,8 +37,9 @@ def solve_nonnegative(table: Table, model: Model) -> Solution:
     """The intercept stays free. `rank` counts the terms that are not 0."""
     if model.ridge or table.terms <= table.rows:
         return solve_nonnegative_triangle(summarise(table, triangular=True), model)
-    summary, rows = wide.factor(table)
+    summary = wide.factor(table)
     require_weight(summary)
+    rows = summary.nobs
     if not model.intercept:
         summary, rows = wide.through_origin(summary, rows)
     return _solve_factor(summary, rows, model.intercept, np.zeros(table.terms))
