@@ -56,8 +56,8 @@ def rolling(
     places[panel.positions] = np.arange(len(places))
     longest = int(np.diff(bounds).max(initial=0))
     span = window if window and window < longest else n + 2 * STEP
-    # A chunk starts by summarising the window before it, at a thirtieth of the cost of its fits.
-    chunk_rows = max(_CHUNK_ROWS, min(span, longest) // 16 // STEP * STEP)
+    # A chunk starts by summarising the window before it, at a tenth of the cost of its fits.
+    chunk_rows = max(_CHUNK_ROWS, min(span, longest) // 8 // STEP * STEP)
     if span <= n:
         suffixes = min(span, chunk_rows) // STEP * (panel.table.columns + 16) ** 2
         require_memory(suffixes, "a window this long and wide", "Use a shorter one.")

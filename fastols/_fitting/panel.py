@@ -108,23 +108,23 @@ class Panel:
             fits * shape[1] * (2 * table.terms + 5), f"{fits:,} fits", "Fit fewer at once."
         )
         self.params, self.stderr = np.empty((*shape, table.terms)), np.empty((*shape, table.terms))
-        self.quality, self.counts = np.empty((*shape, 2)), np.zeros((fits, 3), np.int64)
+        self.quality, self.counts = np.empty((*shape, 2)), np.empty((fits, 3), np.int64)
         self.fewest, roots = fewest, np.empty(0)
         if model.ridge:
             roots = np.sqrt(model.ridge * self.frame[SCALE, 0]) * self.frame[SCALE, : table.terms]
             roots[0] = 0
-        outputs = self.params, self.stderr, self.quality, self.counts
+        self.seen = np.zeros(4, bool)
+        outputs = self.params, self.stderr, self.quality, self.counts, self.seen
         settings = bool(model.intercept or self.anchor), fewest, roots
         arguments = table.array, self.units, self.frame, settings, outputs, self.bounds, *extra
         threads = get_num_threads() if chunks > 1 else 1
-        wave = threads * max(1, chunks * 2**25 // (table.rows * table.terms**2))  # for Ctrl-C
-        singular = False
+        # Waves are short enough for Ctrl-C, and for one to be cheap to repeat under the rank rule.
+        wave = threads * max(1, min(32, chunks * 2**25 // (table.rows * table.terms**2)))
         for first in range(0, chunks, wave):
             stop = min(chunks, first + wave)
-            if not singular:
+            if not self.seen[SINGULAR]:
                 share(kernel, first, stop, threads, (*arguments, None), table)
-                singular = bool((self.counts[:, 2] == SINGULAR).any())
-            if singular:
+            if self.seen[SINGULAR]:
                 share(kernel, first, stop, threads, (*arguments, True), table)
 
     def leave_blank(self, fits: Any, rows: int = 0) -> None:
@@ -132,7 +132,7 @@ class Panel:
         self.counts[fits] = rows, 0, TOO_FEW
 
     def unfinished(self) -> np.ndarray:
-        return np.flatnonzero(self.counts[:, 2] == REFIT)
+        return np.flatnonzero(self.counts[:, 2] == REFIT if self.seen[REFIT] else [])
 
     def refit(self, f: int, start: int, stop: int) -> None:
         """Hand a fit that the kernel would not vouch for to the solver behind `ols`."""
@@ -152,7 +152,8 @@ class Panel:
         self.counts[f] = fit.nobs, fit.rank, SINGULAR if solution.dependent else FITTED
 
     def finish(self, noun: str) -> Fits:
-        statuses, notes = np.bincount(self.counts[:, 2], minlength=4), []
+        eventful = noun == "groups" or self.seen[SINGULAR]
+        statuses, notes = np.bincount(self.counts[: None if eventful else 0, 2], minlength=4), []
         if noun == "groups" and statuses[TOO_FEW]:
             notes.append(f"{statuses[TOO_FEW]:,} have fewer than {self.fewest} rows, and give NaN")
         if statuses[SINGULAR]:

@@ -2,10 +2,11 @@
 
 `model` is (intercept, the fewest rows to fit, each term's root of the ridge penalty or none).
 `frame` is the units that rows were read in; the table's own values are further off by its SHIFT.
-`outputs` is (params, stderr, quality, counts), with a first axis over the fits:
+`outputs` is (params, stderr, quality, counts, seen), mostly with a first axis over the fits:
 
 - `params[f, t]` and `stderr[f, t]` are over the terms, the intercept always first;
-- `quality[f, t]` is (sigma, R²), and `counts[f]` is (rows, rank, status).
+- `quality[f, t]` is (sigma, R²), and `counts[f]` is (rows, rank, status);
+- `seen[status]` is set once a fit has been left blank with that status.
 """
 
 import math
@@ -24,7 +25,7 @@ from fastols._kernels.triangles import estimate_errors, solve, solve_into, spans
 
 FITTED, TOO_FEW, SINGULAR, REFIT = range(4)
 Model = tuple[bool, int, np.ndarray]
-Outputs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+Outputs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Scratch = tuple[np.ndarray, ...]
 
 
@@ -47,7 +48,9 @@ def new_scratch(frame: np.ndarray, terms: int, columns: int) -> Scratch:
 
 @routine
 def leave_blank(outputs: Outputs, f: int, rows: int, status: int) -> None:
-    params, stderr, quality, counts = outputs
+    params, stderr, quality, counts, seen = outputs
+    if not seen[status]:  # threads share this line of cache
+        seen[status] = True
     for t in range(params.shape[1]):
         quality[f, t, 0] = quality[f, t, 1] = np.nan
         for j in range(params.shape[2]):
@@ -96,7 +99,7 @@ def write_quality(
     f: int,
 ) -> None:
     """Write all but the params. `triangle`, `inverse` and `units` are in the order of `basis`."""
-    (_, stderr, quality, counts), moments = outputs, scratch[1]
+    (_, stderr, quality, counts, _), moments = outputs, scratch[1]
     terms, width, rows = len(basis), stderr.shape[2], int(triangle[KEPT, TALLY])
     found = terms - (not model[0])
     counts[f, 0], counts[f, 1], counts[f, 2] = rows, found, FITTED

@@ -44,7 +44,7 @@ KEPT, DROPPED, LOG_WEIGHTS = range(3)
 VERDICT, OFFSET, CENTRED = range(3)
 SOUND, OFF_CENTRE, OUT_OF_RANGE = range(3)
 
-_SMALLEST, _LARGEST = 1e-120, 1e120  # sums of squares that leave room for their own squares
+SMALLEST, LARGEST = 1e-120, 1e120  # sums of squares that leave room for their own squares
 _MOST_CANCELLATION = 16.0
 
 
@@ -183,7 +183,7 @@ def judge(weight: float, shift: float, offset: float, centred: float) -> int:
     """Judge a column's units by its mean's `offset` from the shift and its centred squares."""
     from_offset = weight * offset * offset
     size = centred + from_offset + weight * shift * shift
-    if not (_SMALLEST < size < _LARGEST and _SMALLEST < weight < _LARGEST):
+    if not (SMALLEST < size < LARGEST and SMALLEST < weight < LARGEST):
         return OUT_OF_RANGE
     movable = shift + offset != shift
     return OFF_CENTRE if movable and from_offset > _MOST_CANCELLATION * centred else SOUND

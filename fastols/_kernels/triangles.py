@@ -18,7 +18,7 @@ UNIT_ROUNDOFF = 2.0**-53
 SIZE, NOISE, _SCRATCH = range(3)
 
 _SMALLEST_PIVOT = 1e-9  # of a column's squares; rounding alone leaves about 1e-15
-_NOISE_FLOOR = 2.0**-47  # what summarising adds, even to exact integers
+NOISE_FLOOR = 2.0**-47  # what summarising adds, even to exact integers
 
 
 @routine
@@ -108,11 +108,11 @@ def measure(factor: np.ndarray, units: np.ndarray, rows: int, norms: np.ndarray)
         noise = units[ROUNDOFF, j] * math.sqrt(centred + mean * mean)
         size = norms[SIZE, j] = math.sqrt(centred + factor[j, 0] * factor[j, 0])
         spread = math.sqrt(centred)
-        if spread <= 2 * noise or spread <= 4 * _NOISE_FLOOR * size:
+        if spread <= 2 * noise or spread <= 4 * NOISE_FLOOR * size:
             norms[NOISE, j] = np.inf
         else:
             noise = noise if noise < spread / 16 else spread / 16
-            norms[NOISE, j] = noise if noise > _NOISE_FLOOR * size else _NOISE_FLOOR * size
+            norms[NOISE, j] = noise if noise > NOISE_FLOOR * size else NOISE_FLOOR * size
 
 
 @routine

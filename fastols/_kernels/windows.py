@@ -10,21 +10,26 @@ import numpy as np
 from fastols._kernels.blocks import COLUMNS, TERMS, aligned_zeros, load_block, new_block
 from fastols._kernels.chunks import claim, claim_next
 from fastols._kernels.householder import new_summary
-from fastols._kernels.jit import kernel, routine
+from fastols._kernels.jit import LANES, kernel, routine
+from fastols._kernels.lanes import COUNT, ESTIMATES, SOUND, fit_lanes, new_lanes
 from fastols._kernels.merging import (
     Workspace,
     absorb_range,
     absorb_raw,
+    add_penalty,
     copy_into,
     merge,
     new_workspace,
 )
+from fastols._kernels.simd import load, splat, store
 from fastols._kernels.small_fits import (
     FITTED,
     REFIT,
     SINGULAR,
+    TOO_FEW,
     Model,
     Outputs,
+    Scratch,
     leave_blank,
     new_scratch,
     pose,
@@ -34,7 +39,7 @@ from fastols._kernels.small_fits import (
 )
 from fastols._kernels.summaries import KEPT, TALLY, clear
 
-STEP = 8
+STEP = LANES
 
 
 @routine
@@ -67,21 +72,82 @@ def _build_suffixes(
 
 
 @routine
-def _load_leaving(
+def _load_step(
     table: np.ndarray,
     units: np.ndarray,
     origin: int,
     start: int,
-    loose: np.ndarray,
+    count: int,
+    rows: np.ndarray,
+    place: int,
     spare: np.ndarray,
 ) -> None:
-    """Put the STEP rows from `start` into `loose`, with weight 0 for those before the series."""
-    absent = min(max(origin - start, 0), STEP)
-    if absent < STEP:
-        load_block(table, units, start + absent, STEP - absent, spare)
+    """Put `count` rows from `start` at `rows[:, place:]`; those before `origin` get weight 0."""
+    absent = min(max(origin - start, 0), count)
+    if absent < count:
+        load_block(table, units, start + absent, count - absent, spare)
     for j in range(table[0, COLUMNS]):
-        for i in range(STEP):
-            loose[j, i] = spare[j, i - absent] if i >= absent else 0.0
+        store(rows, j, place, splat(0.0) if absent else load(spare, j, 0))
+        for i in range(absent if absent else count, count):
+            rows[j, place + i] = spare[j, i - absent]
+
+
+@routine
+def _absorb_loose(
+    triangle: np.ndarray,
+    table: np.ndarray,
+    rows: np.ndarray,
+    start: int,
+    first: int,
+    work: Workspace,
+) -> None:
+    """Add `rows[:, start + first : start + STEP]`."""
+    for j in range(len(rows)):
+        store(work[0], j, 0, load(rows, j, start))
+    for i in range(first):
+        work[0][0, i] = 0.0
+    absorb_raw(triangle, table[0, TERMS], table[0, COLUMNS], np.int64(STEP), work)
+
+
+@routine
+def _write_lane(results: np.ndarray, lane: int, model: Model, outputs: Outputs, f: int) -> bool:
+    """Write a lane's fit if it is sound. Returns whether this window is done."""
+    params, stderr, quality, counts, _ = outputs
+    terms, count = params.shape[2], int(results[COUNT, lane])
+    if count < model[1] or not results[SOUND, lane] > 0:
+        leave_blank(outputs, f, count, TOO_FEW if count < model[1] else SINGULAR)
+        return count < model[1]
+    for t in range(params.shape[1]):
+        row = ESTIMATES + t * (2 * terms + 2)
+        for j in range(terms):
+            params[f, t, j], stderr[f, t, j] = (
+                results[row + j, lane],
+                results[row + terms + j, lane],
+            )
+        for j in range(2):
+            quality[f, t, j] = results[row + 2 * terms + j, lane]
+    counts[f, 0], counts[f, 1], counts[f, 2] = count, terms - (not model[0]), FITTED
+    return True
+
+
+@kernel
+def _fit_carefully(
+    triangle: np.ndarray,
+    frame: np.ndarray,
+    order: np.ndarray,
+    model: Model,
+    scratch: Scratch,
+    work: Workspace,
+    outputs: Outputs,
+    f: int,
+) -> None:
+    status = pose(triangle, frame, model, scratch, work)
+    if status == FITTED and solve_posed(triangle, model, scratch)[0] > 0:
+        write_fit(triangle, order, model, scratch, outputs, f)
+    elif status == FITTED and not len(model[2]):
+        write_singular(triangle, model, scratch, outputs, f)
+    else:
+        leave_blank(outputs, f, int(triangle[KEPT, TALLY]), np.int64(REFIT))
 
 
 @kernel
@@ -101,13 +167,17 @@ def rolling_fits(
     """Fit the window that ends at each row. Series s is the rows `bounds[s]` to `bounds[s + 1]`.
 
     Row i's fit goes to `places[i]`, or to i if that is empty. A `rank_rule` of None only marks
-    singular fits, and halves the time to compile.
+    doubtful fits as SINGULAR, and halves the time to compile.
     """
-    terms, columns, n = table[0, TERMS], table[0, COLUMNS], bounds[-1]
-    work, scratch = new_workspace(terms, columns), new_scratch(frame, terms, columns)
-    prefix, core, triangle = [new_summary(terms, columns) for _ in range(3)]
-    loose, arriving = new_block(columns, np.int64(STEP)), new_block(columns, np.int64(STEP))
-    (height, pitch), order = core.shape, np.arange(columns)
+    terms, columns, n, zero = table[0, TERMS], table[0, COLUMNS], bounds[-1], np.int64(0)
+    work, scratch, lanes = (
+        new_workspace(terms, columns),
+        new_scratch(frame, terms, columns),
+        new_lanes(terms, columns),
+    )
+    prefix, core = new_summary(terms, columns), new_summary(terms, columns)
+    triangle, rows = new_summary(terms, columns), new_block(columns, np.int64(2 * STEP))
+    (height, pitch), order, first = core.shape, np.arange(columns), max(STEP - window, 0)
     most = 1 if window > n else min(window, chunk_rows) // STEP + 2
     suffixes = aligned_zeros(most * height, pitch).reshape((most, height, pitch))
     chunk, series = claim(tickets), 0
@@ -121,41 +191,39 @@ def rolling_fits(
             size = min(STEP, stop - row)
             if window > STEP:
                 if step >= count:
-                    steps, start = -((row - stop) // STEP), row + STEP - window
+                    steps, start, step = -((row - stop) // STEP), row + STEP - window, 0
                     count, shared = _build_suffixes(
                         suffixes, table, units, origin, start, row, steps, work
                     )
-                    step = 0
                     clear(prefix)
+                else:
+                    _absorb_loose(prefix, table, rows, np.int64(STEP), zero, work)
                 copy_into(core, suffixes[max(step - shared, 0)], pitch)
                 merge(core, prefix, terms, columns, work)
-                _load_leaving(table, units, origin, row - window, loose, arriving)
-                load_block(table, units, row, size, arriving)
-            for i in range(size):
+            _load_step(
+                table, units, origin, row - window - first, np.int64(STEP), rows, zero, work[0]
+            )
+            _load_step(table, units, origin, row, size, rows, np.int64(STEP), work[0])
+            if len(model[2]):
                 copy_into(triangle, core, pitch)
-                if window > STEP:
-                    for j in range(columns):
-                        loose[j, i] = arriving[j, i]
-                    copy_into(work[0], loose, np.int64(STEP))
-                    absorb_raw(triangle, terms, columns, np.int64(STEP), work)
-                else:
-                    absorb_range(
-                        triangle, table, units, max(origin, row + i + 1 - window), row + i + 1, work
-                    )
+                add_penalty(triangle, model[2], work)
+            fit_lanes(
+                triangle if len(model[2]) else core,
+                rows,
+                first,
+                frame,
+                model,
+                terms,
+                columns,
+                lanes,
+            )
+            for i in range(size):
                 f = places[row + i] if len(places) else row + i
-                status = pose(triangle, frame, model, scratch, work)
-                if status != FITTED:
-                    leave_blank(outputs, f, int(triangle[KEPT, TALLY]), status)
-                elif solve_posed(triangle, model, scratch)[0] > 0:
-                    write_fit(triangle, order, model, scratch, outputs, f)
-                elif len(model[2]):
-                    leave_blank(outputs, f, int(triangle[KEPT, TALLY]), np.int64(REFIT))
-                elif rank_rule is None:
-                    leave_blank(outputs, f, int(triangle[KEPT, TALLY]), np.int64(SINGULAR))
-                else:
-                    write_singular(triangle, model, scratch, outputs, f)
-            if window > STEP and size == STEP:
-                copy_into(work[0], loose, np.int64(STEP))
-                absorb_raw(prefix, terms, columns, np.int64(STEP), work)
+                done = _write_lane(lanes[4], i, model, outputs, f)
+                if rank_rule is not None:  # noqa: SIM102  (Numba prunes only this form)
+                    if not done:
+                        copy_into(triangle, core, pitch)
+                        _absorb_loose(triangle, table, rows, i + 1, first, work)
+                        _fit_carefully(triangle, frame, order, model, scratch, work, outputs, f)
             row, step = row + size, step + 1
         chunk = claim_next(tickets)
