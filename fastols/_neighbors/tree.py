@@ -29,7 +29,7 @@ def building_cost(shape: tuple[int, ...]) -> float:
 
 def query_cost(visits: float, width: int, k: int) -> float:
     """The same to answer one query that visits so many nodes."""
-    return visits * (22 + 2.5 * width) + 60 * k
+    return visits * (22 + 2.5 * width) + k * (40 + 8 * width)
 
 
 class Tree:
