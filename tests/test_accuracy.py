@@ -186,7 +186,7 @@ def test_sparse(seed):
         "ridge": 1.0 * (seed == 3),
     }
     truth = exact.solve(X, y, **options)
-    for form in (scipy.sparse.csr_array, scipy.sparse.csc_matrix, scipy.sparse.coo_array):
+    for form in (scipy.sparse.csr_array, scipy.sparse.csc_matrix, scipy.sparse.dok_array):
         fit = fastols.ols(form(X), y, **options)
         assert truth.error(fit.coef) < 1e-11
         assert fit.rss == pytest.approx(truth.rss, rel=1e-9)

@@ -1,17 +1,16 @@
 """scikit-learn's `LinearRegression` and `Ridge`, solved by fastols."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
 
-from fastols._errors import warn
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
 from fastols._solvers.auto import Model, solve_table, solve_triangle
-from fastols._solvers.iterative import iterate_if_quicker
 from fastols._solvers.nonnegative import solve_nonnegative, solve_nonnegative_triangle
 from fastols._solvers.per_target import Solver, sharing_one_pass, solve_per_target
 from fastols._solvers.solution import Solution
@@ -31,9 +30,7 @@ class _LeastSquares(LinearPredictor):
             return partial(solve_nonnegative, table)
         if several and table.terms <= table.rows and not is_sparse(table):
             return sharing_one_pass(table)
-        return lambda model: (
-            iterate_if_quicker(table, model.intercept, model.ridge) or solve_table(table, model)
-        )
+        return partial(solve_table, table)
 
     def _solve(self, table: Table, solver: Solver | None = None) -> tuple[Solution, float]:
         """The solution, and the largest ridge in it."""
@@ -54,32 +51,33 @@ class _LeastSquares(LinearPredictor):
         solution, ridge = self._solve(table)
         self._check_names(X, table.terms - 1, reset=True)
         self._finish(solution, table, ridge)
-        self._running: Running | None = None
+        self._running = table.summary and Running(table.summary, table.setting())
         return self
+
+    def _resume(self) -> Running:
+        if (running := getattr(self, "_running", Running())) is None:
+            raise ValueError(
+                "this fit of a very wide X kept no summary to add rows to. Use partial_fit for "
+                "every batch, from the first"
+            )
+        return replace(running, summary=running.summary and running.summary.as_triangle())
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a batch of any size, and fit all the batches so far as one.
 
-        A batch that raises changes nothing. `fit` keeps nothing that batches could be added to, so
-        the first batch after it starts anew, with a warning.
+        A batch that raises changes nothing. After `fit`, batches are added to its rows.
         """
         self._check_parameters()
         table, fitted = self._table(X, y, sample_weight), hasattr(self, "result_")
         if fitted:
             self._check_names(X, table.terms - 1, reset=False)
-        earlier = getattr(self, "_running", None)
-        running = (earlier or Running()).added(table)
+        running = self._resume().added(table)
         summary = running.summary
         assert summary is not None
         solve = solve_nonnegative_triangle if self.positive else solve_triangle
         solution, ridge = self._solve(table, lambda model: solve(summary.copy(), model))
         if not fitted:
             self._check_names(X, table.terms - 1, reset=True)
-        elif earlier is None:
-            warn(
-                "partial_fit after fit starts anew. To add rows, use partial_fit from the first.",
-                UserWarning,
-            )
         self._finish(solution, table, ridge)
         self._running = running
         return self
@@ -110,13 +108,15 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):
 
     @property
     def singular_(self) -> np.ndarray:
-        """The singular values of the centred X, if its columns are independent."""
-        s = self.result_._solution
-        if s.inverse is None or s.dependent:
-            raise AttributeError("singular_ needs independent columns, and positive=False")
-        scales = s.units[SCALE, : len(s.inverse)]
-        inverse = s.inverse[1:, 1:] * scales[s.basis][1:, None] * np.sqrt(scales[0])
-        return np.asarray(1 / np.linalg.svd(inverse, compute_uv=False)[::-1])
+        """The singular values of the centred X, unless it is very wide."""
+        if not getattr(self, "_running", None):
+            raise AttributeError("singular_ needs a fit that factored X")
+        summary = self._resume().summary
+        assert summary is not None
+        summary = summary if self.fit_intercept else summary.through_origin()
+        scales, m = summary.units[SCALE, : summary.terms], summary.terms
+        factor = summary.matrix[1:m, 1:m] / scales[1:, None] / np.sqrt(scales[0])
+        return np.asarray(np.linalg.svd(factor, compute_uv=False)[: summary.nobs])
 
 
 class Ridge(_LeastSquares, linear_model.Ridge):

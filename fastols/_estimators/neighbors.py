@@ -11,6 +11,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from fastols import metrics
+from fastols._inputs.sources import as_source
+from fastols._inputs.table import Table
+from fastols._kernels.blocks import ROUNDOFF, SHIFT
 from fastols._kernels.neighbors import Best
 from fastols._neighbors.averages import Weights, neighbor_means
 from fastols._neighbors.index import Index
@@ -64,14 +67,34 @@ def _is_plain(array: Any, ndim: int) -> bool:
     )
 
 
+def _integer_origin(given: Any, converted: Any) -> np.ndarray | None:
+    """What to subtract from columns of integers so large that converting them has rounded."""
+    if not isinstance(converted, np.ndarray) or not (np.abs(converted[0]) >= 2.0**53).any():
+        return None
+    exact = (
+        Table(as_source(given, "X"), None).sampled_units()[ROUNDOFF, 1:][: len(converted[0])] == 0
+    )
+    return np.where(exact & (np.abs(converted[0]) >= 2.0**53), converted[0], 0.0)
+
+
+def _shifted(X: Any, origin: np.ndarray) -> np.ndarray:
+    table = Table(as_source(X, "X"), None)
+    units = table.sampled_units()
+    units[SHIFT, 1 : table.terms] = origin
+    return np.ascontiguousarray(table.copy(units)[1:].T)
+
+
 def training_arrays(estimator: BaseEstimator, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Check X and y, and record X's width and column names on the estimator."""
     if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
         estimator.n_features_in_ = X.shape[1]
         vars(estimator).pop("feature_names_in_", None)
+        estimator._origin = None
     else:
-        X, y = validate_data(estimator, X, y, validate_separately=(_ROWS, _TARGETS))
+        given, (X, y) = X, validate_data(estimator, X, y, validate_separately=(_ROWS, _TARGETS))
         check_consistent_length(X, y)
+        estimator._origin = _integer_origin(given, X)
+        X = X if estimator._origin is None else _shifted(given, estimator._origin)
     return _finite(_dense(X), "X"), _finite(np.asarray(y, np.float64), "y")
 
 
@@ -108,6 +131,8 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     >>> model.predict([[1.5]])
     array([0.5])
     """
+
+    _origin: np.ndarray | None
 
     def __init__(
         self,
@@ -214,9 +239,9 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _queries(self, X: Any) -> Any:
         unnamed = not hasattr(self, "feature_names_in_")
-        if unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_:
-            return X
-        return validate_data(self, X, reset=False, **_ROWS)
+        plain = unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_
+        checked = X if plain else validate_data(self, X, reset=False, **_ROWS)
+        return checked if self._origin is None else _shifted(X, self._origin)
 
     def _searches(self, X: Any, k: int) -> Iterator[Best]:
         """The neighbours of X, or of the training rows, in batches of bounded size."""

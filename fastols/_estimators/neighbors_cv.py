@@ -198,7 +198,7 @@ class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
         def score(model: KNeighborsRegressor, best: Best) -> float:
             fitted = _Searched(**vars(model))._adopt(index, targets)
-            fitted.__dict__.update(columns, held_out=X_test, best=best)
+            fitted.__dict__.update(columns, _origin=self._origin, held_out=X_test, best=best)
             return float(self.scorer_(fitted, X_test, y_test))
 
         return score

@@ -18,8 +18,9 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def require_errors(solution: Solution, ridge: float) -> None:
-    if ridge or solution.descended:
-        method = "a ridge" if ridge else "gradient descent"
+    if ridge or not solution.is_direct:
+        iterated = "non-negative least squares" if solution.solver == "nnls" else "gradient descent"
+        method = "a ridge" if ridge else iterated
         raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
 
 

@@ -101,7 +101,7 @@ def scores_of(solution: Solution, recipe: Recipe, table: Table, keys: list[Keys]
         raise ValueError(f"clusters must be one or two columns, not {len(keys)}")
     if table.columns != solution.moments.shape[1]:
         raise ValueError("data had other columns when it was read again")
-    if solution.descended:
+    if not solution.is_direct:
         raise ValueError(
             "a sparse fit this wide is by gradient descent, and has no standard errors"
         )

@@ -24,7 +24,8 @@ def column_names(frame: Any) -> list[Hashable] | None:
         return list(frame.column_names)
     if isinstance(frame, np.ndarray) and frame.dtype.names:
         return list(frame.dtype.names)
-    return list(frame) if isinstance(frame, Mapping) else None
+    is_dict = isinstance(frame, Mapping) and not hasattr(frame, "tocsr")  # a DOK matrix is one too
+    return list(frame) if is_dict else None
 
 
 def backend_of(value: Any) -> str | None:

@@ -119,6 +119,7 @@ def _polars_batches(frame: Any, columns: list[str], rows: int) -> Any:
 def open_stream(request: Request) -> Stream:
     """Recognise the kind of stream in `request.data`, without reading from it."""
     data = request.data
+    batches: Callable[[Any, list[str], int], Iterable[Any]]
     if is_a(data, "pyarrow.dataset", "Dataset"):
         batches, present = _dataset_batches, data.schema.names
     elif is_a(data, "duckdb", "DuckDBPyRelation"):

@@ -11,7 +11,7 @@ from fastols._errors import BadValueError
 from fastols._inputs.arrays import Source
 from fastols._inputs.sources import as_source, column_names, named_source
 from fastols._kernels import blocks
-from fastols._kernels.blocks import ROUNDOFF, SCALE
+from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT
 from fastols._kernels.chunks import share
 from fastols._kernels.jit import Compiled
 from fastols._kernels.readers import COLUMN, FIELDS, READER, ROW_BYTES, START, STOP, reader
@@ -72,6 +72,7 @@ class Table:
     """
 
     start = 0  # of these rows among those of the sources
+    summary: Any = None  # the latest one made of these rows
     roundoff: np.ndarray | None = None  # of the columns that these are float64 copies of
 
     def __init__(
@@ -161,6 +162,8 @@ class Table:
         if self.roundoff is not None:
             units[ROUNDOFF, : self.columns] = self.roundoff
         blocks.sample_shifts(self.array, units)
+        if self.X and self.X.sparse:  # a shift fills a column, so it must prove to need one
+            units[SHIFT, : self.terms] = 0
         return units
 
     def copy(
@@ -260,7 +263,7 @@ class Table:
 
 
 def missing_value(label: str, row: int, column: str = "") -> BadValueError:
-    droppable = label not in ("x", "y_true", "y_pred", "sample_weight")
+    droppable = label in ("X", "y", "weights", "by", "clusters")
     hint = '. To skip such rows, fit with missing="drop"' * droppable
     return BadValueError(f"{label} has a missing value (NaN or null)", row, column + hint)
 

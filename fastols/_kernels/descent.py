@@ -130,7 +130,7 @@ def curvatures(
         for start in range(chunk * chunk_rows, stop, step):
             rows, _ = load_block(table, units, start, min(step, stop - start), block)
             for t in range(len(directions)):
-                combine(block, rows, directions, t, moved, np.int64(0))
+                combine(block, rows, directions, t, directions.shape[1], moved, np.int64(0))
                 sums = load(lanes, t * terms, 0)
                 for i in range(0, rows, LANES):
                     weighted = load(moved, 0, i) * load(block, 0, i)

@@ -51,6 +51,11 @@ def routine(function: Compiled) -> Compiled:
     return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
+def inlined(function: Compiled) -> Compiled:
+    """A `routine` that is always inlined: passing its arrays would take longer than its work."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
 def callback(function: Compiled, signature: Any, variant: str) -> Any:
     """Compile one variant of a closure now; kernels call it through its `address`.
 

@@ -14,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from fastols._kernels.jit import LANES, Compiled, kernel, routine
+from fastols._kernels.jit import LANES, inlined, kernel, routine
 from fastols._kernels.simd import (
     DOUBLE,
     INT32,
@@ -40,13 +40,6 @@ Best = tuple[np.ndarray, np.ndarray]
 NO_ROW = 2**62
 _MULTIPLIED = 32  # whole powers up to this are cheaper as products than through `pow`
 _SORTED = 400  # up to this k, shifting a sorted list by whole vectors beats sifting a heap
-
-
-def inlined(function: Compiled) -> Compiled:
-    """A `routine` that is always inlined: passing its arrays would take longer than its work."""
-    compiled: Any = routine(function)
-    compiled.targetoptions["forceinline"] = True
-    return compiled
 
 
 @instruction(vector)

@@ -15,8 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numpy.polynomial import Chebyshev, Polynomial
 
-from fastols._kernels.jit import LANES, routine
-from fastols._kernels.neighbors import as_bits, inlined
+from fastols._kernels.jit import LANES, inlined, routine
+from fastols._kernels.neighbors import as_bits
 from fastols._kernels.simd import INT32, INT64, call, instruction, shuffle
 
 _SINGLES = 2 * LANES
@@ -32,7 +32,8 @@ _ROUNDING = 2.0**-23  # twice float32's, which also covers the float64 steps
 
 
 def _cubic(function: Callable[[np.ndarray], np.ndarray]) -> list[float]:
-    return Chebyshev.interpolate(function, 3, (1, 2)).convert(kind=Polynomial).coef.tolist()
+    cubic = Chebyshev.interpolate(function, 3, (1, 2)).convert(kind=Polynomial)
+    return list(map(float, cubic.coef))
 
 
 # On [1, 2] these are off by at most LOG_ERROR, and by a factor of at most 2 ** EXP_ERROR.

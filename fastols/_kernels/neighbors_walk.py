@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from fastols._kernels.chunks import claim, claim_next
-from fastols._kernels.jit import LANES, kernel, routine
+from fastols._kernels.jit import LANES, inlined, kernel, routine
 from fastols._kernels.neighbors import (
     NO_ROW,
     Best,
@@ -23,7 +23,6 @@ from fastols._kernels.neighbors import (
     consider,
     distance,
     finish,
-    inlined,
     load_row,
     lowest_bit,
     reset,

@@ -23,7 +23,6 @@ from fastols._kernels.simd import (
     store,
     total,
 )
-from fastols._kernels.tiles import TILE
 
 STRIP = 4 * LANES  # four sums side by side hide the latency of a multiply-add
 
@@ -34,14 +33,11 @@ def combine(
     rows: int,
     slopes: np.ndarray,
     t: int,
+    terms: int,
     out: np.ndarray,
     row: int,
 ) -> None:
-    """`out[row, :rows] = slopes[t, 0] + slopes[t, 1:] @ block[1:, :rows]`, in whole strips."""
-    terms = slopes.shape[1]
-    while terms > 1 and slopes[t, terms - 1] == 0 and len(out) > TILE:
-        # Spares half of a triangular transform. Predictions keep every term, so that a NaN shows.
-        terms -= 1
+    """`out[row, :rows] = slopes[t, 0] + slopes[t, 1:terms] @ block[1:terms, :rows]`, in strips."""
     for i in range(0, rows, STRIP):
         a = b = c = d = splat(slopes[t, 0])
         for j in range(1, terms):
@@ -79,7 +75,7 @@ def predictions(
             count = step if step < stop - start else stop - start
             read_rows(table, units, start, count, block, np.int64(0))
             for t in range(len(slopes)):
-                combine(block, count, slopes, t, fitted, np.int64(0))
+                combine(block, count, slopes, t, terms, fitted, np.int64(0))
                 shift, unscale = splat(units[SHIFT, terms + t]), splat(1 / units[SCALE, terms + t])
                 for i in range(0, count, LANES):
                     if table[0, COLUMNS] > terms:

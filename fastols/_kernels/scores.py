@@ -43,7 +43,10 @@ def _transform(
 ) -> None:
     """`out = transform @ terms`, and `squares[1]` its sums of squares."""
     for j in range(len(transform)):
-        combine(block, rows, transform, j, out, j)
+        stop = transform.shape[1]
+        while stop > 1 and not transform[j, stop - 1]:  # most transforms are triangular
+            stop -= 1
+        combine(block, rows, transform, j, stop, out, j)
         for i in range(0, rows, LANES):
             value = load(out, j, i)
             store(squares, 1, i, muladd(value, value, load(squares, 1, i) if j else splat(0.0)))
@@ -63,7 +66,7 @@ def _load_scores(
     """Fill a block with scores. Returns its padded row count."""
     (slopes, t, transform, power), terms, one = model, table[0, TERMS], splat(1.0)
     rows, _ = load_block(table, units, start, count, block)
-    combine(block, rows, slopes, t, scratch, np.int64(0))
+    combine(block, rows, slopes, t, terms, scratch, np.int64(0))
     _transform(block, rows, transform, scores, scratch)
     for i in range(0, rows, LANES):
         weights = load(block, 0, i)

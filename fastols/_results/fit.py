@@ -12,15 +12,10 @@ from fastols._inference import influence
 from fastols._inference.coordinates import require_errors
 from fastols._inference.covariance import Covariance, residual_variance
 from fastols._inference.robust import Robust
-from fastols._inputs.table import Setting, Table
 from fastols._kernels.blocks import SCALE
 from fastols._results import storage, text
 from fastols._results.estimates import Estimates
 from fastols._results.frames import make_frame
-
-
-def setting_of(table: Table, intercept: bool, ridge: float) -> Setting:
-    return table.setting(intercept, ridge)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,7 +129,7 @@ class Fit(Estimates):
 
     @property
     def _has_errors(self) -> bool:
-        return not (self._setting.ridge or self._solution.descended)
+        return self._solution.is_direct and not self._setting.ridge
 
     def _coefficient_table(self) -> dict[str, np.ndarray]:
         """Columns of shape (targets, terms)."""

@@ -15,7 +15,7 @@ from fastols._solvers.factored import (
     by_rank_rule,
     by_triangle,
 )
-from fastols._solvers.iterative import solve_iteratively
+from fastols._solvers.iterative import iterate_if_quicker, solve_iteratively
 from fastols._solvers.refine import refine
 from fastols._solvers.solution import Solution, anchor_intercept, from_factored
 from fastols._summaries.passes import is_sparse, summarise
@@ -191,6 +191,12 @@ def solve_table(table: Table, model: Model) -> Solution:
         return solve_iteratively(
             table, model.intercept, model.ridge, tol=1e-12, minimum_norm=True, anchors=model.anchors
         )
+    if (
+        model.ridge
+        and model.solver == "auto"
+        and (quick := iterate_if_quicker(table, model.intercept, model.ridge))
+    ):
+        return quick
     if table.terms > table.rows and table.terms > wide.NARROWEST:
         return _solve_wide(table, model)
     units = None

@@ -15,23 +15,17 @@ from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, plain_units
 from fastols._kernels.chunks import share
 from fastols._kernels.jit import LANES, Compiled
 from fastols._kernels.readers import READER, reader
-from fastols._kernels.summaries import CENTRED, OFF_CENTRE, OFFSET, OUT_OF_RANGE, VERDICT
-from fastols._summaries.passes import gradient, is_sparse
+from fastols._kernels.summaries import CENTRED, OFFSET
+from fastols._summaries.passes import gradient, is_sparse, settle_units, without_features
 from fastols._summaries.summary import Summary
 from fastols._threads import get_num_threads
 
-_MOST_PASSES = 32  # each gains a shift 15 digits; ordinary data take one pass
 _LONG_ROW = 32  # values; shorter rows were measured to gain nothing
 
 
 def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Row by row, as a column. Not through BLAS, whose bits change with its thread count."""
     return np.asarray(np.einsum("...j,...j->...", a, b))[..., None]
-
-
-def without_features(units: np.ndarray, terms: int) -> np.ndarray:
-    """The units of a table of only the weights and targets."""
-    return np.concatenate([units[:, :1], units[:, terms:]], axis=1)
 
 
 def _has_long_rows(table: Table, units: np.ndarray) -> bool:
@@ -71,38 +65,16 @@ class SparseRows:
 
 def measure(table: Table, sparse: SparseRows | None, ridge: float = 0.0) -> Summary:
     """The columns' means and spreads, in units that suit them. Raises for a bad value."""
-    m, q = table.terms, table.columns
+    shape = max(table.columns, 3), descent.SUM_FIELDS
 
-    def first_units(scales: np.ndarray | None) -> np.ndarray:
-        units = table.sampled_units(scales)
-        if sparse:  # a shift fills a column, so only those that prove to need one get it
-            units[SHIFT, :m] = 0
-        return units
-
-    units, surveyed, shape = first_units(None), False, (max(q, 3), descent.SUM_FIELDS)
-    for _ in range(_MOST_PASSES):
+    def column_sums(table: Table, units: np.ndarray, triangular: bool) -> Any:
         if sparse:
-            sums = sparse.run(descent.sparse_column_sums, units, shape, units, m)
-        else:
-            sums = table.run(descent.column_sums, units, shape, summaries.add_up)
-        _, moments = summaries.moments(sums, units, 1, q, False)
-        # Empty columns are common in sparse data, where a survey would visit every zero.
-        filled = (sums[:q, descent.MAGNITUDE] != 0) | (units[SHIFT, :q] != 0)
-        if not surveyed and (filled & (moments[VERDICT] == OUT_OF_RANGE)).any():
-            scales, surveyed = table.safe_scales(), True
-            if ridge:  # a column that the ridge dwarfs stays small, lest its penalty overflow
-                most = 160 - int(np.log2(ridge) + np.log2(scales[0])) // 2
-                scales[1:m] = np.minimum(scales[1:m], 2.0 ** min(most, 1000))
-            units = first_units(scales)
-        elif (off_centre := moments[VERDICT] == OFF_CENTRE).any():
-            units[SHIFT, :q] += np.where(off_centre, moments[OFFSET], 0)
-        else:
-            break
-    summary = Summary(sums, units, m, q, False, moments)
+            return sparse.run(descent.sparse_column_sums, units, shape, units, table.terms)
+        return table.run(descent.column_sums, units, shape, summaries.add_up)
+
+    summary = settle_units(table, column_sums, False, terms=1, ridge=ridge)
     if not summary.nobs:
         raise ValueError("there are no rows to fit: all have weight zero or a missing value")
-    if not np.isfinite(moments).all():
-        raise ValueError("a row of weight 0 is too many orders of magnitude larger than the others")
     return summary
 
 

@@ -40,8 +40,9 @@ class Solution:
     losses: tuple[float, ...] = ()
 
     @property
-    def descended(self) -> bool:
-        return self.solver in ("conjugate", "steepest")
+    def is_direct(self) -> bool:
+        """Whether this is the unconstrained minimum from a factorisation, which inference needs."""
+        return self.solver in ("cholesky", "qr", "svd")
 
     @property
     def target_scales(self) -> np.ndarray:

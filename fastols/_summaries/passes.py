@@ -13,8 +13,8 @@ from fastols._kernels.blocks import SCALE, SHIFT
 from fastols._kernels.householder import merge_triangles, summary_shape
 from fastols._kernels.refinement import add_up_exactly, gradients
 from fastols._kernels.sparse import sparse_gradients, sparse_products
-from fastols._kernels.summaries import OFF_CENTRE, OFFSET, OUT_OF_RANGE, SOUND, VERDICT
-from fastols._summaries.summary import Summary
+from fastols._kernels.summaries import CENTRED, OFF_CENTRE, OFFSET, OUT_OF_RANGE, SOUND, VERDICT
+from fastols._summaries.summary import Summary, scales_for_ridge
 from fastols._threads import get_num_threads
 
 Pass = Callable[[Table, np.ndarray, bool], np.ndarray]
@@ -34,16 +34,22 @@ def is_sparse(table: Table) -> bool:
     return not (table.drops and np.isnan(csr[0]).any())
 
 
+def without_features(units: np.ndarray, terms: int) -> np.ndarray:
+    """The units of a table of only the weights and targets."""
+    return np.concatenate([units[:, :1], units[:, terms:]], axis=1)
+
+
 def _run_sparse(
     table: Table, kernel: Any, units: np.ndarray, shape: tuple[int, int], fold: Any, *extra: Any
 ) -> np.ndarray:
     assert table.X is not None
     side = Table(None, table.y, table.weights, table.drops)
-    side_units = np.delete(units, np.s_[1 : table.terms], axis=1)
     entries = 1 + len(table.X.sparse[0]) / table.rows
     least = int(8 * shape[0] * shape[1] / entries**2)
     arguments = table.X.sparse, units, table.terms, *extra
-    return side.run(kernel, np.ascontiguousarray(side_units), shape, fold, *arguments, least=least)
+    return side.run(
+        kernel, without_features(units, table.terms), shape, fold, *arguments, least=least
+    )
 
 
 def one_pass(table: Table, units: np.ndarray, triangular: bool) -> np.ndarray:
@@ -69,25 +75,44 @@ def _merge(whole: np.ndarray, parts: np.ndarray, first: int, stop: int, terms: i
 
 def summarise(table: Table, triangular: bool, units: np.ndarray | None = None) -> Summary:
     """Summarise a table that has rows, in `units` that an earlier pass settled if there was one."""
-    return settle_units(table, one_pass, triangular, units)
+    summary = table.summary = settle_units(table, one_pass, triangular, units)
+    return summary
+
+
+def _may_be_bad(table: Table, moments: np.ndarray) -> bool:
+    """Empty columns are common in sparse data, where a survey would visit every zero."""
+    suspects = moments[VERDICT] == OUT_OF_RANGE
+    if table.X and table.X.sparse:
+        data, indices, _ = table.X.sparse
+        suspects[1 : table.terms] &= (
+            np.bincount(indices[: len(data)][data != 0], minlength=table.terms - 1) > 0
+        )
+    return bool(suspects.any() or not moments[CENTRED, 0] > 0)
 
 
 def settle_units(
-    table: Table, read: Pass, triangular: bool, units: np.ndarray | None = None
+    table: Table,
+    read: Pass,
+    triangular: bool,
+    units: np.ndarray | None = None,
+    terms: int = 0,
+    ridge: float = 0.0,
 ) -> Summary:
     """Repeat a pass until its own result shows that its units were sound.
 
-    A bad value shows in the sums, so it is looked for only when they are out of range.
+    A bad value shows in the sums, so it is looked for only when they are out of range. `terms` is
+    for a pass that multiplies by fewer than the table's, and `ridge` for one that will be added.
     """
-    surveyed = units is not None
+    surveyed, terms = units is not None, terms or table.terms
     units = table.sampled_units() if units is None else units.copy()
     for _ in range(_MOST_PASSES):
         matrix = read(table, units, triangular)
-        worst, moments = summaries.moments(matrix, units, table.terms, table.columns, triangular)
+        worst, moments = summaries.moments(matrix, units, terms, table.columns, triangular)
         if worst == SOUND:
             break
-        if worst == OUT_OF_RANGE and not surveyed:
+        if worst == OUT_OF_RANGE and not surveyed and _may_be_bad(table, moments):
             scales, surveyed = table.safe_scales(), True
+            scales = scales_for_ridge(scales, table.terms, ridge) if ridge else scales
             if (scales != 1).any():
                 units = table.sampled_units(scales)
                 continue

@@ -10,6 +10,13 @@ from fastols._kernels.householder import SQUARES, TALLY, new_summary
 from fastols._kernels.merging import add_penalty, new_workspace, untie_intercept
 from fastols._kernels.rank import rearrange
 from fastols._kernels.summaries import CENTRED, DROPPED, KEPT, LOG_WEIGHTS, OFFSET
+from fastols._kernels.triangles import cholesky
+
+
+def scales_for_ridge(scales: np.ndarray, terms: int, ridge: float) -> np.ndarray:
+    """Scale a column that the ridge dwarfs down, until its penalty cannot overflow."""
+    exponent = np.floor(80 - (np.log2(ridge) + np.log2(scales[0])) / 4).clip(-500, 500)
+    return np.concatenate([scales[:1], scales[1:terms].clip(max=4.0**exponent), scales[terms:]])
 
 
 @dataclass(slots=True)
@@ -48,6 +55,12 @@ class Summary:
             self, matrix=self.matrix.copy(), units=self.units.copy(), moments=self.moments.copy()
         )
 
+    def as_triangle(self) -> Self:
+        if self.triangular:
+            return self
+        triangle, _ = cholesky(self.matrix, self.terms, self.columns)
+        return replace(self, matrix=triangle, triangular=True)
+
     def through_origin(self) -> Self:
         """Undo the shifts, and cut the intercept's ties to the rest so that it solves to 0."""
         out, m, q = self.copy(), self.terms, self.columns
@@ -85,12 +98,11 @@ class Summary:
 
     def penalised(self, ridge: float) -> tuple[Self, np.ndarray]:
         """Add a ridge in the original units. Also returns each term's penalty in the summary's."""
-        m, scales = self.terms, self.units[SCALE, : self.columns].copy()
-        root = np.sqrt(ridge) * np.sqrt(scales[0])
-        # A column that the ridge dwarfs is scaled down until its penalty cannot overflow.
-        scales[1:m] = np.minimum(
-            scales[1:m], 4.0 ** np.floor(80 - np.log2(root) / 2).clip(-500, 500)
+        m, scales = (
+            self.terms,
+            scales_for_ridge(self.units[SCALE, : self.columns], self.terms, ridge),
         )
+        root = np.sqrt(ridge) * np.sqrt(scales[0])
         out, roots = self.rescaled(scales), root * scales[:m]
         roots[0] = 0
         if self.triangular:

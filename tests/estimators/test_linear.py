@@ -67,6 +67,7 @@ def test_rank_and_singular_values(rng, intercept):
     assert ours.rank_ == theirs.rank_
     assert_allclose(ours.singular_, theirs.singular_)
     assert ours.fit(X[:, [0, 0, 1]], y).rank_ == 2
+    assert_allclose(ours.singular_, theirs.fit(X[:, [0, 0, 1]], y).singular_, atol=1e-12)
 
 
 @pytest.mark.parametrize("intercept", [True, False])
@@ -191,11 +192,15 @@ def test_batches_give_the_answer_of_one_fit(rng, model):
     assert_same_model(model, whole, X, atol=1e-12)
 
 
-def test_a_batch_after_fit_starts_anew_and_says_so(rng):
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("alpha", [0.0, 2.0])
+def test_a_batch_after_fit_adds_to_its_rows(rng, alpha, positive):
     X, y, _ = problem(rng)
-    with pytest.warns(UserWarning, match="starts anew"):
-        model = LinearRegression().fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
-    assert_same_model(model, linear_model.LinearRegression().fit(X[30:], y[30:]), X)
+    model = Ridge(alpha, positive=positive).fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
+    assert_allclose(model.coef_, Ridge(alpha, positive=positive).fit(X, y).coef_, atol=1e-12)
+    wide = rng.random((5, 60))
+    with pytest.raises(ValueError, match="kept no summary"):
+        LinearRegression().fit(wide, y[:5]).partial_fit(wide, y[:5])
 
 
 def test_a_plain_fit_does_not_import_scikit_learn(python):

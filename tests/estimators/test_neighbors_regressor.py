@@ -209,3 +209,9 @@ def test_published_boston_figures():
     assert search.best_params_ == {"n_neighbors": 6, "p": 1, "weights": "distance"}
     assert search.best_score_ == pytest.approx(0.6243135119018297, abs=1e-12)
     assert search.score(X_test, y_test) == pytest.approx(0.7353138117643773, abs=1e-12)
+
+
+def test_large_integers_keep_their_differences():
+    X, y = 1_700_000_000_000_000_001 + 10 * np.arange(20)[:, None], np.arange(20.0)
+    distances, rows = KNeighborsRegressor(1).fit(X, y).kneighbors(X + 3)
+    assert (list(distances[:, 0]), list(rows[:, 0])) == ([3] * 20, list(range(20)))
