@@ -1,15 +1,22 @@
 """A solution applied to rows: predictions and residuals."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from fastols._inputs.arrays import Source, from_array
-from fastols._inputs.sources import as_source, column_names, from_columns, is_a, pick
+from fastols._inputs.sources import as_source, column_names, from_columns, from_frame, is_a, pick
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import plain_units
 from fastols._kernels.groups import apply_fits
-from fastols._kernels.predictions import predict_few, predictions
+from fastols._kernels.predictions import (
+    LONG_ROW,
+    predict_few,
+    predictions,
+    row_predictions,
+    suits_row_predictions,
+)
 from fastols._kernels.summaries import add_up
 
 _FEW = 2048  # values; below this, describing an array to the block reader costs more than the sums
@@ -18,6 +25,8 @@ _FEW = 2048  # values; below this, describing an array to the block reader costs
 def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
     """New rows for a fit of `width` features: a frame's columns by name, else by position."""
     if names and column_names(X) is not None:
+        if not isinstance(X, Mapping):
+            return from_frame(X, names, "X")
         columns = [c if hasattr(c, "__len__") else [c] for c in pick(X, names, "X")]
         return from_columns(X, names, columns, "X")
     if names and width > 1 and is_a(X, "pandas", "Series") and set(names) <= set(map(str, X.index)):
@@ -41,9 +50,11 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
 
 def predict_small(X: Any, units: np.ndarray, slopes: np.ndarray) -> np.ndarray | None:
     """A shortcut for a few rows of finite float64; None for anything else."""
-    if type(X) is not np.ndarray or X.size * len(slopes) > _FEW or X.dtype != np.float64:
+    if type(X) is not np.ndarray or X.dtype != np.float64:
         return None
-    width = slopes.shape[1] - 1
+    targets, width = len(slopes), slopes.shape[1] - 1
+    if X.size * targets > (16 * _FEW if width >= LONG_ROW and targets == 1 else 2 * _FEW):
+        return None
     if X.ndim == 1:
         X = X[:, None] if width == 1 else X[None]
     if X.ndim != 2 or X.shape[1] != width or not X.flags.carray:
@@ -74,7 +85,10 @@ def apply(table: Table, units: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """
     _check_targets(table, len(slopes))
     out = np.empty((len(slopes), table.rows))
-    table.read_eagerly()
-    if table.rows and table.run(predictions, units, (1, 1), add_up, slopes, out).item() != 0:
+    by_row = table.has_plain_rows and not table.y and suits_row_predictions(units, slopes)
+    if not by_row:
+        table.read_eagerly()
+    kernel = row_predictions if by_row else predictions
+    if table.rows and table.run(kernel, units, (1, 1), add_up, slopes, out).item() != 0:
         table.survey()
     return out

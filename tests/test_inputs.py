@@ -64,6 +64,17 @@ def test_layouts(rng, tmp_path):
         assert_same(view, view, y)
 
 
+def test_frames_of_plain_numbers(rng):
+    X, y = rng.standard_normal((301, 4)), rng.standard_normal(300)
+    table = pa.table(dict(zip("abcd", X.T, strict=True)))
+    chunked = pa.concat_tables([table[1:77], table[77:77], table[77:]])
+    for frame in (table[1:], chunked, pl.from_arrow(table)[1:], table.to_pandas()[1:]):
+        assert_same(frame, X[1:], y)
+        for names, columns in [("bc", [1, 2]), ("da", [3, 0])]:
+            fit = ols(list(names), y, data=frame)
+            np.testing.assert_allclose(fit.params, ols(X[1:, columns], y).params, rtol=1e-12)
+
+
 def test_half_floats_keep_their_special_values():
     x = np.array([6e-8, -3e-5, 65504, 0], np.float16)
     assert fastols.metrics.mean_absolute_error(x, x.astype(float)) == 0

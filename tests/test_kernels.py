@@ -31,16 +31,17 @@ def assert_exact(X, y, on_threads):
 
 @pytest.mark.parametrize("p", range(1, 41))
 def test_every_width(rng, p, on_threads):
-    # Past 2**14 values a fit is not refined, so the first pass must be right by itself.
+    # Past 2**12 values a fit is not refined, so the first pass must be right by itself.
     X, y = problem(rng, 2**14 // (p + 2) + 7, p)
     assert_exact(X.astype(np.float32).astype(float), y, on_threads)
 
 
-@pytest.mark.parametrize("edge", [8, 16, 32, 128, 256, 512, 1024, 4096])
+@pytest.mark.parametrize("edge", [8, 16, 32, 128, 192, 256, 512, 1024, 4096])
 @pytest.mark.parametrize("p", [1, 3, 9])
 def test_row_counts_around_block_edges(rng, edge, p, on_threads):
     for n in (edge - 1, edge, edge + 1):
-        assert_exact(*problem(rng, n + 8 * (n < p + 3), p), on_threads)
+        X, y = problem(rng, n + 8 * (n < p + 3), p)
+        assert_exact(np.asfortranarray(X) if edge == 192 else X, y, on_threads)
 
 
 @pytest.mark.parametrize(("n", "p"), [(2**18 - 1, 1), (2**17 + 1, 2), (2**16, 3)])
@@ -87,7 +88,7 @@ def between_guard_pages(values, order, at_end):
 
 def check_within_arrays():
     rng = np.random.default_rng(0)
-    for n, p in [(19, 1), (1025, 1), (37, 3), (131, 9), (264, 16), (1301, 21)]:
+    for n, p in [(19, 1), (1025, 1), (37, 3), (131, 9), (264, 16), (1301, 21), (2000, 45)]:
         X, y = problem(rng, n, p)
         for dtype in (np.float64, np.float32, np.int16):
             stored = (20 * X).astype(dtype)
@@ -102,6 +103,7 @@ def check_within_arrays():
                 )
                 residuals = y - stored @ expected[1:] - expected[0]
                 np.testing.assert_allclose(fit.residuals(A, b), residuals, atol=1e-10)
+                np.testing.assert_allclose(fit.predict(A), y - residuals, atol=1e-10)
                 error = fastols.metrics.mean_squared_error(A[:, 0], b)
                 assert error == pytest.approx(np.mean((stored[:, 0] - y) ** 2))
     X = exact.conditioned(rng, 100, 6, 1e8)

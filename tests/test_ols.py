@@ -249,6 +249,17 @@ def test_what_cannot_fit_in_memory_is_refused():
         ols(X, X[:, 0])
 
 
+@pytest.mark.parametrize("p", [11, 12, 16, 17, 70])
+def test_one_row_predicts_the_bits_of_many(rng, p):
+    X, y = rng.standard_normal((5000, p)) + 9, rng.standard_normal(5000)
+    fit = ols(X, y)
+    np.testing.assert_allclose(fit.predict(X), X @ fit.coef + fit.intercept, atol=1e-13)
+    assert fit.predict(X[7]) == fit.predict(X)[7] == fit.predict(X[::-1])[-8]
+    X[4999, -1] = np.inf
+    with pytest.raises(ValueError, match=f"row 4999, column {p - 1}"):
+        fit.predict(X)
+
+
 def test_predict_shapes_and_errors(rng):
     X, y = rng.standard_normal((5000, 3)), rng.standard_normal(5000)
     fit = ols(X, y)

@@ -15,13 +15,14 @@ def _describe_dependence(solution: Solution, setting: Setting) -> str:
     names, terms = setting.feature_names, solution.dependent
     listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in terms[:20])
     more = f" and {len(terms) - 20:,} more" if len(terms) > 20 else ""
-    count = solution.params.shape[1] - (not setting.intercept)
+    width = solution.params.shape[1]
+    count = width - (not setting.intercept)
     message = (
         f"X has dependent columns (rank {solution.rank:,} of {count:,} terms): {listed}{more}. "
         "The coefficients are those of minimum norm."
     )
-    constant = any(solution.units[SHIFT, j] and not solution.slopes[:, j].any() for j in terms)
-    if constant and setting.intercept:
+    constant = (solution.units[SHIFT, :width] != 0) & ~solution.slopes.any(axis=0)
+    if setting.intercept and constant[list(terms)].any():
         message += " A constant column gets 0; pass intercept=False to use it as the intercept."
     return message
 

@@ -11,7 +11,8 @@ from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE, SHIFT
 from fastols._kernels.textbook import loop
 from fastols._results.line import Line
-from fastols._solvers.auto import Model, solve_table
+from fastols._solvers.auto import SMALL, Model, solve_table
+from fastols._summaries.passes import summarise
 
 Sums = Callable[[np.ndarray, np.ndarray, float, float], tuple[float, float]]
 
@@ -74,6 +75,25 @@ def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
     table.require_rows()
     if method in _TEXTBOOK and (line := _by_textbook(table, _TEXTBOOK[method])):
         return line
+    return _in_one_pass(table) or _carefully(table)
+
+
+def _in_one_pass(table: Table) -> Line | None:
+    """The line from the sums of `ols`, or None where `auto` would do more than divide them."""
+    if table.rows * table.columns <= SMALL:
+        return None
+    summary = summarise(table, triangular=False)
+    (x_scale, y_scale), (x0, y0), (roundoff, _) = summary.units[:, 1:3].tolist()
+    _, (_, x_offset, y_offset), (n, variation, _) = summary.moments.tolist()
+    clear = 100 * roundoff * (x0 + x_offset)
+    if x_scale != 1 or y_scale != 1 or variation <= n * max(clear**2, x_offset**2 / 16):
+        return None
+    slope = (summary.matrix.item(2, 1) - n * x_offset * y_offset) / variation
+    level = y0 + (y_offset - slope * x_offset)
+    return Line(slope, level - slope * x0, (x0, level))
+
+
+def _carefully(table: Table) -> Line:
     solution = solve_table(table, _MODEL)
     if solution.rank < 2:
         raise ValueError("x is constant, so no one line fits best")

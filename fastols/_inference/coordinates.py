@@ -7,14 +7,19 @@ robust one is a *meat* of the same size. Nothing in these coordinates is ill-con
 import numpy as np
 
 from fastols._kernels.blocks import SCALE, SHIFT
+from fastols._kernels.factors import times_transposed
 from fastols._kernels.summaries import OFFSET
 from fastols._kernels.triangles import spans_constant
 from fastols._solvers.solution import Solution
 
 
 def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """A matrix product whose bits do not depend on BLAS's thread count."""
-    return np.asarray(np.einsum("...ij,...jk->...ik", left, right))
+    """`left @ right`, either of which may be a stack of matrices."""
+    if left.ndim == 3 or right.ndim == 3:
+        count = len(left if left.ndim == 3 else right)
+        stacks = (np.broadcast_to(side, (count, *side.shape[-2:])) for side in (left, right))
+        return np.array(list(map(product, *stacks)))
+    return np.asarray(times_transposed(np.array(left, order="C"), np.array(right.T, order="C")))
 
 
 def require_errors(solution: Solution, ridge: float) -> None:

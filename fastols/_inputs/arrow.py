@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastols._inputs.arrays import Piece, Source, flag_piece, from_array, not_numeric, strided_piece
-from fastols._kernels.readers import READER, SERIES, START, STOP
+from fastols._kernels.readers import ADDRESS, READER, SERIES, START, STOP
 
 _FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)}
 _CONTENTS = {"u": "text", "U": "text", "v": "text", "t": "times"}
@@ -63,3 +63,33 @@ def from_arrow(column: Any, label: str) -> Source:
     if any(chunk.null_count for chunk in chunks):
         pieces += _as_series([_validity(chunk) for chunk in chunks], lengths)
     return Source(sum(lengths), 1, True, pieces, chunks)
+
+
+def from_arrow_frame(frame: Any) -> Source | None:
+    """Describe a frame of plain numbers with no nulls in one go; None for any other frame."""
+    import nanoarrow
+
+    stream = nanoarrow.c_array_stream(frame)
+    fields = list(stream.get_schema().children)
+    codes = [field.format for field in fields]
+    if not set(codes) <= _FORMATS.keys() or any(field.dictionary is not None for field in fields):
+        return None
+    batches = [batch for batch in stream if batch.length]
+    sizes = {code: _FORMATS[code].itemsize for code in set(codes)}
+    blanks = {
+        code: strided_piece(_FORMATS[code], 0, (size, 0), 0, 1) for code, size in sizes.items()
+    }
+    by_batch, start = [], 0
+    for batch in batches:
+        pieces, stop = [], start + batch.length
+        for j, (code, chunk) in enumerate(zip(codes, batch.children, strict=True)):
+            if chunk.null_count:
+                return None
+            piece = blanks[code].copy()
+            piece[ADDRESS] = chunk.buffers[1] + (chunk.offset + batch.offset) * sizes[code]
+            piece[START:] = start, stop, j, len(batches)
+            pieces.append(piece)
+        by_batch.append(pieces)
+        start = stop
+    by_column = [piece for series in zip(*by_batch, strict=True) for piece in series]
+    return Source(start, len(codes), False, by_column, batches) if batches else None

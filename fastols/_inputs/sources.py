@@ -2,26 +2,27 @@
 
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import Source, from_array, from_sparse, not_numeric, strided_piece
-from fastols._inputs.arrow import from_arrow
-from fastols._kernels.readers import ADDRESS, COLUMN, READER, ROW_BYTES, ROW_STEP, STOP
+from fastols._inputs.arrays import Source, from_array, from_sparse, not_numeric
+from fastols._inputs.arrow import from_arrow, from_arrow_frame
+from fastols._kernels.readers import COLUMN
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
     library = sys.modules.get(module)
-    return library is not None and isinstance(value, tuple(getattr(library, c) for c in classes))
+    return library is not None and any(isinstance(value, getattr(library, c)) for c in classes)
 
 
 def column_names(frame: Any) -> list[Hashable] | None:
     """The names in an in-memory frame or a dict of columns; None for anything else."""
     if is_a(frame, "pandas", "DataFrame") or is_a(frame, "polars", "DataFrame"):
-        return list(frame.columns)
+        return list(frame.columns.tolist() if hasattr(frame, "index") else frame.columns)
     if is_a(frame, "pyarrow", "Table", "RecordBatch"):
-        return list(frame.column_names)
+        return list(frame.schema.names)
     if isinstance(frame, np.ndarray) and frame.dtype.names:
         return list(frame.dtype.names)
     is_dict = isinstance(frame, Mapping) and not hasattr(frame, "tocsr")  # a DOK matrix is one too
@@ -33,21 +34,21 @@ def backend_of(value: Any) -> str | None:
     return library if library in ("pandas", "polars", "pyarrow") else None
 
 
-def pick(frame: Any, names: Iterable[Hashable], argument: str) -> list[Any]:
-    """The named columns of a frame. A name also matches a column that prints as it."""
-    present = column_names(frame) or []
-    places: dict[str, list[int]] = {}
-    for place, name in enumerate(present):
-        places.setdefault(str(name), []).append(place)
-    columns = []
-    for name in names:
-        found = places.get(str(name), [])
-        if len(found) != 1:
-            problem = "several columns" if found else "no column"
+def resolve(present: list[Any], names: Iterable[Hashable], argument: str) -> list[Any]:
+    """Each name as it is among those `present`. A name also matches one that prints as it."""
+    texts = list(map(str, present))
+    known = dict(zip(texts, present, strict=True))
+    for name in (wanted := list(map(str, names))):
+        if name not in known or (len(known) < len(texts) and texts.count(name) > 1):
+            problem = "are several columns" if name in known else "is no column"
             listed = ", ".join(map(repr, present[:20])) + ", ..." * (len(present) > 20)
-            raise ValueError(f"{argument}: there is {problem} named {name!r} among {listed}")
-        columns.append(frame[present[found[0]]])
-    return columns
+            raise ValueError(f"{argument}: there {problem} named {name!r} among {listed}")
+    return [known[name] for name in wanted]
+
+
+def pick(frame: Any, names: Iterable[Hashable], argument: str) -> list[Any]:
+    """The named columns of a frame."""
+    return [frame[name] for name in resolve(column_names(frame) or [], names, argument)]
 
 
 def _from_pandas(series: Any, label: str) -> Source:
@@ -66,19 +67,6 @@ def _from_pandas(series: Any, label: str) -> Source:
     return from_array(series.to_numpy(), label)
 
 
-def _interleaved(columns: list[Source]) -> bool:
-    """Whether these are the adjacent columns of one row-major array, as in a frame around one."""
-    first = columns[0].pieces[0]
-    if len(columns) < 2 or first[ROW_BYTES] or any(len(c.pieces) > 1 for c in columns):
-        return False
-    array = columns[0].owner[0]
-    return isinstance(array, np.ndarray) and all(
-        (piece[READER], piece[ROW_STEP], piece[ADDRESS])
-        == (first[READER], first[ROW_STEP], first[ADDRESS] + j * array.itemsize)
-        for j, (piece,) in enumerate(column.pieces for column in columns)
-    )
-
-
 def from_columns(
     frame: Any, names: Sequence[Hashable], values: Iterable[Any], label: str
 ) -> Source:
@@ -95,12 +83,41 @@ def from_columns(
         for piece in column.pieces:
             piece[COLUMN] = j
     pieces = [piece for column in columns for piece in column.pieces]
-    if columns and _interleaved(columns):
-        dtype, first = columns[0].owner[0].dtype, pieces[0]
-        steps = first[ROW_STEP], dtype.itemsize
-        pieces = [strided_piece(dtype, first[ADDRESS], steps, first[STOP], len(columns))]
     texts = tuple(map(str, names))
     return Source(rows, len(columns), False, pieces, columns, texts, index, backend_of(frame))
+
+
+def _whole_frame(frame: Any, names: list[Any], present: list[Any], label: str) -> Source | None:
+    """Describe plain numeric columns together, which is 10 times quicker than one by one."""
+    backend = backend_of(frame)
+    if backend == "pandas" and getattr(frame, "_can_fast_transpose", False):  # one 2-D array
+        first = present.index(names[0])
+        if (
+            present[first : first + len(names)] != names
+            or (values := frame.to_numpy()).dtype.kind not in "fiub"
+        ):
+            return None
+        return replace(from_array(values[:, first : first + len(names)], label), index=frame.index)
+    if backend not in ("polars", "pyarrow") or len(set(names)) < len(names):
+        return None
+    if names != present:
+        frame = frame[names] if backend == "polars" else frame.select(names)
+    # Polars would copy chunks that do not line up.
+    return (
+        None if backend == "polars" and max(frame.n_chunks("all")) > 1 else from_arrow_frame(frame)
+    )
+
+
+def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Source:
+    """Describe the named columns of a frame, or all of them."""
+    present = column_names(frame) or []
+    wanted = present if names is None else resolve(present, names, label)
+    if wanted and (source := _whole_frame(frame, wanted, present, label)):
+        source.names, source.backend = tuple(map(str, wanted)), backend_of(frame)
+        return source
+    if wanted is present and is_a(frame, "pandas", "DataFrame"):  # its names may repeat
+        return from_columns(frame, wanted, (series for _, series in frame.items()), label)
+    return from_columns(frame, wanted, pick(frame, wanted, label), label)
 
 
 def as_source(value: Any, label: str) -> Source:
@@ -114,10 +131,8 @@ def as_source(value: Any, label: str) -> Source:
         source.index = value.index
     elif is_a(value, "polars", "Series") or is_a(value, "pyarrow", "Array", "ChunkedArray"):
         source = from_arrow(value, label)
-    elif (names := column_names(value)) is not None:
-        if is_a(value, "pandas", "DataFrame"):
-            return from_columns(value, names, (series for _, series in value.items()), label)
-        return from_columns(value, names, pick(value, names, label), label)
+    elif column_names(value) is not None:
+        return from_frame(value, None, label)
     elif is_a(value, "scipy.sparse", "sparray", "spmatrix"):
         return from_sparse(value, label)
     elif is_a(value, "numpy.ma", "MaskedArray"):
@@ -154,7 +169,6 @@ def named_source(data: Any, names: Any, label: str) -> Source:
     """Describe the column, or the list of columns, that an argument names in `data`."""
     if not names_columns(names):
         return as_source(names, label)
-    listed = list(names) if is_names(names) else [names]
-    source = from_columns(data, listed, pick(data, listed, label), label)
+    source = from_frame(data, names if is_names(names) else [names], label)
     source.vector = not is_names(names)
     return source

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from fastols._errors import BadValueError
 from fastols._inputs.keys import Keys, read_keys, without_null_keys
-from fastols._inputs.sources import column_names, is_a, is_names, names_columns, pick
+from fastols._inputs.sources import column_names, is_a, is_names, names_columns, resolve
 from fastols._inputs.table import Table, read_table
 from fastols._progress import show_progress
 
@@ -44,7 +44,7 @@ class Request:
             if value is None or not names_columns(value):
                 raise TypeError(f"with a stream as data, {label} must name its columns")
             listed = list(value) if is_names(value) else [value]
-            names += listed if present is None else pick({c: c for c in present}, listed, label)
+            names += listed if present is None else resolve(list(present), listed, label)
         return list(dict.fromkeys(names))
 
 

@@ -30,6 +30,15 @@ def _fold_minimum(whole: np.ndarray, partials: np.ndarray, first: int, stop: int
     np.minimum(whole, partials[first:stop].min(axis=0), out=whole)
 
 
+def _block_rows(columns: int, X: Source | None) -> int:
+    """The block length that was measured to suit cross-products best."""
+    if columns <= 8:
+        return 256
+    if X is None or not X.pieces or X.pieces[0][ROW_BYTES] <= 0:
+        return 192  # whole columns are read in longer runs
+    return 96 if 40 < columns <= 56 else 128  # transposing is quicker into the L1 cache
+
+
 def check_missing(missing: str) -> bool:
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
@@ -90,8 +99,7 @@ class Table:
         lead = X or y
         assert lead is not None
         self.rows = rows = lead.rows
-        # Measured: 128 rows suit cross-products best; narrow tables need more to pay for a block.
-        self.block_rows = 128 if columns > 8 else 256
+        self.block_rows = _block_rows(columns, X)
         fields = [rows, terms, columns, weights is not None, drops, self.block_rows, 0, 0, 0, 0, 0]
         index = None
         for source, offset, label in zip((X, y, weights), (1, terms, 0), labels, strict=True):
@@ -147,6 +155,12 @@ class Table:
     def read_for_reflectors(self) -> None:
         """Suit Householder steps, whose scalar work on a tile takes longer blocks to pay for."""
         self.array[0, blocks.BLOCK_ROWS] = self.block_rows = 256 if self.columns > 8 else 512
+
+    @property
+    def has_plain_rows(self) -> bool:
+        """Whether X is float64 with each row in one stretch, which kernels can use in place."""
+        pieces = self.X.pieces if self.X and not self.start else []
+        return len(pieces) == 1 and pieces[0][READER] == reader("rows", _DOUBLE)
 
     def require_rows(self) -> None:
         if not self.rows:

@@ -1,13 +1,14 @@
-"""Kernels for problems with more columns than rows."""
+"""Dense steps for Python to string together: for more columns than rows, and for inference."""
 
 import math
 
 import numpy as np
 
-from fastols._kernels.blocks import BLOCK_ROWS, COLUMNS, ROWS, new_block
+from fastols._kernels.blocks import BLOCK_ROWS, COLUMNS, ROWS, aligned_zeros, new_block, round_up
 from fastols._kernels.jit import LANES, kernel
 from fastols._kernels.simd import load, muladd, splat, store, total
 from fastols._kernels.summaries import load_weighted
+from fastols._kernels.tiles import TILE, add_products
 from fastols._kernels.triangles import back_substitute, forward_substitute, measure
 
 
@@ -62,3 +63,24 @@ def solve_gram(triangle: np.ndarray, terms: int, values: np.ndarray) -> None:
     for t in range(len(values)):
         forward_substitute(triangle, terms, values, t)
         back_substitute(triangle, terms, values, t)
+
+
+@kernel
+def _padded(matrix: np.ndarray) -> np.ndarray:
+    block = new_block(matrix.shape[0], matrix.shape[1])
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            block[i, j] = matrix[i, j]
+    return block
+
+
+@kernel
+def times_transposed(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right.T`, with bits that do not depend on BLAS's thread count."""
+    a, b, length = _padded(left), _padded(right), round_up(left.shape[1], LANES)
+    out = aligned_zeros(len(a), len(b))
+    for first in range(0, len(a), 32):
+        for j in range(0, len(b), TILE):
+            for i in range(first, min(first + 32, len(a)), TILE):
+                add_products(out, i, j, a, i, b, j, 0, length, ())
+    return out[: len(left), : len(right)]

@@ -11,19 +11,26 @@ from fastols._kernels.blocks import (
     TERMS,
     new_block,
     read_rows,
+    round_up,
 )
 from fastols._kernels.chunks import claim, claim_next
-from fastols._kernels.jit import LANES, brief_kernel, kernel, routine
+from fastols._kernels.jit import LANES, brief_kernel, inlined, kernel, routine
+from fastols._kernels.readers import ADDRESS, ROW_STEP
 from fastols._kernels.simd import (
+    address_of,
     keep_first,
     lane,
     load,
+    load_at,
+    load_doubles,
     muladd,
+    prefetch,
     splat,
     store,
     total,
 )
 
+LONG_ROW = 12  # values; from here a sum across each row beats transposing
 STRIP = 4 * LANES  # four sums side by side hide the latency of a multiply-add
 
 
@@ -66,7 +73,8 @@ def predictions(
     A chunk's partial result is 0, or NaN if any output is not finite.
     """
     n, terms, step = table[0, ROWS], table[0, TERMS], table[0, BLOCK_ROWS]
-    block, fitted = new_block(table[0, COLUMNS], step), new_block(np.int64(1), step)
+    room = step if step < n else round_up(n, STRIP)
+    block, fitted = new_block(table[0, COLUMNS], room), new_block(np.int64(1), room)
     chunk = claim(tickets)
     while chunk >= 0:
         poison = splat(0.0)
@@ -93,16 +101,66 @@ def predictions(
         chunk = claim_next(tickets)
 
 
+@inlined
+def _predict_row(address: int, ahead: int, units: np.ndarray, slopes: np.ndarray, t: int) -> float:
+    """From a row of unscaled float64 at `address`, while prefetching as much at `ahead`."""
+    terms, zero, even, odd = slopes.shape[1], splat(0.0), splat(0.0), splat(0.0)
+    last = 1 + (terms - 2) // LANES * LANES
+    for j in range(1, last, LANES):
+        prefetch(ahead + 8 * j)
+        x = load_at(address + 8 * (j - 1)) - load(units, SHIFT, j)
+        even, odd = odd, muladd(x, load(slopes, t, j), even)
+    prefetch(ahead + 8 * last)
+    x = load_doubles(address + 8 * (last - 1), terms - last, load(units, SHIFT, last))
+    even = muladd(x, load_doubles(address_of(slopes, t, last), terms - last, zero), even)
+    return (total(even + odd) + slopes[t, 0] + units[SHIFT, terms + t]) / units[SCALE, terms + t]
+
+
+@kernel
+def row_predictions(
+    tickets: np.ndarray,
+    table: np.ndarray,
+    units: np.ndarray,
+    chunk_rows: int,
+    partials: np.ndarray,
+    slopes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """`predictions` of one target from LONG_ROW or more adjacent float64 values, read in place."""
+    n, step = table[0, ROWS], table[1, ROW_STEP]
+    distance = (4096 // abs(step) + 1) * step if step else 0
+    chunk = claim(tickets)
+    while chunk >= 0:
+        poison = 0.0
+        for i in range(chunk * chunk_rows, min(n, (chunk + 1) * chunk_rows)):
+            address = table[1, ADDRESS] + i * step
+            out[0, i] = _predict_row(address, address + distance, units, slopes, np.int64(0))
+            poison += 0.0 * out[0, i]
+        partials[chunk % len(partials), 0, 0] = poison
+        chunk = claim_next(tickets)
+
+
 @brief_kernel
 def predict_few(X: np.ndarray, units: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> bool:
-    """`predictions` for a handful of rows, to the same bits. Returns whether all are finite."""
-    terms, poison = slopes.shape[1], 0.0
+    """The same bits as the kernels above, for few rows. Returns whether all are finite."""
+    terms, poison, long_rows = slopes.shape[1], 0.0, suits_row_predictions(units, slopes)
     for i in range(len(X)):
         for t in range(len(slopes)):
-            fitted = slopes[t, 0]
-            for j in range(1, terms):
-                x = muladd(X[i, j - 1], units[SCALE, j], -units[SHIFT, j])
-                fitted = muladd(slopes[t, j], x, fitted)
-            out[t, i] = (fitted + units[SHIFT, terms + t]) / units[SCALE, terms + t]
+            if long_rows:
+                out[t, i] = _predict_row(address_of(X, i, 0), address_of(X, i, 0), units, slopes, t)
+            else:
+                fitted = slopes[t, 0]
+                for j in range(1, terms):
+                    x = muladd(X[i, j - 1], units[SCALE, j], -units[SHIFT, j])
+                    fitted = muladd(slopes[t, j], x, fitted)
+                out[t, i] = (fitted + units[SHIFT, terms + t]) / units[SCALE, terms + t]
             poison += out[t, i] * 0.0
     return poison == 0
+
+
+@brief_kernel
+def suits_row_predictions(units: np.ndarray, slopes: np.ndarray) -> bool:
+    suits = len(slopes) == 1 and slopes.shape[1] > LONG_ROW
+    for j in range(1, slopes.shape[1] if suits else 0):
+        suits &= units[SCALE, j] == 1
+    return suits

@@ -17,6 +17,7 @@ UNIT_ROUNDOFF = 2.0**-53
 # (infinite for a constant), and scratch.
 SIZE, NOISE, _SCRATCH = range(3)
 
+_STRIP = 24  # rows that stay in the L2 cache while all earlier ones stream past
 _SMALLEST_PIVOT = 1e-9  # of a column's squares; rounding alone leaves about 1e-15
 NOISE_FLOOR = 2.0**-47  # what summarising adds, even to exact integers
 
@@ -39,20 +40,22 @@ def cholesky(gram: np.ndarray, terms: int, columns: int) -> tuple[np.ndarray, in
     """
     triangle, scratch = new_summary(terms, columns), aligned_zeros(np.int64(TILE), np.int64(TILE))
     skipped = 0
-    for i in range(0, len(triangle), TILE):
-        for j in range(0, i + 1 if i < terms else terms, TILE):
-            _earlier_products(triangle, i, triangle, j, np.int64(0), scratch)
-            for b in range(j, j + TILE if j + TILE < terms else terms):
-                for a in range(i if i > b else b, i + TILE):
-                    rest = gram[a, b] - scratch[a - i, b - j]
-                    for c in range(j, b):
-                        rest -= triangle[a, c] * triangle[b, c]
-                    if a > b:
-                        triangle[a, b] = rest / triangle[b, b] if triangle[b, b] else 0.0
-                    elif rest > _SMALLEST_PIVOT * gram[b, b]:
-                        triangle[b, b] = math.sqrt(rest)
-                    else:
-                        skipped += 1
+    for first in range(0, len(triangle), _STRIP):
+        last = first + _STRIP if first + _STRIP < len(triangle) else len(triangle)
+        for j in range(0, last if last < terms else terms, TILE):
+            for i in range(first if first > j else j, last, TILE):
+                _earlier_products(triangle, i, triangle, j, np.int64(0), scratch)
+                for b in range(j, j + TILE if j + TILE < terms else terms):
+                    for a in range(i if i > b else b, i + TILE):
+                        rest = gram[a, b] - scratch[a - i, b - j]
+                        for c in range(j, b):
+                            rest -= triangle[a, c] * triangle[b, c]
+                        if a > b:
+                            triangle[a, b] = rest / triangle[b, b] if triangle[b, b] else 0.0
+                        elif rest > _SMALLEST_PIVOT * gram[b, b]:
+                            triangle[b, b] = math.sqrt(rest)
+                        else:
+                            skipped += 1
     for j in range(len(triangle)):
         triangle[j, TALLY] = gram[j, TALLY]
     for j in range(terms, columns):
@@ -66,16 +69,17 @@ def cholesky(gram: np.ndarray, terms: int, columns: int) -> tuple[np.ndarray, in
 @routine
 def invert(triangle: np.ndarray, terms: int, inverse: np.ndarray, scratch: np.ndarray) -> None:
     """Write R⁻¹ into the zeroed `inverse`, so that `inverse @ inverse.T` is (A'A)⁻¹."""
-    for i in range(0, terms, TILE):
-        for j in range(i, terms, TILE):
-            _earlier_products(inverse, i, triangle, j, i, scratch)
-            for b in range(j, j + TILE if j + TILE < terms else terms):
-                per_diagonal = 1.0 / triangle[b, b]
-                for a in range(i, i + TILE if i + TILE <= b else b + 1):
-                    rest = (1.0 if a == b else 0.0) - scratch[a - i, b - j]
-                    for c in range(j, b):
-                        rest -= inverse[a, c] * triangle[b, c]
-                    inverse[a, b] = rest * per_diagonal
+    for first in range(0, terms, _STRIP):
+        for j in range(first, terms, TILE):
+            for i in range(first, first + _STRIP if first + _STRIP <= j else j + 1, TILE):
+                _earlier_products(inverse, i, triangle, j, i, scratch)
+                for b in range(j, j + TILE if j + TILE < terms else terms):
+                    per_diagonal = 1.0 / triangle[b, b]
+                    for a in range(i, i + TILE if i + TILE <= b else b + 1):
+                        rest = (1.0 if a == b else 0.0) - scratch[a - i, b - j]
+                        for c in range(j, b):
+                            rest -= inverse[a, c] * triangle[b, c]
+                        inverse[a, b] = rest * per_diagonal
 
 
 @routine

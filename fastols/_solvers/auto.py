@@ -26,7 +26,7 @@ SOLVERS = ("auto", "cholesky", "qr", "svd")
 # One pass is enough below these estimates, which random trials found at most 10 times too low.
 COEF_TOLERANCE, RSS_TOLERANCE = 5e-14, 1e-10
 _WIDEST_SPARSE = 4097  # terms; the factor and its inverse then take 270 MB and a second
-_SMALL = 2**14  # values; refining this many costs less than the call around it
+SMALL = 2**12  # values; up to here the last digit costs under 10 µs, so it is always had
 
 
 @dataclass(slots=True)
@@ -134,7 +134,7 @@ def _polish(factored: Factored, table: Table | None, posed: Posed) -> bool:
         _take_out_penalty(f, posed.penalties)
     if table is None:
         return True
-    small = table.rows * table.columns <= _SMALL
+    small = table.rows * table.columns <= SMALL
     unconfirmed = f.solver == "cholesky" and f.dependents > 0 and not f.only_constants_depend
     # Each dependent term costs as much to refine as 8 columns cost to triangulate.
     few = small or f.dependents <= max(2, f.terms // 8) or is_sparse(table)

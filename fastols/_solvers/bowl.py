@@ -14,7 +14,6 @@ from fastols._kernels import descent, summaries
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, plain_units
 from fastols._kernels.chunks import share
 from fastols._kernels.jit import LANES, Compiled
-from fastols._kernels.readers import READER, reader
 from fastols._kernels.summaries import CENTRED, OFFSET
 from fastols._summaries.passes import gradient, is_sparse, settle_units, without_features
 from fastols._summaries.summary import Summary
@@ -30,10 +29,8 @@ def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _has_long_rows(table: Table, units: np.ndarray) -> bool:
     """Whether X is best read in place: long rows take up to twice as long through blocks."""
-    if not table.X or len(table.X.pieces) > 1 or table.drops or table.X.width < _LONG_ROW:
-        return False
-    plain = table.X.pieces[0][READER] == reader("rows", np.dtype(np.float64))
-    return bool(plain and (units[SCALE, 1 : table.terms] == 1).all())
+    suits = table.terms > _LONG_ROW and not table.drops and table.has_plain_rows
+    return bool(suits and (units[SCALE, 1 : table.terms] == 1).all())
 
 
 class SparseRows:

@@ -13,6 +13,7 @@ from fastols._kernels import triangles
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros, plain_units
 from fastols._kernels.factors import centre_rows, measure_columns, solve_gram
 from fastols._kernels.householder import absorb_rows, new_summary
+from fastols._kernels.merging import add_penalty, new_workspace
 from fastols._kernels.summaries import OFFSET
 from fastols._solvers.solution import Solution, from_slopes
 from fastols._summaries.passes import one_pass, settle_units
@@ -54,7 +55,7 @@ def by_rows(
     norms = aligned_zeros(3, m)
     measure_columns(matrix, summary.units, rows, norms)
     varying = np.isfinite(norms[triangles.NOISE])
-    if not ridge and (rows < 2 or solver in ("qr", "svd") or (scales[1:m] != scales[1]).any()):
+    if not ridge and (rows < 2 or solver == "svd" or (scales[1:m] != scales[1]).any()):
         return None
     if not ridge and not varying.any():
         return None
@@ -101,18 +102,25 @@ def _row_factor(
     table, size = Table(from_array(A, "X"), None), A.shape[1] + 1
     units, diagonal = plain_units(table.array), np.arange(1, size)
     units[ROUNDOFF] = 0
+
+    def is_trusted(triangle: np.ndarray) -> bool:
+        inverse, _, _, bound, *_ = triangles.solve(triangle, units, size, 0, size, False)
+        return bool(
+            bound < 1e7 and 4 * noise * np.sqrt(np.einsum("ij,ij", inverse[1:], inverse[1:])) < 1
+        )
+
     if not stable:
         gram = one_pass(table, units, triangular=False)
         gram[1:, 0] = 0
         gram[diagonal, diagonal] += penalty
         triangle, skipped = triangles.cholesky(gram, size, size)
-        inverse, _, _, bound, *_ = triangles.solve(triangle, units, size, 0, size, False)
-        clear_of_noise = not skipped and 4 * noise * np.sqrt((inverse[1:] ** 2).sum()) < 1
-        if clear_of_noise and bound < 1e7:
+        if not skipped and is_trusted(triangle):
             return triangle, "cholesky"
-    if not penalty:
-        return None
-    triangle = new_summary(size, size)
-    for block in (np.vstack([np.zeros(len(A)), A.T]), np.eye(size) * np.sqrt(penalty)):
-        absorb_rows(triangle, np.ascontiguousarray(block), np.arange(size), size, block.shape[1])
-    return triangle, "qr"
+        if not penalty:
+            return None
+    triangle, block = new_summary(size, size), np.zeros((size, len(A)))
+    block[1:], triangle[0, 0] = A.T, 1.0
+    absorb_rows(triangle, block, np.arange(size), size, len(A))
+    if penalty:
+        add_penalty(triangle, np.full(size, np.sqrt(penalty)), new_workspace(size, size))
+    return (triangle, "qr") if penalty or is_trusted(triangle) else None

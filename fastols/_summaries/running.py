@@ -22,7 +22,7 @@ _FEW_VALUES = 2**14  # up to here Householder steps cost less than finding out
 
 def triangle_of(table: Table, stable: bool = False) -> Summary:
     """A batch's triangle, from cross-products where those are as good."""
-    if stable or table.rows * table.columns <= _FEW_VALUES or table.rows < 4 * table.terms:
+    if stable or table.rows * table.columns <= _FEW_VALUES or table.rows < 2 * table.terms:
         return summarise(table, triangular=True)
     summary, m, q = summarise(table, triangular=False), table.terms, table.columns
     triangle, skipped = triangles.cholesky(summary.matrix, m, q)

@@ -80,6 +80,8 @@ class Summary:
         """The same summary under other scales, which are powers of 4."""
         out, m, q = self.copy(), self.terms, self.columns
         ratios = scales / self.units[SCALE, :q]
+        if (ratios == 1).all():
+            return out
         root, ratios[0] = np.sqrt(scales[0]) / np.sqrt(self.units[SCALE, 0]), 1
         factors = ratios * root
         out.matrix[:q, :m] *= factors[:, None]
