@@ -14,7 +14,7 @@ T = TypeVar("T")
 Measure = Callable[[Table, list[Keys]], T]
 Merge = Callable[[T, T], T]
 
-_BATCH_VALUES = 2**21  # 16 MB: large enough for threads, small enough to stay in the L3 cache
+_BATCH_VALUES = 2**20  # 8 MB: enough for threads, and readers queue several
 
 
 @dataclass(slots=True)
