@@ -125,7 +125,7 @@ def test_kernels_are_right_and_stay_within_their_arrays(processor, python):
         pytest.skip("not an x86 processor")
     code = """
         from fastols._kernels.jit import LANES
-        from tests.test_kernels import check_within_arrays
+        from tests.kernels.test_kernels import check_within_arrays
         check_within_arrays()
         print(LANES)
     """

@@ -15,7 +15,7 @@ from pytest import approx  # noqa: PT013
 import fastols
 from fastols import ols
 from tests import exact
-from tests.test_accuracy import NIST, hard_problem, read_nist
+from tests.solvers.test_accuracy import NIST, hard_problem, read_nist
 
 COV_TYPES = ["classical", "HC0", "HC1", "HC2", "HC3", "one-way", "two-way", "HAC"]
 
