@@ -2,7 +2,6 @@
 
 import os
 import re
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from benchmarks.compare.cases import Case, Data
 from benchmarks.compare.race import attempt, contestants
 from benchmarks.compare.references import correct_digits
+from tests import exact
 
 SETS = ("Norris", "Pontius", "NoInt1", "NoInt2", "Longley", "Filip")
 SETS += tuple(f"Wampler{k}" for k in range(1, 6))
@@ -30,14 +30,8 @@ def _load(path):
 
 
 def _exact(data):
-    """Solve the normal equations in rational arithmetic."""
-    rows = np.vectorize(Fraction, otypes=[object])(np.column_stack([data.design, data.y]))
-    system = rows[:, :-1].T @ rows
-    for j in range(len(system)):
-        pivot = system[j] / system[j, j]
-        system -= np.outer(system[:, j], pivot)
-        system[j] = pivot
-    return system[:, -1].astype(float)
+    answer = exact.solve(data.X, data.y, intercept=data.case.intercept)
+    return np.append(answer.intercept, answer.coef)
 
 
 def _worst_digits(params, certified):

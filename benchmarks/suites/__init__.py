@@ -3,7 +3,13 @@
 import importlib.util
 from pathlib import Path
 
-# asv imports this folder as a top-level package, so that `..data` is out of reach.
-_spec = importlib.util.spec_from_file_location("data", Path(__file__).parents[1] / "data.py")
-data = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(data)
+
+def _load(path):
+    """asv imports this folder as a top-level package, so no import reaches outside it."""
+    spec = importlib.util.spec_from_file_location(Path(path).stem, Path(__file__).parents[2] / path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+data, exact = _load("benchmarks/data.py"), _load("tests/exact.py")

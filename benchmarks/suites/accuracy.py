@@ -6,9 +6,8 @@ import numpy as np
 
 import fastols
 
-from . import data
+from . import data, exact
 from ._define import problem, require, tracked
-from ._exact import exact_coef
 
 # Below this, errors move with any harmless change in the order of a sum.
 FLOOR = 1e-14
@@ -33,8 +32,7 @@ def _floored(error):
 
 def _coef_error(coef, X, y):
     """The worst coefficient's error, on columns of unit spread."""
-    exact, spread = exact_coef(X, y), X.std(axis=0, dtype=float)
-    return _floored(np.max(abs(coef - exact) * spread) / max(y.std(), *(abs(exact) * spread)))
+    return _floored(exact.solve(X, y).error(coef))
 
 
 @tracked("relative error", case=["independent", "correlated", "offset", "float32", "polynomial"])

@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import asdict
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from benchmarks.compare.cases import Case, Way
 from benchmarks.compare.machine import least_seconds
 from benchmarks.compare.peers import PEERS
 from benchmarks.data import regression
+from tests import exact
 
 MACHINE = {
     "processor": "Abacus",
@@ -40,17 +40,10 @@ def saved_with(name, results):
 def test_the_reference_fit_matches_exact_fractions(n, ridge):
     X, y = regression(n, 2, "correlated")
     weights = np.arange(1.0, n + 1)
-    exact = np.vectorize(Fraction, otypes=[object])
-    rows, w = exact(np.column_stack([X, y])), exact(weights)
-    mean = w @ rows / w.sum()
-    (a, b, e), (_, d, f), _ = ((rows - mean).T * w) @ (rows - mean) + ridge * np.eye(
-        3, dtype=object
-    )
-    coef = np.array([d * e - b * f, a * f - b * e]) / (a * d - b * b)
     params, unique = references.least_squares(X, y, weights, ridge)
     assert unique
-    truth = np.array([mean[2] - mean[:2] @ coef, *coef], float)
-    assert references.correct_digits(params, truth) > 14.5
+    truth = exact.solve(X, y, weights, ridge=ridge)
+    assert references.correct_digits(params, [truth.intercept, *truth.coef]) > 14.5
 
 
 def test_digits_count_the_worst_entry_and_nothing_for_nonsense():
@@ -146,8 +139,8 @@ def test_filling_a_page_changes_only_what_is_between_its_markers():
 
 def test_nist_scores_match_the_published_ones(reference_data):
     digits = nist.measure()
-    exact = [14.1, 13.5, 14.7, 15, 14.6, 7.6, 15, 13.2, 15, 15, 15]
-    np.testing.assert_allclose(list(digits[nist.EXACT].values()), exact, atol=0.4)
+    allowed = [14.1, 13.5, 14.7, 15, 14.6, 7.6, 15, 13.2, 15, 15, 15]
+    np.testing.assert_allclose(list(digits[nist.EXACT].values()), allowed, atol=0.4)
     assert digits["lstsq"]["NoInt1"] > 14
 
 

@@ -1,21 +1,6 @@
-import numpy as np
 import pytest
 
 from benchmarks.suites._define import require, timed
-from benchmarks.suites._exact import exact_coef
-
-
-def test_exact_coef_recovers_a_polynomial_that_defeats_floats():
-    X = np.arange(100.0, 130)[:, None] ** np.arange(1, 7)
-    coef = np.array([3.0, -2, 1, 5, -4, 1])
-    assert exact_coef(X, X @ coef + 7).tolist() == coef.tolist()
-
-
-def test_exact_coef_agrees_with_lstsq_on_easy_data():
-    rng = np.random.default_rng(0)
-    X, y = rng.random((50, 3)), rng.random(50)
-    expected = np.linalg.lstsq(np.column_stack([np.ones(50), X]), y)[0][1:]
-    np.testing.assert_allclose(exact_coef(X, y), expected, rtol=1e-11)
 
 
 def test_a_case_is_prepared_and_warmed_once():
