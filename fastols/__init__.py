@@ -1,7 +1,7 @@
 """Least squares that is both fast and exact."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastols import metrics
 from fastols._errors import AccuracyWarning, RankWarning
@@ -13,6 +13,15 @@ from fastols._results.fit import Fit, load
 from fastols._results.fits import Fits
 from fastols._results.line import Line
 from fastols._threads import get_num_threads, set_num_threads
+
+if TYPE_CHECKING:  # at run time, `__getattr__` supplies these
+    from fastols import plot as plot
+    from fastols._estimators.linear import LinearRegression as LinearRegression
+    from fastols._estimators.linear import Ridge as Ridge
+    from fastols._estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
+    from fastols._estimators.neighbors_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from fastols._estimators.ridge_cv import RidgeCV as RidgeCV
+    from fastols._fitting.descent import gradient_descent as gradient_descent
 
 __version__ = "0.1.0"
 
@@ -33,7 +42,8 @@ __all__ = [
     "simple",
 ]
 
-# Imported on first use, so that a plain fit does not wait for scikit-learn.
+# Imported on first use, so that a plain fit does not wait for scikit-learn. They stay out of
+# `__all__`, since a star import would load them.
 _LAZY = {
     "KNeighborsRegressor": "_estimators.neighbors",
     "KNeighborsRegressorCV": "_estimators.neighbors_cv",

@@ -28,3 +28,4 @@ def test_the_reference_has_every_public_name():
     classes = [fastols.Fit, fastols.Fits, fastols.Line, fastols.Accumulator]
     members = [name for each in classes for name in dir(each) if not name.startswith("_")]
     assert {*fastols.__all__, *fastols.metrics.__all__, *fastols.plot.__all__, *members} <= words
+    assert set(fastols._LAZY) <= words
