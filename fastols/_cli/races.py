@@ -11,9 +11,9 @@ import numpy as np
 
 import fastols
 from fastols._fitting.simple import METHODS
+from fastols._solvers.auto import SOLVERS
 from fastols._threads import single_threaded
 
-_SOLVERS = ("auto", "cholesky", "qr", "svd")
 _SECONDS_EACH = 0.3
 _MOST_CALLS = 200
 # BLAS's workers spin for about 0.1 s after a call, and would take a core from the next runner.
@@ -90,7 +90,7 @@ def race_solvers(rows: int, features: int) -> list[Lap]:
     threads = fastols.get_num_threads()
     return [
         _lap("numpy lstsq", None, by_numpy, compiled=False),
-        *(_lap(solver, threads, partial(by_fastols, solver), compiled=True) for solver in _SOLVERS),
+        *(_lap(solver, threads, partial(by_fastols, solver), compiled=True) for solver in SOLVERS),
     ]
 
 

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from importlib.util import find_spec
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,17 @@ import numpy as np
 import fastols
 from fastols._fitting.simple import METHODS
 from fastols._kernels.jit import cache_folder
+from fastols._solvers.auto import SOLVERS
 
 _DTYPES = ("float64", "float32", "int64", "int32", "uint8", "bool")
-# Small problems take kernels of their own, and large ones are split between threads.
+# Small problems and long rows take kernels of their own, and large ones are split between threads.
 _SHAPES = ((50, 3), (200_000, 3), (5_000, 80))
 
 Step = Callable[[np.ndarray, np.ndarray], None]
 
 
 def _solvers(X: np.ndarray, y: np.ndarray) -> None:
-    for solver in ("auto", "cholesky", "qr", "svd"):
+    for solver in SOLVERS:
         fastols.ols(X, y, solver=solver)
     fastols.ols(X, y, weights=np.abs(y), ridge=1.0)
     fastols.ols(X, np.column_stack([y, -y]), intercept=False).predict(X)
@@ -99,6 +101,9 @@ def _many(X: np.ndarray, y: np.ndarray) -> None:
     for by in (keys, keys * 10**12, keys / 2, keys.astype(str)):
         fastols.grouped(X, y, by=by).predict(X, by=by)
     fastols.rolling(X, y, window=15, by=keys, weights=np.abs(y))
+    dependent = X[:500, [0, 0, 1]]
+    fastols.rolling(dependent, y[:500], window=20)
+    fastols.grouped(dependent, y[:500], by=keys[:500])
 
 
 def _descent(X: np.ndarray, y: np.ndarray) -> None:
@@ -114,8 +119,10 @@ def _estimators(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def _neighbors(X: np.ndarray, y: np.ndarray) -> None:
-    for p in (1, 2, 3, 1.5):
-        fastols.KNeighborsRegressor(weights="distance", p=p).fit(X, y).predict(X[:200])
+    X, y = X[:5_000], y[:5_000]
+    for rows, algorithm, p in product((X, X.astype("float32")), ("brute", "kd_tree"), (1, 2, 1.5)):
+        model = fastols.KNeighborsRegressor(weights="distance", algorithm=algorithm, p=p)
+        model.fit(rows, y).predict(rows[:40])
     fastols.KNeighborsRegressorCV({"n_neighbors": [1, 5], "p": [1, 2]}).fit(X[:500], y[:500])
 
 

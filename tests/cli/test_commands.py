@@ -125,6 +125,7 @@ assert main(["warmup"]) == 0
 rng = np.random.default_rng(1)
 for n, p in [(30, 1), (700, 13), (40_000, 21)]:
     X, y, keys = rng.random((n, p)), rng.random(n), rng.integers(3, size=n)
+    single = X.astype("float32")
     for call in [
         lambda: fastols.ols(X, y, weights=y).predict(X),
         lambda: fastols.ols(np.asfortranarray(X, "float32"), y, solver="qr").score(X, y),
@@ -135,9 +136,14 @@ for n, p in [(30, 1), (700, 13), (40_000, 21)]:
         lambda: fastols.Accumulator().update(X, y),
         lambda: fastols.rolling(X, y, window=25).stderr,
         lambda: fastols.grouped(X, y, by=keys).stderr,
+        lambda: fastols.rolling(X[:, [0, 0]], y, window=25),
+        lambda: fastols.grouped(X[:, [0, 0]], y, by=keys),
         lambda: fastols.gradient_descent(X, y),
         lambda: fastols.RidgeCV().fit(X, y).predict(X),
         lambda: fastols.KNeighborsRegressor().fit(X, y).predict(X[:9]),
+        lambda: fastols.KNeighborsRegressor(algorithm="brute").fit(single, y).predict(X[:9]),
+        lambda: fastols.KNeighborsRegressor(algorithm="kd_tree").fit(single, y).predict(X[:9]),
+        lambda: fastols.KNeighborsRegressor(algorithm="kd_tree").fit(X, y).predict(X[:9]),
         lambda: fastols.metrics.r2_score(y, keys),
     ]:
         with install_recorder("numba:compiler_lock") as recorder:  # taken to compile or to load
