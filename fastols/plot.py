@@ -29,7 +29,8 @@ def _of_target(values: np.ndarray, result: Fit, target: int) -> np.ndarray:
     return values if result.coef.ndim == 1 else values[:, target]
 
 
-def _check_target(result: Any, target: int) -> Fit:
+def _as_fit(result: Any, target: int) -> Fit:
+    """The Fit itself or an estimator's, which must have this target."""
     result = getattr(result, "result_", result)
     if not isinstance(result, Fit):
         raise TypeError(f"expected a Fit or a fitted linear estimator, not {type(result).__name__}")
@@ -111,7 +112,7 @@ def fit(
     -------
     matplotlib Axes
     """
-    result = _check_target(fit, target)
+    result = _as_fit(fit, target)
     if level is not None and not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
     residuals, targets = _of_target(result.residuals(X, y), result, target), as_source(y, "y")
@@ -193,7 +194,7 @@ def diagnostics(
     -------
     array of the matplotlib Axes that were drawn on
     """
-    result = _check_target(fit, target)
+    result = _as_fit(fit, target)
     if axes is not None and np.size(axes) < 2:
         raise ValueError("axes must be two or three matplotlib Axes")
     residuals = _of_target(result.residuals(X, y), result, target)

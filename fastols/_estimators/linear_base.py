@@ -17,7 +17,7 @@ from fastols._inputs.table import Setting, Table
 from fastols._results.fit import Fit
 from fastols._solvers.solution import Solution
 
-_LABELS = "Input X", "Input y", "sample_weight"
+_LABELS = "Input X", "Input y", "sample_weight"  # as scikit-learn's messages name them
 _PLAIN = bool, int, float, str, type(None)
 
 
@@ -73,10 +73,10 @@ class LinearPredictor:
             self._validate_params()
 
     def _features(self, X: Any) -> Source:
-        source = _in_place(X, _LABELS[0])
+        source = _in_place(X, "Input X")
         if source is None or source.vector:
             checked = check_array(X, accept_sparse="csr", input_name="X", estimator=self)
-            source = as_source(checked, _LABELS[0])
+            source = as_source(checked, "Input X")
         return source
 
     def _check_names(self, X: Any, width: int, reset: bool) -> None:
@@ -96,11 +96,10 @@ class LinearPredictor:
         if isinstance(sample_weight, Real):
             sample_weight = np.broadcast_to(float(sample_weight), features.rows)
         if sample_weight is not None:
-            weights = self._column(sample_weight, 2)
-        return Table(features, self._column(y, 1), weights, labels=_LABELS)
+            weights = self._column(sample_weight, "sample_weight")
+        return Table(features, self._column(y, "Input y"), weights, labels=_LABELS)
 
-    def _column(self, value: Any, which: int) -> Source:
-        label = _LABELS[which]
+    def _column(self, value: Any, label: str) -> Source:
         source = _in_place(value, label)
         if source is None or source.sparse:
             name = label.removeprefix("Input ")
@@ -138,13 +137,8 @@ class LinearPredictor:
         if values is None:
             features = self._features(X)
             self._check_names(X, features.width, reset=False)
-            values = self._apply(features, s)
+            values = _rows.apply(Table(features, None, labels=_LABELS), s.units, s.slopes)
         return np.asarray(values[0]) if self.coef_.ndim == 1 else values.T
-
-    @staticmethod
-    def _apply(features: Source, solution: Solution) -> np.ndarray:
-        table = Table(features, None, labels=_LABELS)
-        return _rows.apply(table, solution.units, solution.slopes)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, averaged over the targets."""

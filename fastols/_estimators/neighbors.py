@@ -1,7 +1,7 @@
 """Regression on the k nearest neighbours, with scikit-learn's interface."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -71,10 +71,9 @@ def _integer_origin(given: Any, converted: Any) -> np.ndarray | None:
     """What to subtract from columns of integers so large that converting them has rounded."""
     if not isinstance(converted, np.ndarray) or not (np.abs(converted[0]) >= 2.0**53).any():
         return None
-    exact = (
-        Table(as_source(given, "X"), None).sampled_units()[ROUNDOFF, 1:][: len(converted[0])] == 0
-    )
-    return np.where(exact & (np.abs(converted[0]) >= 2.0**53), converted[0], 0.0)
+    first, units = converted[0], Table(as_source(given, "X"), None).sampled_units()
+    integers = units[ROUNDOFF, 1 : 1 + len(first)] == 0
+    return np.where(integers & (np.abs(first) >= 2.0**53), first, 0.0)
 
 
 def _shifted(X: Any, origin: np.ndarray) -> np.ndarray:
@@ -164,8 +163,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The predictions for X. With None, each training row's, from the other rows."""
         k, weights = self.n_neighbors, self._checked_weights()
-        means = [neighbor_means(best, k, weights, self._y) for best in self._searches(X, k)]
-        return means[0] if len(means) == 1 else np.concatenate(means)
+        return _joined([neighbor_means(best, k, weights, self._y) for best in self._searches(X, k)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X."""
@@ -179,8 +177,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         With no X the queries are the training rows, and none is its own neighbour.
         """
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        parts = zip(*self._searches(X, k), strict=True)
-        distances, rows = (each[0] if len(each) == 1 else np.concatenate(each) for each in parts)
+        distances, rows = map(_joined, zip(*self._searches(X, k), strict=True))
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(
@@ -260,6 +257,10 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             batch = _finite(_dense(queries[first : first + step]), "X", first)
             best = self._index.search(batch, k + own, self._p)
             yield _without_self(best, first) if own else best
+
+
+def _joined(batches: Sequence[np.ndarray]) -> np.ndarray:
+    return batches[0] if len(batches) == 1 else np.concatenate(batches)
 
 
 def _without_self(best: Best, first: int) -> Best:

@@ -163,7 +163,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             return self._table(_safe_indexing(X, train), y, weights[0] if weights else None)
         # The other rows get the weight 0, which spares a copy of X.
         counts = np.bincount(train, minlength=table.rows) * (columns[1] if table.weights else 1.0)
-        return Table(table.X, table.y, self._column(counts, 2), labels=table.labels)
+        return Table(table.X, table.y, self._column(counts, "sample_weight"), labels=table.labels)
 
     def _score_fold(
         self, table: Table, X: Any, columns: list, train: Any, test: Any, alphas: np.ndarray

@@ -17,9 +17,9 @@ from fastols._kernels.leave_one_out import left_out_errors, sparse_left_out_erro
 from fastols._kernels.summaries import CENTRED, OFFSET, add_up
 from fastols._kernels.tiles import TILE
 from fastols._solvers.auto import require_weight
-from fastols._solvers.bowl import SparseRows, measure, without_features
+from fastols._solvers.bowl import SparseRows, measure
 from fastols._solvers.solution import Solution, from_slopes
-from fastols._summaries.passes import is_sparse, summarise
+from fastols._summaries.passes import is_sparse, summarise, without_features
 from fastols._summaries.summary import Summary
 
 # Cross-products round each eigenvalue by about 1e-16 of the largest. Past this ratio of that to
