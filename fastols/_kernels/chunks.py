@@ -44,6 +44,13 @@ def claim_next(tickets: np.ndarray) -> int:
     return claim(tickets)
 
 
+@routine
+def wait_for(tickets: np.ndarray, count: int) -> None:
+    """Spin until `count` chunks are done. Whoever claimed them is running, so they will be."""
+    while _fetch_add(tickets, DONE, 0) < count:
+        pass
+
+
 @brief_kernel
 def _finishes_soon(tickets: np.ndarray) -> bool:
     for _ in range(_SPINS):  # noqa: SIM110

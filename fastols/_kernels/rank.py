@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from fastols._kernels.blocks import SCALE, SHIFT, aligned_zeros, new_block, round_up
+from fastols._kernels.cholesky import serial_cholesky
 from fastols._kernels.householder import SQUARES, TALLY, absorb_rows, new_summary, sum_of_squares
 from fastols._kernels.jit import LANES, kernel, routine
 from fastols._kernels.simd import address_of, load, muladd, splat, store, total
@@ -18,7 +19,6 @@ from fastols._kernels.triangles import (
     NOISE,
     SIZE,
     back_substitute,
-    cholesky,
     forward_substitute,
     measure,
 )
@@ -183,7 +183,7 @@ def _plus_identity_factor(block: np.ndarray, size: int, length: int) -> np.ndarr
     add_cross_products(gram, block, size, round_up(length, LANES), runs, np.int64(0))
     for j in range(size):
         gram[j, j] += 1.0
-    return cholesky(gram, size, size)[0]
+    return serial_cholesky(gram, size, size)[0]
 
 
 @kernel

@@ -21,7 +21,7 @@ from fastols._kernels.merging import Workspace, add_penalty, move_centre, untie_
 from fastols._kernels.refinement import original_units, write_params
 from fastols._kernels.summaries import CENTRED, KEPT, OFFSET, OUT_OF_RANGE, clear, judge
 from fastols._kernels.tiles import TILE
-from fastols._kernels.triangles import estimate_errors, solve, solve_into, spans_constant
+from fastols._kernels.triangles import estimate_errors, solve_into, solve_with, spans_constant
 
 FITTED, TOO_FEW, SINGULAR, REFIT = range(4)
 Model = tuple[bool, int, np.ndarray]
@@ -143,8 +143,9 @@ def write_singular(
     for j in range(columns):
         for row in range(3):
             units[row, j] = scratch[0][row, order[j]]
-    inverse, coef, norms, _, _, _, _ = solve(
-        picked, units, terms, columns - width, columns, np.bool_(True)
+    inverse = new_summary(terms, terms)
+    coef, norms, _, _, _, _ = solve_with(
+        inverse, picked, units, terms, columns - width, columns, np.bool_(True)
     )
     rank.cut_noise(picked, inverse, norms, coef, columns - width)
     params = original_units(coef, units, picked, columns - width)[0]

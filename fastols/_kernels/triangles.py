@@ -1,85 +1,21 @@
-"""Small dense work on triangles: Cholesky, inverse, substitution, and the error estimate.
-
-None of it calls LAPACK, whose bits change with its thread count.
-"""
+"""Solving a triangle: substitution, each column's noise, and the estimate of the error."""
 
 import math
 
 import numpy as np
 
-from fastols._kernels.blocks import ROUNDOFF, SHIFT, aligned_zeros, round_up
-from fastols._kernels.householder import SQUARES, TALLY, clear_tile, new_summary
-from fastols._kernels.jit import LANES, kernel, routine
-from fastols._kernels.tiles import TILE, add_products
+from fastols._kernels.blocks import ROUNDOFF, SHIFT, aligned_zeros
+from fastols._kernels.cholesky import SHARED_TERMS, STRIP, invert_strip, shared_inverse
+from fastols._kernels.householder import SQUARES, new_summary
+from fastols._kernels.jit import kernel, routine
+from fastols._kernels.tiles import TILE
 
 UNIT_ROUNDOFF = 2.0**-53
 # The rows of `norms`: a column's norm about its shift, the part of it that may be rounding noise
 # (infinite for a constant), and scratch.
 SIZE, NOISE, _SCRATCH = range(3)
 
-_STRIP = 24  # rows that stay in the L2 cache while all earlier ones stream past
-_SMALLEST_PIVOT = 1e-9  # of a column's squares; rounding alone leaves about 1e-15
 NOISE_FLOOR = 2.0**-47  # what summarising adds, even to exact integers
-
-
-@routine
-def _earlier_products(
-    left: np.ndarray, i: int, right: np.ndarray, j: int, start: int, scratch: np.ndarray
-) -> None:
-    """A tile of `left[i:, start:j] @ right[j:, start:j].T`, given that `left[i:, j:]` is zero."""
-    clear_tile(scratch)
-    first, stop = start // LANES * LANES, round_up(j, LANES)
-    add_products(scratch, 0, 0, left, i, right, j, first, stop, ())
-
-
-@kernel
-def cholesky(gram: np.ndarray, terms: int, columns: int) -> tuple[np.ndarray, int]:
-    """The triangle of some cross-products, and how many terms it skipped.
-
-    A term that the earlier ones all but explain is skipped: its diagonal stays 0.
-    """
-    triangle, scratch = new_summary(terms, columns), aligned_zeros(np.int64(TILE), np.int64(TILE))
-    skipped = 0
-    for first in range(0, len(triangle), _STRIP):
-        last = first + _STRIP if first + _STRIP < len(triangle) else len(triangle)
-        for j in range(0, last if last < terms else terms, TILE):
-            for i in range(first if first > j else j, last, TILE):
-                _earlier_products(triangle, i, triangle, j, np.int64(0), scratch)
-                for b in range(j, j + TILE if j + TILE < terms else terms):
-                    for a in range(i if i > b else b, i + TILE):
-                        rest = gram[a, b] - scratch[a - i, b - j]
-                        for c in range(j, b):
-                            rest -= triangle[a, c] * triangle[b, c]
-                        if a > b:
-                            triangle[a, b] = rest / triangle[b, b] if triangle[b, b] else 0.0
-                        elif rest > _SMALLEST_PIVOT * gram[b, b]:
-                            triangle[b, b] = math.sqrt(rest)
-                        else:
-                            skipped += 1
-    for j in range(len(triangle)):
-        triangle[j, TALLY] = gram[j, TALLY]
-    for j in range(terms, columns):
-        rest = gram[j, SQUARES]
-        for i in range(terms):
-            rest -= triangle[j, i] * triangle[j, i]
-        triangle[j, SQUARES] = rest if rest > 0 else 0.0
-    return triangle, skipped
-
-
-@routine
-def invert(triangle: np.ndarray, terms: int, inverse: np.ndarray, scratch: np.ndarray) -> None:
-    """Write R⁻¹ into the zeroed `inverse`, so that `inverse @ inverse.T` is (A'A)⁻¹."""
-    for first in range(0, terms, _STRIP):
-        for j in range(first, terms, TILE):
-            for i in range(first, first + _STRIP if first + _STRIP <= j else j + 1, TILE):
-                _earlier_products(inverse, i, triangle, j, i, scratch)
-                for b in range(j, j + TILE if j + TILE < terms else terms):
-                    per_diagonal = 1.0 / triangle[b, b]
-                    for a in range(i, i + TILE if i + TILE <= b else b + 1):
-                        rest = (1.0 if a == b else 0.0) - scratch[a - i, b - j]
-                        for c in range(j, b):
-                            rest -= inverse[a, c] * triangle[b, c]
-                        inverse[a, b] = rest * per_diagonal
 
 
 @routine
@@ -153,8 +89,9 @@ def solve_into(
     norms: np.ndarray,
     scratch: np.ndarray,
 ) -> tuple[float, bool]:
-    """Fill in R⁻¹, each target's coefficients and the norms. Returns what `_condition` does."""
-    invert(triangle, terms, inverse, scratch)
+    """Fill in R⁻¹ if it is zero, the coefficients and the norms. Returns what `_condition` does."""
+    for first in range(0, 0 if inverse[0, 0] else terms, STRIP):
+        invert_strip(triangle, terms, first, inverse, scratch)
     measure(triangle, units, terms, norms)
     for t in range(norms.shape[1] - terms):
         for i in range(terms):
@@ -194,7 +131,6 @@ def estimate_errors(
     return UNIT_ROUNDOFF * worst_coef, UNIT_ROUNDOFF * worst_rss
 
 
-@kernel
 def solve(
     triangle: np.ndarray, units: np.ndarray, terms: int, targets: int, columns: int, stable: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, bool, float, float]:
@@ -203,12 +139,28 @@ def solve(
     Columns past the `targets` are solved for too. The coefficients have two rows for each: all
     high parts, then all low parts, which are 0.
     """
-    inverse, norms = new_summary(terms, terms), aligned_zeros(np.int64(3), columns)
+    inverse = new_summary(terms, terms) if terms < SHARED_TERMS else shared_inverse(triangle, terms)
+    results: tuple[np.ndarray, np.ndarray, float, bool, float, float]
+    results = solve_with(inverse, triangle, units, terms, targets, columns, stable)
+    return inverse, *results
+
+
+@kernel
+def solve_with(
+    inverse: np.ndarray,
+    triangle: np.ndarray,
+    units: np.ndarray,
+    terms: int,
+    targets: int,
+    columns: int,
+    stable: bool,
+) -> tuple[np.ndarray, np.ndarray, float, bool, float, float]:
+    norms = aligned_zeros(np.int64(3), columns)
     coef = aligned_zeros(2 * (columns - terms), terms)
     scratch = aligned_zeros(np.int64(TILE), np.int64(TILE))
     bound, full_rank = solve_into(triangle, units, terms, inverse, coef, norms, scratch)
     coef_error, rss_error = estimate_errors(triangle, coef, targets, norms, bound, stable)
-    return inverse, coef, norms, bound, full_rank, coef_error, rss_error
+    return coef, norms, bound, full_rank, coef_error, rss_error
 
 
 @kernel

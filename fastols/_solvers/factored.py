@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from fastols._kernels import rank, triangles
+from fastols._kernels.cholesky import cholesky
 from fastols._summaries.summary import Summary
 
 # Past this bound on ‖C⁻¹‖, Cholesky's standard errors lose their eighth digit.
@@ -72,10 +73,10 @@ def by_cholesky(summary: Summary) -> Factored | None:
     aside, for a pass over the rows to confirm.
     """
     terms, order = summary.terms, None
-    triangle, skipped = triangles.cholesky(summary.matrix, terms, summary.columns)
+    triangle, skipped = cholesky(summary.matrix, terms, summary.columns)
     if skipped:
         order, terms = rank.basis_order(triangle.diagonal()[:terms] > 0, summary.columns)
-        triangle, _ = triangles.cholesky(summary.reordered(order, terms), terms, summary.columns)
+        triangle, _ = cholesky(summary.reordered(order, terms), terms, summary.columns)
     factored = _solved("cholesky", summary, triangle, order, terms)
     return factored if factored.full_rank and factored.bound <= CHOLESKY_LIMIT else None
 

@@ -11,6 +11,7 @@ from fastols._inputs.arrays import from_array
 from fastols._inputs.table import Table
 from fastols._kernels import triangles
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros, plain_units
+from fastols._kernels.cholesky import cholesky
 from fastols._kernels.factors import centre_rows, measure_columns, solve_gram
 from fastols._kernels.householder import absorb_rows, new_summary
 from fastols._kernels.merging import add_penalty, new_workspace
@@ -113,7 +114,7 @@ def _row_factor(
         gram = one_pass(table, units, triangular=False)
         gram[1:, 0] = 0
         gram[diagonal, diagonal] += penalty
-        triangle, skipped = triangles.cholesky(gram, size, size)
+        triangle, skipped = cholesky(gram, size, size)
         if not skipped and is_trusted(triangle):
             return triangle, "cholesky"
         if not penalty:

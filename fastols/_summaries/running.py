@@ -8,6 +8,7 @@ import numpy as np
 from fastols._inputs.table import Setting, Table
 from fastols._kernels import summaries, triangles
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT
+from fastols._kernels.cholesky import cholesky
 from fastols._kernels.householder import CENTRE
 from fastols._kernels.merging import merge, new_workspace
 from fastols._kernels.summaries import CENTRED
@@ -25,7 +26,7 @@ def triangle_of(table: Table, stable: bool = False) -> Summary:
     if stable or table.rows * table.columns <= _FEW_VALUES or table.rows < 2 * table.terms:
         return summarise(table, triangular=True)
     summary, m, q = summarise(table, triangular=False), table.terms, table.columns
-    triangle, skipped = triangles.cholesky(summary.matrix, m, q)
+    triangle, skipped = cholesky(summary.matrix, m, q)
     if not skipped:
         *_, bound, _, _, rss_error = triangles.solve(triangle, summary.units, m, q - m, q, False)
         if max(bound, rss_error / triangles.UNIT_ROUNDOFF) <= _MOST_LOSS:

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from fastols._kernels.blocks import SCALE, SHIFT
+from fastols._kernels.cholesky import cholesky
 from fastols._kernels.householder import SQUARES, TALLY, new_summary
 from fastols._kernels.merging import add_penalty, new_workspace, untie_intercept
 from fastols._kernels.rank import rearrange
 from fastols._kernels.summaries import CENTRED, DROPPED, KEPT, LOG_WEIGHTS, OFFSET
-from fastols._kernels.triangles import cholesky
 
 
 def scales_for_ridge(scales: np.ndarray, terms: int, ridge: float) -> np.ndarray:
