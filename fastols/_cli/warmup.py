@@ -24,12 +24,13 @@ Step = Callable[[np.ndarray, np.ndarray], None]
 def _solvers(X: np.ndarray, y: np.ndarray) -> None:
     for solver in SOLVERS:
         fastols.ols(X, y, solver=solver)
+    for solver in ("auto", "qr"):
+        fastols.ols(X[:2], y[:2], solver=solver)  # wide
     fastols.ols(X, y, weights=np.abs(y), ridge=1.0)
     fastols.ols(X, np.column_stack([y, -y]), intercept=False).predict(X)
     fastols.ols(X, np.where(y > 1, np.nan, y), missing="drop")
     fastols.ols(X + 1e6 * X[:, :1], y)  # ill-conditioned
     fastols.ols(np.column_stack([X, X[:, 0]]), y)  # dependent
-    fastols.ols(X[:2], y[:2])  # wide
     fastols.ols(X * 1e200, y)  # rescaled
 
 
@@ -60,7 +61,7 @@ def _layouts(X: np.ndarray, y: np.ndarray) -> None:
         typed = (X > 0).astype(dtype)
         for view in (typed, np.asfortranarray(typed), typed[:, ::2]):
             fastols.ols(view, y).predict(view)
-    for sparse in (_sparse(X), _sparse(X + 2)):
+    for sparse in (_sparse(X), _sparse(X).astype("float32"), _sparse(X + 2)):
         fastols.ols(sparse, y).predict(sparse)
     fastols.ols(np.ma.masked_greater(X, 3), y, missing="drop")
 

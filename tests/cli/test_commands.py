@@ -130,6 +130,8 @@ for n, p in [(30, 1), (700, 13), (40_000, 21)]:
         lambda: fastols.ols(X, y, weights=y).predict(X),
         lambda: fastols.ols(np.asfortranarray(X, "float32"), y, solver="qr").score(X, y),
         lambda: fastols.ols(csr_array(X * (X > 0.92)), y),
+        lambda: fastols.ols(csr_array(single * (X > 0.92)), y),
+        lambda: fastols.ols(np.tile(X[:9], 50), y[:9], solver="qr", ridge=1.0),
         lambda: fastols.simple(X[:, 0], y, "jit_loop"),
         lambda: fastols.ols(X, y, cov_type="HC2").pvalues,
         lambda: fastols.ols(X, y, cov_type="cluster", clusters=keys).stderr,
