@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.integers import LARGEST_EXACT, split_copy, wide_integer_columns
 from fastols._inputs.sources import as_source, column_names, from_columns, from_frame, is_a, pick
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import plain_units
@@ -19,7 +20,8 @@ from fastols._kernels.predictions import (
 )
 from fastols._kernels.summaries import add_up
 
-_FEW = 2048  # values; below this, describing an array to the block reader costs more than the sums
+# Up to this many values, describing an array to the readers costs more than the sums.
+_FEW, _FEW_IN_LONG_ROWS = 4096, 32768
 
 
 def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
@@ -48,12 +50,18 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
     return source
 
 
+def targets_of(y: Any, names: tuple[str, ...] | None) -> Source:
+    """Observed values: a frame's columns by name if it has the fitted ones, else by position."""
+    named = names and set(names) <= set(map(str, column_names(y) or ()))
+    return from_frame(y, names, "y") if named else as_source(y, "y")
+
+
 def predict_small(X: Any, units: np.ndarray, slopes: np.ndarray) -> np.ndarray | None:
     """A shortcut for a few rows of finite float64; None for anything else."""
     if type(X) is not np.ndarray or X.dtype != np.float64:
         return None
     targets, width = len(slopes), slopes.shape[1] - 1
-    if X.size * targets > (16 * _FEW if width >= LONG_ROW and targets == 1 else 2 * _FEW):
+    if X.size * targets > (_FEW_IN_LONG_ROWS if width >= LONG_ROW and targets == 1 else _FEW):
         return None
     if X.ndim == 1:
         X = X[:, None] if width == 1 else X[None]
@@ -68,13 +76,22 @@ def _check_targets(table: Table, targets: int) -> None:
         raise ValueError(f"y has {table.y.width} columns, but the fit has {targets} targets")
 
 
-def apply_each(table: Table, params: np.ndarray, fits: np.ndarray) -> np.ndarray:
+def apply_each(table: Table, params: np.ndarray, rests: np.ndarray, fits: np.ndarray) -> np.ndarray:
     """Like `apply`, as (rows, targets), with row i under the fit `params[fits[i]]`."""
     _check_targets(table, params.shape[1])
     out, units = np.empty((table.rows, params.shape[1])), plain_units(table.array)
     table.read_eagerly()
-    if table.rows and table.run(apply_fits, units, (1, 1), add_up, params, fits, out).item() != 0:
+    if (
+        table.rows
+        and table.run(apply_fits, units, (1, 1), add_up, params, rests, fits, out).item() != 0
+    ):
         table.survey()
+    if table.rows and len(params) and (wide := wide_integer_columns(table)):
+        lowest, highest = table.survey()
+        if np.maximum(-lowest, highest)[wide].max() >= LARGEST_EXACT:
+            lost, m = split_copy(table)[1], table.terms
+            missed = np.einsum("itj,ji->it", params[fits], lost[:m])
+            out += lost[m:].T - missed if table.y else missed
     return out
 
 

@@ -76,3 +76,15 @@ def test_a_few_heavy_rows_far_from_the_rest(rng):
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         metrics.mean_absolute_error(**{"y_true": [1, 2], "y_pred": [2, 2]} | change)
+
+
+def test_values_of_very_different_sizes():
+    assert metrics.mean_absolute_error([2**60, 2**60, 1], [2**60, 2**60, 2]) == 1 / 3
+    assert metrics.mean_absolute_error([0] * 99 + [2**60 + 1], [0] * 99 + [2**60]) == 0.01
+    assert metrics.mean_absolute_error(np.array([2**60 + 1], ">i8"), [2.0**60]) == 1
+    assert metrics.r2_score(2**60 + np.arange(3), 2**60 + np.array([0, 1, 3])) == 0.5
+    assert metrics.r2_score([1.0, 2, 3], [1e170, 2, 3]) == -np.inf
+    assert metrics.root_mean_squared_error([1.0, 0], [1.0, 1e-170]) == pytest.approx(
+        1e-170 / 2**0.5, rel=1e-15, abs=0
+    )
+    assert metrics.mean_absolute_error([1e308, 0], [-1e308, 0]) == 1e308

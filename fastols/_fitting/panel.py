@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from fastols._errors import RankWarning, require_memory, warn
-from fastols._inputs.arrays import from_array
+from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.integers import LARGEST_EXACT, exact_column, split_copy, wide_integer_columns
 from fastols._inputs.keys import Keys, combined, read_keys
+from fastols._inputs.sources import from_columns
 from fastols._inputs.table import Table
-from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, plain_units
+from fastols._kernels.blocks import ROUNDOFF, SCALE, plain_units
 from fastols._kernels.chunks import share
 from fastols._kernels.groups import scatter_rows
 from fastols._kernels.jit import Compiled
 from fastols._kernels.keys import sort_positions
-from fastols._kernels.small_fits import FITTED, REFIT, SINGULAR, TOO_FEW
+from fastols._kernels.small_fits import FITTED, REFIT, SINGULAR, TOO_FEW, intercept_rest
 from fastols._kernels.summaries import add_up
 from fastols._results.fit import Fit
 from fastols._results.fits import Fits
@@ -51,54 +53,63 @@ class Panel:
             self._copy_in_order()
 
     def _choose_units(self) -> None:
-        """Check the values, and find the scales, the integer offsets and a constant column."""
+        """Check the values, and find the scales, the very large integers and a constant column."""
         table, q = self.table, self.table.columns
         lowest, highest = table.survey()
-        constants = np.flatnonzero(((lowest == highest) & (lowest != 0))[1 : table.terms]) + 1
+        self.units = units = plain_units(table.array)
+        flat = (lowest != 0) & np.isclose(lowest, highest, rtol=4 * units[ROUNDOFF, :q], atol=0)
+        constants = np.flatnonzero(flat[1 : table.terms]) + 1
         anchored = not (self.model.intercept or self.model.ridge) and len(constants) == 1
         self.anchor = int(constants[0]) if anchored else 0
         self.constant = float(lowest[self.anchor])
-        self.frame = frame = plain_units(table.array)
         if (table.scales_for(np.maximum(-lowest, highest)) != 1).any():
             # Typical rows set the scale, so that one wild value spoils only its own fits.
             sample = np.hstack(
                 [table.copy(None, int(i), 1) for i in np.linspace(0, table.rows - 1, 65)]
             )
             sizes = np.ma.median(np.ma.masked_equal(np.nan_to_num(abs(sample)), 0), axis=1)
-            frame[SCALE, :q] = table.scales_for(
+            units[SCALE, :q] = table.scales_for(
                 np.where(sizes.mask, np.maximum(-lowest, highest), sizes.data)
             )
-        if self.model.intercept or anchored:
-            huge = (
-                (frame[ROUNDOFF, :q] == 0)
-                & (np.maximum(lowest, -highest) > 2.0**53)
-                & (lowest <= highest)
-            )
-            huge[0] = False
-            frame[SHIFT, :q] = np.where(huge, lowest, 0)
-        self.units, self.origin = frame, np.zeros(q)
+        large = np.maximum(-lowest, highest) >= LARGEST_EXACT
+        wide = (
+            wide_integer_columns(table)
+            if large.any() and (self.model.intercept or anchored)
+            else []
+        )
+        self.huge = np.array([j for j in wide if large[j] and j != self.anchor], np.int64)
 
     def _copy_in_order(self) -> None:
+        """Replace the table by one in the order of its keys, and without the `anchor`."""
         old = self.table
         kept = [j for j in range(old.columns) if j != self.anchor or not j]
-        picks, terms = np.array(kept[old.weights is None :]), old.terms - bool(self.anchor)
+        picks = kept[old.weights is None :]
         require_memory(old.rows * len(picks), "sorting these rows by key", "Sort them first.")
-        rows, reading = np.empty((old.rows, len(picks))), plain_units(old.array)
-        reading[SHIFT] = self.frame[SHIFT]
+        rows = np.empty((old.rows, len(picks)))
         positions = self.positions if len(self.positions) else np.arange(old.rows)
         old.read_eagerly()
-        old.run(scatter_rows, reading, (1, 1), add_up, positions, picks, rows)
-        first = int(old.weights is not None)
-        X, y = rows[:, first : first + terms - 1], rows[:, first + terms - 1 :]
-        weights = from_array(rows[:, 0], "weights") if first else None
+        old.run(
+            scatter_rows, plain_units(old.array), (1, 1), add_up, positions, np.array(picks), rows
+        )
+        exact = {}
+        if len(self.huge):
+            rounded, lost = split_copy(old)
+            exact = {j: exact_column(rounded[j], lost[j])[np.argsort(positions)] for j in self.huge}
+
+        def source(start: int, stop: int) -> Source | None:
+            places = [place for place, j in enumerate(picks) if start <= j < stop]
+            if exact and places:
+                columns = [exact.get(picks[place], rows[:, place]) for place in places]
+                return from_columns(None, places, columns, "X")
+            return from_array(rows[:, places[0] : places[-1] + 1], "X") if places else None
+
         self.table = Table(
-            from_array(X, "X") if terms > 1 else None, from_array(y, "y"), weights, old.drops
+            source(1, old.terms), source(old.terms, old.columns), source(0, 1), old.drops
         )
-        self.frame = (
-            np.delete(self.frame, self.anchor, axis=1).copy() if self.anchor else self.frame
-        )
-        self.units, self.origin = self.frame.copy(), self.frame[SHIFT, : len(kept)]
-        self.units[SHIFT], self.table.roundoff = 0, self.frame[ROUNDOFF, : len(kept)]
+        if self.anchor:
+            self.units = np.delete(self.units, self.anchor, axis=1).copy()
+            self.huge -= self.huge > self.anchor
+        self.table.roundoff = self.units[ROUNDOFF, : len(kept)]
 
     def run(self, kernel: Compiled, fits: int, chunks: int, fewest: int, *extra: Any) -> None:
         """Run `rolling_fits` or `grouped_fits`."""
@@ -108,15 +119,15 @@ class Panel:
             fits * shape[1] * (2 * table.terms + 5), f"{fits:,} fits", "Fit fewer at once."
         )
         self.params, self.stderr = np.empty((*shape, table.terms)), np.empty((*shape, table.terms))
-        self.quality, self.counts = np.empty((*shape, 2)), np.empty((fits, 3), np.int64)
+        self.quality, self.counts = np.empty((*shape, 3)), np.empty((fits, 3), np.int64)
         self.fewest, roots = fewest, np.empty(0)
         if model.ridge:
-            roots = np.sqrt(model.ridge * self.frame[SCALE, 0]) * self.frame[SCALE, : table.terms]
+            roots = np.sqrt(model.ridge * self.units[SCALE, 0]) * self.units[SCALE, : table.terms]
             roots[0] = 0
         self.seen = np.zeros(4, bool)
         outputs = self.params, self.stderr, self.quality, self.counts, self.seen
         settings = bool(model.intercept or self.anchor), fewest, roots
-        arguments = table.array, self.units, self.frame, settings, outputs, self.bounds, *extra
+        arguments = table.array, self.units, self.huge, settings, outputs, self.bounds, *extra
         threads = get_num_threads() if chunks > 1 else 1
         # Waves are short enough for Ctrl-C, and for one to be cheap to repeat under the rank rule.
         wave = threads * max(1, min(32, chunks * 2**25 // (table.rows * table.terms**2)))
@@ -143,12 +154,11 @@ class Panel:
             return self.leave_blank(f)
         if solution.nobs < self.fewest:
             return self.leave_blank(f, solution.nobs)
-        terms, origin = self.table.terms, self.origin
-        solution.units[SHIFT, : len(origin)] += origin * solution.units[SCALE, : len(origin)]
-        solution.params[:, 0] += origin[terms:] - solution.params[:, 1:] @ origin[1:terms]
         fit = Fit(solution, replace(self.setting, intercept=True, one_target=False))
         self.params[f], self.stderr[f] = fit.params, np.nan if model.ridge else fit.stderr
         self.quality[f, :, 0], self.quality[f, :, 1] = fit.sigma, fit.r2
+        for t, intercept in enumerate(solution.params[:, 0]):
+            self.quality[f, t, 2] = intercept_rest(solution.slopes, t, solution.units, intercept)
         self.counts[f] = fit.nobs, fit.rank, SINGULAR if solution.dependent else FITTED
 
     def finish(self, noun: str) -> Fits:

@@ -35,7 +35,9 @@ class Covariance:
 
     @cached_property
     def _map(self) -> tuple[np.ndarray, np.ndarray]:
-        return estimate_map(self.solution)
+        rows, factors = estimate_map(self.solution)
+        factors[:, list(self.solution.dependent)] = np.nan  # even when there are no effects
+        return rows, factors
 
     def _times_meat(self, rows: np.ndarray) -> np.ndarray:
         if self.robust:

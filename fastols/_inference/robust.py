@@ -1,13 +1,14 @@
 """Sandwich covariances: heteroskedastic, clustered and autocorrelated errors."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from fastols._inference.coordinates import product, whitener
-from fastols._inputs.arrays import from_array
-from fastols._inputs.keys import Keys, crossed, factorize
+from fastols._inputs.arrays import from_array, read_only
+from fastols._inputs.keys import Keys, comparable, crossed, factorize
 from fastols._inputs.table import Table
 from fastols._kernels import scores as kernels
 from fastols._kernels.blocks import plain_units
@@ -75,7 +76,9 @@ class Scores:
             return Scores(np.add(self.products, other.products))  # type: ignore[arg-type]
         pairs = zip(self.clusters.keys, other.clusters.keys, strict=True)
         keys = [
-            np.concatenate(pair, dtype=None if pair[0].dtype == pair[1].dtype else object)
+            np.concatenate(pair)
+            if pair[0].dtype.kind == pair[1].dtype.kind
+            else np.fromiter(map(comparable, chain(*pair)), object)
             for pair in pairs
         ]
         sums = np.concatenate([self.clusters.sums, other.clusters.sums], axis=1)
@@ -138,8 +141,7 @@ def _sum_clusters(
     table: Table, units: np.ndarray, models: list[Any], size: int, keys: list[Keys]
 ) -> Clusters:
     both = crossed(keys)
-    count, codes = max(len(both.values), 1), both.codes.view()
-    codes.flags.writeable = False
+    count, codes = max(len(both.values), 1), read_only(both.codes)
     table.read_eagerly(128)
     sums = np.array(
         [

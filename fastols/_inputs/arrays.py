@@ -79,12 +79,29 @@ def _real(array: np.ndarray, label: str) -> np.ndarray:
     raise not_numeric(label, _KINDS.get(array.dtype.kind, f"values of type {array.dtype}"))
 
 
+def _large_integers(boxed: np.ndarray, rounded: np.ndarray) -> np.ndarray | None:
+    """Python integers that a float64 would round, as 64-bit ones with 0 for missing; else None."""
+    if not (np.abs(rounded) >= 2.0**53).any():
+        return None
+    filled = np.where(np.isnan(rounded), 0, boxed)
+    if not all(isinstance(value, int | np.integer) for value in filled.flat):
+        return None
+    fitting = [
+        k
+        for k in ("i8", "u8")
+        if np.iinfo(k).min <= filled.min() and filled.max() <= np.iinfo(k).max
+    ]
+    return filled.astype(fitting[0]) if fitting else None
+
+
 def from_array(array: np.ndarray, label: str, mask: np.ndarray | None = None) -> Source:
     """Describe a NumPy array, whose cells are missing where `mask` is true."""
     if not 1 <= array.ndim <= 2:
         raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {array.shape}")
     if array.dtype.kind not in "fiub" or array.itemsize > 8:
-        array = _real(array, label)
+        boxed, array = array, _real(array, label)
+        if boxed.dtype.kind == "O" and (exact := _large_integers(boxed, array)) is not None:
+            array, mask = exact, np.isnan(array) | (False if mask is None else mask)
     rows, width = len(array), array.shape[1] if array.ndim == 2 else 1
     pieces = [strided_piece(array.dtype, array.ctypes.data, _steps(array), rows, width)]
     if mask is not None and mask.any():
@@ -109,3 +126,10 @@ def from_sparse(matrix: Any, label: str) -> Source:
     read = reader(f"csr{index_type.itemsize}", data.dtype)
     piece = [read, *addresses, width, precision, 0, 0, rows, 0, 1]
     return Source(rows, width, False, [piece], arrays, sparse=arrays)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written: safe to hand out, and one type for Numba however it came."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

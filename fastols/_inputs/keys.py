@@ -1,11 +1,12 @@
 """Group and cluster keys of any type, as numbers."""
 
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import flag_piece
+from fastols._inputs.arrays import flag_piece, read_only
 from fastols._inputs.sources import column_names, is_a, is_names, names_columns, pick
 from fastols._inputs.table import Table, check_indexes, missing_value
 from fastols._kernels.keys import number_dense, number_hashed
@@ -39,8 +40,7 @@ def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str |
 
 
 def _number(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    tokens = np.require(tokens, np.int64, ["C", "A"]).view()
-    tokens.flags.writeable = False  # one type for Numba, however the keys came
+    tokens = read_only(np.require(tokens, np.int64, ["C", "A"]))
     lowest, highest = (int(tokens.min()), int(tokens.max())) if len(tokens) else (0, -1)
     if highest - lowest < 2 * len(tokens):
         return tuple(number_dense(tokens, lowest, highest - lowest + 1))
@@ -71,7 +71,9 @@ def _distinct_in_array(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _distinct(column: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
     """Codes and distinct values in any order. Frames number their own text, far faster."""
-    if is_a(column, "pandas", "Series", "Index", "Categorical"):
+    if is_a(column, "pandas", "Series", "Index") or is_a(
+        column, "pandas.api.extensions", "ExtensionArray"
+    ):
         if not isinstance(column.dtype, np.dtype) or column.dtype.kind == "O":
             codes, values = column.factorize()
             return codes, np.asarray(values)
@@ -83,7 +85,10 @@ def _distinct(column: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
         if tokens.has_nulls() or not tokens.dtype.is_integer():
             tokens = tokens.rank("dense").fill_null(0)
         codes, rows = _number(tokens.to_numpy())
-        return codes, _with_nulls(column.gather(rows))
+        values = column.gather(rows)
+        present = values.is_not_null().to_numpy()
+        renumbered = np.where(present, np.cumsum(present) - 1, -1)
+        return renumbered[codes], values.drop_nulls().to_numpy()
     elif is_a(column, "pyarrow", "Array", "ChunkedArray"):
         import pyarrow.compute
 
@@ -94,7 +99,9 @@ def _distinct(column: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
     elif is_a(column, "numpy.ma", "MaskedArray"):
         codes, values = _distinct_in_array(np.asarray(column.data))
         return np.where(column.mask, -1, codes), values
-    elif isinstance(column, list | tuple) and not all(type(key) is int for key in column):
+    elif isinstance(column, list | tuple) and not all(
+        type(key) is int and abs(key) < 2**63 for key in column
+    ):
         return _distinct_in_array(np.fromiter(column, object, len(column)))
     array = np.asarray(column)
     if array.ndim != 1:
@@ -102,13 +109,19 @@ def _distinct(column: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
     return _distinct_in_array(array)
 
 
-def _with_nulls(series: Any) -> np.ndarray:
-    if series.has_nulls():
-        return np.fromiter(series.to_list(), object, len(series))
-    return np.asarray(series.to_numpy())
+def comparable(key: Any) -> Any:
+    """A key in a form that hashes alike whichever library's type holds its dates."""
+    if isinstance(key, tuple):
+        return tuple(map(comparable, key))
+    if isinstance(key, date | np.datetime64) and getattr(key, "tzinfo", None) is None:
+        return f"\0{np.datetime64(getattr(key, 'asm8', key)).astype('M8[ns]')}"  # unlike any text
+    return key
 
 
 def factorize(column: Any, label: str) -> Keys:
+    kind = str(getattr(column, "type", getattr(column, "dtype", ""))).lower()
+    if kind.startswith(("list", "large_list", "fixed_size_list", "array", "struct")):
+        raise TypeError(f"{label} holds nested values; pass each part as a column of its own")
     codes, values = _distinct(column, label)
     boxed = values.dtype.kind == "O"
     nulls = np.fromiter(map(_is_null, values), bool, len(values)) if boxed else values != values

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 from fastols._errors import BadValueError
@@ -41,7 +42,7 @@ def _merge(merge: Merge[T], results: list[tuple[Any, int]]) -> tuple[Any, int]:
 
 def _split(value: Any, like: Any, label: str) -> list[Any]:
     """One argument's partitions, cut at the same rows as those of the Dask collection `like`."""
-    import dask.array
+    import dask
 
     if is_a(value, "dask.dataframe", "DataFrame", "Series"):
         return list(value.to_delayed())
@@ -51,7 +52,13 @@ def _split(value: Any, like: Any, label: str) -> list[Any]:
         raise TypeError(
             f"{label} must be a Dask collection too: the partitions' lengths are unknown"
         )
-    array = dask.array.asarray(value)
+    if not is_dask(value):
+        if not hasattr(value, "__len__") or len(value) != sum(lengths):
+            found = len(value) if hasattr(value, "__len__") else "none"
+            raise ValueError(f"the partitions have {sum(lengths)} rows, but {label} has {found}")
+        rows, ends = getattr(value, "iloc", value), accumulate(lengths, initial=0)
+        return [dask.delayed(rows[start:stop], traverse=False) for start, stop in pairwise(ends)]
+    array = value
     if not 1 <= array.ndim <= 2:
         raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {array.shape}")
     if known and array.shape[0] != sum(lengths):

@@ -148,8 +148,20 @@ def _as_array(value: Any, label: str) -> np.ndarray:
     if value is None or isinstance(value, str):
         hint = " To name columns, pass their frame as data=." if value else ""
         raise TypeError(f"{label} must hold numbers, not {value!r}.{hint}")
+    if hasattr(type(value), "columns") or hasattr(type(value), "schema"):
+        raise TypeError(
+            f"{label} is a {type(value).__name__}, whose rows are not in memory here. Collect or "
+            "compute it first; only ols takes such a frame, as data="
+        )
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
+        rounded = (
+            array.dtype.kind == "f"
+            and isinstance(value, list | tuple)
+            and array.size
+            and abs(array.flat[0]) >= 2**53
+        )
+        return np.array(value, object) if rounded else array
     except ValueError as error:
         raise ValueError(f"{label} is not a rectangular array: {error}") from None
 

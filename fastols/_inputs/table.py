@@ -146,7 +146,7 @@ class Table:
 
     def read_eagerly(self, rows: int = 0) -> None:
         """Suit a pass that does little but read: prefetch, and keep blocks in the L1 cache."""
-        by_row = self.X is not None and self.array.item(1, ROW_BYTES) > 0
+        by_row = bool(self.X and self.X.pieces and self.X.pieces[0][ROW_BYTES] > 0)
         self.block_rows = rows or (
             min(max(1024 // self.columns // 32, 1), 8) * 32 if by_row else 256
         )
@@ -238,16 +238,10 @@ class Table:
             raise self._bad_value(int(start))
         return found[LOWEST], -found[HIGHEST]
 
-    def safe_scales(self, paired: bool = False) -> np.ndarray:
-        """Raise for a bad value. Else return powers of 4 that keep each column's squares in range.
-
-        If `paired`, each feature shares its scale with the target in the same place.
-        """
+    def safe_scales(self) -> np.ndarray:
+        """Raise for a bad value. Else return powers of 4 that keep squares in range."""
         lowest, highest = self.survey()
-        sizes = np.maximum(-lowest, highest)
-        if paired:
-            sizes[1:] = np.tile(sizes[1:].reshape(2, -1).max(axis=0), 2)
-        return self.scales_for(sizes)
+        return self.scales_for(np.maximum(-lowest, highest))
 
     @staticmethod
     def scales_for(sizes: np.ndarray) -> np.ndarray:

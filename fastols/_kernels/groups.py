@@ -6,7 +6,6 @@ from fastols._kernels.blocks import (
     BLOCK_ROWS,
     COLUMNS,
     ROWS,
-    SHIFT,
     TERMS,
     aligned_zeros,
     load_block,
@@ -18,7 +17,7 @@ from fastols._kernels.householder import TALLY, new_summary
 from fastols._kernels.jit import LANES, kernel
 from fastols._kernels.merging import WORK_ROWS, Workspace, absorb_range, new_workspace
 from fastols._kernels.refinement import add_gradients, collect_lanes, correct, split_shifts
-from fastols._kernels.simd import address_of, prefetch
+from fastols._kernels.simd import add_product, address_of, prefetch
 from fastols._kernels.small_fits import (
     FITTED,
     REFIT,
@@ -29,13 +28,14 @@ from fastols._kernels.small_fits import (
     leave_blank,
     new_scratch,
     pose,
+    shift_integers,
     solve_posed,
     write_fit,
     write_singular,
 )
 from fastols._kernels.summaries import KEPT, clear
 
-# A fresh fit takes over from this bound on κ²; below it one step of refinement keeps promise 1.
+# A fresh fit takes over from this bound on κ²; below it one step of refinement is as accurate.
 _WORST_BOUND = 1e12
 _COEF_TOLERANCE, _RSS_TOLERANCE = 5e-13, 1e-10
 
@@ -75,7 +75,6 @@ def scatter_rows(
 def _refine_range(
     triangle: np.ndarray,
     table: np.ndarray,
-    frame: np.ndarray,
     units: np.ndarray,
     start: int,
     stop: int,
@@ -90,8 +89,6 @@ def _refine_range(
         split_shifts(triangle, local, norms, order, reading),
         np.zeros(coef.shape[1]),
     )
-    for j in range(len(order)):
-        reading[SHIFT, j] += units[SHIFT, j] - frame[SHIFT, j]
     for j in range(len(model[2])):
         penalties[j] = model[2][j] ** 2
     size = len(coef) // 2 * (coef.shape[1] + 1)
@@ -109,7 +106,7 @@ def grouped_fits(
     tickets: np.ndarray,
     table: np.ndarray,
     units: np.ndarray,
-    frame: np.ndarray,
+    huge: np.ndarray,
     model: Model,
     outputs: Outputs,
     bounds: np.ndarray,
@@ -123,22 +120,23 @@ def grouped_fits(
     `rolling_fits`.
     """
     terms, columns = table[0, TERMS], table[0, COLUMNS]
-    work, scratch = new_workspace(terms, columns), new_scratch(frame, terms, columns)
-    triangle, order = new_summary(terms, columns), np.arange(columns)
+    work, scratch = new_workspace(terms, columns), new_scratch(units, terms, columns)
+    triangle, order, units = new_summary(terms, columns), np.arange(columns), units.copy()
     chunk = claim(tickets)
     while chunk >= 0:
         for g in range(firsts[chunk], firsts[chunk + 1]):
             start, stop, status = bounds[g], bounds[g + 1], REFIT
             clear(triangle)
             if stop - start <= largest:
+                shift_integers(table, units, huge, start, work)
                 absorb_range(triangle, table, units, start, stop, work)
-                status = pose(triangle, frame, model, scratch, work)
+                status = pose(triangle, units, model, scratch, work)
             if status == FITTED:
                 bound, coef_error, rss_error = solve_posed(triangle, model, scratch)
                 if bound <= _WORST_BOUND:
                     if coef_error > _COEF_TOLERANCE or rss_error > _RSS_TOLERANCE or len(model[2]):
                         _refine_range(
-                            triangle, table, frame, units, start, stop, order, model, scratch, work
+                            triangle, table, units, start, stop, order, model, scratch, work
                         )
                     write_fit(triangle, order, model, scratch, outputs, g)
                 elif bound > 0 or len(model[2]):
@@ -160,11 +158,13 @@ def apply_fits(
     chunk_rows: int,
     partials: np.ndarray,
     params: np.ndarray,
+    rests: np.ndarray,
     fits: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Predict row i from `params[fits[i]]`, or NaN if that is -1; with targets, the residual.
 
+    The sums are in double-double, where `rests` completes the intercepts, so that offsets cancel.
     A chunk's partial result is 0, or NaN if any input is not finite.
     """
     n, terms, step = table[0, ROWS], table[0, TERMS], table[0, BLOCK_ROWS]
@@ -179,12 +179,11 @@ def apply_fits(
                 for j in range(table[0, COLUMNS]):
                     check += 0.0 * block[j, i]
                 for t in range(params.shape[1]):
-                    fitted = np.nan if f < 0 else 0.0
+                    high, low = (np.nan, 0.0) if f < 0 else (0.0, rests[f, t])
                     for j in range(terms if f >= 0 else 0):
-                        fitted += params[f, t, j] * block[j, i]
-                    out[start + i, t] = (
-                        block[terms + t, i] - fitted if table[0, COLUMNS] > terms else fitted
-                    )
+                        high, low = add_product(high, low, params[f, t, j], block[j, i], 0.0)
+                    residual = table[0, COLUMNS] > terms
+                    out[start + i, t] = block[terms + t, i] - high - low if residual else high + low
                 poison += check
         partials[chunk % len(partials), 0, 0] = poison
         chunk = claim_next(tickets)

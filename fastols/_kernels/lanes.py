@@ -13,8 +13,18 @@ import numpy as np
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros
 from fastols._kernels.householder import CENTRE, SQUARES, TALLY
 from fastols._kernels.jit import LANES, kernel, routine
-from fastols._kernels.simd import if_less, load, muladd, root, splat, store
-from fastols._kernels.small_fits import Model
+from fastols._kernels.simd import (
+    add_product,
+    if_less,
+    load,
+    magnitude,
+    muladd,
+    root,
+    splat,
+    store,
+    two_sum,
+)
+from fastols._kernels.small_fits import FAR, NEAR, Model
 from fastols._kernels.summaries import KEPT, LARGEST, SMALLEST
 from fastols._kernels.triangles import NOISE_FLOOR
 
@@ -22,7 +32,7 @@ from fastols._kernels.triangles import NOISE_FLOOR
 Lanes = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 _CENTRE, _LEFT, _SIZE, _NOISE, _FACTS = range(5)
-# The results start with these two rows. Each target then has its params, stderr, sigma and R².
+# The results start with these two rows. Each target then has its params, stderr and quality.
 COUNT, SOUND, ESTIMATES = range(3)
 _MOST_CANCELLATION = 256.0
 
@@ -35,7 +45,7 @@ def new_lanes(terms: int, columns: int) -> Lanes:
         aligned_zeros(columns * LANES, width),
         aligned_zeros(terms * terms, width),
         aligned_zeros(columns * _FACTS, width),
-        aligned_zeros(ESTIMATES + (columns - terms) * (2 * terms + 2), width),
+        aligned_zeros(ESTIMATES + (columns - terms) * (2 * terms + 3), width),
     )
 
 
@@ -91,7 +101,7 @@ def _absorb(start: int, terms: int, columns: int, lanes: Lanes) -> None:
 
 
 @routine
-def _measure(frame: np.ndarray, intercept: bool, terms: int, columns: int, lanes: Lanes) -> None:
+def _measure(reading: np.ndarray, intercept: bool, terms: int, columns: int, lanes: Lanes) -> None:
     """Note each column's total sum of squares and a bound on its noise, and flag poor units."""
     triangle, _, _, facts, results = lanes
     zero, top = splat(0.0), load(triangle, 0, 0)
@@ -102,14 +112,20 @@ def _measure(frame: np.ndarray, intercept: bool, terms: int, columns: int, lanes
             centred = muladd(
                 load(triangle, k * terms + j, 0), load(triangle, k * terms + j, 0), centred
             )
-        centre = load(facts, k * _FACTS + _CENTRE, 0) + splat(frame[SHIFT, k])
+        local = load(facts, k * _FACTS + _CENTRE, 0)
+        centre = local + splat(reading[SHIFT, k])
+        offset = muladd(top, local - (centre - splat(reading[SHIFT, k])), offset)  # that sum rounds
+        store(triangle, k * terms, 0, offset)
+        if intercept and not reading[ROUNDOFF, k]:
+            spread_out = if_less(splat(NEAR) * top * top * local * local, centred, sound, zero)
+            sound = if_less(splat(FAR), magnitude(local), spread_out, sound)
         mean = muladd(top, centre, offset)
         whole = muladd(mean, mean, centred)
         size = centred if intercept else whole
         sound = if_less(splat(SMALLEST), whole, if_less(whole, splat(LARGEST), sound, zero), zero)
         sound = if_less(splat(_MOST_CANCELLATION) * size, offset * offset, zero, sound)
         floor = splat((1 + _MOST_CANCELLATION) * NOISE_FLOOR**2) * size
-        store(facts, k * _FACTS + _NOISE, 0, muladd(splat(frame[ROUNDOFF, k] ** 2), whole, floor))
+        store(facts, k * _FACTS + _NOISE, 0, muladd(splat(reading[ROUNDOFF, k] ** 2), whole, floor))
         store(facts, k * _FACTS + _SIZE, 0, size)
         store(facts, k * _FACTS + _CENTRE, 0, centre)
     store(results, SOUND, 0, sound)
@@ -170,11 +186,11 @@ def _invert(terms: int, lanes: Lanes) -> None:
 
 
 @routine
-def _estimate(frame: np.ndarray, model: Model, t: int, terms: int, lanes: Lanes) -> None:
+def _estimate(reading: np.ndarray, model: Model, t: int, terms: int, lanes: Lanes) -> None:
     triangle, _, inverse, facts, results = lanes
-    k, row, zero, one = terms + t, ESTIMATES + t * (2 * terms + 2), splat(0.0), splat(1.0)
+    k, row, zero, one = terms + t, ESTIMATES + t * (2 * terms + 3), splat(0.0), splat(1.0)
     rss, constant = load(facts, k * _FACTS + _LEFT, 0), load(facts, k * _FACTS + _CENTRE, 0)
-    unscale = 1 / frame[SCALE, k]
+    unscale, low = 1 / reading[SCALE, k], zero
     for j in range(terms - 1, -1, -1):
         slope = load(triangle, k * terms + j, 0) * load(inverse, j * terms + j, 0)
         for i in range(j):
@@ -184,20 +200,19 @@ def _estimate(frame: np.ndarray, model: Model, t: int, terms: int, lanes: Lanes)
             store(triangle, k * terms + i, 0, rest)
         if len(model[2]):
             rss -= splat(model[2][j] ** 2) * slope * slope
-        constant = (
-            muladd(-slope, load(facts, j * _FACTS + _CENTRE, 0), constant)
-            if j
-            else constant + slope
-        )
-        store(results, row + j, 0, slope * splat(frame[SCALE, j] * unscale))
+        centre = load(facts, j * _FACTS + _CENTRE, 0) if j else -one
+        constant, low = add_product(constant, low, -centre, slope, zero)
+        store(results, row + j, 0, slope * splat(reading[SCALE, j] * unscale))
+    constant, low = two_sum(constant, low)
     store(results, row, 0, constant * splat(unscale))
+    store(results, row + 2 * terms + 2, 0, low * splat(unscale))
     rss, tss = if_less(rss, zero, zero, rss), load(facts, k * _FACTS + _SIZE, 0)
     df = load(results, COUNT, 0) - splat(float(terms - (not model[0])))
     sigma = if_less(zero, df, root(rss / df), splat(np.nan)) * splat(unscale)
     for j in range(terms):
-        factor = load(facts, j * _FACTS + _NOISE, 0) * splat(frame[SCALE, j] if j else 1.0)
+        factor = load(facts, j * _FACTS + _NOISE, 0) * splat(reading[SCALE, j] if j else 1.0)
         store(results, row + terms + j, 0, sigma * factor)
-    store(results, row + 2 * terms, 0, sigma / root(splat(frame[SCALE, 0])))
+    store(results, row + 2 * terms, 0, sigma / root(splat(reading[SCALE, 0])))
     store(
         results,
         row + 2 * terms + 1,
@@ -211,7 +226,7 @@ def fit_lanes(
     core: np.ndarray,
     rows: np.ndarray,
     first: int,
-    frame: np.ndarray,
+    reading: np.ndarray,
     model: Model,
     terms: int,
     columns: int,
@@ -220,9 +235,9 @@ def fit_lanes(
     """Fill in the results. The core already has the ridge; see `_load` for `rows` and `first`."""
     _load(core, rows, first, terms, columns, lanes)
     _absorb(np.int64(0), terms, columns, lanes)
-    _measure(frame, model[0], terms, columns, lanes)
+    _measure(reading, model[0], terms, columns, lanes)
     if not model[0]:
         _untie_intercept(terms, columns, lanes)
     _invert(terms, lanes)
     for t in range(columns - terms):
-        _estimate(frame, model, t, terms, lanes)
+        _estimate(reading, model, t, terms, lanes)

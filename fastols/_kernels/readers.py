@@ -226,7 +226,7 @@ _BUILDERS: dict[str, Any] = {
     "mask": lambda dtype: _byte_mask(),
 }
 # The code lives as long as its callback object, and two threads may each build one.
-_compiled: list[Any] = []
+_compiled: dict[int, tuple[Any, np.dtype | None]] = {}
 
 
 @cache
@@ -234,5 +234,10 @@ def reader(layout: str, dtype: np.dtype) -> int:
     """The address of the reader for one of the layouts in `_BUILDERS`, compiled on first use."""
     variant = f"{layout}_{dtype.name}_{'native' if dtype.isnative else 'swapped'}"
     compiled = callback(_BUILDERS[layout](dtype), _SIGNATURE, variant)
-    _compiled.append(compiled)
+    _compiled[compiled.address] = compiled, None if layout.startswith("csr") else dtype
     return int(compiled.address)
+
+
+def dtype_of(address: int) -> np.dtype | None:
+    """The dtype that a reader of dense pieces converts; None for any other address."""
+    return _compiled[address][1] if address else None

@@ -1,11 +1,12 @@
 """Solving one of many small triangles, and writing it into its row of the outputs.
 
 `model` is (intercept, the fewest rows to fit, each term's root of the ridge penalty or none).
-`frame` is the units that rows were read in; the table's own values are further off by its SHIFT.
+`reading` is the units that rows were read in, which shift only very large integers.
 `outputs` is (params, stderr, quality, counts, seen), mostly with a first axis over the fits:
 
 - `params[f, t]` and `stderr[f, t]` are over the terms, the intercept always first;
-- `quality[f, t]` is (sigma, R²), and `counts[f]` is (rows, rank, status);
+- `quality[f, t]` is (sigma, R², what the intercept lost to rounding);
+- `counts[f]` is (rows, rank, status);
 - `seen[status]` is set once a fit has been left blank with that status.
 """
 
@@ -14,27 +15,31 @@ import math
 import numpy as np
 
 from fastols._kernels import rank
-from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros
+from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros, read_rows
 from fastols._kernels.householder import CENTRE, SQUARES, TALLY, new_summary
 from fastols._kernels.jit import kernel, routine
 from fastols._kernels.merging import Workspace, add_penalty, move_centre, untie_intercept
 from fastols._kernels.refinement import original_units, write_params
+from fastols._kernels.simd import add_product, two_sum
 from fastols._kernels.summaries import CENTRED, KEPT, OFFSET, OUT_OF_RANGE, clear, judge
 from fastols._kernels.tiles import TILE
 from fastols._kernels.triangles import estimate_errors, solve_into, solve_with, spans_constant
 
 FITTED, TOO_FEW, SINGULAR, REFIT = range(4)
+# Integers this FAR from their shift have rounded, which matters if their spread is NEAR nothing.
+FAR, NEAR = 2.0**52, 1e-6
+
 Model = tuple[bool, int, np.ndarray]
 Outputs = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 Scratch = tuple[np.ndarray, ...]
 
 
 @kernel
-def new_scratch(frame: np.ndarray, terms: int, columns: int) -> Scratch:
+def new_scratch(reading: np.ndarray, terms: int, columns: int) -> Scratch:
     """Units, moments, R⁻¹, coefficients, norms, a tile and a row."""
     units = aligned_zeros(np.int64(3), columns)
     for j in range(columns):
-        units[SCALE, j], units[ROUNDOFF, j] = frame[SCALE, j], frame[ROUNDOFF, j]
+        units[SCALE, j], units[ROUNDOFF, j] = reading[SCALE, j], reading[ROUNDOFF, j]
     return (
         units,
         aligned_zeros(np.int64(3), columns),
@@ -47,12 +52,35 @@ def new_scratch(frame: np.ndarray, terms: int, columns: int) -> Scratch:
 
 
 @routine
+def shift_integers(
+    table: np.ndarray, reading: np.ndarray, huge: np.ndarray, row: int, work: Workspace
+) -> None:
+    """Shift the `huge` columns by their values in a row, so that those near it convert exactly."""
+    if len(huge):
+        for j in huge:
+            reading[SHIFT, j] = 0.0
+        read_rows(table, reading, row, np.int64(1), work[0], np.int64(0))
+        for j in huge:
+            reading[SHIFT, j] = 0.0 if math.isnan(work[0][j, 0]) else work[0][j, 0]
+
+
+@kernel
+def intercept_rest(slopes: np.ndarray, t: int, units: np.ndarray, intercept: float) -> float:
+    """What `intercept` lacks of the one that goes exactly with a level and its rounded slopes."""
+    terms = slopes.shape[1]
+    high, low = two_sum(slopes[t, 0], units[SHIFT, terms + t])
+    for j in range(1, terms):
+        high, low = add_product(high, low, -units[SHIFT, j], slopes[t, j], 0.0)
+    return (high / units[SCALE, terms + t] - intercept) + low / units[SCALE, terms + t]
+
+
+@routine
 def leave_blank(outputs: Outputs, f: int, rows: int, status: int) -> None:
     params, stderr, quality, counts, seen = outputs
     if not seen[status]:  # threads share this line of cache
         seen[status] = True
     for t in range(params.shape[1]):
-        quality[f, t, 0] = quality[f, t, 1] = np.nan
+        quality[f, t, 0] = quality[f, t, 1] = quality[f, t, 2] = np.nan
         for j in range(params.shape[2]):
             params[f, t, j] = stderr[f, t, j] = np.nan
     counts[f, 0], counts[f, 1], counts[f, 2] = rows, 0, status
@@ -60,7 +88,7 @@ def leave_blank(outputs: Outputs, f: int, rows: int, status: int) -> None:
 
 @routine
 def pose(
-    triangle: np.ndarray, frame: np.ndarray, model: Model, scratch: Scratch, work: Workspace
+    triangle: np.ndarray, reading: np.ndarray, model: Model, scratch: Scratch, work: Workspace
 ) -> int:
     """Note a triangle's units and moments, and work the model into it. Returns a status."""
     (intercept, fewest, roots), units, moments = model, scratch[0], scratch[1]
@@ -69,11 +97,19 @@ def pose(
         return TOO_FEW
     weight = moments[CENTRED, 0] = triangle[0, 0] * triangle[0, 0]
     for j in range(1, columns):
-        shift, centred = triangle[j, CENTRE] + frame[SHIFT, j], triangle[j, SQUARES]
+        shift, centred = triangle[j, CENTRE] + reading[SHIFT, j], triangle[j, SQUARES]
         for i in range(1, terms):
             centred += triangle[j, i] * triangle[j, i]
-        if frame[SHIFT, j]:  # the sum above has rounded
-            move_centre(triangle, j, shift - frame[SHIFT, j])
+        far = abs(triangle[j, CENTRE])
+        if (
+            intercept
+            and not reading[ROUNDOFF, j]
+            and far > FAR
+            and centred < NEAR * weight * far * far
+        ):
+            return REFIT
+        if reading[SHIFT, j]:  # the sum above has rounded
+            move_centre(triangle, j, shift - reading[SHIFT, j])
         offset = triangle[j, 0] / triangle[0, 0]
         units[SHIFT, j], moments[OFFSET, j], moments[CENTRED, j] = shift, shift + offset, centred
         if (shift or offset or centred) and judge(weight, shift, offset, centred) == OUT_OF_RANGE:
@@ -149,9 +185,10 @@ def write_singular(
     )
     rank.cut_noise(picked, inverse, norms, coef, columns - width)
     params = original_units(coef, units, picked, columns - width)[0]
-    _, params, involved = rank.share_out(coef, params, units, norms, order)
+    slopes, params, involved = rank.share_out(coef, params, units, norms, order)
     write_quality(picked, inverse, units, order[:terms], model, scratch, outputs, f)
     for t in range(len(params)):
+        outputs[2][f, t, 2] = intercept_rest(slopes, t, scratch[0], params[t, 0])
         for j in range(width):
             outputs[0][f, t, j] = params[t, j]
             if involved[j]:
@@ -193,4 +230,5 @@ def write_fit(
     units, coef = scratch[0], scratch[3]
     for t in range(len(coef) // 2):
         write_params(coef, units, t, outputs[0][f])
+        outputs[2][f, t, 2] = intercept_rest(coef, t, units, outputs[0][f, t, 0])
     write_quality(triangle, scratch[2], units, order[: coef.shape[1]], model, scratch, outputs, f)

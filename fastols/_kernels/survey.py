@@ -1,4 +1,4 @@
-"""The pass that runs only after another one has met something odd."""
+"""The checking pass. Single fits run it only after their own pass has met something odd."""
 
 import numpy as np
 

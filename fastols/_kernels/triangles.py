@@ -140,9 +140,10 @@ def solve(
     high parts, then all low parts, which are 0.
     """
     inverse = new_summary(terms, terms) if terms < SHARED_TERMS else shared_inverse(triangle, terms)
-    results: tuple[np.ndarray, np.ndarray, float, bool, float, float]
-    results = solve_with(inverse, triangle, units, terms, targets, columns, stable)
-    return inverse, *results
+    coef, norms, bound, full_rank, coef_error, rss_error = solve_with(
+        inverse, triangle, units, terms, targets, columns, stable
+    )
+    return inverse, coef, norms, bound, full_rank, coef_error, rss_error
 
 
 @kernel

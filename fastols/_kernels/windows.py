@@ -33,6 +33,7 @@ from fastols._kernels.small_fits import (
     leave_blank,
     new_scratch,
     pose,
+    shift_integers,
     solve_posed,
     write_fit,
     write_singular,
@@ -118,13 +119,13 @@ def _write_lane(results: np.ndarray, lane: int, model: Model, outputs: Outputs, 
         leave_blank(outputs, f, count, TOO_FEW if count < model[1] else SINGULAR)
         return count < model[1]
     for t in range(params.shape[1]):
-        row = ESTIMATES + t * (2 * terms + 2)
+        row = ESTIMATES + t * (2 * terms + 3)
         for j in range(terms):
             params[f, t, j], stderr[f, t, j] = (
                 results[row + j, lane],
                 results[row + terms + j, lane],
             )
-        for j in range(2):
+        for j in range(3):
             quality[f, t, j] = results[row + 2 * terms + j, lane]
     counts[f, 0], counts[f, 1], counts[f, 2] = count, terms - (not model[0]), FITTED
     return True
@@ -133,7 +134,7 @@ def _write_lane(results: np.ndarray, lane: int, model: Model, outputs: Outputs, 
 @kernel
 def _fit_carefully(
     triangle: np.ndarray,
-    frame: np.ndarray,
+    units: np.ndarray,
     order: np.ndarray,
     model: Model,
     scratch: Scratch,
@@ -141,7 +142,7 @@ def _fit_carefully(
     outputs: Outputs,
     f: int,
 ) -> None:
-    status = pose(triangle, frame, model, scratch, work)
+    status = pose(triangle, units, model, scratch, work)
     if status == FITTED and solve_posed(triangle, model, scratch)[0] > 0:
         write_fit(triangle, order, model, scratch, outputs, f)
     elif status == FITTED and not len(model[2]):
@@ -155,7 +156,7 @@ def rolling_fits(
     tickets: np.ndarray,
     table: np.ndarray,
     units: np.ndarray,
-    frame: np.ndarray,
+    huge: np.ndarray,
     model: Model,
     outputs: Outputs,
     bounds: np.ndarray,
@@ -172,7 +173,7 @@ def rolling_fits(
     terms, columns, n, zero = table[0, TERMS], table[0, COLUMNS], bounds[-1], np.int64(0)
     work, scratch, lanes = (
         new_workspace(terms, columns),
-        new_scratch(frame, terms, columns),
+        new_scratch(units, terms, columns),
         new_lanes(terms, columns),
     )
     prefix, core = new_summary(terms, columns), new_summary(terms, columns)
@@ -180,6 +181,7 @@ def rolling_fits(
     (height, pitch), order, first = core.shape, np.arange(columns), max(STEP - window, 0)
     most = 1 if window > n else min(window, chunk_rows) // STEP + 2
     suffixes = aligned_zeros(most * height, pitch).reshape((most, height, pitch))
+    units = units.copy()
     chunk, series = claim(tickets), 0
     while chunk >= 0:
         row, last = chunk * chunk_rows, min(n, (chunk + 1) * chunk_rows)
@@ -189,6 +191,8 @@ def rolling_fits(
                 series, count = series + 1, 0
             origin, stop = bounds[series], min(last, bounds[series + 1])
             size = min(STEP, stop - row)
+            if step >= count:  # every window up to the next rebuild holds this row
+                shift_integers(table, units, huge, row, work)
             if window > STEP:
                 if step >= count:
                     steps, start, step = -((row - stop) // STEP), row + STEP - window, 0
@@ -211,7 +215,7 @@ def rolling_fits(
                 triangle if len(model[2]) else core,
                 rows,
                 first,
-                frame,
+                units,
                 model,
                 terms,
                 columns,
@@ -224,6 +228,6 @@ def rolling_fits(
                     if not done:
                         copy_into(triangle, core, pitch)
                         _absorb_loose(triangle, table, rows, i + 1, first, work)
-                        _fit_carefully(triangle, frame, order, model, scratch, work, outputs, f)
+                        _fit_carefully(triangle, units, order, model, scratch, work, outputs, f)
             row, step = row + size, step + 1
         chunk = claim_next(tickets)

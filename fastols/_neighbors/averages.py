@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastols._inputs.arrays import read_only
 from fastols._kernels.neighbors import Best, average
-from fastols._neighbors.waves import read_only
 
 Weights = str | Callable[[np.ndarray], np.ndarray] | None
 

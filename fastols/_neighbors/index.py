@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from fastols._inputs.arrays import read_only
 from fastols._kernels.neighbors import Best, Metric
 from fastols._neighbors.scan import scan, scanning_cost
 from fastols._neighbors.tree import TYPICAL_VISITS, Tree, building_cost, query_cost
-from fastols._neighbors.waves import read_only
 
 _SAMPLE = 63
 _FEW_QUERIES = 32  # a tree that prunes nothing is about as quick for these as a scan

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from fastols._inputs.arrays import read_only
 from fastols._kernels import neighbors_scan
 from fastols._kernels.neighbors import NO_ROW, Best, Metric
 from fastols._kernels.neighbors_screen import PANEL
-from fastols._neighbors.waves import read_only, run, threads_for
+from fastols._neighbors.waves import run, threads_for
 
 _GROUP = 512  # queries that share the conversion of a block of rows
 _GROUP_VALUES = 2**17  # unless their columns and neighbours would overflow the second-level cache

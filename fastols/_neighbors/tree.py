@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from fastols._inputs.arrays import read_only
 from fastols._kernels import neighbors_tree, neighbors_walk
 from fastols._kernels.jit import LANES
 from fastols._kernels.neighbors import Best, Metric
 from fastols._kernels.neighbors_tree import CHILD, LEAF_ROWS, START, STOP
 from fastols._kernels.neighbors_walk import QUERY_CHUNK
-from fastols._neighbors.waves import read_only, run
+from fastols._neighbors.waves import run
 
 TYPICAL_VISITS = 16  # in a few dimensions
 _PROBES = 16

@@ -1,20 +1,11 @@
 """Calling a shared kernel: with few argument types, and in waves short enough for Ctrl-C."""
 
-import numpy as np
-
 from fastols._kernels.chunks import share
 from fastols._kernels.jit import Compiled
 from fastols._threads import get_num_threads
 
 _ONE_THREAD = 100_000  # ns; less work than this is over before a helper has woken
 _WAVE = 200_000_000  # ns for each thread
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that kernels see as one type, whether or not the array is writable."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def threads_for(cost: float) -> int:

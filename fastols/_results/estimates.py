@@ -8,17 +8,12 @@ import numpy as np
 
 from fastols import _rows, metrics
 from fastols._inference.coordinates import constant_direction
+from fastols._inputs.arrays import from_array, read_only
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Setting, Table
 from fastols._kernels.blocks import SCALE, SHIFT
 from fastols._kernels.summaries import CENTRED, OFFSET
 from fastols._solvers.solution import Solution
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,10 +138,15 @@ class Estimates:
             else 1.0
         )
 
-    def _table(self, X: Any, y: Any = None, weights: Any = None) -> Table:
-        rows = y if X is None and not self._width else X
-        features = _rows.features_of(rows, self.feature_names, self._width)
-        targets = None if y is None else as_source(y, "y")
+    def _features(self, X: Any) -> Table:
+        features = _rows.features_of(X, self.feature_names, self._width)
+        return Table(features, None, drops=self._setting.drops)
+
+    def _observed(self, X: Any, y: Any, weights: Any = None) -> Table:
+        targets = _rows.targets_of(y, self._setting.target_names)
+        features = _rows.features_of(
+            targets if X is None and not self._width else X, self.feature_names, self._width
+        )
         weighting = None if weights is None else as_source(weights, "weights")
         return Table(features, targets, weighting, self._setting.drops)
 
@@ -161,21 +161,20 @@ class Estimates:
         """
         s = self._solution
         few = _rows.predict_small(X, s.units, s.slopes)
-        return self._per_row(_rows.apply(self._table(X), s.units, s.slopes) if few is None else few)
+        return self._per_row(
+            _rows.apply(self._features(X), s.units, s.slopes) if few is None else few
+        )
 
     def residuals(self, X: Any, y: Any) -> np.ndarray:
         """`y - predict(X)`, without the rounding that an offset in `y` would add."""
         return self._per_row(
-            _rows.apply(self._table(X, y), self._solution.units, self._solution.slopes)
+            _rows.apply(self._observed(X, y), self._solution.units, self._solution.slopes)
         )
 
     def score(self, X: Any, y: Any) -> float:
         """R² of the predictions about the mean of `y`, averaged over the targets."""
-        table = self._table(X, y)
-        features, s = Table(table.X, None, drops=table.drops), self._solution
-        predicted = _rows.apply(features, s.units, s.slopes).T
-        if table.drops:
-            y = Table(None, table.y).copy()[1:].T
-            complete = ~np.isnan(y + predicted).any(axis=1)
-            y, predicted = y[complete], predicted[complete]
-        return float(metrics.r2_score(y, predicted))
+        table, s = self._observed(X, y), self._solution
+        table.require_rows()
+        assert table.y is not None
+        residuals = from_array(_rows.apply(table, s.units, s.slopes).T, "residuals")
+        return metrics.r2_of_errors(table.y, residuals, table.drops)

@@ -112,7 +112,7 @@ class Fit(Estimates):
         """
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
-        table, s = self._table(X), self._solution
+        table, s = self._features(X), self._solution
         half = influence.half_widths(table, self._covariance, level, kind == "prediction")
         centre, half = self._per_row(_rows.apply(table, s.units, s.slopes)), self._per_row(half)
         return np.stack([centre - half, centre + half], axis=-1)
@@ -121,7 +121,7 @@ class Fit(Estimates):
         """The leverage, studentised residuals and Cook's distance of the fitted rows."""
         if self._setting.weighted and weights is None:
             raise ValueError("this fit has weights: pass them as weights=")
-        table, s = self._table(X, y, weights), self._covariance.solution
+        table, s = self._observed(X, y, weights), self._covariance.solution
         if table.weights and table.rows:
             table.survey()
         leverage, *others = influence.influence(table, s, _rows.apply(table, s.units, s.slopes))
@@ -155,7 +155,7 @@ class Fit(Estimates):
             labels[self._setting.one_target :] + numbers, backend, self._setting.backend
         )
 
-    def summary(self) -> text.Summary:
+    def summary(self) -> text.Report:
         """The regression table: text that also shows as HTML in a notebook."""
         return text.summarise(self)
 

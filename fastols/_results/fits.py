@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from fastols import _rows
-from fastols._inputs.keys import Keys, combined, read_keys
-from fastols._inputs.sources import as_source, column_names
+from fastols._inputs.arrays import Source, read_only
+from fastols._inputs.keys import Keys, combined, comparable, read_keys
+from fastols._inputs.sources import column_names
 from fastols._inputs.table import Setting, Table
 from fastols._kernels.keys import sort_positions
-from fastols._results.estimates import read_only
 from fastols._results.frames import make_frame
 
 
@@ -52,7 +52,7 @@ class Fits:
         if self._keys is None or not self._rolling:
             return None if self._keys is None else read_only(self._keys.values)
         values = (
-            np.append(self._keys.values, np.array([None]))
+            np.fromiter([*self._keys.values, None], object)
             if self._keys.has_nulls
             else self._keys.values
         )
@@ -121,8 +121,8 @@ class Fits:
         ):
             frame = None  # the keys themselves, not names
         keys = combined(read_keys(by, frame, table, "by")[0])
-        known = {key: g for g, key in enumerate(self._keys.values)}
-        return np.array([*(known.get(key, -1) for key in keys.values), -1])[keys.codes]
+        known = {comparable(key): g for g, key in enumerate(self._keys.values)}
+        return np.array([*(known.get(comparable(key), -1) for key in keys.values), -1])[keys.codes]
 
     def _fits_for(self, X: Any, table: Table, by: Any, lag: int) -> np.ndarray:
         if operator.index(lag) < 0 or (lag and not self._rolling):
@@ -145,10 +145,12 @@ class Fits:
         earlier = positions - lag
         return np.where(earlier >= bounds[self._keys.codes], places[earlier.clip(0)], -1)
 
-    def _apply(self, X: Any, y: Any, by: Any, lag: int) -> np.ndarray:
+    def _apply(self, X: Any, targets: Source | None, by: Any, lag: int) -> np.ndarray:
         features = _rows.features_of(X, self._setting.feature_names, self._params.shape[2] - 1)
-        table = Table(features, None if y is None else as_source(y, "y"), drops=self._setting.drops)
-        values = _rows.apply_each(table, self._params, self._fits_for(X, table, by, lag))
+        table = Table(features, targets, drops=self._setting.drops)
+        values = _rows.apply_each(
+            table, self._params, self._quality[..., 2], self._fits_for(X, table, by, lag)
+        )
         return values[:, 0] if self._setting.one_target else values
 
     def predict(self, X: Any, *, by: Any = None, lag: int = 0) -> np.ndarray:
@@ -161,7 +163,7 @@ class Fits:
 
     def residuals(self, X: Any, y: Any, *, by: Any = None, lag: int = 0) -> np.ndarray:
         """`y - predict(X)`."""
-        return self._apply(X, y, by, lag)
+        return self._apply(X, _rows.targets_of(y, self._setting.target_names), by, lag)
 
     def _columns(self) -> Iterator[tuple[str, np.ndarray]]:
         s, keys, targets = self._setting, self.keys, self._params.shape[1]

@@ -10,6 +10,13 @@ from fastols._errors import require_extra
 BACKENDS = ("pandas", "polars", "pyarrow")
 
 
+def _unboxed(values: np.ndarray) -> Any:
+    first = next((value for value in values if value is not None), None)
+    if isinstance(first, np.datetime64 | np.timedelta64):
+        return np.array([type(first)("NaT") if v is None else v for v in values], first.dtype)
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
+
+
 def make_frame(
     columns: Iterable[tuple[str, np.ndarray]], backend: str | None, own: str | None
 ) -> Any:
@@ -22,5 +29,5 @@ def make_frame(
     for name, values in columns:
         while name in named:
             name += "_"
-        named[name] = values.tolist() if values.dtype.kind == "O" else np.array(values)
+        named[name] = _unboxed(values) if values.dtype.kind == "O" else np.array(values)
     return library.table(named) if backend == "pyarrow" else library.DataFrame(named)

@@ -10,7 +10,7 @@ _HEADINGS = {"stderr": "std err", "p": "P>|t|", "lower": "[2.5%", "upper": "97.5
 _FORMATS = {"t": ".2f", "p": ".3g"}
 
 
-class Summary(str):
+class Report(str):
     """A string that a notebook shows as a table."""
 
     html = ""
@@ -91,7 +91,7 @@ def _notes(fit: Any, t: int) -> list[str]:
     return notes
 
 
-def summarise(fit: Any) -> Summary:
+def summarise(fit: Any) -> Report:
     """The summary of a `Fit`, with a section for each target."""
     columns, sections = fit._coefficient_table(), []
     method = "Weighted least squares" if fit._setting.weighted else "Least squares"
@@ -105,6 +105,6 @@ def summarise(fit: Any) -> Summary:
             rows.append([_printable(term), *numbers])
         title = f"{method} of {_printable(target)} on {fit.nobs:,} rows{dropped}"
         sections.append(_Section(title, rows, _notes(fit, t)))
-    summary = Summary("\n\n".join(section.text() for section in sections))
+    summary = Report("\n\n".join(section.text() for section in sections))
     summary.html = "".join(section.html() for section in sections)
     return summary

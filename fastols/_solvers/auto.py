@@ -77,18 +77,10 @@ def require_weight(summary: Summary) -> None:
         raise NoRowsError(f"there are no rows to fit: {cause}")
 
 
-def _looks_constant(summary: Summary) -> np.ndarray:
-    """Flag the terms whose root-mean-square spread is within their type's rounding."""
-    m, moments = summary.terms, summary.moments
-    spread = np.sqrt(moments[CENTRED, :m] / moments[CENTRED, 0])
-    means = np.abs(summary.means[:m])
-    return np.asarray((spread <= 2 * summary.units[ROUNDOFF, :m] * means) & (means > 0))
-
-
 def _trust_rare_values(summary: Summary, table: Table) -> None:
     """A few rows that really differ make a column vary, however little they add to its spread."""
     m, moments = summary.terms, summary.moments
-    doubtful = _looks_constant(summary) & (moments[CENTRED, :m] > 0)
+    doubtful = summary.constants & (moments[CENTRED, :m] > 0)
     if doubtful.any():
         lowest, highest = (bound[:m] for bound in table.survey())
         roundoff = summary.units[ROUNDOFF, :m]
@@ -101,8 +93,7 @@ def _find_anchor(summary: Summary, model: Model) -> int:
     """The one constant column that can serve as the intercept, or 0."""
     if model.intercept or model.ridge or not model.anchors:
         return 0
-    (constants,) = np.nonzero(_looks_constant(summary))
-    return int(constants[0]) if len(constants) == 1 else 0
+    return summary.lone_constant
 
 
 def pose(summary: Summary, model: Model) -> Posed:

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastols._inputs.table import Table
 from fastols._kernels import descent, summaries
-from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, plain_units
+from fastols._kernels.blocks import SCALE, SHIFT, plain_units
 from fastols._kernels.chunks import share
 from fastols._kernels.jit import LANES, Compiled
 from fastols._kernels.summaries import CENTRED, OFFSET
@@ -90,10 +90,9 @@ class Bowl:
         self._side = Table(None, table.y, table.weights) if _has_long_rows(table, units) else None
         self.weight, means, squares = moments[CENTRED, 0], summary.means, moments[CENTRED]
         spreads = np.sqrt(squares / self.weight)
-        constant = (spreads <= 2 * units[ROUNDOFF, :q] * np.abs(means))[1:m]
-        (candidates,) = np.nonzero(constant & (means[1:m] != 0))
-        anchored = anchors and not (intercept or ridge) and len(candidates) == 1
-        self.anchor, self.shifted = int(candidates[0]) + 1 if anchored else 0, intercept or anchored
+        constant = (summary.constants | (spreads == 0)[:m])[1:]
+        self.anchor = summary.lone_constant if anchors and not (intercept or ridge) else 0
+        self.shifted = bool(intercept or self.anchor)
         if not self.shifted:
             moments[OFFSET], units[SHIFT] = means, 0
             squares, constant = squares + self.weight * means**2, constant & (means[1:m] == 0)

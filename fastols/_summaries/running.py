@@ -54,14 +54,15 @@ def _merged(first: Summary, second: Summary) -> Summary:
     merge(matrix, other, m, q, new_workspace(m, q))
     units[SHIFT, :q], units[ROUNDOFF] = (
         matrix[:q, CENTRE],
-        np.maximum(units[ROUNDOFF], second.units[ROUNDOFF]),
+        np.maximum(*(s.units[ROUNDOFF] * bool(s.nobs) for s in (first, second))),
     )
     return Summary(matrix, units, m, q, True, summaries.moments(matrix, units, m, q, True)[1])
 
 
 def _describe(summary: Summary, setting: Setting) -> str:
     features = list(setting.feature_names) if setting.feature_names else summary.terms - 1
-    return f"features {features} and {summary.columns - summary.terms} target(s)"
+    targets = list(setting.target_names or ()) or summary.columns - summary.terms
+    return f"features {features} and targets {targets}"
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Running:
         mine, theirs = self.setting, other.setting
         shapes = {(s.terms, s.columns) for s in (self.summary, other.summary)}
         names = {s.feature_names for s in (mine, theirs)} - {None}
-        targets = {s.target_names for s in (mine, theirs) if not s.one_target} - {None}
+        targets = {s.target_names for s in (mine, theirs)} - {None}
         if len(shapes) > 1 or len(names) > 1 or len(targets) > 1:
             raise ValueError(
                 f"this batch has {_describe(other.summary, theirs)}, but those before it have "
@@ -95,6 +96,7 @@ class Running:
         setting = replace(
             mine,
             feature_names=mine.feature_names or theirs.feature_names,
+            target_names=mine.target_names or theirs.target_names,
             drops=mine.drops or theirs.drops,
             weighted=mine.weighted or theirs.weighted,
         )

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from fastols._kernels.blocks import SCALE, SHIFT
+from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT
 from fastols._kernels.cholesky import cholesky
 from fastols._kernels.householder import SQUARES, TALLY, new_summary
 from fastols._kernels.merging import add_penalty, new_workspace, untie_intercept
@@ -49,6 +49,19 @@ class Summary:
     @property
     def means(self) -> np.ndarray:
         return self.units[SHIFT, : self.columns] + self.moments[OFFSET]
+
+    @property
+    def constants(self) -> np.ndarray:
+        """Flags the terms that are not 0, and whose spread is within their type's rounding."""
+        m, squares = self.terms, self.moments[CENTRED]
+        spreads, means = np.sqrt(squares[:m] / squares[0]), np.abs(self.means[:m])
+        return np.asarray((spreads <= 2 * self.units[ROUNDOFF, :m] * means) & (means > 0))
+
+    @property
+    def lone_constant(self) -> int:
+        """The one constant term, which can serve as an intercept; 0 if there are none or more."""
+        (found,) = np.nonzero(self.constants)
+        return int(found[0]) if len(found) == 1 else 0
 
     def copy(self) -> Self:
         return replace(

@@ -1,5 +1,6 @@
 """Every window and every group equals a fresh fit of its rows."""
 
+import datetime
 import pickle
 import warnings
 
@@ -220,3 +221,52 @@ def test_frames_predictions_and_lags(rng):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+@pytest.mark.parametrize("start", [1_700_000_000_000_000_001, -(2**63) + 1, 2**64 - 10**18])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_integers_far_from_each_other_stay_exact(rng, start, shuffled):
+    i = rng.permutation(200) if shuffled else np.arange(200)
+    t = np.array(
+        [start + int(k) + 10**17 * int(k // 100) for k in i], "u8" if start > 2**63 else "i8"
+    )
+    t[i == 0], z, later = 0, i / 1.0, i >= 100
+    for X, y in [(t, z), (z, t)]:
+        groups = grouped(X, y, by=later)
+        assert groups.coef[1, 0] == pytest.approx(1, rel=1e-13)
+        assert abs(groups.residuals(X, y, by=later)[later]).max() < 1e-9
+        for window in (5, 30):
+            windows = rolling(X, y, window=window, by=later if shuffled else None)
+            clean = np.flatnonzero(later)[window:]
+            np.testing.assert_allclose(windows.coef[clean, 0], 1, rtol=1e-12)
+            assert abs(windows.residuals(X, y)[clean]).max() < 1e-9
+    np.testing.assert_allclose(
+        rolling(np.sort(t), np.arange(200), window=5).coef[110:-1], 1
+    )  # the 0 may sort last
+
+
+def test_residuals_far_from_zero(rng):
+    x, y, by = 2e14 + np.arange(90), rng.standard_normal(90), np.zeros(90)
+    expected = fastols.ols(x, y).residuals(x, y)
+    np.testing.assert_allclose(grouped(x, y, by=by).residuals(x, y, by=by), expected, atol=1e-12)
+    last = rolling(x, y, window=None).residuals(x, y)[-1]
+    assert last == pytest.approx(expected[-1], abs=1e-12)
+
+
+def test_dates_match_across_containers():
+    days = [datetime.date(2020, 1, day) for day in (1, 1, 2, 2)]
+    frame = pl.DataFrame({"day": [*days, None], "h": [0] * 5, "y": [1, 3, 5, 7, 9]})
+    fits = grouped(None, "y", data=frame, by="day", missing="drop")
+    for by in (days, pl.Series(days), pd.to_datetime(days), np.array(days, "M8[ns]")):
+        np.testing.assert_allclose(fits.predict(np.empty((4, 0)), by=by), [2, 2, 6, 6])
+    both = grouped(None, "y", data=frame.to_arrow(), by=["day", "h"], missing="drop")
+    assert both.to_frame()["day"].to_pylist() == days[::2]
+    windows = rolling(None, "y", data=frame, by="day", window=1, missing="drop")
+    assert windows.to_frame()["day"].to_list() == [*days, None]
+
+
+def test_large_integer_keys_stay_apart():
+    for by in ([5, 2**63, 2**63 + 1], pd.array([2**60, 2**60 + 1, 5, None], "Int64")):
+        assert len(grouped(None, np.ones(len(by)), by=by, missing="drop")) == 3
+    with pytest.raises(TypeError, match="nested"):
+        grouped(None, [1, 2], by=pl.Series([[1], [2]]))

@@ -280,3 +280,23 @@ def test_a_fit_is_frozen_small_and_picklable(rng):
         fit.coef[0] = 0
     assert len(pickle.dumps(fit)) < 3000
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
+
+
+def test_score_of_large_integers_and_named_targets(rng):
+    i = np.arange(100)
+    assert ols(i, 17 * 10**17 + i).score(i, 17 * 10**17 + i) == approx(1)
+    targets = {"a": rng.random(100), "b": i + rng.random(100)}
+    fit = ols(i, targets)
+    assert fit.score(i, dict(reversed(targets.items()))) == approx(fit.r2.mean())
+    with pytest.raises(TypeError, match="y must hold numbers"):
+        fit.residuals(i, None)
+
+
+def test_an_intercept_alone_on_many_rows(rng):
+    X, y = np.empty((9000, 0)), rng.standard_normal(9000)
+    fit = ols(None, y)
+    assert fit.predict(X) == approx(np.full(9000, y.mean()))
+    assert (fit.score(None, y), fit.influence(X, y).leverage.sum()) == approx((0, 1), abs=1e-12)
+    assert fit.predict_interval(X[:1], kind="confidence") == approx(fit.conf_int())
+    with pytest.warns(RankWarning):
+        assert np.isnan(ols(np.zeros(9000), y, intercept=False).stderr).all()

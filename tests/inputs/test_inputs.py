@@ -182,3 +182,14 @@ def test_nothing_is_copied(rng):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < X.nbytes / 8
+
+
+def test_large_python_integers():
+    x, y = [17 * 10**17 + i for i in range(50)], np.arange(50)
+    for boxed in (
+        np.array(x, object),
+        [None, *x[1:]],
+        [*x[:-1], np.nan],
+        pd.Series(x, dtype=object),
+    ):
+        assert ols(boxed, y, missing="drop").coef[0] == 1

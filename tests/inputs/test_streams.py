@@ -219,3 +219,25 @@ def test_a_cluster_that_loses_a_worker(frame, tmp_path):
     np.testing.assert_allclose(
         [fit.params, fit.stderr], [expected.params, expected.stderr], rtol=1e-11
     )
+
+
+def test_dask_beside_columns_in_memory(frame):
+    options = {"cov_type": "cluster", "clusters": frame["firm"], "weights": pl.Series(frame["w"])}
+    fit = ols(frame[NAMES], da.from_array(frame["y"].to_numpy(), chunks=700), **options)
+    np.testing.assert_allclose(fit.stderr, ols(frame[NAMES], frame["y"], **options).stderr)
+    for lazy in (dd.from_pandas(frame[NAMES]), pl.from_pandas(frame).lazy()):
+        with pytest.raises(TypeError, match="not in memory"):
+            fit.predict(lazy)
+
+
+def test_batches_that_differ_in_small_ways(frame):
+    x = 1e8 + np.arange(200) / 100
+    total = Accumulator().update(np.float32([np.nan]), [0], missing="drop").update(x, x)
+    assert total.solve().coef[0] == pytest.approx(1)
+    with pytest.raises(ValueError, match="columns must be the same"):
+        Accumulator().update(NAMES, "y", data=frame).update(NAMES, "w", data=frame)
+    days = pl.Series([None, *np.arange(2999) % 4], dtype=pl.Int64).cast(pl.Datetime("ns"))
+    dated = pl.from_pandas(frame).with_columns(day=days)
+    options = {"cov_type": "cluster", "clusters": "day", "missing": "drop"}
+    fit = ols(NAMES, "y", data=[dated[:1000], dated[1000:]], **options)
+    np.testing.assert_allclose(fit.stderr, ols(NAMES, "y", data=dated, **options).stderr)
