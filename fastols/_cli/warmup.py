@@ -89,7 +89,7 @@ def _inference(X: np.ndarray, y: np.ndarray) -> None:
 
 def _streams(X: np.ndarray, y: np.ndarray) -> None:
     easy, hard = fastols.Accumulator(), fastols.Accumulator()
-    easy.update(X, y)
+    easy.update(X, y).update(X[:9], y[:9])
     hard.update(X + 1e6 * X[:, :1], y, weights=np.abs(y))
     (easy + hard).solve().summary()
     easy.solve(ridge=1.0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastols._kernels.blocks import aligned_zeros, round_up
 from fastols._kernels.chunks import claim, claim_next, share, wait_for
-from fastols._kernels.householder import SQUARES, TALLY, clear_tile, new_summary
+from fastols._kernels.householder import SQUARES, TALLY, clear_tile, new_large_summary, new_summary
 from fastols._kernels.jit import LANES, kernel, routine
 from fastols._kernels.tiles import TILE, add_products
 from fastols._threads import get_num_threads
@@ -91,7 +91,7 @@ def cholesky(gram: np.ndarray, terms: int, columns: int) -> tuple[np.ndarray, in
     """
     if terms < SHARED_TERMS:
         return serial_cholesky(gram, terms, columns)
-    triangle = new_summary(terms, columns)
+    triangle = new_large_summary(terms, columns)
     share(_factor_strips, 0, -(-len(triangle) // STRIP), get_num_threads(), (gram, triangle, terms))
     return triangle, _finish(gram, triangle, terms, columns)
 
@@ -125,6 +125,6 @@ def _invert_strips(
 
 
 def shared_inverse(triangle: np.ndarray, terms: int) -> np.ndarray:
-    inverse: np.ndarray = new_summary(terms, terms)
+    inverse = new_large_summary(terms, terms)
     share(_invert_strips, 0, -(-terms // STRIP), get_num_threads(), (triangle, terms, inverse))
     return inverse

@@ -31,6 +31,13 @@ def new_summary(terms: int, columns: int) -> np.ndarray:
     return aligned_zeros(round_up(columns, TILE), round_up(terms, 8) + SPARE)
 
 
+def new_large_summary(terms: int, columns: int) -> np.ndarray:
+    """`new_summary` from NumPy, which asks for huge pages: they fault in far sooner."""
+    rows, pitch = summary_shape(terms, columns)
+    spare = np.zeros(rows * pitch + 8)
+    return spare[-spare.ctypes.data % 64 // 8 :][: rows * pitch].reshape(rows, pitch)
+
+
 @kernel
 def new_reflectors(terms: int) -> np.ndarray:
     return aligned_zeros(round_up(terms, TILE) + TILE, np.int64(8))

@@ -8,10 +8,14 @@ import numpy as np
 
 from fastols._kernels.blocks import (
     COLUMNS,
+    ROUNDOFF,
+    ROWS,
+    SCALE,
     SHIFT,
     TERMS,
     load_block,
     new_block,
+    plain_units,
     round_up,
 )
 from fastols._kernels.householder import CENTRE, SQUARES, TALLY, absorb, new_reflectors
@@ -155,3 +159,23 @@ def add_penalty(triangle: np.ndarray, roots: np.ndarray, work: Workspace) -> Non
         for i in range(rows):
             work[0][start + i, i] = roots[start + i]
         _absorb_work(triangle, len(roots), rows, work)
+
+
+@kernel
+def extend(triangle: np.ndarray, units: np.ndarray, table: np.ndarray) -> bool:
+    """Add a table's rows to a triangle, and move the shifts in `units` with it.
+
+    Returns False, with both spoilt, unless everything is unscaled and small enough to be exact.
+    """
+    terms, columns, reading = table[0, TERMS], table[0, COLUMNS], plain_units(table)
+    for j in range(columns):
+        triangle[j, CENTRE] = units[SHIFT, j]
+        if units[SCALE, j] != 1 or not abs(units[SHIFT, j]) < 2.0**50:
+            return False
+    absorb_range(
+        triangle, table, reading, np.int64(0), table[0, ROWS], new_workspace(terms, columns)
+    )
+    for j in range(columns):
+        units[SHIFT, j] = triangle[j, CENTRE]
+        units[ROUNDOFF, j] = max(units[ROUNDOFF, j], reading[ROUNDOFF, j])
+    return True

@@ -29,14 +29,17 @@ _MOST_AMPLIFICATION = 1024.0  # cutting links any larger than this times the noi
 
 
 @routine
-def _project_out(work: np.ndarray, unit: int, j: int, rows: int) -> float:
-    sums = splat(0.0)
+def _project_out(work: np.ndarray, unit: int, j: int, rows: int) -> tuple[float, float]:
+    """Returns the part of column j along a unit column, and the squares that are left."""
+    sums = others = splat(0.0)
     for i in range(0, rows, LANES):
-        sums = muladd(load(work, unit, i), load(work, j, i), sums)
-    along = total(sums)
+        sums, others = others, muladd(load(work, unit, i), load(work, j, i), sums)
+    along, sums, others = total(sums + others), splat(0.0), splat(0.0)
     for i in range(0, rows, LANES):
-        store(work, j, i, muladd(splat(-along), load(work, unit, i), load(work, j, i)))
-    return along
+        rest = muladd(splat(-along), load(work, unit, i), load(work, j, i))
+        store(work, j, i, rest)
+        sums, others = others, muladd(rest, rest, sums)
+    return along, total(sums + others)
 
 
 @kernel
@@ -82,8 +85,7 @@ def pick_basis(work: np.ndarray, terms: int, count: int, rank: int) -> np.ndarra
             work[best, i] /= residual
         for j in range(1, terms):
             if left[0, j] > 0:
-                along[j, found] = _project_out(work, best, j, rows)
-                left[0, j] = sum_of_squares(work, j, rows)
+                along[j, found], left[0, j] = _project_out(work, best, j, rows)
         found += 1
     return chosen
 

@@ -163,8 +163,8 @@ def _sparse_rows(dtype: np.dtype, index_size: int) -> Any:
                 _unsigned_at(index_size, bounds), _unsigned_at(index_size, bounds + index_size)
             ):
                 j = _unsigned_at(index_size, piece[COLUMN_STEP] + entry * index_size)
-                value = gather(
-                    code, piece[ADDRESS] + entry * size, 0, 1, splat(scales[j]), splat(shifts[j])
+                value = fetch(
+                    code, piece[ADDRESS] + entry * size, 1, splat(scales[j]), splat(shifts[j])
                 )
                 _as_doubles(out + j * pitch)[i] = lane(value, 0)
 

@@ -13,7 +13,7 @@ from fastols._kernels import triangles
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros, plain_units
 from fastols._kernels.cholesky import cholesky
 from fastols._kernels.factors import centre_rows, measure_columns, solve_gram
-from fastols._kernels.householder import absorb_rows, new_summary
+from fastols._kernels.householder import absorb_rows, new_large_summary, new_summary
 from fastols._kernels.merging import add_penalty, new_workspace
 from fastols._kernels.summaries import OFFSET
 from fastols._solvers.solution import Solution, from_slopes
@@ -24,7 +24,7 @@ NARROWEST = 48  # up to here a p x p factor costs less than this route's set-up
 
 
 def _centred_rows(table: Table, units: np.ndarray, triangular: bool) -> np.ndarray:
-    matrix: np.ndarray = new_summary(table.rows + 1, table.columns)  # one for `through_origin`
+    matrix = new_large_summary(table.rows + 1, table.columns)  # one for `through_origin`
     centre_rows(table.array, units, matrix)
     return matrix
 
@@ -56,7 +56,7 @@ def by_rows(
     norms = aligned_zeros(3, m)
     measure_columns(matrix, summary.units, rows, norms)
     varying = np.isfinite(norms[triangles.NOISE])
-    if not ridge and (rows < 2 or solver == "svd" or (scales[1:m] != scales[1]).any()):
+    if not ridge and (rows < 2 or (scales[1:m] != scales[1]).any()):
         return None
     if not ridge and not varying.any():
         return None
@@ -70,7 +70,7 @@ def by_rows(
     A = matrix[1:m, 1:rows] if (ratios == 1).all() else matrix[1:m, 1:rows] * ratios[:, None]
     penalty = ridge * scales[0] * common * common
     noise = 0.0 if ridge else float(norms[triangles.NOISE][varying].max())
-    found = _row_factor(A, penalty, noise, stable=solver in ("qr", "svd"))
+    found = _row_factor(A, penalty, noise, solver)
     if found is None:
         return None
     triangle, name = found
@@ -97,7 +97,7 @@ def by_rows(
 
 
 def _row_factor(
-    A: np.ndarray, penalty: float, noise: float, stable: bool
+    A: np.ndarray, penalty: float, noise: float, solver: str
 ) -> tuple[np.ndarray, str] | None:
     """The triangle of A'A + penalty I, after an unused term 0, and the solver that made it."""
     table, size = Table(from_array(A, "X"), None), A.shape[1] + 1
@@ -105,12 +105,15 @@ def _row_factor(
     units[ROUNDOFF] = 0
 
     def is_trusted(triangle: np.ndarray) -> bool:
+        if solver == "svd":
+            singular = np.linalg.svd(triangle[1:size, 1:size], compute_uv=False)
+            return bool(singular[-1] > max(4 * noise, 3e-4 * singular[0]))
         inverse, _, _, bound, *_ = triangles.solve(triangle, units, size, 0, size, False)
         return bool(
             bound < 1e7 and 4 * noise * np.sqrt(np.einsum("ij,ij", inverse[1:], inverse[1:])) < 1
         )
 
-    if not stable:
+    if solver in ("auto", "cholesky"):
         gram = one_pass(table, units, triangular=False)
         gram[1:, 0] = 0
         gram[diagonal, diagonal] += penalty
@@ -124,4 +127,6 @@ def _row_factor(
     absorb_rows(triangle, block, np.arange(size), size, len(A))
     if penalty:
         add_penalty(triangle, np.full(size, np.sqrt(penalty)), new_workspace(size, size))
-    return (triangle, "qr") if penalty or is_trusted(triangle) else None
+    return (
+        (triangle, "svd" if solver == "svd" else "qr") if penalty or is_trusted(triangle) else None
+    )

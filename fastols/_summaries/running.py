@@ -10,7 +10,7 @@ from fastols._kernels import summaries, triangles
 from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT
 from fastols._kernels.cholesky import cholesky
 from fastols._kernels.householder import CENTRE
-from fastols._kernels.merging import merge, new_workspace
+from fastols._kernels.merging import extend, merge, new_workspace
 from fastols._kernels.summaries import CENTRED
 from fastols._summaries.passes import summarise
 from fastols._summaries.summary import Summary
@@ -21,9 +21,25 @@ _MOST_LOSS = 1000.0
 _FEW_VALUES = 2**14  # up to here Householder steps cost less than finding out
 
 
+def _is_short(table: Table) -> bool:
+    return table.rows * table.columns <= _FEW_VALUES or table.rows < 2 * table.terms
+
+
+def _extended(summary: Summary, table: Table) -> Summary | None:
+    """A short, plain batch folded straight in, sparing it a triangle and a merge; or None."""
+    m, q = summary.terms, summary.columns
+    if table.weights or table.drops or (m, q) != (table.terms, table.columns) or not summary.nobs:
+        return None
+    matrix, units = summary.matrix.copy(), summary.units.copy()
+    if not extend(matrix, units, table.array):
+        return None
+    worst, moments = summaries.moments(matrix, units, m, q, True)
+    return Summary(matrix, units, m, q, True, moments) if worst == summaries.SOUND else None
+
+
 def triangle_of(table: Table, stable: bool = False) -> Summary:
     """A batch's triangle, from cross-products where those are as good."""
-    if stable or table.rows * table.columns <= _FEW_VALUES or table.rows < 2 * table.terms:
+    if stable or _is_short(table):
         return summarise(table, triangular=True)
     summary, m, q = summarise(table, triangular=False), table.terms, table.columns
     triangle, skipped = cholesky(summary.matrix, m, q)
@@ -77,7 +93,11 @@ class Running:
         if not table.rows:
             return self
         table.require_rows()
-        return self.merged(type(self)(triangle_of(table, stable), table.setting()))
+        setting = table.setting()
+        alike = setting == self.setting and _is_short(table)
+        if alike and self.summary and (summary := _extended(self.summary, table)):
+            return type(self)(summary, setting)
+        return self.merged(type(self)(triangle_of(table, stable), setting))
 
     def merged(self, other: Self) -> Self:
         if self.summary is None or self.setting is None:

@@ -141,7 +141,11 @@ def test_frames_go_by_position_and_name_the_result(rng):
     for frame in (pd.DataFrame(X, columns=["a", "b"]), pl.DataFrame(X, schema=["a", "b"])):
         model = LinearRegression().fit(frame, shuffled)
         assert_allclose(model.coef_, expected)
-        assert list(model.feature_names_in_) == list(model.result_.feature_names) == ["a", "b"]
+        assert model.result_.feature_names == ("a", "b")
+        # Older scikit-learn does not see the names of newer Polars frames.
+        theirs = getattr(linear_model.LinearRegression().fit(frame, y), "feature_names_in_", [])
+        assert list(getattr(model, "feature_names_in_", [])) == list(theirs)
+    assert list(model.fit(frame.to_pandas(), y).feature_names_in_) == ["a", "b"]
     assert not hasattr(model.fit(X, y), "feature_names_in_")
 
 

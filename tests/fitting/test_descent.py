@@ -159,7 +159,7 @@ def test_same_bits_at_any_thread_count(form):
 
 def test_memory_follows_the_stored_entries():
     rng = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 20_000), density=2e-4, format="csr", rng=rng)
+    X = sparse.random_array((20_000, 20_000), density=2e-4, format="csr", random_state=rng)
     y = rng.standard_normal(20_000)
     fastols.gradient_descent(X[:50, :50], y[:50], ridge=1.0)
     tracemalloc.start()

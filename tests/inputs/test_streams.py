@@ -55,10 +55,15 @@ def test_any_split_merged_in_any_order(seed):
 
 @pytest.mark.parametrize("scale", [1, 1e-170, 1e170])
 @pytest.mark.parametrize(("intercept", "ridge"), [(True, 0), (False, 0), (True, 3)])
-def test_one_row_at_a_time(rng, scale, intercept, ridge):
+@pytest.mark.parametrize("in_place", [False, True])
+def test_one_row_at_a_time(rng, scale, intercept, ridge, in_place):
     X, y = rng.standard_normal((60, 3)) * [1, scale, 1] + [5, 0, 0], rng.standard_normal(60)
     X[:20, 1] = 0
     total = sum(Accumulator(intercept).update(X[i : i + 1], y[i : i + 1]) for i in range(60))
+    if in_place:
+        total = Accumulator(intercept)
+        for i in range(60):
+            total.update(X[i : i + 1], y[i : i + 1])
     fit, expected = total.solve(ridge), ols(X, y, intercept=intercept, ridge=ridge)
     np.testing.assert_allclose([*fit.params, fit.r2], [*expected.params, expected.r2], rtol=1e-10)
     if not ridge:
@@ -241,3 +246,14 @@ def test_batches_that_differ_in_small_ways(frame):
     options = {"cov_type": "cluster", "clusters": "day", "missing": "drop"}
     fit = ols(NAMES, "y", data=[dated[:1000], dated[1000:]], **options)
     np.testing.assert_allclose(fit.stderr, ols(NAMES, "y", data=dated, **options).stderr)
+
+
+@pytest.mark.parametrize("start", [1e9, 1_700_000_000_000_000_001])
+def test_many_short_updates_of_a_trend(rng, start):
+    t, z = start + np.arange(20_000), rng.standard_normal(20_000)
+    y, total = np.arange(20_000) / 1e4 + z + rng.standard_normal(20_000) + 1e6, Accumulator()
+    for i in range(0, 20_000, 4):
+        total.update({"t": t[i : i + 4], "z": z[i : i + 4]}, y[i : i + 4])
+    truth = exact.solve((t, z), y)
+    assert truth.error(total.solve().coef) < 1e-12
+    assert (total.nobs, total.solve().rss) == pytest.approx((20_000, truth.rss), rel=1e-12)

@@ -139,7 +139,7 @@ def test_more_columns_than_rows(seed):
         X[-1] = X[0]
     weights, ridge = rng.integers(0, 4, n) + (np.arange(n) < 2), rng.choice([0, 0, 0.5])
     truth = exact.solve(X, y, weights, intercept, ridge)
-    for solver in ("auto", "qr"):
+    for solver in ("auto", "qr", "svd"):
         with nullcontext() if ridge else pytest.warns(fastols.RankWarning):
             fit = fastols.ols(
                 X, y, weights=weights, intercept=intercept, ridge=ridge, solver=solver
