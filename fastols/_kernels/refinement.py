@@ -75,6 +75,12 @@ def split_shifts(
 
 
 @routine
+def _half_run(runs: np.ndarray, found: int, sweep: int, rows: int) -> int:
+    """Each column is swept twice, so each sweep prefetches the next half of a run."""
+    return runs[0, sweep >> 1 if sweep >> 1 < found else found] + (sweep & 1) * 4 * rows
+
+
+@routine
 def add_gradients(
     block: np.ndarray,
     rows: int,
@@ -88,6 +94,7 @@ def add_gradients(
 ) -> None:
     """Add a block's A'W r, and after it r'W r, to the lanes of `sums[target * (terms + 1) + j]`."""
     targets, terms, zero = coef.shape[0] // 2, coef.shape[1], splat(0.0)
+    sweep = np.int64(0)
     for t in range(targets):
         constant = constant_term(coef, t, shifts, np.int64(0))
         for i in range(0, rows, LANES):
@@ -96,9 +103,9 @@ def add_gradients(
             store(residuals, 1, i, low - splat(constant[1]))
         for j in range(1, terms):
             column, slope = order[j], (splat(-coef[t, j]), splat(-coef[targets + t, j]))
-            run = runs[0, 2 * j - 2 if 2 * j - 2 < found else found]
+            run, sweep = _half_run(runs, found, sweep, rows), sweep + 1
             for i in range(0, rows, LANES):
-                prefetch(run + 8 * i)
+                prefetch(run + 4 * i)
                 high, low = load(residuals, 0, i), load(residuals, 1, i)
                 high, low = add_product(high, low, load(block, column, i), slope[0], slope[1])
                 store(residuals, 0, i, high)
@@ -112,10 +119,10 @@ def add_gradients(
             store(residuals, 1, i, low)
         store(sums, slot + terms, 0, load(sums, slot + terms, 0) + squares)
         for j in range(terms):
-            column, run = order[j], runs[0, 2 * j + 1 if 2 * j + 1 < found else found]
+            column, run, sweep = order[j], _half_run(runs, found, sweep, rows), sweep + 1
             high, low = load(sums, slot + j, 0), load(sums, slot + j, LANES)
             for i in range(0, rows, LANES):
-                prefetch(run + 8 * i)
+                prefetch(run + 4 * i)
                 x = load(block, column, i) if j else splat(1.0)
                 high, low = add_product(high, low, x, load(residuals, 0, i), load(residuals, 1, i))
             high, low = two_sum(high, low)
