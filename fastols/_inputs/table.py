@@ -36,7 +36,7 @@ def _block_rows(columns: int, X: Source | None) -> int:
         return 256
     if X is None or not X.pieces or X.pieces[0][ROW_BYTES] <= 0:
         return 192  # whole columns are read in longer runs
-    return 96 if 40 < columns <= 56 else 128  # transposing is quicker into the L1 cache
+    return 96 if 24 < columns <= 56 else 128  # transposing is quicker into the L1 cache
 
 
 def check_missing(missing: str) -> bool:

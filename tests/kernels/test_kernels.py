@@ -36,11 +36,12 @@ def test_every_width(rng, p, on_threads):
     assert_exact(X.astype(np.float32).astype(float), y, on_threads)
 
 
-@pytest.mark.parametrize("edge", [8, 16, 32, 128, 192, 256, 512, 1024, 4096])
+@pytest.mark.parametrize("edge", [8, 16, 32, 96, 128, 192, 256, 512, 1024, 4096])
 @pytest.mark.parametrize("p", [1, 3, 9])
 def test_row_counts_around_block_edges(rng, edge, p, on_threads):
     for n in (edge - 1, edge, edge + 1):
-        X, y = problem(rng, n + 8 * (n < p + 3), p)
+        # Blocks have 96 rows at about 30 columns, and 192 in Fortran order.
+        X, y = problem(rng, n + 8 * (n < p + 3), p + 23 * (edge == 96))
         assert_exact(np.asfortranarray(X) if edge == 192 else X, y, on_threads)
 
 
