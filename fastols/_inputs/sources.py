@@ -88,7 +88,7 @@ def from_columns(
 
 
 def _whole_frame(frame: Any, names: list[Any], present: list[Any], label: str) -> Source | None:
-    """Describe plain numeric columns together, which is 10 times quicker than one by one."""
+    """Describe plain numeric columns together, which from 4 of them on beats one by one."""
     backend = backend_of(frame)
     if backend == "pandas" and getattr(frame, "_can_fast_transpose", False):  # one 2-D array
         first = present.index(names[0])
@@ -98,7 +98,7 @@ def _whole_frame(frame: Any, names: list[Any], present: list[Any], label: str) -
         ):
             return None
         return replace(from_array(values[:, first : first + len(names)], label), index=frame.index)
-    if backend not in ("polars", "pyarrow") or len(set(names)) < len(names):
+    if backend not in ("polars", "pyarrow") or not 4 <= len(set(names)) == len(names):
         return None
     if names != present:
         frame = frame[names] if backend == "polars" else frame.select(names)

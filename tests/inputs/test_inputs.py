@@ -70,7 +70,7 @@ def test_frames_of_plain_numbers(rng):
     chunked = pa.concat_tables([table[1:77], table[77:77], table[77:]])
     for frame in (table[1:], chunked, pl.from_arrow(table)[1:], table.to_pandas()[1:]):
         assert_same(frame, X[1:], y)
-        for names, columns in [("bc", [1, 2]), ("da", [3, 0])]:
+        for names, columns in [("bc", [1, 2]), ("dacb", [3, 0, 2, 1])]:
             fit = ols(list(names), y, data=frame)
             np.testing.assert_allclose(fit.params, ols(X[1:, columns], y).params, rtol=1e-12)
 
