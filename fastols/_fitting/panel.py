@@ -62,16 +62,15 @@ class Panel:
         anchored = not (self.model.intercept or self.model.ridge) and len(constants) == 1
         self.anchor = int(constants[0]) if anchored else 0
         self.constant = float(lowest[self.anchor])
-        if (table.scales_for(np.maximum(-lowest, highest)) != 1).any():
+        largest = np.maximum(-lowest, highest)
+        if (table.scales_for(largest) != 1).any():
             # Typical rows set the scale, so that one wild value spoils only its own fits.
             sample = np.hstack(
                 [table.copy(None, int(i), 1) for i in np.linspace(0, table.rows - 1, 65)]
             )
             sizes = np.ma.median(np.ma.masked_equal(np.nan_to_num(abs(sample)), 0), axis=1)
-            units[SCALE, :q] = table.scales_for(
-                np.where(sizes.mask, np.maximum(-lowest, highest), sizes.data)
-            )
-        large = np.maximum(-lowest, highest) >= LARGEST_EXACT
+            units[SCALE, :q] = table.scales_for(np.where(sizes.mask, largest, sizes.data))
+        large = largest >= LARGEST_EXACT
         wide = (
             wide_integer_columns(table)
             if large.any() and (self.model.intercept or anchored)
@@ -93,8 +92,8 @@ class Panel:
         )
         exact = {}
         if len(self.huge):
-            rounded, lost = split_copy(old)
-            exact = {j: exact_column(rounded[j], lost[j])[np.argsort(positions)] for j in self.huge}
+            (rounded, lost), order = split_copy(old), np.argsort(positions)
+            exact = {j: exact_column(rounded[j], lost[j])[order] for j in self.huge}
 
         def source(start: int, stop: int) -> Source | None:
             places = [place for place, j in enumerate(picks) if start <= j < stop]

@@ -24,7 +24,6 @@ from fastols._kernels.simd import (
     lane,
     load,
     load_doubles,
-    magnitude,
     muladd,
     prefetch,
     splat,
@@ -34,21 +33,19 @@ from fastols._kernels.simd import (
 from fastols._kernels.sparse import Csr
 from fastols._kernels.summaries import clear, load_weighted
 
-# Column sums are laid out as cross-products with term 0 alone, with two more fields.
+# Column sums are laid out as cross-products with term 0 alone, with one more field.
 # UNSTORED is the weight of the rows for which a sparse column has no entry.
-SUM, MAGNITUDE, UNSTORED = range(3)
-SUM_FIELDS = 5
+SUM, UNSTORED = range(2)
+SUM_FIELDS = 4
 
 
 @routine
 def _add_column(block: np.ndarray, j: int, rows: int, out: np.ndarray, place: int) -> None:
-    sums = sizes = squares = splat(0.0)
+    sums = squares = splat(0.0)
     for i in range(0, rows, LANES):
         x = load(block, j, i)
         sums, squares = muladd(x, load(block, 0, i), sums), muladd(x, x, squares)
-        sizes += magnitude(x)
     out[place, SUM] += total(sums)
-    out[place, MAGNITUDE] += total(sizes)
     out[place, SQUARES] += total(squares)
 
 
@@ -56,7 +53,7 @@ def _add_column(block: np.ndarray, j: int, rows: int, out: np.ndarray, place: in
 def column_sums(
     tickets: np.ndarray, table: np.ndarray, units: np.ndarray, chunk_rows: int, partials: np.ndarray
 ) -> None:
-    """Each column's weighted SUM and SQUARES, and a MAGNITUDE that is 0 only if all values are."""
+    """Each column's weighted SUM and SQUARES."""
     n, step = table[0, ROWS], table[0, BLOCK_ROWS]
     block = new_block(table[0, COLUMNS], min(step, n))
     chunk = claim(tickets)
@@ -99,14 +96,12 @@ def sparse_column_sums(
                     j = indices[entry] + 1
                     x = root * (data[entry] * units[SCALE, j] - units[SHIFT, j])
                     out[j, SUM] += root * x
-                    out[j, MAGNITUDE] += abs(x)
                     out[j, SQUARES] += x * x
                     out[j, UNSTORED] -= root * root
         for j in range(1, terms):
             out[j, UNSTORED] += weight
             implied = out[j, UNSTORED] * -units[SHIFT, j]
             out[j, SUM] += implied
-            out[j, MAGNITUDE] += abs(implied)
             out[j, SQUARES] -= implied * units[SHIFT, j]
         chunk = claim_next(tickets)
 
