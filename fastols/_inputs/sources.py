@@ -155,12 +155,8 @@ def _as_array(value: Any, label: str) -> np.ndarray:
         )
     try:
         array = np.asarray(value)
-        rounded = (
-            array.dtype.kind == "f"
-            and isinstance(value, list | tuple)
-            and array.size
-            and abs(array.flat[0]) >= 2**53
-        )
+        became_floats = array.dtype.kind == "f" and isinstance(value, list | tuple)
+        rounded = became_floats and (np.abs(array) >= 2.0**53).any()
         return np.array(value, object) if rounded else array
     except ValueError as error:
         raise ValueError(f"{label} is not a rectangular array: {error}") from None

@@ -190,6 +190,7 @@ def test_large_python_integers():
         np.array(x, object),
         [None, *x[1:]],
         [*x[:-1], np.nan],
+        [np.nan, *x[1:]],
         pd.Series(x, dtype=object),
     ):
         assert ols(boxed, y, missing="drop").coef[0] == 1
