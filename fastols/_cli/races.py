@@ -11,7 +11,7 @@ import numpy as np
 
 import fastols
 from fastols._fitting.simple import METHODS
-from fastols._solvers.auto import SOLVERS
+from fastols._solvers.model import SOLVERS
 from fastols._threads import single_threaded
 
 _SECONDS_EACH = 0.3

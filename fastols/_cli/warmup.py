@@ -12,7 +12,7 @@ import numpy as np
 import fastols
 from fastols._fitting.simple import METHODS
 from fastols._kernels.jit import cache_folder
-from fastols._solvers.auto import SOLVERS
+from fastols._solvers.model import SOLVERS
 
 _DTYPES = ("float64", "float32", "int64", "int32", "uint8", "bool")
 # Small problems and long rows take kernels of their own, and large ones are split between threads.

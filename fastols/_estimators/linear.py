@@ -10,7 +10,8 @@ from sklearn import linear_model
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
-from fastols._solvers.auto import Model, solve_table, solve_triangle
+from fastols._solvers.auto import solve_table, solve_triangle
+from fastols._solvers.model import Model
 from fastols._solvers.nonnegative import solve_nonnegative, solve_nonnegative_triangle
 from fastols._solvers.per_target import Solver, sharing_one_pass, solve_per_target
 from fastols._solvers.solution import Solution

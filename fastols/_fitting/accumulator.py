@@ -5,7 +5,8 @@ from typing import Any
 from fastols._fitting.report import ONE_PASS_ERROR, report
 from fastols._inputs.table import read_table
 from fastols._results.fit import Fit
-from fastols._solvers.auto import Model, solve_triangle
+from fastols._solvers.auto import solve_triangle
+from fastols._solvers.model import Model
 from fastols._summaries.running import Running
 
 

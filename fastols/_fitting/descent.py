@@ -8,8 +8,8 @@ from fastols._errors import AccuracyWarning, warn
 from fastols._fitting.report import report
 from fastols._inputs.table import read_table
 from fastols._results.fit import Fit
-from fastols._solvers.auto import Model
 from fastols._solvers.iterative import METHODS, solve_iteratively
+from fastols._solvers.model import Model
 
 
 def gradient_descent(

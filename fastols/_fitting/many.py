@@ -10,7 +10,7 @@ from fastols._inputs.table import read_table
 from fastols._kernels.groups import grouped_fits
 from fastols._kernels.windows import STEP, rolling_fits
 from fastols._results.fits import Fits
-from fastols._solvers.auto import Model
+from fastols._solvers.model import Model
 
 _CHUNK_ROWS = 2048
 _LARGE_GROUP = 2**17  # values; from here cross-products on all threads beat Householder steps

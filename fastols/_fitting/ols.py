@@ -14,7 +14,8 @@ from fastols._inputs.streams import Batches, Request, open_stream
 from fastols._inputs.table import Table, check_missing
 from fastols._progress import progress_bar, show_progress
 from fastols._results.fit import Fit
-from fastols._solvers.auto import Model, solve_table, solve_triangle
+from fastols._solvers.auto import solve_table, solve_triangle
+from fastols._solvers.model import Model
 from fastols._summaries.running import Running
 
 _QUICK = 2**24  # values; fits this small never last long enough for a progress bar

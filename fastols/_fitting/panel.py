@@ -21,7 +21,8 @@ from fastols._kernels.small_fits import FITTED, REFIT, SINGULAR, TOO_FEW, interc
 from fastols._kernels.summaries import add_up
 from fastols._results.fit import Fit
 from fastols._results.fits import Fits
-from fastols._solvers.auto import Model, NoRowsError, solve_table
+from fastols._solvers.auto import solve_table
+from fastols._solvers.model import Model, NoRowsError
 from fastols._threads import get_num_threads
 
 

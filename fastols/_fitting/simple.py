@@ -11,7 +11,8 @@ from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE, SHIFT
 from fastols._kernels.textbook import loop
 from fastols._results.line import Line
-from fastols._solvers.auto import SMALL, Model, solve_table
+from fastols._solvers.auto import SMALL, solve_table
+from fastols._solvers.model import Model
 from fastols._summaries.passes import summarise
 
 Sums = Callable[[np.ndarray, np.ndarray, float, float], tuple[float, float]]

@@ -15,46 +15,16 @@ from fastols._solvers.factored import (
     by_rank_rule,
     by_triangle,
 )
-from fastols._solvers.iterative import iterate_if_quicker, solve_iteratively
+from fastols._solvers.model import Model, require_weight
 from fastols._solvers.refine import refine
 from fastols._solvers.solution import Solution, anchor_intercept, from_factored
+from fastols._solvers.sparse import solve_sparse
 from fastols._summaries.passes import is_sparse, summarise
 from fastols._summaries.summary import Summary
 
-SOLVERS = ("auto", "cholesky", "qr", "svd")
-
 # One pass is enough below these estimates, which random trials found at most 10 times too low.
 COEF_TOLERANCE, RSS_TOLERANCE = 5e-14, 1e-10
-_WIDEST_SPARSE = 4097  # terms; the factor and its inverse then take 270 MB and a second
 SMALL = 2**12  # values; up to here the last digit costs under 10 µs, so it is always had
-
-
-@dataclass(slots=True)
-class Model:
-    """What to fit. With `anchors`, a constant column stands in for an absent intercept."""
-
-    intercept: bool = True
-    ridge: float = 0.0
-    solver: str = "auto"
-    anchors: bool = True
-
-    def __post_init__(self) -> None:
-        if self.solver not in SOLVERS:
-            raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, not {self.solver!r}")
-        if self.intercept not in (True, False):
-            raise TypeError(f"intercept must be True or False, not {self.intercept!r}")
-        if not isinstance(self.ridge, float | int | np.floating | np.integer):
-            raise TypeError(f"ridge must be a number, not {self.ridge!r}")
-        if not 0 <= self.ridge < np.inf:
-            raise ValueError(f"ridge must be finite and not negative, not {self.ridge!r}")
-
-    def require_terms(self, terms: int) -> None:
-        if terms == 1 and not self.intercept:
-            raise ValueError("there is nothing to fit: X has no columns, and intercept is False")
-
-
-class NoRowsError(ValueError):
-    """Every row is dropped or has weight 0."""
 
 
 @dataclass(slots=True)
@@ -65,16 +35,6 @@ class Posed:
     shifted: bool
     anchor: int = 0
     penalties: np.ndarray | None = None
-
-
-def require_weight(summary: Summary) -> None:
-    if not summary.nobs:
-        cause = (
-            "every row has a missing value or weight 0"
-            if summary.dropped
-            else "all weights are zero"
-        )
-        raise NoRowsError(f"there are no rows to fit: {cause}")
 
 
 def _trust_rare_values(summary: Summary, table: Table) -> None:
@@ -178,16 +138,8 @@ def solve_table(table: Table, model: Model) -> Solution:
     """Fit rows in memory: cross-products first, then refinement or QR as the estimates demand."""
     table.require_rows()
     model.require_terms(table.terms)
-    if model.solver == "auto" and table.terms > _WIDEST_SPARSE and table.X and table.X.sparse:
-        return solve_iteratively(
-            table, model.intercept, model.ridge, tol=1e-12, minimum_norm=True, anchors=model.anchors
-        )
-    if (
-        model.ridge
-        and model.solver == "auto"
-        and (quick := iterate_if_quicker(table, model.intercept, model.ridge))
-    ):
-        return quick
+    if solution := solve_sparse(table, model):
+        return solution
     if table.terms > table.rows and table.terms > wide.NARROWEST:
         return _solve_wide(table, model)
     units = None

@@ -6,7 +6,8 @@ from scipy.optimize import nnls
 from fastols._inputs.table import Table
 from fastols._kernels.householder import SQUARES
 from fastols._solvers import wide
-from fastols._solvers.auto import Model, pose, require_weight
+from fastols._solvers.auto import pose
+from fastols._solvers.model import Model, require_weight
 from fastols._solvers.solution import Solution, from_slopes
 from fastols._summaries.passes import summarise
 from fastols._summaries.summary import Summary

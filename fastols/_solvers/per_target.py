@@ -7,7 +7,8 @@ import numpy as np
 
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
-from fastols._solvers.auto import Model, solve_triangle
+from fastols._solvers.auto import solve_triangle
+from fastols._solvers.model import Model
 from fastols._solvers.solution import Solution
 from fastols._summaries.passes import summarise
 
