@@ -9,15 +9,19 @@ import numpy as np
 
 def _as_integers(column):
     """A column's stored values as integers over one denominator."""
-    fractions = [Fraction(value) for value in np.asarray(column).tolist()]
-    denominator = max(f.denominator for f in fractions)
-    return [f.numerator * (denominator // f.denominator) for f in fractions], denominator
+    ratios = [value.as_integer_ratio() for value in np.asarray(column).tolist()]
+    denominator = math.lcm(*{below for _, below in ratios})
+    return [above * (denominator // below) for above, below in ratios], denominator
 
 
-def _gram(columns, weights):
+def _columns(X, rows):
+    return list(X) if isinstance(X, tuple) else list(np.asarray(X).reshape(rows, -1).T)
+
+
+def _gram(columns, weights, copies):
     numerators, denominators = zip(*map(_as_integers, columns), strict=True)
     A, (w, per) = np.array(numerators, dtype=object), _as_integers(weights)
-    products = (A * np.array(w, dtype=object)) @ A.T
+    products = (A * (np.array(w, dtype=object) * copies.astype(object))) @ A.T
     return products * Fraction(1, per) / np.outer(*[np.array(denominators, dtype=object)] * 2)
 
 
@@ -46,44 +50,123 @@ class Exact:
     coef: np.ndarray
     intercept: float
     rank: int
+    nobs: int
     residual_norm: float
+    r2: float  # about the mean if the model can fit a constant, else about 0
     spreads: np.ndarray  # of the features
     target_spread: float
-    stderr: np.ndarray | None
+    total_weight: Fraction
+    fractions: np.ndarray  # the intercept and the coefficients, unrounded
+    stderr: np.ndarray | None = None  # of the terms; NaN for those that cannot be estimated
+    condition: float | None = None  # of the centred, scaled features that are independent
 
     @property
     def rss(self):
         return self.residual_norm**2
 
+    @property
+    def sigma(self):
+        spare = self.nobs - self.rank
+        return self.residual_norm / math.sqrt(spare) if spare > 0 else math.nan
+
+    @property
+    def size(self):
+        """The largest scaled coefficient, or the spread of y."""
+        return max([self.target_spread, *np.abs(self.coef * self.spreads)])
+
     def error(self, coef):
-        """The largest error in a scaled coefficient, relative to the largest of those or of y."""
-        size = max([self.target_spread, *np.abs(self.coef * self.spreads)])
-        return np.abs((coef - self.coef) * self.spreads).max(initial=0) / size
+        """The largest error in a scaled coefficient, relative to `size`."""
+        return np.abs((coef - self.coef) * self.spreads).max(initial=0) / self.size
+
+    def predict(self, columns):
+        """The predictions for a tuple of columns."""
+        cells = np.array([[Fraction(value) for value in c.tolist()] for c in columns], object)
+        return (self.fractions[0] + self.fractions[1:] @ cells).astype(float)
 
 
-def solve(X, y, weights=None, intercept=True, ridge=0, errors=False):
-    """The minimum-norm answer. X is an array, or a tuple of columns of different dtypes."""
-    columns = list(X) if isinstance(X, tuple) else list(np.asarray(X).reshape(len(y), -1).T)
+def _lone_constant(G):
+    """Which feature is the only one that is constant and not 0, as a mask."""
+    sums = G[0, 1:-1]
+    constant = (G.diagonal()[1:-1] * G[0, 0] == sums * sums) & (sums != 0)
+    return constant & (constant.sum() == 1)
+
+
+def _fits_constant(G):
+    """Whether some sum of the features is 1 in every row."""
+    order = [*range(1, len(G) - 1), 0]
+    return len(order) - 1 not in _reduce(G[np.ix_(order, order)], len(order))[1]
+
+
+def _condition(C, inverse):
+    """From the largest eigenvalues of the correlations and their inverse, which rounding spares."""
+    roots = np.array([Fraction(_root(v)) for v in C.diagonal()], object)
+    scales = np.outer(roots, roots)
+    norms = [np.linalg.norm(M.astype(float), 2) for M in (C / scales, inverse * scales)]
+    return math.sqrt(math.prod(norms))
+
+
+def _standard_errors(variance, inverse, null_space, means, total):
+    """Of the intercept and the coefficients. A term that a dependence can move has none."""
+    factors = [1 / total + means @ inverse @ means, *inverse.diagonal()]
+    moves = np.vstack([means @ null_space, null_space]).astype(bool).any(axis=1)
+    return np.where(moves, np.nan, [_root(variance * factor) for factor in factors])
+
+
+def solve(X, y, weights=None, intercept=True, ridge=0, errors=False, *, anchors=False, copies=1):
+    """The minimum-norm answer. X is an array, or a tuple of columns of different dtypes.
+
+    `errors` adds `stderr` and `condition`. With `anchors`, a lone constant column stands in for an
+    absent intercept, and is left out of the norm. `copies` says how often each row occurs.
+    """
+    columns = _columns(X, len(y))
     weights = np.ones(len(y)) if weights is None else np.asarray(weights)
-    p, G = len(columns), _gram([np.ones(len(y)), *columns, y], weights)
-    total, means = G[0, 0], G[0, 1:] / G[0, 0] * int(intercept)
+    copies = np.broadcast_to(copies, len(y))
+    p = len(columns)
+    G = _gram([np.ones(len(y)), *columns, y], weights, copies)
+    total = G[0, 0]
+    means = G[0, 1:] / total * int(intercept)
     C = G[1:, 1:] - total * np.outer(means, means)
+
     identity = np.eye(p, dtype=int).astype(object)
-    system = [C[:p, :p] + Fraction(ridge) * identity, C[:p, p:], identity[:, : p * errors]]
-    M, pivots = _reduce(np.hstack(system), p) if p else (np.zeros((0, 1), object), [])
-    b, free = M[:, p], [j for j in range(p) if j not in pivots]
+    penalised = C[:p, :p] + Fraction(ridge) * identity
+    system = np.hstack([penalised, C[:p, p:], identity[:, : p * errors]])
+    M, pivots = _reduce(system, p) if p else (np.zeros((0, 1), object), [])
+    free = [j for j in range(p) if j not in pivots]
+    M[free] = 0
+    b = M[:, p]
+    null_space = identity[:, free] - M[:, free]
     if free:
-        N = identity[:, free] - M[:, free]
-        b = b - N @ _reduce(np.column_stack([N.T @ N, N.T @ b]), len(free))[0][:, -1]
+        in_norm = ~_lone_constant(G) if anchors and not intercept else slice(None)
+        N = null_space[in_norm]
+        normal_equations = np.column_stack([N.T @ N, N.T @ b[in_norm]])
+        b = b - null_space @ _reduce(normal_equations, len(free))[0][:, -1]
+
     rss = C[p, p] - 2 * b @ C[:p, p] + b @ C[:p, :p] @ b
-    rank, stderr = len(pivots) + int(intercept), None
-    if errors:
-        inverse, variance = M[:, p + 1 :], rss / (int((weights > 0).sum()) - rank)
-        first = [1 / total + means[:p] @ inverse @ means[:p]] * int(intercept)
-        stderr = np.array([_root(variance * v) for v in [*first, *inverse.diagonal()]])
+    centred = intercept or (not ridge and _fits_constant(G))
+    tss = G[-1, -1] - G[0, -1] ** 2 / total * int(centred)
     spreads = np.array([_root(v / total) for v in C.diagonal()])
-    constant = float(means[p] - means[:p] @ b)
-    return Exact(b.astype(float), constant, rank, _root(rss), spreads[:p], spreads[p], stderr)
+    constant = means[p] - means[:p] @ b
+    answer = Exact(
+        coef=b.astype(float),
+        intercept=float(constant),
+        rank=len(pivots) + int(intercept),
+        nobs=int(copies[weights > 0].sum()),
+        residual_norm=_root(rss),
+        r2=float(1 - rss / tss) if tss else 1.0,
+        spreads=spreads[:p],
+        target_spread=spreads[p],
+        total_weight=total,
+        fractions=np.array([constant, *b], object),
+    )
+    if errors:
+        inverse = M[:, p + 1 :]
+        basis = np.ix_(pivots, pivots)
+        answer.condition = _condition(penalised[basis], inverse[basis]) if pivots else 1.0
+        answer.stderr = np.full(p + int(intercept), np.nan)
+        if (spare := answer.nobs - answer.rank) > 0:
+            stderr = _standard_errors(rss / spare, inverse, null_space, means[:p], total)
+            answer.stderr = stderr[1 - int(intercept) :]
+    return answer
 
 
 def conditioned(rng, n, p, condition):

@@ -1,4 +1,4 @@
-"""Every window and every group equals a fresh fit of its rows."""
+"""Every window and every group equals the exact fit of its rows."""
 
 import datetime
 import pickle
@@ -10,31 +10,34 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-import fastols
 from fastols import RankWarning, grouped, rolling
 from tests import exact
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastols.RankWarning")
 
 
-def assert_fresh(fits, f, rows, X, y, fewest, weights=None, **options):
-    w = None if weights is None else weights[rows]
-    counted = ~np.isnan(np.column_stack([X[rows], y[rows]])).any(axis=1) & (
-        True if w is None else w > 0
-    )
-    assert fits.nobs[f] == counted.sum()
-    if counted.sum() < fewest:
+def assert_exact(fits, f, rows, X, y, fewest, *, intercept, ridge, missing, weights=None):
+    w = np.ones(len(X)) if weights is None else weights
+    counted = ~np.isnan(np.column_stack([X, y])).any(axis=1) & (w > 0)
+    rows = rows[counted[rows]]
+    assert fits.nobs[f] == len(rows)
+    if len(rows) < fewest:
         assert np.isnan(fits.params[f]).all()
         return
-    fit = fastols.ols(X[rows], y[rows], weights=w, **options)
-    assert fits.rank[f] == fit.rank
+    truths = [
+        exact.solve(X[rows], target, w[rows], intercept, ridge, errors=not ridge, anchors=True)
+        for target in np.atleast_2d(y[rows].T)
+    ]
+    assert fits.rank[f] == truths[0].rank
+    params = np.array([t.fractions[1 - intercept :] for t in truths], float)
     np.testing.assert_allclose(
-        fits.params[f], fit.params, rtol=1e-8, atol=1e-10 * abs(fit.params).max()
+        np.atleast_2d(fits.params[f]), params, rtol=1e-8, atol=1e-10 * abs(params).max()
     )
-    np.testing.assert_allclose(fits.r2[f], fit.r2, atol=1e-9)
-    np.testing.assert_allclose(fits.sigma[f], fit.sigma, rtol=1e-7, atol=1e-12)
-    if not options.get("ridge"):
-        np.testing.assert_allclose(fits.stderr[f], fit.stderr, rtol=1e-7, atol=1e-10)
+    np.testing.assert_allclose(fits.r2[f], [t.r2 for t in truths], atol=1e-9)
+    np.testing.assert_allclose(fits.sigma[f], [t.sigma for t in truths], rtol=1e-7, atol=1e-12)
+    if not ridge:
+        stderr = [t.stderr for t in truths]
+        np.testing.assert_allclose(np.atleast_2d(fits.stderr[f]), stderr, rtol=1e-7, atol=1e-10)
 
 
 def panel(seed, n):
@@ -63,7 +66,7 @@ def test_windows(seed):
     fits = rolling(X, y, window=window, min_rows=fewest, by=by if by.any() else None, **options)
     for i in range(150):
         rows = np.flatnonzero(by[: i + 1] == by[i])[-(window or 150) :]
-        assert_fresh(fits, i, rows, X, y, fewest, **options)
+        assert_exact(fits, i, rows, X, y, fewest, **options)
 
 
 @pytest.mark.parametrize("window", [252, 3000, None])
@@ -72,7 +75,7 @@ def test_windows_across_chunks_and_threads(window, on_threads):
     fits, *others = on_threads(lambda: rolling(X, y, window=window, min_rows=20, **options))
     assert all(np.array_equal(fits.params, other.params, equal_nan=True) for other in others)
     for i in [*range(2040, 2060), *range(0, 9000, 97), 8999]:
-        assert_fresh(fits, i, np.arange(i + 1)[-(window or 9000) :], X, y, 20, **options)
+        assert_exact(fits, i, np.arange(i + 1)[-(window or 9000) :], X, y, 20, **options)
 
 
 @pytest.mark.parametrize("wild", [1e12, 1e200])
@@ -123,7 +126,7 @@ def test_groups(seed):
     fits = grouped(X, y, by=by, **options)
     assert list(fits.keys) == sorted(set(by))
     for g, key in enumerate(fits.keys):
-        assert_fresh(fits, g, by == key, X, y, len(fits.terms), **options)
+        assert_exact(fits, g, np.flatnonzero(by == key), X, y, len(fits.terms), **options)
 
 
 def test_groups_keep_the_promise_of_a_single_fit(rng, on_threads):
@@ -207,9 +210,8 @@ def test_frames_predictions_and_lags(rng):
         11,
     )
     groups = grouped(["x", "r2"], "y", data=frame, by="firm")
-    np.testing.assert_allclose(
-        groups.predict(frame)[::2], fastols.ols(X[::2], y[::2]).predict(X[::2])
-    )
+    expected = exact.solve(X[::2], y[::2]).predict(tuple(X[::2].T))
+    np.testing.assert_allclose(groups.predict(frame)[::2], expected)
     assert np.isnan(groups.predict(X[:1], by=["unseen"])).all()
     for call, message in [
         (lambda: groups.predict(X), "by must give"),
@@ -247,7 +249,7 @@ def test_integers_far_from_each_other_stay_exact(rng, start, shuffled):
 
 def test_residuals_far_from_zero(rng):
     x, y, by = 2e14 + np.arange(90), rng.standard_normal(90), np.zeros(90)
-    expected = fastols.ols(x, y).residuals(x, y)
+    expected = y - exact.solve(x, y).predict((x,))
     np.testing.assert_allclose(grouped(x, y, by=by).residuals(x, y, by=by), expected, atol=1e-12)
     last = rolling(x, y, window=None).residuals(x, y)[-1]
     assert last == pytest.approx(expected[-1], abs=1e-12)

@@ -5,6 +5,7 @@ import warnings
 from contextlib import nullcontext
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
@@ -76,15 +77,55 @@ def test_right_by_default(digits):
 @pytest.mark.parametrize("solver", ["cholesky", "qr", "svd"])
 def test_a_forced_solver_is_right_or_names_qr(digits, solver):
     rng = np.random.default_rng(digits)
-    for _ in range(3):
+    refusals = []
+    for _ in range(6):
         X, y, weights, intercept = hard_problem(rng, 10.0**digits)
-        if solver == "cholesky" and digits > 4:
-            with pytest.raises(ValueError, match='"qr"'):
-                fastols.ols(X, y, weights=weights, intercept=intercept, solver=solver)
-        elif solver != "cholesky" or digits < 3:
+        truth = exact.solve(X, y, weights, intercept, errors=True)
+        try:
             fit = fastols.ols(X, y, weights=weights, intercept=intercept, solver=solver)
+        except ValueError as error:
+            refusals.append((str(error), truth.condition))
+        else:
             assert fit.solver == solver
-            assert exact.solve(X, y, weights, intercept).error(fit.coef) < 1e-11
+            assert truth.error(fit.coef) < 1e-11
+    # Cholesky stops where u ‖C⁻¹‖ may exceed 1e-9, which is at a κ of a few thousand.
+    assert all('"qr"' in message and condition > 2000 for message, condition in refusals)
+    if solver != "cholesky" or digits < 4:
+        assert not refusals
+    else:
+        assert len(refusals) >= (6 if digits > 4 else 1)
+
+
+def all_noise(rng, n, condition):
+    """A target that X explains only by its rounding, which is the hardest kind to solve for."""
+    X = exact.conditioned(rng, n, 6, condition)
+    y = rng.standard_normal(n)
+    return X, y - exact.solve(X, y).predict(tuple(X.T))
+
+
+@pytest.mark.parametrize("n", [60, 3000])
+def test_a_fit_that_misses_the_promise_warns(rng, n):
+    X, y = all_noise(rng, n, 1e13)
+    with pytest.warns(fastols.AccuracyWarning, match="ill-conditioned") as caught:
+        fit = fastols.ols(X, y)
+    assert len(caught) == 1
+    assert exact.solve(X, y).error(fit.coef) > 1e-11
+
+
+def test_a_stream_that_misses_1e_6_warns(rng):
+    X, y = all_noise(rng, 3000, 1e7)
+    truth = exact.solve(X, y)
+    assert truth.error(fastols.ols(X, y).coef) < 1e-11
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(y=y)
+    for solve in [
+        lambda: fastols.ols(list("abcdef"), "y", data=iter([frame[:1000], frame[1000:]])),
+        lambda: fastols.Accumulator().update(X, y).solve(),
+        lambda: fastols.LinearRegression().partial_fit(X, y).result_,
+    ]:
+        with pytest.warns(fastols.AccuracyWarning, match="ill-conditioned") as caught:
+            fit = solve()
+        assert len(caught) == 1
+        assert truth.error(fit.coef) > 1e-6
 
 
 @pytest.mark.parametrize("seed", range(12))
