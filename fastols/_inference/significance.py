@@ -1,0 +1,14 @@
+"""When an estimate can be told from 0."""
+
+import numpy as np
+
+
+def t_statistics(estimates: np.ndarray, stderr: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+    """`estimates / stderr`, and NaN where both are within the estimates' `rounding` error.
+
+    On a perfect fit the ratio for a term that does not matter is one of two rounding errors, and
+    could be anything. An estimate of 0 beside real residuals keeps its t of 0.
+    """
+    undecided = (np.abs(estimates) <= rounding) & (stderr <= rounding)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.where(undecided, np.nan, estimates / stderr)
