@@ -1,0 +1,261 @@
+"""Calls of the public API that reach every kernel, each checked against plain NumPy.
+
+Under `guard_pages` every new array touches a guard, so inputs are copies and not slices.
+"""
+
+import warnings
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import fastols
+from tests import exact
+from tests.kernels.memory import naive
+
+# Ragged and whole vectors and tiles, one block and several, short rows and long ones.
+SHAPES = [(19, 1), (1025, 1), (64, 2), (37, 3), (512, 6), (131, 9), (264, 16), (1301, 21)]
+SHAPES += [(600, 30), (2000, 45)]
+
+
+def close(actual, expected, tolerance=1e-10):
+    assert_allclose(actual, expected, rtol=0, atol=tolerance * max(1, np.abs(expected).max()))
+
+
+def check_fit(features, X, y, **options):
+    """`features` is the array `X` in any container."""
+    fit = fastols.ols(features, y, **options)
+    expected = naive.fit(X, y, options.get("weights"), options.get("ridge", 0))
+    predicted = naive.design(X) @ expected
+    close(fit.params.T, expected)
+    close(fit.predict(features), predicted)
+    close(fit.residuals(features, y), y - predicted)
+
+
+def thinned(rng, X):
+    """X, widened until it is under 10% full."""
+    wide = np.zeros((len(X), X.shape[1] + 11))
+    wide[np.arange(len(X)), np.arange(len(X)) % wide.shape[1]] = rng.integers(1, 9, len(X))
+    wide[::31, : X.shape[1]] += X[::31].round()
+    return wide
+
+
+def layouts(rng, X, y):
+    for dtype in (np.float64, np.float32, np.int16):
+        stored = (20 * X).astype(dtype)
+        strided = np.repeat(stored, 2, axis=1)[:, 1::2]
+        for features, solver in product((stored, stored.copy("F"), strided), ("auto", "qr")):
+            check_fit(features, stored, y, solver=solver)
+        check_fit(stored[::-1], stored[::-1], y[::-1])
+
+
+def masks_and_arrow(rng, X, y):
+    absent = np.arange(len(y)) % 7 == 3
+    flags = rng.random(len(y)) < 0.5
+    both = np.column_stack([X, flags])
+    expected = naive.fit(both[~absent], y[~absent])
+
+    def bitmap(bits):
+        return pa.py_buffer(np.packbits(bits, bitorder="little"))
+
+    def column(kind, values):
+        return pa.Array.from_buffers(kind, len(y), [bitmap(~absent), values])
+
+    columns = [column(pa.float64(), pa.py_buffer(x.copy())) for x in X.T]
+    columns.append(column(pa.bool_(), bitmap(flags)))
+    arrow = pa.table(columns, names=[f"x{j}" for j in range(len(columns))])
+    masked = np.ma.array(both, mask=np.outer(absent, np.ones(both.shape[1], bool)))
+    nullable = pd.DataFrame(masked.filled(np.nan)).astype("Float64")
+    chunked = pa.concat_tables([arrow[:5], arrow[5:]])
+    for features in (arrow, chunked, masked, nullable):
+        close(fastols.ols(features, y, missing="drop").params, expected)
+
+
+def sparse(rng, X, y):
+    for dense, index in product((thinned(rng, X), X), (np.int32, np.int64)):
+        csr = scipy.sparse.csr_array(dense)
+        csr.data = csr.data.copy()
+        csr.indices = csr.indices.astype(index)
+        csr.indptr = csr.indptr.astype(index)
+        check_fit(csr, dense, y)
+        check_fit(csr, dense, y, ridge=2.0, weights=rng.random(len(y)))
+
+
+def options(rng, X, y):
+    targets = np.column_stack([y, X[:, 0] - y, y[::-1]])
+    for solver in ("auto", "qr", "svd"):
+        check_fit(X, X, targets, solver=solver, weights=rng.random(len(y)))
+        check_fit(X, X, y, solver=solver, ridge=3.0)
+    close(fastols.ols(X, y, intercept=False).coef, np.linalg.lstsq(X, y)[0])
+    close(fastols.ols(X * 1e200, y).coef * 1e200, naive.fit(X, y)[1:])
+
+
+def dependent_columns(rng, X, y):
+    whole = (8 * X).round()
+    for extra in (whole[:, :1], 64 * whole, np.ones(len(y))):
+        features = np.column_stack([whole, extra])
+        for solver in ("auto", "qr", "svd"):
+            check_fit(features, features, y, solver=solver)
+    dummies = np.column_stack([X, np.eye(3)[np.arange(len(y)) % 3]])
+    residuals = y - dummies @ np.linalg.lstsq(dummies, y)[0]
+    close(fastols.ols(dummies, y, intercept=False).r2, 1 - residuals.var() / y.var())
+
+
+def inference(rng, X, y):
+    keys = rng.integers(7, size=len(y))
+    fit = fastols.ols(X, y)
+    close(fit.stderr, naive.classical_errors(X, y))
+    close(fit.influence(X, y).leverage, naive.leverage(X))
+    close(fit.predict_interval(X).mean(axis=1), fit.predict(X))
+    for features in (X, scipy.sparse.csr_array(X)):
+        for cov_type, power in [("HC0", 0), ("HC3", 2)]:
+            fit = fastols.ols(features, y, cov_type=cov_type)
+            close(fit.stderr, naive.white_errors(X, y, power))
+        fit = fastols.ols(features, y, cov_type="HAC", lags=3)
+        close(fit.stderr, naive.lagged_errors(X, y, 3))
+        for clusters in (keys, np.sort(keys)):
+            fit = fastols.ols(features, y, cov_type="cluster", clusters=clusters)
+            close(fit.stderr, naive.clustered_errors(X, y, clusters))
+
+
+def batches(rng, X, y):
+    parts = np.split(np.arange(len(y)), [9, 10, len(y) - 3])
+    total = fastols.Accumulator()
+    for rows in parts:
+        total.update(X[rows], y[rows])
+    close(total.solve().params, naive.fit(X, y))
+    close((total + total).solve(ridge=2.0).params, naive.fit(X, y, ridge=1.0))
+    model = fastols.LinearRegression().fit(X[9:].copy(), y[9:].copy())
+    close(model.partial_fit(X[:9].copy(), y[:9].copy()).coef_, naive.fit(X, y)[1:])
+
+
+def many_fits(rng, X, y):
+    X = X[:, :10].copy()
+    window = 2 * X.shape[1] + 5
+    codes = np.arange(len(y)) % 2
+    last = np.flatnonzero(codes == codes[-1])
+    for features in (X, np.column_stack([X, X[:, 0]])):
+        for span in (window, None):
+            fits = fastols.rolling(features, y, window=span)
+            rows = slice(-(span or len(y)), None)
+            close(fits.params[-1], naive.fit(features[rows], y[rows]))
+            close(fits.predict(features)[-1], naive.design(features)[-1] @ fits.params[-1])
+        fits = fastols.rolling(features, y, window=window, by=codes, weights=y * y)
+        rows = last[-window:]
+        close(fits.params[-1], naive.fit(features[rows], y[rows], y[rows] ** 2))
+        for by in (codes, codes * 10**15, codes / 2, codes.astype(str), pa.array(codes)):
+            fits = fastols.grouped(features, y, by=by)
+            expected = naive.fit(features[last], y[last])
+            close(fits.params[codes[-1]], expected)
+            close(fits.predict(features, by=by)[last], naive.design(features[last]) @ expected)
+
+
+def descent(rng, X, y):
+    thin = thinned(rng, X)
+    for features, dense in [(X, X), (X.copy("F"), X), (scipy.sparse.csr_array(thin), thin)]:
+        for weights in (None, rng.random(len(y))):
+            fit = fastols.gradient_descent(features, y, weights=weights, ridge=1.0)
+            close(fit.params, naive.fit(dense, y, weights, 1.0), 1e-8)
+
+
+def choosing_alpha(rng, X, y):
+    thin = thinned(rng, X)
+    for features, dense in [(X, X), (scipy.sparse.csr_array(thin), thin)]:
+        search = fastols.RidgeCV([0.5, 30.0]).fit(features, y)
+        close(search.best_score_, -min(naive.left_out_error(dense, y, a) for a in (0.5, 30.0)))
+        search = fastols.RidgeCV([0.5, 30.0], cv=3).fit(features, y)
+        close(search.coef_, naive.fit(dense, y, ridge=search.alpha_)[1:])
+
+
+def lines_and_metrics(rng, X, y):
+    x = X[:, 0].copy()
+    for method in ("jit_loop", "jit_vectorized"):
+        close(fastols.simple(x, y, method).slope, naive.fit(x, y)[1])
+    for guess, weights in product((x, X[:, 0], x.astype(np.float32)), (None, y * y)):
+        error = fastols.metrics.mean_squared_error(y, guess, sample_weight=weights)
+        close(error, np.average((guess - y) ** 2, weights=weights))
+
+
+def neighbours(rng, X, y):
+    queries = rng.standard_normal((35, X.shape[1]))
+    cases = [(np.float64, 2, 3), (np.float32, 2, 9), (np.float64, 1, 17), (np.float64, 1.5, 1)]
+    cases.append((np.float64, np.inf, min(len(y), 401)))
+    for (dtype, p, k), algorithm in product(cases, ("brute", "kd_tree")):
+        rows = X.astype(dtype)
+        expected = naive.neighbours_mean(rows, y, queries, k, p)
+        model = fastols.KNeighborsRegressor(k, algorithm=algorithm, p=p).fit(rows, y)
+        close(model.predict(queries), expected)
+        close(model.predict(queries[:1].copy()), expected[:1])
+
+
+def ill_conditioned(rng):
+    for condition in (1e3, 1e8):
+        X = exact.conditioned(rng, 100, 6, condition)
+        y = X.sum(axis=1) + rng.standard_normal(100)
+        truth = exact.solve(X, y)
+        assert truth.error(fastols.ols(X, y).coef) < 1e-13
+        assert truth.error(fastols.grouped(X, y, by=np.zeros(100)).coef[0]) < 1e-11
+
+
+def large_integers(rng):
+    times = 1_700_000_000_000_000_001 + 3 * np.arange(91)
+    y = rng.standard_normal(91)
+    truth = exact.solve(times[1::2], y[1::2])
+    by = np.arange(91) % 2
+    assert truth.error(fastols.ols(times[1::2].copy(), y[1::2].copy()).coef) < 1e-13
+    assert truth.error(fastols.grouped(times, y, by=by).coef[1]) < 1e-13
+    assert truth.error(fastols.rolling(times, y, window=45, by=by).coef[-2]) < 1e-13
+
+
+def large_shapes(rng):
+    """Threads, the shared Cholesky, a large group, and more columns than rows."""
+    for n, p in [(140_001, 1), (40_003, 7), (1_403, 211), (21, 67), (203, 250), (5, 9)]:
+        X, y = problem(rng, n, p)
+        for solver, ridge in product(("auto", "qr"), (0.0, 1.0)):
+            check_fit(X, X, y, solver=solver, ridge=ridge)
+        if n > p:
+            close(fastols.grouped(X, y, by=np.zeros(n, int)).params[0], naive.fit(X, y))
+            close(fastols.Accumulator().update(X, y).solve().params, naive.fit(X, y))
+        else:
+            close(fastols.RidgeCV([2.0]).fit(X, y).best_score_, -naive.left_out_error(X, y, 2.0))
+            X[-1] = X[0]
+            check_fit(X, X, y)
+
+
+AT_EVERY_SHAPE = [
+    layouts,
+    masks_and_arrow,
+    sparse,
+    options,
+    dependent_columns,
+    inference,
+    batches,
+    many_fits,
+    descent,
+    choosing_alpha,
+    lines_and_metrics,
+    neighbours,
+]
+ONCE = [ill_conditioned, large_integers, large_shapes]
+
+
+def problem(rng, n, p):
+    X = rng.standard_normal((n, p)) + rng.uniform(-3, 3, p)
+    return X, X @ rng.standard_normal(p) + rng.standard_normal(n) + 2
+
+
+def run():
+    """Prints each step first, so that a crash shows where it was."""
+    rng = np.random.default_rng(0)
+    fastols.set_num_threads(2)
+    warnings.simplefilter("ignore", fastols.RankWarning)
+    warnings.simplefilter("error", fastols.AccuracyWarning)
+    for step, shape in product(AT_EVERY_SHAPE, SHAPES):
+        print(step.__name__, shape, flush=True)
+        step(rng, *problem(rng, *shape))
+    for step in ONCE:
+        print(step.__name__, flush=True)
+        step(rng)
