@@ -52,12 +52,14 @@ class Exact:
     rank: int
     nobs: int
     residual_norm: float
-    r2: float  # about the mean if the model can fit a constant, else about 0
+    total_norm: float  # of y: about its mean if the model can fit a constant, else about 0
+    basis: list[int]  # features that are independent, and span them all
+    means: np.ndarray  # of the features, unrounded; 0 without an intercept
     spreads: np.ndarray  # of the features
     target_spread: float
     total_weight: Fraction
     fractions: np.ndarray  # the intercept and the coefficients, unrounded
-    stderr: np.ndarray | None = None  # of the terms; NaN for those that cannot be estimated
+    unit_stderr: np.ndarray | None = None  # if sigma were 1; NaN for terms with no estimate
     condition: float | None = None  # of the centred, scaled features that are independent
 
     @property
@@ -68,6 +70,14 @@ class Exact:
     def sigma(self):
         spare = self.nobs - self.rank
         return self.residual_norm / math.sqrt(spare) if spare > 0 else math.nan
+
+    @property
+    def stderr(self):
+        return self.sigma * self.unit_stderr
+
+    @property
+    def r2(self):
+        return 1 - (self.residual_norm / self.total_norm) ** 2 if self.total_norm else 1.0
 
     @property
     def size(self):
@@ -105,11 +115,14 @@ def _condition(C, inverse):
     return math.sqrt(math.prod(norms))
 
 
-def _standard_errors(variance, inverse, null_space, means, total):
-    """Of the intercept and the coefficients. A term that a dependence can move has none."""
+def _unit_errors(inverse, null_space, means, total, varies):
+    """Of the intercept and the coefficients. A term that a dependence can move has none.
+
+    A feature that never `varies` is held at 0, and so does not move the intercept.
+    """
     factors = [1 / total + means @ inverse @ means, *inverse.diagonal()]
-    moves = np.vstack([means @ null_space, null_space]).astype(bool).any(axis=1)
-    return np.where(moves, np.nan, [_root(variance * factor) for factor in factors])
+    moves = np.vstack([(means * varies) @ null_space, null_space]).astype(bool).any(axis=1)
+    return np.where(moves, np.nan, [_root(factor) for factor in factors])
 
 
 def solve(X, y, weights=None, intercept=True, ridge=0, errors=False, *, anchors=False, copies=1):
@@ -152,7 +165,9 @@ def solve(X, y, weights=None, intercept=True, ridge=0, errors=False, *, anchors=
         rank=len(pivots) + int(intercept),
         nobs=int(copies[weights > 0].sum()),
         residual_norm=_root(rss),
-        r2=float(1 - rss / tss) if tss else 1.0,
+        total_norm=_root(tss),
+        basis=pivots,
+        means=means[:p],
         spreads=spreads[:p],
         target_spread=spreads[p],
         total_weight=total,
@@ -162,10 +177,8 @@ def solve(X, y, weights=None, intercept=True, ridge=0, errors=False, *, anchors=
         inverse = M[:, p + 1 :]
         basis = np.ix_(pivots, pivots)
         answer.condition = _condition(penalised[basis], inverse[basis]) if pivots else 1.0
-        answer.stderr = np.full(p + int(intercept), np.nan)
-        if (spare := answer.nobs - answer.rank) > 0:
-            stderr = _standard_errors(rss / spare, inverse, null_space, means[:p], total)
-            answer.stderr = stderr[1 - int(intercept) :]
+        unit_errors = _unit_errors(inverse, null_space, means[:p], total, spreads[:p] > 0)
+        answer.unit_stderr = unit_errors[1 - intercept :]
     return answer
 
 
