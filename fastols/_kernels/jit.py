@@ -10,7 +10,15 @@ import numba
 from llvmlite import binding
 from numba.core.ccallback import CFunc
 
+from fastols._kernels.disk_cache import CheckedCache
+
 Compiled = Callable[..., Any]
+
+if numba.config.DISABLE_JIT:
+    raise ImportError(
+        "fastols cannot run with NUMBA_DISABLE_JIT set: its kernels use SIMD instructions, which "
+        "Python cannot interpret. Unset it"
+    )
 
 
 def _cpu_features() -> str:
@@ -30,7 +38,7 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def _cached(compiled: Any) -> Any:
     with suppress(RuntimeError):  # no writable cache folder: compile in every process
-        compiled.enable_caching()
+        compiled._cache = CheckedCache(compiled.__wrapped__)
     return compiled
 
 

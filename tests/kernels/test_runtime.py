@@ -107,3 +107,52 @@ def test_thread_limits(python):
     assert python("import fastols; print(fastols.get_num_threads())", NUMBA_NUM_THREADS="1") == "1"
     with pytest.raises(ValueError, match="at least 1"):
         fastols.set_num_threads(0)
+
+
+def flip_a_byte(content):
+    middle = len(content) // 3
+    return content[:middle] + bytes([content[middle] ^ 0xFF]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_damaged_cache_files_are_compiled_again(tmp_path, python, suffix):
+    code = """
+    import numpy as np
+    from fastols._kernels import blocks, readers
+    read = readers._compiled[readers.reader("columns", np.dtype("f4"))][0]
+    print(blocks.new_block(1, 1).shape[0], sum(blocks.new_block.stats.cache_hits.values()))
+    print(read.cache_hits)
+    """
+
+    def run():
+        return python(code, NUMBA_CACHE_DIR=str(tmp_path)).split()
+
+    assert run() == ["4", "0", "0"]
+    for damage in (lambda content: content[: len(content) // 2], lambda content: b"", flip_a_byte):
+        for path in tmp_path.rglob(f"*.{suffix}"):
+            path.write_bytes(damage(path.read_bytes()))
+        assert run() == ["4", "0", "0"]
+    assert run() == ["4", "1", "1"]
+
+
+def test_a_cache_file_of_another_signature_is_not_run(tmp_path, python):
+    code = """
+    import numpy as np
+    from fastols._kernels.keys import number_hashed
+    for dtype in (np.int64, np.int8):
+        print(*number_hashed(np.array([5, 7, 5], dtype))[0])
+    """
+    expected = python(code, NUMBA_CACHE_DIR=str(tmp_path))
+    first, second = sorted(tmp_path.rglob("*.nbc"))
+    second.write_bytes(first.read_bytes())
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == expected == "0 1 0\n0 1 0"
+
+
+def test_disabling_the_compiler_is_refused(python):
+    code = """
+    try:
+        import fastols
+    except ImportError as error:
+        print(error)
+    """
+    assert "NUMBA_DISABLE_JIT" in python(code, NUMBA_DISABLE_JIT="1")
