@@ -3,8 +3,10 @@
 import json
 import math
 import os
+import reprlib
 import secrets
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +84,10 @@ def write(
 
 def _array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray:
     """An array of this shape, where -1 is any length. Kernels check no bounds, so this must."""
-    array = np.array(fields[name], dtype=object).astype(np.float64)
+    try:
+        array = np.array(fields[name], dtype=object).astype(np.float64)
+    except (OverflowError, RuntimeError, TypeError, ValueError):
+        raise ValueError(f"{name} is not an array of float64 numbers") from None
     if not array.size and 0 in shape:
         return np.empty(shape)
     if array.ndim != len(shape) or any(
@@ -92,10 +97,26 @@ def _array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray:
     return array
 
 
+def _bad_field(name: str, value: Any) -> ValueError:
+    return ValueError(f"{name} is {reprlib.repr(value)}")
+
+
+def _count(name: str, value: Any, least: int = 0, most: int = sys.maxsize) -> int:
+    if type(value) is not int or not least <= value <= most:
+        raise _bad_field(name, value)
+    return value
+
+
 def _plain(fields: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
     for name, kind in kinds.items():
-        if type(fields[name]) not in ((int, float) if kind is float else (kind,)):
-            raise ValueError(f"{name} is {fields[name]!r}")
+        value = fields[name]
+        if kind is int:
+            _count(name, value)
+        elif kind is float:
+            if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
+                raise _bad_field(name, value)
+        elif type(value) is not kind:
+            raise _bad_field(name, value)
     return {name: fields[name] for name in kinds}
 
 
@@ -107,51 +128,87 @@ def _terms(fields: dict[str, Any], name: str, terms: int) -> list[int]:
 
 
 def _names(fields: dict[str, Any], name: str, count: int) -> tuple[str, ...] | None:
-    if fields[name] is not None and len(fields[name]) != count:
+    names = fields[name]
+    if names is None:
+        return None
+    if not isinstance(names, list) or not all(isinstance(each, str) for each in names):
+        raise _bad_field(name, names)
+    if len(names) != count:
         raise ValueError(f"{name} does not have {count} entries")
-    return None if fields[name] is None else tuple(map(str, fields[name]))
+    return tuple(names)
 
 
-def _parts(fields: dict[str, Any]) -> tuple[Solution, Setting, Robust | None]:
+def _read_solution(fields: dict[str, Any]) -> Solution:
     params = _array(fields, "params", -1, -1)
-    (k, terms), q = params.shape, sum(params.shape)
-    units, moments = np.zeros((3, q + SPARE_UNITS)), np.zeros((3, q))
-    units[SCALE, :q], units[SHIFT, :q] = _array(fields, "scales", q), _array(fields, "shifts", q)
-    moments[OFFSET], moments[CENTRED] = _array(fields, "offsets", q), _array(fields, "squares", q)
+    if not params.size:
+        raise ValueError("params is empty")
+    targets, terms = params.shape
+    columns = terms + targets
+    units = np.zeros((3, columns + SPARE_UNITS))
+    units[SCALE, :columns] = _array(fields, "scales", columns)
+    units[SHIFT, :columns] = _array(fields, "shifts", columns)
+    moments = np.zeros((3, columns))
+    moments[OFFSET] = _array(fields, "offsets", columns)
+    moments[CENTRED] = _array(fields, "squares", columns)
     _terms(fields, "anchor", terms)
-    s = Solution(
-        params=params, slopes=_array(fields, "slopes", k, terms), rss=_array(fields, "rss", k),
-        units=units, moments=moments, dependent=tuple(_terms(fields, "dependent", terms)),
-        losses=tuple(_array(fields, "losses", -1).tolist()), error=math.nan,
+    _count("nobs", fields["nobs"], least=1)
+    _count("rank", fields["rank"], most=terms)
+    solution = Solution(
+        params=params,
+        slopes=_array(fields, "slopes", targets, terms),
+        rss=_array(fields, "rss", targets),
+        units=units,
+        moments=moments,
+        null=None if fields["null"] is None else _array(fields, "null", -1, terms),
+        dependent=tuple(_terms(fields, "dependent", terms)),
+        losses=tuple(_array(fields, "losses", -1).tolist()),
+        error=math.nan,
         **_plain(fields, _SOLUTION),
-    )  # fmt: skip
-    if fields["inverse"] is not None:
-        s.basis = np.array(_terms(fields, "basis", terms))
-        size = s.rank + (not s.shifted)
-        _array(fields, "basis", size)
-        s.inverse, s.effects = (
-            _array(fields, "inverse", size, size),
-            _array(fields, "effects", k, size),
-        )
-    s.null = None if fields["null"] is None else _array(fields, "null", -1, terms)
-    names = _names(fields, "feature_names", terms - 1), _names(fields, "target_names", k)
-    setting = Setting(*names, backend=fields["backend"], **_plain(fields, _SETTING))
-    if fields["cov_type"] not in COV_TYPES:
-        raise ValueError(f"cov_type is {fields['cov_type']!r}")
-    if fields["cov_type"] == "classical":
-        return s, setting, None
-    robust, size = fields["robust"], 1 if s.inverse is None else s.rank
-    meat = _array(robust, "meat", k, size, size)
-    return (
-        s,
-        setting,
-        Robust(fields["cov_type"], meat, tuple(map(int, robust["groups"])), robust["lags"]),
     )
+    if fields["inverse"] is not None:
+        size = solution.rank + (not solution.shifted)
+        solution.basis = np.array(_terms(fields, "basis", terms))
+        if len(solution.basis) != size or not size:
+            raise ValueError(f"basis has {len(solution.basis)} terms, but rank is {solution.rank}")
+        solution.inverse = _array(fields, "inverse", size, size)
+        solution.effects = _array(fields, "effects", targets, size)
+    return solution
+
+
+def _read_setting(fields: dict[str, Any], solution: Solution) -> Setting:
+    targets, terms = solution.params.shape
+    if not isinstance(fields["backend"], str | None):
+        raise _bad_field("backend", fields["backend"])
+    return Setting(
+        feature_names=_names(fields, "feature_names", terms - 1),
+        target_names=_names(fields, "target_names", targets),
+        backend=fields["backend"],
+        **_plain(fields, _SETTING),
+    )
+
+
+def _read_robust(fields: dict[str, Any], solution: Solution) -> Robust | None:
+    kind = fields["cov_type"]
+    if kind not in COV_TYPES:
+        raise _bad_field("cov_type", kind)
+    if kind == "classical":
+        return None
+    robust = fields["robust"]
+    if not isinstance(robust, dict) or not isinstance(robust["groups"], list):
+        raise _bad_field("robust", robust)
+    size = 1 if solution.inverse is None else solution.rank
+    meat = _array(robust, "meat", len(solution.params), size, size)
+    groups = tuple(_count("groups", count, least=2) for count in robust["groups"])
+    if not (robust["lags"] is None or type(robust["lags"]) is int):
+        raise _bad_field("lags", robust["lags"])
+    return Robust(kind, meat, groups, robust["lags"])
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Solution, Setting, Robust | None]:
     try:
         fields = json.loads(Path(path).read_bytes())
+    except RecursionError:
+        raise ValueError(f"{path} is not a saved fastols fit: it is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"{path} is truncated, or is not a saved fastols fit: {error}") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
@@ -162,7 +219,8 @@ def read(path: str | os.PathLike[str]) -> tuple[Solution, Setting, Robust | None
             f"{VERSION}. A newer file needs a newer fastols"
         )
     try:
-        return _parts(fields)
+        solution = _read_solution(fields)
+        return solution, _read_setting(fields, solution), _read_robust(fields, solution)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is a damaged fastols fit: {cause}") from None

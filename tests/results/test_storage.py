@@ -78,3 +78,32 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match=r"No space.*fit\.json"):
         fastols.load(FIXTURE).save(tmp_path / "fit.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_deep_nesting(tmp_path):
+    (tmp_path / "fit.json").write_text("[" * 200_000 + "]" * 200_000)
+    with pytest.raises(ValueError, match="nested too deeply"):
+        fastols.load(tmp_path / "fit.json")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"rss": [10**400]},
+        {"ridge": 10**400},
+        {"nobs": 10**400},
+        {"nobs": -1},
+        {"rank": 10**9, "inverse": None},
+        {"rank": -1, "inverse": None},
+        {"params": [[]]},
+        {"losses": json.loads("[" * 50 + "]" * 50)},
+        {"feature_names": "x"},
+        {"backend": []},
+        {"robust": None},
+    ],
+    ids=lambda changes: next(iter(changes)),
+)
+def test_a_bad_field_is_named(tmp_path, changes):
+    (tmp_path / "fit.json").write_text(json.dumps(json.loads(FIXTURE.read_text()) | changes))
+    with pytest.raises(ValueError, match=f"damaged fastols fit: {next(iter(changes))} "):
+        fastols.load(tmp_path / "fit.json")
