@@ -3,8 +3,13 @@
 import importlib
 import sys
 import warnings
+from collections.abc import Iterator
 from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import Any
+
+_SYSTEM_ROOT = Path("/")
+_ALWAYS_FITS = 2**26  # bytes; less than importing Numba takes
 
 
 class RankWarning(UserWarning):
@@ -47,18 +52,45 @@ def require_extra(module: str, extra: str | None = None) -> Any:
         raise ImportError(f"this needs {module.partition('.')[0]}. {how}") from error
 
 
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """Linux's memory limits on this process's control group, and on the groups that hold it.
+
+    A container may see its own group at the top, whatever its path says, so the top is read too.
+    """
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # version 2
+            top, name = root / "sys/fs/cgroup", "memory.max"
+        elif "memory" in controllers.split(","):
+            top, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+        else:
+            continue
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            if (limit := _read(top / folder / name).strip()).isdigit():  # else it is "max"
+                yield int(limit)
+
+
 @cache
 def _installed_memory() -> int:
+    """The bytes that the machine has, or that its container allows."""
     import psutil
 
-    return int(psutil.virtual_memory().total)
+    return min([int(psutil.virtual_memory().total), *_cgroup_limits(_SYSTEM_ROOT)])
 
 
 def require_memory(values: int, what: str, remedy: str) -> None:
-    """Refuse at once to allocate more float64 values than the machine can hold."""
+    """Refuse at once to allocate more float64 values than the process can hold."""
     size = 8 * values
-    if size > 2**28 and size > _installed_memory():
+    if size > _ALWAYS_FITS and size > _installed_memory():
         raise MemoryError(
             f"{what} needs {size / 1e9:,.1f} GB, and this machine has "
-            f"{_installed_memory() / 1e9:,.1f} GB. {remedy}"
+            f"{_installed_memory() / 1e9:,.1f} GB for this process. {remedy}"
         )
