@@ -1,5 +1,6 @@
 """A fit built up from batches, here or on many machines."""
 
+import threading
 from typing import Any
 
 from fastols._fitting.report import ONE_PASS_ERROR, report
@@ -7,11 +8,13 @@ from fastols._inputs.table import read_table
 from fastols._results.fit import Fit
 from fastols._solvers.auto import solve_triangle
 from fastols._solvers.model import Model
-from fastols._summaries.running import Running
+from fastols._summaries.running import Running, _is_short
 
 
 class Accumulator:
     """Summarises batches of rows in O(p²) memory. It is picklable, and two add up with `+`.
+
+    Several threads may call `update` at once.
 
     >>> first = Accumulator().update([1, 2], [1, 3])
     >>> second = Accumulator().update([3, 4, 5], [2, 3, 5])
@@ -22,6 +25,13 @@ class Accumulator:
     def __init__(self, intercept: bool = True) -> None:
         self.intercept = Model(intercept).intercept
         self._running = Running()
+        self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     @property
     def nobs(self) -> int:
@@ -32,7 +42,14 @@ class Accumulator:
         self, X: Any, y: Any, *, data: Any = None, weights: Any = None, missing: str = "raise"
     ) -> "Accumulator":
         """Add a batch, given as to `ols`, and return self. If it raises, nothing has changed."""
-        self._running = self._running.added(read_table(X, y, data, weights, missing))
+        table = read_table(X, y, data, weights, missing)
+        if _is_short(table):  # folding it straight in takes no longer than a merge
+            with self._lock:
+                self._running = self._running.added(table)
+        else:
+            batch = Running().added(table)  # outside the lock, so that threads work in parallel
+            with self._lock:
+                self._running = self._running.merged(batch)
         return self
 
     def __add__(self, other: "Accumulator") -> "Accumulator":

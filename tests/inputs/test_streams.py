@@ -1,9 +1,13 @@
 """Batches, streams and Dask give the answer of one fit."""
 
+import copy
 import os
 import pickle
+import sys
+import threading
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import dask.dataframe as dd
@@ -17,6 +21,7 @@ import pytest
 
 import fastols
 from fastols import Accumulator, ols
+from fastols._summaries import running
 from tests import exact
 
 NAMES = ["a.b", 'c"; --', "^d$"]
@@ -257,3 +262,45 @@ def test_many_short_updates_of_a_trend(rng, start):
     truth = exact.solve((t, z), y)
     assert truth.error(total.solve().coef) < 1e-12
     assert (total.nobs, total.solve().rss) == pytest.approx((20_000, truth.rss), rel=1e-12)
+
+
+@pytest.mark.parametrize("rows", [50, 20_000])
+def test_updates_from_many_threads(rng, rows):
+    X = rng.standard_normal((100, rows, 2))
+    y = X.sum(axis=2) + rng.standard_normal((100, rows))
+    total = Accumulator(intercept=False)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(total.update, X, y))
+    finally:
+        sys.setswitchinterval(interval)
+    assert total.nobs == y.size
+    expected = np.linalg.lstsq(X.reshape(-1, 2), y.ravel())[0]
+    np.testing.assert_allclose(total.solve().coef, expected, rtol=1e-11)
+
+
+def test_batches_are_summarised_in_parallel(rng, monkeypatch):
+    both_inside = threading.Barrier(2, timeout=60)
+    triangle_of = running.triangle_of
+
+    def meet(*arguments):
+        both_inside.wait()
+        return triangle_of(*arguments)
+
+    monkeypatch.setattr(running, "triangle_of", meet)
+    X = rng.random((2, 20_000))
+    total = Accumulator()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(total.update, X, X))
+    assert total.nobs == 40_000
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda a: pickle.loads(pickle.dumps(a))]
+)
+def test_a_copy_goes_its_own_way(clone):
+    total = Accumulator().update([1, 2], [1, 3])
+    assert clone(total).update([3, 4, 5], [2, 3, 5]).solve().params == pytest.approx([0.4, 0.8])
+    assert total.nobs == 2
