@@ -7,7 +7,15 @@ import numpy as np
 
 from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.integers import LARGEST_EXACT, split_copy, wide_integer_columns
-from fastols._inputs.sources import as_source, column_names, from_columns, from_frame, is_a, pick
+from fastols._inputs.sources import (
+    as_source,
+    column_names,
+    from_columns,
+    from_frame,
+    is_a,
+    pick,
+    refuse_name,
+)
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import plain_units
 from fastols._kernels.groups import apply_fits
@@ -26,6 +34,7 @@ _FEW, _FEW_IN_LONG_ROWS = 4096, 32768
 
 def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
     """New rows for a fit of `width` features: a frame's columns by name, else by position."""
+    refuse_name(X, "X")
     if names and column_names(X) is not None:
         if not isinstance(X, Mapping):
             return from_frame(X, names, "X")
@@ -52,6 +61,7 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
 
 def targets_of(y: Any, names: tuple[str, ...] | None) -> Source:
     """Observed values: a frame's columns by name if it has the fitted ones, else by position."""
+    refuse_name(y, "y")
     named = names and set(names) <= set(map(str, column_names(y) or ()))
     return from_frame(y, names, "y") if named else as_source(y, "y")
 

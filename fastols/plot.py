@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from fastols import _rows
 from fastols._errors import require_extra
 from fastols._inputs.arrays import Source
-from fastols._inputs.sources import as_source
+from fastols._inputs.sources import refuse_name
 from fastols._inputs.table import Table
 from fastols._results.fit import Fit
 
@@ -22,6 +22,10 @@ _AS_TYPED = {"parse_math": False, "usetex": False}
 
 def _values(source: Source, column: int = 0) -> np.ndarray:
     return np.asarray(Table(None, source).copy()[1 + column])
+
+
+def _targets(result: Fit, y: Any) -> Source:
+    return _rows.targets_of(y, result._setting.target_names)
 
 
 def _of_target(values: np.ndarray, result: Fit, target: int) -> np.ndarray:
@@ -115,7 +119,8 @@ def fit(
     result = _as_fit(fit, target)
     if level is not None and not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
-    residuals, targets = _of_target(result.residuals(X, y), result, target), as_source(y, "y")
+    residuals = _of_target(result.residuals(X, y), result, target)
+    targets = _targets(result, y)
     actual, name = _values(targets, target), targets.names[target] if targets.names else "y"
     if ax is None:
         ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
@@ -195,6 +200,7 @@ def diagnostics(
     array of the matplotlib Axes that were drawn on
     """
     result = _as_fit(fit, target)
+    refuse_name(weights, "weights")
     if axes is not None and np.size(axes) < 2:
         raise ValueError("axes must be two or three matplotlib Axes")
     residuals = _of_target(result.residuals(X, y), result, target)
@@ -206,7 +212,7 @@ def diagnostics(
         pyplot = require_extra("matplotlib.pyplot", "plot")
         axes = pyplot.subplots(1, panels, figsize=(4.4 * panels, 4), layout="constrained")[1]
     axes = np.ravel(axes)[:panels]
-    _cloud(axes[0], _values(as_source(y, "y"), target) - residuals, residuals)
+    _cloud(axes[0], _values(_targets(result, y), target) - residuals, residuals)
     axes[0].axhline(0, color=_LINE)
     axes[0].set_title("Residuals")
     _label(axes[0], "fitted value", "residual")

@@ -130,3 +130,13 @@ def test_bad_arguments_are_named(rng):
         plot.diagnostics(fit, X, y, target=1)
     with pytest.raises(ValueError, match="axes"):
         plot.diagnostics(fit, X, y, axes=plt.gca())
+
+
+def test_a_name_in_place_of_a_column_gets_advice_that_works():
+    frame = pd.DataFrame({"x": [1, 2, 4, 5], "y": [1, 3, 2, 7]})
+    fit = fastols.ols("x", "y", data=frame)
+    for draw in (plot.fit, plot.diagnostics):
+        with pytest.raises(TypeError, match=r"as in frame\['y'\]$"):
+            draw(fit, frame, "y")
+    for y in (frame["y"], frame):
+        assert_allclose(drawn(plot.fit(fit, frame, y)), frame.T)

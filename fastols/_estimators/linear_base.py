@@ -11,8 +11,10 @@ from sklearn.utils.validation import check_array, validate_data
 
 from fastols import _rows, metrics
 from fastols._fitting.report import PROMISED_ERROR, report
-from fastols._inputs.arrays import Source, from_array, from_sparse
+from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.sources import as_source, backend_of
+from fastols._inputs.sparse import canonical_csr, from_sparse
 from fastols._inputs.table import Setting, Table
 from fastols._results.fit import Fit
 from fastols._solvers.solution import Solution
@@ -37,9 +39,12 @@ def _in_place(value: Any, label: str) -> Source | None:
     """Describe real numbers that the kernels can read as they are. None for anything else."""
     if isinstance(value, np.ndarray):
         plain = value.dtype.kind in "fiub" and value.ndim in (1, 2)
-        source = from_array(np.asarray(value), label) if plain else None
+        source = as_source(value, label) if plain else None
     elif issparse(value):
-        source = from_sparse(value, label) if value.dtype.kind in "fiub" else None
+        if value.dtype.kind not in "fiub":
+            canonical_csr(value, label)  # scikit-learn would convert it unchecked
+            return None
+        source = from_sparse(value, label)
     elif backend_of(value):
         try:
             source = as_source(value, label)
@@ -47,6 +52,7 @@ def _in_place(value: Any, label: str) -> Source | None:
             return None
         source.index = None  # estimators match rows by position
     else:
+        require_fixed_order(value, label)
         return None
     return source if source and source.rows and source.width else None
 

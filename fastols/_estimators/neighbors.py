@@ -1,7 +1,7 @@
 """Regression on the k nearest neighbours, with scikit-learn's interface."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -11,7 +11,9 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from fastols import metrics
+from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.sources import as_source
+from fastols._inputs.sparse import canonical_csr
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import ROUNDOFF, SHIFT
 from fastols._kernels.neighbors import Best
@@ -24,6 +26,7 @@ _POWERS = {
     **dict.fromkeys(("chebyshev", "infinity"), math.inf),
 }
 _ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree"
+_WEIGHTS = "uniform", "distance"
 _FLOATS = np.float64, np.float32
 _ROWS = {"accept_sparse": "csr", "dtype": _FLOATS, "order": "C", "ensure_all_finite": False}
 _TARGETS = {"ensure_2d": False, "dtype": np.float64, "order": "C", "ensure_all_finite": False}
@@ -67,6 +70,16 @@ def _is_plain(array: Any, ndim: int) -> bool:
     )
 
 
+def _screened(value: Any, label: str) -> Any:
+    """Deal with what scikit-learn's checks overlook: sparse indices, masks and Dask's shuffles."""
+    if sparse.issparse(value):
+        return canonical_csr(value, label)
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return np.ma.filled(value.astype(np.float64), np.nan)
+    require_fixed_order(value, label)
+    return value
+
+
 def _integer_origin(given: Any, converted: Any) -> np.ndarray | None:
     """What to subtract from columns of integers so large that converting them has rounded."""
     if not isinstance(converted, np.ndarray) or not (np.abs(converted[0]) >= 2.0**53).any():
@@ -90,11 +103,17 @@ def training_arrays(estimator: BaseEstimator, X: Any, y: Any) -> tuple[np.ndarra
         vars(estimator).pop("feature_names_in_", None)
         estimator._origin = None
     else:
-        given, (X, y) = X, validate_data(estimator, X, y, validate_separately=(_ROWS, _TARGETS))
+        given = _screened(X, "X")
+        y = _screened(y, "y")
+        X, y = validate_data(estimator, given, y, validate_separately=(_ROWS, _TARGETS))
         check_consistent_length(X, y)
         estimator._origin = _integer_origin(given, X)
         X = X if estimator._origin is None else _shifted(given, estimator._origin)
     return _finite(_dense(X), "X"), _finite(np.asarray(y, np.float64), "y")
+
+
+def _is_one_of(value: Any, names: Iterable[str]) -> bool:
+    return isinstance(value, str) and value in names
 
 
 def _check_count(value: Any, name: str) -> int:
@@ -198,7 +217,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _checked_weights(self) -> Weights:
         weights = self.weights
-        if not callable(weights) and weights not in ("uniform", "distance", None):
+        if not (weights is None or callable(weights) or _is_one_of(weights, _WEIGHTS)):
             raise ValueError(f"weights must be 'uniform', 'distance' or callable, not {weights!r}")
         return weights
 
@@ -207,24 +226,26 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         _check_count(self.leaf_size, "leaf_size")
         self._checked_weights()
         self._power()
-        if self.algorithm not in _ALGORITHMS:
+        if not _is_one_of(self.algorithm, _ALGORITHMS):
             raise ValueError(f"algorithm must be one of {_ALGORITHMS}, not {self.algorithm!r}")
 
     def _power(self) -> float:
         """The Minkowski power that `metric`, `metric_params` and `p` amount to."""
+        if not isinstance(self.metric_params, Mapping | None):
+            raise ValueError(f"metric_params must be a dict or None, not {self.metric_params!r}")
         options = {key: v for key, v in (self.metric_params or {}).items() if v is not None}
-        if self.metric in ("minkowski", "p"):
+        if _is_one_of(self.metric, ("minkowski", "p")):
             p = options.pop("p", self.p)
-        elif self.metric in _POWERS:
+        elif _is_one_of(self.metric, _POWERS):
             p = _POWERS[self.metric]
         else:
             names = ", ".join(map(repr, ("minkowski", *_POWERS)))
             raise ValueError(f"metric {self.metric!r} is not supported; use one of {names}")
         if options:
             raise ValueError(f"metric_params {list(options)} are not supported with this metric")
-        if not isinstance(p, Real) or not float(p) > 0:
+        if not isinstance(p, Real) or p <= 0 or p != p:
             raise ValueError(f"p must be a positive number, not {p!r}")
-        return float(p)
+        return float(p) if p < 2**1023 else math.inf
 
     def _adopt(self, index: Index, y: np.ndarray) -> Self:
         self._index, self._y, self._p = index, y, self._power()
@@ -237,7 +258,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _queries(self, X: Any) -> Any:
         unnamed = not hasattr(self, "feature_names_in_")
         plain = unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_
-        checked = X if plain else validate_data(self, X, reset=False, **_ROWS)
+        checked = X if plain else validate_data(self, _screened(X, "X"), reset=False, **_ROWS)
         return checked if self._origin is None else _shifted(X, self._origin)
 
     def _searches(self, X: Any, k: int) -> Iterator[Best]:

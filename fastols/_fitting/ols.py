@@ -7,8 +7,9 @@ import numpy as np
 
 from fastols._fitting.report import ONE_PASS_ERROR, report
 from fastols._inference.robust import CLASSICAL, Recipe, Robust, scores_of
+from fastols._inputs.dask_graphs import is_dask
 from fastols._inputs.keys import Keys
-from fastols._inputs.partitions import Partitions, is_dask
+from fastols._inputs.partitions import Partitions
 from fastols._inputs.sources import column_names
 from fastols._inputs.streams import Batches, Request, open_stream
 from fastols._inputs.table import Table, check_missing

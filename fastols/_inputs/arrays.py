@@ -1,5 +1,6 @@
 """One argument's numbers, described as pieces that the kernels read where they lie."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from fastols._kernels.readers import reader
 
-_PRECISION = {2: 11, 4: 24, 8: 53}
+PRECISION = {2: 11, 4: 24, 8: 53}
 _BOOL = np.dtype(bool)
 _REMEDIES = {
     "text": "Encode it as numbers first, for example as dummy columns (get_dummies, to_dummies).",
@@ -50,7 +51,7 @@ def strided_piece(
         layout, row_bytes = "rows", row_step if 0 < row_step <= 2 * width * size else 0
     else:
         layout, row_bytes = "strided", 0
-    precision = _PRECISION[size] if dtype.kind == "f" else 0
+    precision = PRECISION[size] if dtype.kind == "f" else 0
     return [reader(layout, dtype), address, *steps, width, precision, row_bytes, 0, rows, 0, 1]
 
 
@@ -65,13 +66,19 @@ def _steps(array: np.ndarray) -> tuple[int, int]:
     return array.strides[0], array.strides[1] if array.ndim == 2 else 0
 
 
+def _with_nan_for_na(boxed: np.ndarray) -> np.ndarray:
+    """`pandas.NA` does not convert to NaN by itself, as None does."""
+    pandas = sys.modules.get("pandas")
+    return np.where(pandas.isna(boxed), np.nan, boxed) if pandas else boxed
+
+
 def _real(array: np.ndarray, label: str) -> np.ndarray:
     """Convert the few real dtypes that no reader knows, and refuse the rest."""
     if array.dtype.kind == "O":
         if any(isinstance(value, str | bytes) for value in array.flat):
             raise not_numeric(label, "text")
         try:
-            return array.astype(np.float64)
+            return _with_nan_for_na(array).astype(np.float64)
         except (TypeError, ValueError) as error:
             raise not_numeric(label, f"objects that are not real numbers ({error})") from None
     if array.dtype.kind == "f":
@@ -107,25 +114,6 @@ def from_array(array: np.ndarray, label: str, mask: np.ndarray | None = None) ->
     if mask is not None and mask.any():
         pieces.append(flag_piece("mask", mask.ctypes.data, _steps(mask), rows, width))
     return Source(rows, width, array.ndim == 1, pieces, (array, mask))
-
-
-def from_sparse(matrix: Any, label: str) -> Source:
-    """Describe a SciPy sparse matrix. Formats other than canonical CSR are converted to it."""
-    if matrix.ndim != 2:
-        return from_array(matrix.toarray(), label)
-    csr = matrix.tocsr()
-    if not csr.has_canonical_format:
-        csr = csr.copy()
-        csr.sum_duplicates()
-    data = from_array(csr.data, label).owner[0]
-    index_type = np.promote_types(csr.indices.dtype, csr.indptr.dtype)
-    indices, indptr = (np.ascontiguousarray(a, index_type) for a in (csr.indices, csr.indptr))
-    arrays = np.ascontiguousarray(data), indices, indptr
-    (rows, width), addresses = csr.shape, [arrays[k].ctypes.data for k in (0, 2, 1)]
-    precision = _PRECISION[data.itemsize] if data.dtype.kind == "f" else 0
-    read = reader(f"csr{index_type.itemsize}", data.dtype)
-    piece = [read, *addresses, width, precision, 0, 0, rows, 0, 1]
-    return Source(rows, width, False, [piece], arrays, sparse=arrays)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -5,6 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastols._inputs.arrays import Piece, Source, flag_piece, from_array, not_numeric, strided_piece
+from fastols._inputs.arrow_types import (
+    BOOL8,
+    decimal_values,
+    decoded,
+    extension_name,
+    require_plain_type,
+)
 from fastols._kernels.readers import ADDRESS, READER, SERIES, START, STOP
 
 _FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)}
@@ -19,12 +26,15 @@ def _as_series(pieces: list[Piece], lengths: list[int]) -> list[Piece]:
     return pieces
 
 
-def _values(code: str, chunk: Any) -> Piece:
-    if code == "b":
+def _adjacent(dtype: np.dtype, address: int, length: int) -> Piece:
+    return strided_piece(dtype, address, (dtype.itemsize, 0), length, 1)
+
+
+def _values(schema: Any, chunk: Any) -> Piece:
+    if schema.format == "b":
         return flag_piece("bits", chunk.buffers[1], (chunk.offset, 0), chunk.length)
-    dtype = _FORMATS[code]
-    address = chunk.buffers[1] + chunk.offset * dtype.itemsize
-    return strided_piece(dtype, address, (dtype.itemsize, 0), chunk.length, 1)
+    dtype = np.dtype(bool) if extension_name(schema) == BOOL8 else _FORMATS[schema.format]
+    return _adjacent(dtype, chunk.buffers[1] + chunk.offset * dtype.itemsize, chunk.length)
 
 
 def _validity(chunk: Any) -> Piece:
@@ -32,14 +42,6 @@ def _validity(chunk: Any) -> Piece:
     if not (chunk.null_count and chunk.buffers[0]):
         piece[READER] = 0
     return piece
-
-
-def _cast_to_float(column: Any) -> Any:
-    import narwhals
-
-    if hasattr(column, "type"):
-        return column.cast("float64")  # narwhals does not take a plain pyarrow Array
-    return narwhals.from_native(column, series_only=True).cast(narwhals.Float64).to_native()
 
 
 def from_arrow(column: Any, label: str) -> Source:
@@ -51,18 +53,29 @@ def from_arrow(column: Any, label: str) -> Source:
     code = schema.format
     if schema.dictionary is not None:
         raise not_numeric(label, "categories")
-    if code[0] in "dn":  # decimals, and the type of all nulls
-        return from_arrow(_cast_to_float(column), label)
-    if code != "b" and code not in _FORMATS:
+    require_plain_type(schema, label)
+    if code == "+r":  # runs of equal values
+        return from_arrow(decoded(column), label)
+    if code[0] not in "bdn" and code not in _FORMATS:
         raise not_numeric(label, _CONTENTS.get(code[0], "nested or binary values"))
     chunks = [chunk for chunk in stream if chunk.length]
-    if not chunks:
-        return from_array(np.empty(0), label)
     lengths = [chunk.length for chunk in chunks]
-    pieces = _as_series([_values(code, chunk) for chunk in chunks], lengths)
+    if not chunks or code == "n":  # the type of all nulls
+        return from_array(np.full(sum(lengths), np.nan), label)
+    if code[0] == "d":
+        copies = [decimal_values(chunk, code) for chunk in chunks]
+        pieces = [_adjacent(copy.dtype, copy.ctypes.data, len(copy)) for copy in copies]
+    else:
+        copies = []
+        pieces = [_values(schema, chunk) for chunk in chunks]
+    pieces = _as_series(pieces, lengths)
     if any(chunk.null_count for chunk in chunks):
         pieces += _as_series([_validity(chunk) for chunk in chunks], lengths)
-    return Source(sum(lengths), 1, True, pieces, chunks)
+    return Source(sum(lengths), 1, True, pieces, (chunks, copies))
+
+
+def _is_plain(field: Any) -> bool:
+    return field.format in _FORMATS and field.dictionary is None and not extension_name(field)
 
 
 def from_arrow_frame(frame: Any) -> Source | None:
@@ -71,9 +84,9 @@ def from_arrow_frame(frame: Any) -> Source | None:
 
     stream = nanoarrow.c_array_stream(frame)
     fields = list(stream.get_schema().children)
-    codes = [field.format for field in fields]
-    if not set(codes) <= _FORMATS.keys() or any(field.dictionary is not None for field in fields):
+    if not all(map(_is_plain, fields)):
         return None
+    codes = [field.format for field in fields]
     batches = [batch for batch in stream if batch.length]
     sizes = {code: _FORMATS[code].itemsize for code in set(codes)}
     blanks = {

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import flag_piece, read_only
-from fastols._inputs.sources import column_names, is_a, is_names, names_columns, pick
+from fastols._inputs.arrays import flag_piece
+from fastols._inputs.distinct import distinct
+from fastols._inputs.sources import column_names, is_a, is_names, locate, names_columns, pick
 from fastols._inputs.table import Table, check_indexes, missing_value
-from fastols._kernels.keys import number_dense, number_hashed
 
 
 @dataclass(slots=True)
@@ -21,15 +21,35 @@ class Keys:
     has_nulls: bool = False
 
 
+def key_names(frame: Any) -> list[Any]:
+    """What may name a key in a frame: its columns, and then the other levels of a pandas index."""
+    columns = column_names(frame) or []
+    levels = frame.index.names if is_a(frame, "pandas", "DataFrame") else []
+    return columns + [name for name in levels if name is not None and name not in columns]
+
+
+def _named_keys(frame: Any, names: list[Any], label: str) -> list[Any]:
+    present = key_names(frame)
+    width = len(column_names(frame) or [])
+    return [
+        pick(frame, [present[j]], label)[0]
+        if j < width
+        else frame.index.get_level_values(present[j]).to_series(frame.index)
+        for j in locate(present, names, label)
+    ]
+
+
 def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str | None]]:
     """Split an argument into its columns, and their names."""
     if data is not None and names_columns(keys):
-        names = list(keys) if is_names(keys) else [keys]
-        return pick(data, names, label), list(map(str, names))
+        names = list(keys) if is_names(keys, key_names(data)) else [keys]
+        return _named_keys(data, names, label), list(map(str, names))
     if (present := column_names(keys)) is not None:
         return pick(keys, present, label), list(map(str, present))
     if isinstance(keys, str) or not hasattr(keys, "__len__"):
-        raise TypeError(f"{label} must hold a key for each row, or name columns of data=")
+        raise TypeError(
+            f"{label} must hold a key for each row, or name columns of a frame that is passed too"
+        )
     columns = [keys]
     if isinstance(keys, np.ndarray) and keys.ndim == 2:
         columns = list(keys.T)
@@ -39,74 +59,11 @@ def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str |
     return columns, [None if name in (None, "") else str(name) for name in names]
 
 
-def _number(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    tokens = read_only(np.require(tokens, np.int64, ["C", "A"]))
-    lowest, highest = (int(tokens.min()), int(tokens.max())) if len(tokens) else (0, -1)
-    if highest - lowest < 2 * len(tokens):
-        return tuple(number_dense(tokens, lowest, highest - lowest + 1))
-    return tuple(number_hashed(tokens))
-
-
 def _is_null(value: Any) -> bool:
     try:
         return value is None or bool(value != value)
     except TypeError:  # pandas.NA is neither equal nor unequal to itself
         return True
-
-
-def _distinct_in_array(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    kind = array.dtype.kind
-    if kind in "iubmM" or (kind == "f" and array.itemsize <= 8):
-        tokens = (
-            (array + np.float64(0)).view(np.int64)
-            if kind == "f"
-            else array.astype(np.int64, copy=False)
-        )
-        codes, rows = _number(tokens)
-        return codes, array[rows]
-    seen: dict[Any, int] = {}
-    codes = np.fromiter((seen.setdefault(key, len(seen)) for key in array.tolist()), np.int64)
-    return codes, np.fromiter(seen, object, len(seen))
-
-
-def _distinct(column: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
-    """Codes and distinct values in any order. Frames number their own text, far faster."""
-    if is_a(column, "pandas", "Series", "Index") or is_a(
-        column, "pandas.api.extensions", "ExtensionArray"
-    ):
-        if not isinstance(column.dtype, np.dtype) or column.dtype.kind == "O":
-            codes, values = column.factorize()
-            return codes, np.asarray(values)
-    elif is_a(column, "polars", "Series") and (column.has_nulls() or not column.dtype.is_numeric()):
-        import polars
-
-        text = column.dtype == polars.String
-        tokens = (column.cast(polars.Categorical) if text else column).to_physical()
-        if tokens.has_nulls() or not tokens.dtype.is_integer():
-            tokens = tokens.rank("dense").fill_null(0)
-        codes, rows = _number(tokens.to_numpy())
-        values = column.gather(rows)
-        present = values.is_not_null().to_numpy()
-        renumbered = np.where(present, np.cumsum(present) - 1, -1)
-        return renumbered[codes], values.drop_nulls().to_numpy()
-    elif is_a(column, "pyarrow", "Array", "ChunkedArray"):
-        import pyarrow.compute
-
-        plain = column.cast(getattr(column.type, "value_type", column.type))
-        values = plain.unique().drop_null()
-        codes = pyarrow.compute.index_in(plain, values).fill_null(-1)
-        return np.asarray(codes, np.int64), np.asarray(values)
-    elif is_a(column, "numpy.ma", "MaskedArray"):
-        codes, values = _distinct_in_array(np.asarray(column.data))
-        return np.where(column.mask, -1, codes), values
-    elif isinstance(column, list | tuple) and not all(
-        type(key) is int and abs(key) < 2**63 for key in column
-    ):
-        return _distinct_in_array(np.fromiter(column, object, len(column)))
-    array = np.asarray(column)
-    if array.ndim != 1:
-        raise ValueError(f"{label} must be columns of keys, but one has the shape {array.shape}")
-    return _distinct_in_array(array)
 
 
 def comparable(key: Any) -> Any:
@@ -122,7 +79,7 @@ def factorize(column: Any, label: str) -> Keys:
     kind = str(getattr(column, "type", getattr(column, "dtype", ""))).lower()
     if kind.startswith(("list", "large_list", "fixed_size_list", "array", "struct")):
         raise TypeError(f"{label} holds nested values; pass each part as a column of its own")
-    codes, values = _distinct(column, label)
+    codes, values = distinct(column, label)
     boxed = values.dtype.kind == "O"
     nulls = np.fromiter(map(_is_null, values), bool, len(values)) if boxed else values != values
     (present,) = np.nonzero(~nulls)

@@ -1,11 +1,19 @@
 """Dask collections as `Batches`: a task for each partition, and a tree of merges."""
 
+from bisect import bisect_right
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 from fastols._errors import BadValueError
+from fastols._inputs.dask_graphs import (
+    aligned_partitions,
+    is_dask,
+    is_dask_frame,
+    known_lengths,
+    require_fixed_order,
+)
 from fastols._inputs.sources import is_a
 from fastols._inputs.streams import Measure, Merge, Request, T
 from fastols._progress import show_progress
@@ -13,10 +21,6 @@ from fastols._threads import single_threaded
 
 _ARGUMENTS = ("X", "y", "weights", "clusters")
 _FAN_IN = 8
-
-
-def is_dask(value: Any) -> bool:
-    return hasattr(type(value), "__dask_graph__")
 
 
 def _measure(measure: Measure[T], request: Request, parts: dict[str, Any]) -> tuple[Any, int]:
@@ -40,33 +44,90 @@ def _merge(merge: Merge[T], results: list[tuple[Any, int]]) -> tuple[Any, int]:
     return whole, rows
 
 
-def _split(value: Any, like: Any, label: str) -> list[Any]:
-    """One argument's partitions, cut at the same rows as those of the Dask collection `like`."""
+def _cut_by_row(collection: Any, label: str) -> Any:
+    """A Dask frame as it is, or a Dask array with whole rows in each chunk."""
+    if is_dask_frame(collection):
+        return collection
+    array = collection.data if is_a(collection, "xarray", "DataArray") else collection
+    if not is_a(array, "dask.array", "Array"):
+        raise TypeError(f"{label} must be a Dask array or frame, not {type(array).__name__}")
+    if not 1 <= array.ndim <= 2:
+        raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {array.shape}")
+    return array.rechunk({1: -1}) if array.ndim == 2 else array
+
+
+def _counted_lengths(parts: dict[str, list[Any]]) -> dict[str, list[int]]:
     import dask
 
-    if is_a(value, "dask.dataframe", "DataFrame", "Series"):
-        return list(value.to_delayed())
-    lengths = getattr(like, "chunks", [[float("nan")]])[0]
-    known = all(length == length for length in lengths)
-    if not (known or is_dask(value)):
+    lengths = {label: list(map(dask.delayed(len), each)) for label, each in parts.items()}
+    return dict(dask.compute(lengths)[0])
+
+
+def _rows(part: Any, start: int, stop: int) -> Any:
+    return getattr(part, "iloc", part)[start:stop]
+
+
+def _recut(parts: list[Any], lengths: list[int], cuts: list[int]) -> list[Any]:
+    """The rows between neighbouring `cuts`, which include the ends of every partition."""
+    from dask import delayed
+
+    starts = list(accumulate(lengths, initial=0))
+    pieces = []
+    for start, stop in pairwise(cuts):
+        i = bisect_right(starts, start) - 1
+        if stop - start == lengths[i]:
+            pieces.append(parts[i])
+        else:
+            pieces.append(delayed(_rows)(parts[i], start - starts[i], stop - starts[i]))
+    return pieces
+
+
+def _common_cuts(lengths: dict[str, list[int]]) -> list[int]:
+    """Every row at which some argument starts a partition, and the number of rows."""
+    rows = sum(next(iter(lengths.values())))
+    for label, each in lengths.items():
+        if sum(each) != rows:
+            raise ValueError(f"the partitions have {rows} rows, but {label} has {sum(each)}")
+    return sorted({cut for each in lengths.values() for cut in accumulate(each, initial=0)})
+
+
+def _split(arguments: dict[str, Any]) -> dict[str, list[Any]]:
+    """Each argument's partitions, all cut at the same rows. Some may be in memory."""
+    from dask import delayed
+
+    lazy = {label: _cut_by_row(each, label) for label, each in arguments.items() if is_dask(each)}
+    in_memory = {label: each for label, each in arguments.items() if label not in lazy}
+    lengths = {label: known for label, each in lazy.items() if (known := known_lengths(each))}
+    if in_memory and not lengths:
+        label = next(iter(in_memory))
         raise TypeError(
             f"{label} must be a Dask collection too: the partitions' lengths are unknown"
         )
-    if not is_dask(value):
-        if not hasattr(value, "__len__") or len(value) != sum(lengths):
-            found = len(value) if hasattr(value, "__len__") else "none"
-            raise ValueError(f"the partitions have {sum(lengths)} rows, but {label} has {found}")
-        rows, ends = getattr(value, "iloc", value), accumulate(lengths, initial=0)
-        return [dask.delayed(rows[start:stop], traverse=False) for start, stop in pairwise(ends)]
-    array = value
-    if not 1 <= array.ndim <= 2:
-        raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {array.shape}")
-    if known and array.shape[0] != sum(lengths):
-        raise ValueError(
-            f"the partitions have {sum(lengths)} rows, but {label} has {array.shape[0]}"
-        )
-    chunks = ({0: lengths} if known else {}) | ({1: -1} if array.ndim == 2 else {})
-    return list(array.rechunk(chunks).to_delayed().ravel())
+    for label in lazy if in_memory else ():
+        require_fixed_order(lazy[label], label)
+
+    parts = aligned_partitions(lazy)
+    unknown = {label: each for label, each in parts.items() if label not in lengths}
+    if unknown and not in_memory and len(set(map(len, parts.values()))) == 1:
+        return parts  # each task checks that its arguments have as many rows
+    lengths |= _counted_lengths(unknown)
+    lengths |= {label: [len(v) if hasattr(v, "__len__") else 0] for label, v in in_memory.items()}
+
+    cuts = _common_cuts(lengths)
+    split = {label: _recut(each, lengths[label], cuts) for label, each in parts.items()}
+    for label, value in in_memory.items():
+        split[label] = [delayed(_rows(value, *ends), traverse=False) for ends in pairwise(cuts)]
+    return split
+
+
+def _named_part(request: Request) -> Any:
+    """`data` with only the columns that the request names. Keys may also name its index."""
+    frame = request.data
+    if not is_a(frame, "dask.dataframe", "DataFrame"):
+        raise TypeError("with Dask, data must be a Dask DataFrame, or absent")
+    columns = list(frame.columns)
+    levels = [name for name in frame._meta.index.names if name not in (None, *columns)]
+    return frame[[name for name in request.named_columns(columns + levels) if name not in levels]]
 
 
 class Partitions:
@@ -74,20 +135,10 @@ class Partitions:
 
     def __init__(self, request: Request) -> None:
         if request.data is not None:
-            if not is_a(request.data, "dask.dataframe", "DataFrame"):
-                raise TypeError("with Dask, data must be a Dask DataFrame, or absent")
-            frame = request.data[request.named_columns(request.data.columns)]
-            split = {"data": list(frame.to_delayed())}
+            split = {"data": list(_named_part(request).to_delayed())}
         else:
-            given = {
-                name: value for name in _ARGUMENTS if (value := getattr(request, name)) is not None
-            }
-            like = next(value for value in given.values() if is_dask(value))
-            split = {name: _split(value, like, name) for name, value in given.items()}
-        if len(counts := {len(parts) for parts in split.values()}) > 1:
-            raise ValueError(
-                f"the arguments have different numbers of partitions: {sorted(counts)}"
-            )
+            arguments = {label: getattr(request, label) for label in _ARGUMENTS}
+            split = _split({label: each for label, each in arguments.items() if each is not None})
         self.request = replace(request, **dict.fromkeys(split))  # type: ignore[arg-type]
         self.parts = [
             dict(zip(split, each, strict=True)) for each in zip(*split.values(), strict=True)
@@ -97,6 +148,8 @@ class Partitions:
         from dask import delayed
         from dask.callbacks import Callback
 
+        if not self.parts:
+            return None, 0
         first, combine = (
             delayed(partial(_measure, measure, self.request)),
             delayed(partial(_merge, merge)),

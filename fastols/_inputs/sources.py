@@ -1,14 +1,18 @@
 """Telling what kind of object an argument is. No frame library is imported to find out."""
 
 import sys
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import Source, from_array, from_sparse, not_numeric
+from fastols._inputs.arrays import Source, from_array, not_numeric
 from fastols._inputs.arrow import from_arrow, from_arrow_frame
+from fastols._inputs.arrow_types import require_plain_type
+from fastols._inputs.dask_graphs import require_fixed_order
+from fastols._inputs.sparse import from_sparse
 from fastols._kernels.readers import COLUMN
 
 
@@ -34,21 +38,69 @@ def backend_of(value: Any) -> str | None:
     return library if library in ("pandas", "polars", "pyarrow") else None
 
 
-def resolve(present: list[Any], names: Iterable[Hashable], argument: str) -> list[Any]:
-    """Each name as it is among those `present`. A name also matches one that prints as it."""
-    texts = list(map(str, present))
-    known = dict(zip(texts, present, strict=True))
-    for name in (wanted := list(map(str, names))):
-        if name not in known or (len(known) < len(texts) and texts.count(name) > 1):
-            problem = "are several columns" if name in known else "is no column"
+def _places_by_text(present: list[Any]) -> dict[str, list[int]]:
+    """Where each name is. pandas' name ("y", ""), which has unused levels, is also "y"."""
+    places: dict[str, list[int]] = {}
+    for j, name in enumerate(present):
+        places.setdefault(str(name), []).append(j)
+    for j, name in enumerate(present):
+        if isinstance(name, tuple) and set(name[1:]) == {""}:
+            places.setdefault(str(name[0]), [j])
+    return places
+
+
+def locate(present: list[Any], names: Iterable[Hashable], argument: str) -> list[int]:
+    """Each name's place among those `present`. A name also matches one that prints as it.
+
+    A name that several columns have must be given once for each, and takes them in order.
+    """
+    wanted = list(map(str, names))
+    plain = {str(name): j for j, name in enumerate(present)}
+    if len(plain) == len(present) and plain.keys() >= set(wanted):
+        return [plain[name] for name in wanted]
+    places = _places_by_text(present)
+    for name, count in Counter(wanted).items():
+        if len(places.get(name, ())) not in (1, count):
+            problem = "are several columns" if name in places else "is no column"
             listed = ", ".join(map(repr, present[:20])) + ", ..." * (len(present) > 20)
             raise ValueError(f"{argument}: there {problem} named {name!r} among {listed}")
-    return [known[name] for name in wanted]
+    return [places[name].pop(0) if len(places[name]) > 1 else places[name][0] for name in wanted]
+
+
+def resolve(present: list[Any], names: Iterable[Hashable], argument: str) -> list[Any]:
+    """Each name as it is among those `present`."""
+    return [present[j] for j in locate(present, names, argument)]
+
+
+def _columns_at(frame: Any, present: list[Any], places: list[int]) -> list[Any]:
+    backend = backend_of(frame)
+    if backend == "pyarrow":
+        return [frame.column(j) for j in places]
+    if is_a(frame, "pandas", "DataFrame") and not frame.columns.is_unique:
+        return [frame.iloc[:, j] for j in places]
+    return [frame[present[j]] for j in places]
 
 
 def pick(frame: Any, names: Iterable[Hashable], argument: str) -> list[Any]:
     """The named columns of a frame."""
-    return [frame[name] for name in resolve(column_names(frame) or [], names, argument)]
+    present = column_names(frame) or []
+    return _columns_at(frame, present, locate(present, names, argument))
+
+
+def is_int128(series: Any) -> bool:
+    """Whether a Polars series has integers that neither NumPy nor Arrow has a type for."""
+    return str(series.dtype) in ("Int128", "UInt128")
+
+
+def _narrowed(series: Any) -> Any:
+    """Polars' 128-bit integers in 64 bits: exactly where they fit, else as floats."""
+    import polars
+
+    for dtype in (polars.Int64, polars.UInt64):
+        narrow = series.cast(dtype, strict=False)
+        if narrow.null_count() == series.null_count():
+            return narrow
+    return series.cast(polars.Float64)
 
 
 def _from_pandas(series: Any, label: str) -> Source:
@@ -67,11 +119,15 @@ def _from_pandas(series: Any, label: str) -> Source:
     return from_array(series.to_numpy(), label)
 
 
+def _column_label(label: str, name: Hashable) -> str:
+    return f"{label}, column {name!r},"
+
+
 def from_columns(
     frame: Any, names: Sequence[Hashable], values: Iterable[Any], label: str
 ) -> Source:
     """Describe some of a frame's columns as one matrix."""
-    labels = [f"{label}, column {name!r}," for name in names]
+    labels = [_column_label(label, name) for name in names]
     columns = [as_source(value, each) for value, each in zip(values, labels, strict=True)]
     index = next((column.index for column in columns if column.index is not None), None)
     rows = columns[0].rows if columns else len(frame)
@@ -87,21 +143,21 @@ def from_columns(
     return Source(rows, len(columns), False, pieces, columns, texts, index, backend_of(frame))
 
 
-def _whole_frame(frame: Any, names: list[Any], present: list[Any], label: str) -> Source | None:
+def _whole_frame(frame: Any, present: list[Any], places: list[int], label: str) -> Source | None:
     """Describe plain numeric columns together, which from 4 of them on beats one by one."""
     backend = backend_of(frame)
     if backend == "pandas" and getattr(frame, "_can_fast_transpose", False):  # one 2-D array
-        first = present.index(names[0])
-        if (
-            present[first : first + len(names)] != names
-            or (values := frame.to_numpy()).dtype.kind not in "fiub"
-        ):
+        start = places[0]
+        stop = start + len(places)
+        if places != list(range(start, stop)):
             return None
-        return replace(from_array(values[:, first : first + len(names)], label), index=frame.index)
-    if backend not in ("polars", "pyarrow") or not 4 <= len(set(names)) == len(names):
+        if (values := frame.to_numpy()).dtype.kind not in "fiub":
+            return None
+        return replace(from_array(values[:, start:stop], label), index=frame.index)
+    if backend not in ("polars", "pyarrow") or not 4 <= len(set(places)) == len(places):
         return None
-    if names != present:
-        frame = frame[names] if backend == "polars" else frame.select(names)
+    if places != list(range(len(present))):
+        frame = frame[[present[j] for j in places]] if backend == "polars" else frame.select(places)
     # Polars would copy chunks that do not line up.
     return (
         None if backend == "polars" and max(frame.n_chunks("all")) > 1 else from_arrow_frame(frame)
@@ -111,13 +167,17 @@ def _whole_frame(frame: Any, names: list[Any], present: list[Any], label: str) -
 def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Source:
     """Describe the named columns of a frame, or all of them."""
     present = column_names(frame) or []
-    wanted = present if names is None else resolve(present, names, label)
-    if wanted and (source := _whole_frame(frame, wanted, present, label)):
+    places = list(range(len(present))) if names is None else locate(present, names, label)
+    wanted = [present[j] for j in places]
+    if wanted and (source := _whole_frame(frame, present, places, label)):
         source.names, source.backend = tuple(map(str, wanted)), backend_of(frame)
         return source
-    if wanted is present and is_a(frame, "pandas", "DataFrame"):  # its names may repeat
+    if backend_of(frame) == "pyarrow":  # only its field tells of a type that is not registered
+        for j in places:
+            require_plain_type(frame.field(j), _column_label(label, present[j]))
+    if names is None and is_a(frame, "pandas", "DataFrame"):  # quicker than one by one
         return from_columns(frame, wanted, (series for _, series in frame.items()), label)
-    return from_columns(frame, wanted, pick(frame, wanted, label), label)
+    return from_columns(frame, wanted, _columns_at(frame, present, places), label)
 
 
 def as_source(value: Any, label: str) -> Source:
@@ -129,7 +189,9 @@ def as_source(value: Any, label: str) -> Source:
     if is_a(value, "pandas", "Series"):
         source = _from_pandas(value, label)
         source.index = value.index
-    elif is_a(value, "polars", "Series") or is_a(value, "pyarrow", "Array", "ChunkedArray"):
+    elif is_a(value, "polars", "Series"):
+        source = from_arrow(_narrowed(value) if is_int128(value) else value, label)
+    elif is_a(value, "pyarrow", "Array", "ChunkedArray"):
         source = from_arrow(value, label)
     elif column_names(value) is not None:
         return from_frame(value, None, label)
@@ -144,15 +206,26 @@ def as_source(value: Any, label: str) -> Source:
     return source
 
 
+def refuse_name(value: Any, label: str, takes_data: bool = False) -> None:
+    """Raise for a column's name that stands where its values should."""
+    if isinstance(value, str):
+        other_way = ", or its frame as data=" * takes_data
+        raise TypeError(
+            f"{label} must hold numbers, not {value!r}. Pass the column itself, as in "
+            f"frame[{value!r}]{other_way}"
+        )
+
+
 def _as_array(value: Any, label: str) -> np.ndarray:
-    if value is None or isinstance(value, str):
-        hint = " To name columns, pass their frame as data=." if value else ""
-        raise TypeError(f"{label} must hold numbers, not {value!r}.{hint}")
+    if value is None:
+        raise TypeError(f"{label} must hold numbers, not None")
+    refuse_name(value, label, takes_data=label in ("X", "y", "weights"))
     if hasattr(type(value), "columns") or hasattr(type(value), "schema"):
         raise TypeError(
             f"{label} is a {type(value).__name__}, whose rows are not in memory here. Collect or "
             "compute it first; only ols takes such a frame, as data="
         )
+    require_fixed_order(value, label)
     try:
         array = np.asarray(value)
         became_floats = array.dtype.kind == "f" and isinstance(value, list | tuple)
@@ -162,10 +235,15 @@ def _as_array(value: Any, label: str) -> np.ndarray:
         raise ValueError(f"{label} is not a rectangular array: {error}") from None
 
 
-def is_names(value: Any) -> bool:
-    """Whether an argument that came with `data=` lists several columns."""
+def is_names(value: Any, present: Iterable[Any] = ()) -> bool:
+    """Whether an argument that came with `data=` lists several columns.
+
+    A tuple does, unless it is itself one of the names `present`, as under a pandas MultiIndex.
+    """
+    if isinstance(value, tuple):
+        return str(value) not in map(str, present)
     textual = isinstance(value, np.ndarray) and value.dtype.kind in "OUT"
-    return textual or isinstance(value, list | tuple) or is_a(value, "pandas", "Index")
+    return textual or isinstance(value, list) or is_a(value, "pandas", "Index")
 
 
 def names_columns(value: Any) -> bool:
@@ -177,6 +255,7 @@ def named_source(data: Any, names: Any, label: str) -> Source:
     """Describe the column, or the list of columns, that an argument names in `data`."""
     if not names_columns(names):
         return as_source(names, label)
-    source = from_frame(data, names if is_names(names) else [names], label)
-    source.vector = not is_names(names)
+    several = is_names(names, column_names(data) or () if isinstance(names, tuple) else ())
+    source = from_frame(data, names if several else [names], label)
+    source.vector = not several
     return source

@@ -1,5 +1,6 @@
 """Rows that arrive in batches. A `Batches` maps a function over them, and merges the results."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
@@ -38,13 +39,14 @@ class Request:
     def named_columns(self, present: Iterable[Any] | None = None) -> list[Any]:
         """The columns to read, once each, checked against those `present` if they are known."""
         names: list[Any] = []
+        known = [] if present is None else list(present)
         for label in ("X", "y", "weights", "clusters"):
             if (value := getattr(self, label)) is None and label != "y":
                 continue
             if value is None or not names_columns(value):
                 raise TypeError(f"with a stream as data, {label} must name its columns")
-            listed = list(value) if is_names(value) else [value]
-            names += listed if present is None else resolve(list(present), listed, label)
+            listed = list(value) if is_names(value, known) else [value]
+            names += listed if present is None else resolve(known, listed, label)
         return list(dict.fromkeys(names))
 
 
@@ -116,6 +118,14 @@ def _polars_batches(frame: Any, columns: list[str], rows: int) -> Any:
     return frame.select(polars.nth(list(places))).collect_batches(chunk_size=rows)
 
 
+def _require_method(data: Any, method: str, library: str, since: str) -> None:
+    if not hasattr(type(data), method):
+        raise ImportError(
+            f"reading a {type(data).__name__} in batches needs {library} {since} or newer, not "
+            f"{sys.modules[library].__version__}. Run: pip install --upgrade {library}"
+        )
+
+
 def open_stream(request: Request) -> Stream:
     """Recognise the kind of stream in `request.data`, without reading from it."""
     data = request.data
@@ -123,8 +133,10 @@ def open_stream(request: Request) -> Stream:
     if is_a(data, "pyarrow.dataset", "Dataset"):
         batches, present = _dataset_batches, data.schema.names
     elif is_a(data, "duckdb", "DuckDBPyRelation"):
+        _require_method(data, "to_arrow_reader", "duckdb", "1.5")
         batches, present = _duckdb_batches, data.columns
     elif is_a(data, "polars", "LazyFrame"):
+        _require_method(data, "collect_batches", "polars", "1.34")
         batches, present = _polars_batches, data.collect_schema().names()
     else:
         return _open_generic(request)

@@ -215,3 +215,18 @@ def test_large_integers_keep_their_differences():
     X, y = 1_700_000_000_000_000_001 + 10 * np.arange(20)[:, None], np.arange(20.0)
     distances, rows = KNeighborsRegressor(1).fit(X, y).kneighbors(X + 3)
     assert (list(distances[:, 0]), list(rows[:, 0])) == ([3] * 20, list(range(20)))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("metric_params", "abc"),
+        ("metric_params", [("p", 1)]),
+        ("metric", ["l1"]),
+        ("weights", np.ones(2)),
+        ("algorithm", np.ones(2)),
+    ],
+)
+def test_a_parameter_of_the_wrong_type_is_named(name, value):
+    with pytest.raises(ValueError, match=f"^{name} "):
+        KNeighborsRegressor(1, **{name: value}).fit([[0], [1]], [0, 1])

@@ -1,0 +1,114 @@
+"""The distinct values of a column of any library, and which of them each row has."""
+
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import numpy as np
+
+from fastols._inputs.arrays import read_only
+from fastols._inputs.arrow_types import decoded
+from fastols._inputs.dask_graphs import require_fixed_order
+from fastols._inputs.sources import is_a, is_int128
+from fastols._kernels.keys import number_dense, number_hashed
+
+
+class Distinct(NamedTuple):
+    """Row i has `values[codes[i]]`, or -1 for none. Values are in any order, and may be NaN."""
+
+    codes: np.ndarray
+    values: np.ndarray
+
+
+def _number(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A code for each integer, and a row for each code."""
+    tokens = read_only(np.require(tokens, np.int64, ["C", "A"]))
+    lowest, highest = (int(tokens.min()), int(tokens.max())) if len(tokens) else (0, -1)
+    if highest - lowest < 2 * len(tokens):
+        return tuple(number_dense(tokens, lowest, highest - lowest + 1))
+    return tuple(number_hashed(tokens))
+
+
+def _boxed(values: Any) -> np.ndarray:
+    return np.fromiter(values, object, len(values))
+
+
+def _in_array(array: np.ndarray) -> Distinct:
+    if array.dtype.kind == "f" and array.itemsize <= 8:
+        codes, rows = _number((array + np.float64(0)).view(np.int64))  # -0.0 + 0.0 is 0.0
+        return Distinct(codes, array[rows] + 0)
+    if array.dtype.kind in "iubmM":
+        codes, rows = _number(array.astype(np.int64, copy=False))
+        return Distinct(codes, array[rows])
+    seen: dict[Any, int] = {}
+    codes = np.fromiter((seen.setdefault(key, len(seen)) for key in array.tolist()), np.int64)
+    return Distinct(codes, _boxed(seen))
+
+
+def _in_masked(column: Any) -> Distinct:
+    present = ~np.ma.getmaskarray(column)
+    found = _in_array(np.asarray(column.data)[present])
+    codes = np.full(len(column), -1)
+    codes[present] = found.codes
+    return Distinct(codes, found.values)
+
+
+def _in_arrow(column: Any) -> Distinct:
+    import pyarrow.compute
+
+    plain = decoded(column)
+    if plain.null_count == len(plain):
+        return Distinct(np.full(len(plain), -1), np.empty(0, object))
+    unique = plain.unique().drop_null()
+    codes = np.asarray(pyarrow.compute.index_in(plain, unique).fill_null(-1), np.int64)
+    if getattr(column.type, "extension_name", None) == "arrow.uuid":
+        return Distinct(codes, _boxed([UUID(bytes=key) for key in unique.to_pylist()]))
+    return Distinct(codes, np.asarray(unique))
+
+
+def _in_pandas(column: Any) -> Distinct:
+    if is_a(column.dtype, "pandas", "ArrowDtype") and column.dtype.kind not in "mM":
+        return _in_arrow(getattr(column, "array", column).__arrow_array__())
+    codes, values = column.factorize()
+    return Distinct(codes, np.asarray(values))
+
+
+def _in_polars(column: Any) -> Distinct:
+    import polars
+
+    if column.dtype == polars.Object:
+        return _in_array(_boxed(column.to_list()))
+    if column.dtype.is_float():
+        return _in_array(column.to_numpy())
+    text = column.dtype == polars.String
+    tokens = (column.cast(polars.Categorical) if text else column).to_physical()
+    if tokens.has_nulls() or not tokens.dtype.is_integer() or is_int128(tokens):
+        tokens = tokens.rank("dense").fill_null(0)
+    codes, rows = _number(tokens.to_numpy())
+    values = column.gather(rows)
+    if values.has_nulls():
+        present = values.is_not_null().to_numpy()
+        codes = np.where(present, np.cumsum(present) - 1, -1)[codes]
+        values = values.drop_nulls()
+    return Distinct(codes, _boxed(values.to_list()) if is_int128(values) else values.to_numpy())
+
+
+def distinct(column: Any, label: str) -> Distinct:
+    """Number a column's values. Frames number their own text, far faster."""
+    if is_a(column, "pandas", "Series", "Index") or is_a(
+        column, "pandas.api.extensions", "ExtensionArray"
+    ):
+        if not isinstance(column.dtype, np.dtype) or column.dtype.kind == "O":
+            return _in_pandas(column)
+    elif is_a(column, "polars", "Series"):
+        return _in_polars(column)
+    elif is_a(column, "pyarrow", "Array", "ChunkedArray"):
+        return _in_arrow(column)
+    elif isinstance(column, list | tuple) and not all(
+        type(key) is int and abs(key) < 2**63 for key in column
+    ):
+        return _in_array(_boxed([None if key is np.ma.masked else key for key in column]))
+    require_fixed_order(column, label)
+    array = np.asarray(column)
+    if array.ndim != 1:
+        raise ValueError(f"{label} must be columns of keys, but one has the shape {array.shape}")
+    return _in_masked(column) if is_a(column, "numpy.ma", "MaskedArray") else _in_array(array)
