@@ -63,11 +63,9 @@ def gradient_descent(
         raise ValueError(f"max_iter must be a positive integer or None, not {max_iter!r}")
     table = read_table(X, y, data, weights, missing)
     model.require_terms(table.terms)
-    solution = solve_iteratively(
-        table, model.intercept, model.ridge, method, tol, max_iter, anchors=True
-    )
+    solution = solve_iteratively(table, model, method, tol, max_iter)
     if not solution.error <= tol:
-        remedy = 'Use method="conjugate"' if method == "steepest" else "Add a ridge"
+        remedy = 'Use method="conjugate"' if method == "steepest" else "Use a larger ridge"
         warn(
             f"gradient descent has not converged after {len(solution.losses):,} iterations: the "
             f"estimated error is {solution.error:.0e}, and tol is {tol:g}. {remedy}, raise "

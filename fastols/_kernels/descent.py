@@ -1,6 +1,7 @@
 """The passes of gradient descent. None keeps more than a few numbers for each column.
 
 The sparse twins take a table of only the weights and targets, and follow a CSR matrix's entries.
+A column with a shift must have an entry in every row.
 """
 
 import numpy as np
@@ -33,9 +34,8 @@ from fastols._kernels.simd import (
 from fastols._kernels.sparse import Csr
 from fastols._kernels.summaries import clear, load_weighted
 
-# Column sums are laid out as cross-products with term 0 alone, with one more field.
-# UNSTORED is the weight of the rows for which a sparse column has no entry.
-SUM, UNSTORED = range(2)
+# Column sums are laid out as cross-products with term 0 alone.
+SUM = 0
 SUM_FIELDS = 4
 
 
@@ -84,25 +84,17 @@ def sparse_column_sums(
     while chunk >= 0:
         out, stop = partials[chunk % len(partials)], min(n, (chunk + 1) * chunk_rows)
         clear(out)
-        weight = 0.0  # summed as the stored weights are, so that a full column leaves exactly 0
         for start in range(chunk * chunk_rows, stop, step):
             rows = load_weighted(table, side_units, start, stop, block, out)
             for j in range(table[0, COLUMNS]):
                 _add_column(block, j, rows, out, terms - 1 + j if j else 0)
             for i in range(min(step, stop - start)):
                 root = block[0, i]
-                weight += root * root
                 for entry in range(indptr[start + i], indptr[start + i + 1]):
                     j = indices[entry] + 1
                     x = root * (data[entry] * units[SCALE, j] - units[SHIFT, j])
                     out[j, SUM] += root * x
                     out[j, SQUARES] += x * x
-                    out[j, UNSTORED] -= root * root
-        for j in range(1, terms):
-            out[j, UNSTORED] += weight
-            implied = out[j, UNSTORED] * -units[SHIFT, j]
-            out[j, SUM] += implied
-            out[j, SQUARES] -= implied * units[SHIFT, j]
         chunk = claim_next(tickets)
 
 
@@ -255,7 +247,7 @@ def sparse_curvatures(
     shifts: np.ndarray | None,
     directions: np.ndarray,
 ) -> None:
-    """`curvatures` for unscaled X, with `shifts` taken from the stored entries alone."""
+    """`curvatures` for unscaled X and `shifts`."""
     n, step = table[0, ROWS], table[0, BLOCK_ROWS]
     block = new_block(table[0, COLUMNS], step)
     chunk = claim(tickets)

@@ -1,205 +1,198 @@
-"""Steepest descent and conjugate gradients: one loop, one pass over the rows an iteration.
+"""A fit by descent, with an error that can be trusted."""
 
-Columns are standardised by a diagonal preconditioner, and each step goes exactly to the bottom of
-its line. The loop updates the gradient by recurrence, and an exact pass confirms the result.
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
+from fastols._kernels.conjugate import Search
 from fastols._kernels.triangles import UNIT_ROUNDOFF
-from fastols._solvers.bowl import Bowl, dots
+from fastols._solvers.descent import DEEPEST_FALL, Descent, Gauge, add_exactly, ratio
+from fastols._solvers.flat_directions import LEAST_VARIATION, Probe, flatness, probe
+from fastols._solvers.model import Model
+from fastols._solvers.objective import Objective, Point
 from fastols._solvers.solution import Solution, anchor_intercept, from_slopes
-from fastols._summaries.passes import is_sparse
 
 METHODS = ("conjugate", "steepest")
 MOST_ITERATIONS = 20_000
 
-_RESTART = 1e-11  # of its first size; a recurrence that fell further is mostly rounding
-_FLAT = 1e-15  # a direction that curves less than this is a dependence, seen through rounding
-_MARGIN = 10.0  # on the estimate of the error, which can only err low
+_LOOSEST_BOUND = 1e7  # a ridge's bound past this costs more iterations than a probe does
+_WIDE_REACH = 1e4  # assumed of wide X, so that nearly dependent rows show in the gradient
+_LARGEST_UNSCALED = 1e4  # times the median curvature; each larger column would cost iterations
+_LARGEST_UNCHECKED = 30  # times the other columns' norms; drift grows with its square
+_SHORT_FALL = 1e-2  # of the gradient, in a first round that drifts
+_PATIENCE = 2  # rounds; one along a flat direction leaves a larger gradient than it found
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return np.asarray(np.divide(above, below, out=np.zeros_like(above), where=below > 0))
+class Plan(NamedTuple):
+    descent: Descent
+    dependent: np.ndarray  # flags the features that take part in a dependence
+    doubtful: bool  # whether some may only be nearly dependent, so that no answer can be trusted
 
 
-@dataclass
-class _Gauge:
-    """Estimates the distance left from the gradient, by how the two have changed together."""
-
-    bowl: Bowl
-    scales: np.ndarray  # (targets, 1): errors are relative to at least these
-    reach: float = 1.0  # the most distance seen for a unit of gradient
-    _per_norm: np.ndarray = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._per_norm = 1 / np.sqrt(self.bowl.diagonal)
-
-    def size(self, gradient: np.ndarray) -> np.ndarray:
-        scaled = gradient * self._per_norm
-        return np.sqrt(dots(scaled, scaled))
-
-    def length(self, slopes: np.ndarray) -> np.ndarray:
-        return np.asarray((np.abs(slopes) * self.bowl.norms).max(axis=1, keepdims=True, initial=0))
-
-    def learn(self, moved: np.ndarray, change: np.ndarray) -> None:
-        self.reach = max(self.reach, _ratio(self.length(moved), self.size(change)).max())
-
-    def error(self, size: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        return _ratio(_MARGIN * self.reach * size, np.maximum(self.scales, self.length(slopes)))
+class Outcome(NamedTuple):
+    slopes: np.ndarray
+    point: Point
+    error: float
 
 
-@dataclass
-class _Descent:
-    """A walk down the bowl, where `diagonal` sets each column's unit of distance."""
-
-    bowl: Bowl
-    gauge: _Gauge
-    diagonal: np.ndarray
-    conjugate: bool
-    tol: float
-    budget: int
-
-    def steps(self, start: np.ndarray, downhill: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        """After each iteration, the whole move from `start`, and the fall in the loss."""
-        gauge, moved = self.gauge, np.zeros_like(start)
-        direction, size = downhill / self.diagonal, gauge.size(downhill)
-        power, floor, mark = dots(downhill, direction), _RESTART * size, (moved, downhill, size)
-        active, squares = gauge.error(size, start) > self.tol, self.bowl.norms**2
-        while self.budget and active.any():
-            self.budget -= 1
-            bend = self.bowl.curvature(direction)
-            curvature = dots(direction, bend)
-            active &= curvature > _FLAT * dots(direction, direction * squares)
-            step = _ratio(power * active, curvature)
-            moved, downhill = moved + step * direction, downhill - step * bend
-            yield moved, step * power
-            size = gauge.size(downhill)
-            active &= size > floor
-            # Stretches over which the gradient falls tenfold reveal the bowl's flattest direction.
-            if (size <= mark[2] / 10)[active].all() or not self.budget:
-                gauge.learn(moved - mark[0], downhill - mark[1])
-                mark = moved, downhill, size
-                active &= gauge.error(size, start + moved) > self.tol / 2
-            steepest, previous = downhill / self.diagonal, power
-            power = dots(downhill, steepest)
-            direction = steepest + _ratio(power * self.conjugate, previous) * direction
-
-
-def _is_wide(bowl: Bowl) -> bool:
-    return bool(np.count_nonzero(bowl.norms * bowl.free) + bowl.shifted > bowl.summary.nobs)
-
-
-def _dependent_columns(bowl: Bowl, budget: int) -> np.ndarray:
-    """Flag the columns that take part in a dependence.
-
-    Fitting the fitted values of random slopes finds those slopes again, except in such columns.
-    """
-    if _is_wide(bowl):
-        return bowl.free
-    norms = np.sqrt(bowl.diagonal)
-    slopes = np.random.default_rng(0).standard_normal((1, len(norms))) / norms
-    walk = _Descent(bowl, _Gauge(bowl, np.ones((1, 1))), bowl.diagonal, True, 1e-9, budget)
-    for _ in range(2):
-        missed = slopes
-        for moved, _ in walk.steps(np.zeros_like(slopes), bowl.curvature(slopes)):
-            missed = slopes - moved
-        slopes = missed
-    return np.asarray(bowl.free & (np.abs(slopes[0]) * bowl.norms > 1e-7))
-
-
-def _common_units(bowl: Bowl, dependent: np.ndarray) -> np.ndarray:
-    """A diagonal that leaves the dependent columns in proportion to their original units.
+def _common_units(objective: Objective, features: np.ndarray) -> np.ndarray:
+    """A diagonal that leaves these features in proportion to their original units.
 
     Descent from 0 ends at the answer of least norm as the diagonal measures it.
     """
-    diagonal = bowl.diagonal.copy()
-    if dependent.any():
-        scales = bowl.summary.units[SCALE, 1 : bowl.table.terms][dependent]
+    diagonal = objective.diagonal.copy()
+    if features.any():
+        scales = objective.summary.units[SCALE, 1 : objective.table.terms][features]
         squares = (scales / scales.min()).clip(max=1e100) ** 2
-        diagonal[dependent] = squares * np.median(diagonal[dependent] / squares)
+        used = objective.norms[features] > 0
+        typical = np.median((diagonal[features] / squares)[used]) if used.any() else 1.0
+        diagonal[features] = squares * typical
     return diagonal
 
 
-def _descend(walk: _Descent) -> tuple[np.ndarray, np.ndarray, float, list[np.ndarray]]:
-    """Returns the level and slopes, the rss, the estimated error, and each iteration's rss."""
-    history: list[np.ndarray] = []
-    bowl = walk.bowl
-    high = low = np.zeros((len(bowl.target_norms), len(bowl.norms)))
-    previous = np.inf
+def _invites_flat_directions(objective: Objective) -> bool:
+    """Whether an offset dwarfs a column's variation, or a few rows outweigh all the rest."""
+    summary = objective.summary
+    log_mean = np.log(objective.weight / summary.nobs)
+    is_lopsided = log_mean - summary.log_weights / summary.nobs > np.log(1e3)
+    return bool(is_lopsided or (objective.variation < 1e-3).any())
+
+
+def _plan_with_ridge(objective: Objective, budget: int) -> Plan:
+    """The gauge overlooks no direction, however weakly the ridge holds it."""
+    diagonal = objective.diagonal
+    if objective.is_wide:
+        # Standardising would stray into the null space, where only the ridge pulls back.
+        unscaled = _common_units(objective, objective.free)
+        diagonal = np.maximum(unscaled, diagonal / _LARGEST_UNSCALED)
+    bound = Gauge.bounding(objective)
+    descent = Descent(objective, bound, diagonal, flatness(objective, by_dtype=False), budget)
+    if bound.reach**2 > _LOOSEST_BOUND:
+        trial = replace(descent, gauge=Gauge.learning(objective, diagonal), history=[])
+        if not probe(trial).missed.any():
+            descent.gauge = trial.gauge
+    return Plan(descent, np.zeros_like(objective.free), doubtful=False)
+
+
+def plan_descent(objective: Objective, budget: int, minimum_norm: bool) -> Plan:
+    """Choose the units and the gauge. A probe has a `budget` of its own."""
+    if objective.ridge:
+        return _plan_with_ridge(objective, budget)
+    flat = flatness(objective, by_dtype=minimum_norm)
+    gauge = Gauge.learning(objective, objective.diagonal)
+    descent = Descent(objective, gauge, objective.diagonal, flat, budget)
+    found = Probe(np.zeros_like(objective.free), is_dependence=True)
+    if minimum_norm and objective.is_wide:
+        found = Probe(objective.free, is_dependence=True)
+        gauge.assumed_reach = _WIDE_REACH
+    elif minimum_norm or _invites_flat_directions(objective):
+        found = probe(replace(descent, history=[]))
+    hidden = found.missed & (objective.variation < LEAST_VARIATION)
+    doubtful = bool(hidden.any() or not found.is_dependence)
+    dependent = found.missed & minimum_norm
+    descent.diagonal = _common_units(objective, dependent)
+    return Plan(descent, dependent, doubtful)
+
+
+def _descend(descent: Descent, tol: float, drifts: bool, start: np.ndarray) -> Outcome:
+    """Run rounds from `start` until the error is within `tol`, or they stop helping.
+
+    On dependent columns the answer `drifts`: a round carries the rounding of its first gradient
+    along the dependence, as far as the reach. So the first round, with the largest, is short.
+    """
+    objective, gauge = descent.objective, descent.gauge
+    high = start
+    low = objective.zeros()
+    fall = _SHORT_FALL if drifts else DEEPEST_FALL
+    least = np.inf
+    idle = 0
+    drift = 0.0
+
+    def is_unfinished(search: Search) -> np.ndarray:
+        return gauge.error(search.size, search.start + search.moved) > tol / 2
+
     while True:
-        downhill, level, rss = bowl.examine(high, low)
-        error = float(walk.gauge.error(size := walk.gauge.size(downhill), high).max())
-        remaining = float(_ratio(size, bowl.target_norms).max())
-        if error <= walk.tol or not walk.budget or not remaining < previous / 2:
-            return np.hstack([level, high]), rss[:, 0], error, history[:-1] + [rss] * bool(history)
-        loss, previous = rss + dots(high, bowl.penalties * high), remaining
-        for moved, fall in walk.steps(high, downhill):
-            loss, slopes = loss - fall, high + moved
-            history.append((loss - dots(slopes, bowl.penalties * slopes)).clip(0))
-        low = low + moved
-        high, low = high + low, low - ((high + low) - high)
+        point = objective.examine(high, low)
+        size = gauge.size(point.downhill)
+        error = float(gauge.error(size, high).max())
+        remaining = float(ratio(size, objective.target_norms).max())
+        idle = 0 if remaining < least / 2 else idle + 1
+        least = min(least, remaining)
+        if error <= tol or not descent.budget or idle >= _PATIENCE:
+            return Outcome(high, point, np.inf if np.isnan(error) else max(error, drift))
+        high, low = add_exactly(high, low, descent.run(high, point, is_unfinished, fall).moved)
+        fall = DEEPEST_FALL
+        if drifts:
+            carried = gauge.reach * ratio(size, gauge.scales(high)).max()
+            drift += UNIT_ROUNDOFF * float(carried + np.sqrt(gauge.reach))
+
+
+def _descend_to_minimum_norm(descent: Descent, tol: float) -> Outcome:
+    """Large columns that depend on each other magnify the drift. A second descent shows that."""
+    spare = replace(descent, history=[])
+    outcome = _descend(descent, tol, drifts=True, start=descent.objective.zeros())
+    scales = descent.gauge.scales(outcome.slopes)
+    roots = np.sqrt(np.where(descent.objective.free, descent.diagonal, 0))
+    # How far the largest column stands out from the median one, or from those that carry the fit.
+    distances = ratio((np.abs(outcome.slopes) * roots).max(axis=1), scales)
+    if ratio(descent.objective.norms, roots).max() * max(1, distances.max()) <= _LARGEST_UNCHECKED:
+        return outcome
+    gap = _descend(spare, tol, drifts=True, start=outcome.slopes * -0.7).slopes - outcome.slopes
+    seen = ratio(descent.gauge.length(gap), scales).max()
+    return outcome._replace(error=max(outcome.error, 10 * float(seen)))
+
+
+def to_solution(solver: str, objective: Objective, outcome: Outcome, rank: int) -> Solution:
+    slopes = np.column_stack([outcome.point.level, outcome.slopes])
+    summary = objective.summary
+    solution = from_slopes(solver, summary, slopes, outcome.point.rss, rank, objective.shifted)
+    solution.error = outcome.error
+    return solution
+
+
+def _losses(descent: Descent, rss: np.ndarray) -> tuple[float, ...]:
+    """Each iteration's mean squared error, in the data's units. The last is from `rss`."""
+    if not descent.history:
+        return ()
+    objective, table = descent.objective, descent.objective.table
+    scales = objective.summary.units[SCALE, table.terms : table.columns]
+    with np.errstate(over="ignore"):
+        losses = np.array([*descent.history[:-1], rss]).clip(0) / objective.weight / scales / scales
+        return tuple(losses.mean(axis=1).tolist())
 
 
 def solve_iteratively(
     table: Table,
-    intercept: bool,
-    ridge: float,
+    model: Model,
     method: str = "conjugate",
     tol: float = 1e-10,
     max_iter: int | None = None,
     minimum_norm: bool = False,
-    anchors: bool = False,
 ) -> Solution:
     """Descend until the solution's `error` is at most `tol`. The caller warns if it is not.
 
     On dependent columns the answer has the least norm in standardised units, or with
     `minimum_norm` in the original ones, which takes longer. `rank` is only an upper bound.
     """
-    bowl, budget = Bowl(table, intercept, ridge, anchors), max_iter or MOST_ITERATIONS
-    dependent = np.zeros_like(bowl.free)
-    if minimum_norm and not ridge:
-        dependent = _dependent_columns(bowl, budget)
-        tol *= 1e-6  # a near dependence shows only once the gradient is this much smaller
-    # Standardising wide data would stray into the null space, where only the ridge pulls back.
-    unscaled = bowl.free if ridge and _is_wide(bowl) else dependent
-    gauge, diagonal = _Gauge(bowl, bowl.target_norms), _common_units(bowl, unscaled)
-    slopes, rss, error, history = _descend(
-        _Descent(bowl, gauge, diagonal, method == "conjugate", tol, budget)
-    )
-    if dependent.any():  # rounding drifts along a dependence, where no gradient shows it
-        sizes = np.sqrt(bowl.diagonal[dependent] / diagonal[dependent])
-        error = max(error, UNIT_ROUNDOFF * max(gauge.reach, sizes.max() / sizes.min()))
-    summary = bowl.summary
-    rank = int(bowl.free.sum() + bowl.shifted - dependent.any())
-    solution = from_slopes(
-        method, summary, slopes, rss, rank if ridge else min(rank, summary.nobs), bowl.shifted
-    )
-    scales = summary.units[SCALE, table.terms : table.columns]
-    with np.errstate(over="ignore"):
-        losses = np.reshape(history, (-1, len(rss))) / bowl.weight / scales / scales
-        solution.error, solution.losses = error, tuple(losses.mean(axis=1).tolist())
-    solution.dependent = tuple((np.flatnonzero(dependent | ~bowl.free) + 1).tolist())
-    if bowl.anchor:
-        anchor_intercept(solution, bowl.anchor, summary.means[bowl.anchor])
+    objective = Objective(table, model)
+    summary = objective.summary
+    budget = max_iter or MOST_ITERATIONS
+    descent, dependent, doubtful = plan_descent(objective, budget, minimum_norm)
+    descent.conjugate = method == "conjugate"
+    if dependent.any():
+        outcome = _descend_to_minimum_norm(descent, tol)
+    else:
+        outcome = _descend(descent, tol, drifts=False, start=objective.zeros())
+    rank = int(objective.free.sum() + objective.shifted - dependent.any())
+    rank = rank if model.ridge else min(rank, summary.nobs)
+    solution = to_solution(method, objective, outcome, rank)
+    if doubtful:
+        solution.error = max(solution.error, 1.0)
+    solution.losses = _losses(descent, outcome.point.rss)
+    solution.dependent = tuple((np.flatnonzero(dependent | ~objective.free) + 1).tolist())
+    if objective.anchor:
+        anchor_intercept(solution, objective.anchor, summary.means[objective.anchor])
     return solution
-
-
-def iterate_if_quicker(table: Table, intercept: bool, ridge: float) -> Solution | None:
-    """A sparse ridge fit of full accuracy, or None if it takes half as long as factoring would."""
-    if not (ridge and table.X and is_sparse(table)):
-        return None
-    # Rough times in nanoseconds, as measured on two cores.
-    n, p = table.rows, table.terms
-    factoring = n * p * (10 + n / 100) if p > n else p**3 / 100
-    iteration = (1.5 * len(table.X.sparse[0]) + 10 * p) * (table.columns - p) + 60_000
-    if (budget := int(factoring / iteration / 2)) < 50:
-        return None
-    most = min(budget, MOST_ITERATIONS)
-    solution = solve_iteratively(table, intercept, ridge, tol=1e-12, max_iter=most)
-    return solution if solution.error <= 1e-12 or most < budget else None

@@ -16,7 +16,7 @@ from fastols._kernels.blocks import SCALE, SHIFT
 from fastols._kernels.leave_one_out import left_out_errors, sparse_left_out_errors
 from fastols._kernels.summaries import CENTRED, OFFSET, add_up
 from fastols._kernels.tiles import TILE
-from fastols._solvers.bowl import SparseRows, measure
+from fastols._solvers.objective import SparseRows, measure
 from fastols._solvers.model import require_weight
 from fastols._solvers.solution import Solution, from_slopes
 from fastols._summaries.passes import is_sparse, summarise, without_features

@@ -9,6 +9,7 @@ from scipy import sparse
 import fastols
 from fastols._inputs.table import read_table
 from fastols._solvers.iterative import solve_iteratively
+from fastols._solvers.model import Model
 
 
 def problem(n=300, p=8, targets=2, seed=0):
@@ -180,7 +181,9 @@ def test_minimum_norm_on_dummy_columns(rows, intercept):
     y = rng.standard_normal(rows)
     offsets = np.eye(195)[-2] * 1e9 * intercept
     table = read_table(sparse.csr_array(X + offsets), y)
-    solution = solve_iteratively(table, intercept, 0.0, tol=1e-12, minimum_norm=True)
+    solution = solve_iteratively(
+        table, Model(intercept, anchors=False), tol=1e-12, minimum_norm=True
+    )
     assert solution.error <= 1e-12
     assert_allclose(solution.params[0, 1:], oracle(X, y, intercept=intercept)[0], atol=1e-9)
     assert (195 in solution.dependent) == (rows < 195)
