@@ -14,6 +14,7 @@ from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
 from fastols._kernels.blocks import SCALE
+from fastols._solvers.leave_one_out import left_out
 from fastols._solvers.ridge_path import RidgePath, ridge_path
 from fastols._summaries.passes import is_sparse
 
@@ -60,6 +61,9 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             params["sample_weight"] = Table(None, table.weights).copy()[1]
         solver = None
         if self.cv is None:
+            if get_config()["enable_metadata_routing"]:  # refuses what nothing asks for
+                routed = process_routing(self, "fit", **params).scorer.score
+                params = params if self.scoring is None else routed
             if table.rows < 2:
                 raise ValueError("leave-one-out needs at least 2 rows, but there is 1 sample")
             path = ridge_path(table, self.fit_intercept, alphas)
@@ -90,7 +94,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         table, alphas = path.table, path.ridges
         separately = self.alpha_per_target and table.columns - table.terms > 1
         if self.scoring is None:
-            sums, errors = path.left_out(slice(None), bool(self.store_cv_results))
+            sums, errors = left_out(path, slice(None), bool(self.store_cv_results))
             # Compared before they are unscaled, which might overflow.
             unit = path.target_scales if separately else path.target_scales.min()
             ranks = -sums * (unit / path.target_scales) ** 2 / table.rows
@@ -108,8 +112,6 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         return float(alphas[best]), float(scores[best])
 
     def _score_left_out(self, path: RidgePath, separately: bool, params: dict) -> np.ndarray:
-        if get_config()["enable_metadata_routing"]:
-            params = process_routing(self, "fit", **params).scorer.score
         table, scorer = path.table, check_scoring(self, self.scoring)
         y, scores = Table(None, table.y).copy()[1:], []
 
@@ -118,7 +120,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
 
         step = len(path.ridges) if self.store_cv_results else max(_HELD_ERRORS // y.size, 1)
         for first in range(0, len(path.ridges), step):
-            _, errors = path.left_out(slice(first, first + step), keep=True)
+            _, errors = left_out(path, slice(first, first + step), keep=True)
             predictions = y - errors / path.target_scales[:, None]
             for each in predictions:
                 if separately:

@@ -67,7 +67,10 @@ def _add_errors(
     scratch: tuple,
     out: np.ndarray,
 ) -> None:
-    """From a block's components, add each fit's weighted squared errors to `out[a, t]`."""
+    """From a block's components, add each fit's weighted squared errors to `out[a, t]`.
+
+    `out[a, -1]` gets the sum of `(h / (1 - h))⁴`, which shows how near 1 a leverage comes.
+    """
     (gains, loadings, errors), (weights, components, leverages, fitted) = path, scratch
     _multiply(loadings, components, count, fitted)
     for k in range(gains.shape[1]):
@@ -75,13 +78,23 @@ def _add_errors(
             z = load(components, k, i)
             store(components, k, i, z * z)
     _multiply(gains, components, count, leverages)
+    targets = out.shape[1] - 1
     for a in range(out.shape[0]):
-        for t in range(out.shape[1]):
-            squares, fit = splat(0.0), a * out.shape[1] + t
+        powers = splat(0.0)
+        for i in range(0, count, LANES):
+            leverage = load(weights, 0, i) * load(leverages, a, i)
+            inflation = splat(1.0) / (splat(1.0) - leverage)
+            store(leverages, a, i, inflation)
+            odds = keep_first(leverage * inflation, count - i)
+            powers = muladd(odds * odds, odds * odds, powers)
+        out[a, targets] += total(powers)
+        for t in range(targets):
+            squares = splat(0.0)
+            fit = a * targets + t
             for i in range(0, count, LANES):
                 w = load(weights, 0, i)
                 residual = load(block, first_target + t, i) - load(fitted, fit, i)
-                error = keep_first(residual / (splat(1.0) - w * load(leverages, a, i)), count - i)
+                error = keep_first(residual * load(leverages, a, i), count - i)
                 squares = muladd(w * error, error, squares)
                 for k in range(min(LANES, count - i) if len(errors) else 0):
                     errors[fit, start + i + k] = lane(error, k)

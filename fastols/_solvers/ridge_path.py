@@ -4,7 +4,7 @@ It serves to compare ridges. Unless the path `is_final`, the chosen one is fitte
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -16,16 +16,28 @@ from fastols._kernels.blocks import SCALE, SHIFT
 from fastols._kernels.leave_one_out import left_out_errors, sparse_left_out_errors
 from fastols._kernels.summaries import CENTRED, OFFSET, add_up
 from fastols._kernels.tiles import TILE
-from fastols._solvers.objective import SparseRows, measure
+from fastols._kernels.triangles import UNIT_ROUNDOFF
 from fastols._solvers.model import require_weight
+from fastols._solvers.objective import SparseRows, measure
 from fastols._solvers.solution import Solution, from_slopes
 from fastols._summaries.passes import is_sparse, summarise, without_features
 from fastols._summaries.summary import Summary
 
 # Cross-products round each eigenvalue by about 1e-16 of the largest. Past this ratio of that to
-# the smallest penalised one, the scores would have fewer than 8 digits, and an SVD takes over.
+# the smallest penalised one, half the digits would be lost, and an SVD takes over.
 _MOST_SPREAD = 1e8
 _FINAL_SPREAD = 1e3  # up to here, coefficients have 12 digits
+_ROUGH_ENOUGH = 1e-13  # an estimate of a basis's error that needs no closer look
+_MARGIN = 10  # for the rounding of long sums, as measured against exact refits
+_LEAST_PENALTY = 1e-200
+
+
+class LeftOut(NamedTuple):
+    """The leave-one-out errors of some ridges, in the units of a block."""
+
+    sums: np.ndarray  # (ridges, targets): their weighted sums of squares
+    errors: np.ndarray  # (ridges, targets, rows), where they were asked for
+    doubts: np.ndarray  # (ridges,): an estimate of their own rounding, relative to their size
 
 
 def _padded(matrix: np.ndarray) -> np.ndarray:
@@ -70,7 +82,7 @@ class RidgePath(ABC):
         self.offsets = summary.moments[OFFSET] * self.intercept
         with np.errstate(over="ignore"):
             penalties = self.ridges * scales[0] * self.common * self.common
-        self.penalties = penalties.clip(1e-200, 1e200)
+        self.penalties = penalties.clip(_LEAST_PENALTY, 1e200)
 
     def _spread(self, values: np.ndarray, largest: float) -> float:
         return float(largest) / float(values.min(initial=np.inf) + self.penalties.min())
@@ -83,12 +95,19 @@ class RidgePath(ABC):
         """(targets, features), in the common unit."""
 
     @abstractmethod
-    def left_out(self, which: slice, keep: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Leave-one-out errors of some of the ridges, in the units of a block.
+    def _left_out(self, penalties: np.ndarray, keep: bool) -> LeftOut: ...
 
-        Returns their weighted sums of squares, (ridges, targets), and if `keep` the errors
-        themselves, (ridges, targets, rows).
-        """
+    def left_out(self, which: slice, keep: bool) -> LeftOut:
+        """Some of the ridges' errors in float64, which are garbage where their doubt is large."""
+        penalties = self.penalties[which]
+        with np.errstate(all="ignore"):
+            found = self._left_out(penalties, keep)
+        found.doubts[np.isnan(found.doubts) | (penalties == _LEAST_PENALTY)] = np.inf
+        return found
+
+    def sharpen(self) -> bool:
+        """Change to a more accurate basis, if there is one at a fair price."""
+        return False
 
     def solution(self, ridge: float) -> Solution:
         """The fit for one of the ridges. Its rss may be NaN unless the path `is_final`."""
@@ -109,12 +128,62 @@ class _ByColumns(RidgePath):
         matrix = self._summarise(triangular=False)
         centred = matrix[1:q, 1:m] - np.outer(matrix[1:q, 0], matrix[1:m, 0] / matrix[0, 0])
         centred *= self.ratios
-        self.values, self.vectors = _eigen(centred[: m - 1] * self.ratios[:, None])
+        self._decomposed = centred[: m - 1] * self.ratios[:, None]  # A'A, and later R in A = QR
+        self.values, self.vectors = _eigen(self._decomposed)
         self.projections = centred[m - 1 :] @ self.vectors
         if self._spread(self.values, self.values.max()) > _MOST_SPREAD:
-            matrix = self._summarise(triangular=True)
-            U, s, self.vectors = _graded_svd(matrix[1:m, 1:m].T * self.ratios, axis=1)
-            self.values, self.projections = s * s, matrix[m:q, 1:m] @ U * s
+            self._decompose_triangle()
+
+    def _decompose_triangle(self) -> None:
+        m, q = self.table.terms, self.table.columns
+        matrix = self._summarise(triangular=True)
+        self._decomposed = matrix[1:m, 1:m].T * self.ratios
+        U, s, self.vectors = _graded_svd(self._decomposed, axis=1)
+        self.values = s * s
+        self.projections = matrix[m:q, 1:m] @ U * s
+
+    def sharpen(self) -> bool:
+        if self.summary.triangular or is_sparse(self.table):  # a triangle would fill its zeros
+            return False
+        self._decompose_triangle()
+        return True
+
+    def _basis_errors(self, penalties: np.ndarray) -> np.ndarray:
+        """For each penalty, the relative error that the basis leaves in leverages and fits.
+
+        The eigenvalues' spread bounds it. That is far too high for columns in different units, so
+        the rounding of the summary, which units do not affect, and of its basis are then measured.
+        """
+        gains = 1 / (self.values + penalties[:, None])
+        power = 0.5 if self.summary.triangular else 1.0
+        bounds = UNIT_ROUNDOFF * (1 + (self.values.max() * gains.max(axis=1)) ** power)
+        if bounds.max() <= _ROUGH_ENOUGH:
+            return np.asarray(bounds)
+        if self.summary.triangular:
+            images = self._decomposed @ self.vectors
+            rotated = images.T @ images
+            squares = (self._decomposed**2).sum(axis=0)
+        else:
+            gram = np.tril(self._decomposed) + np.tril(self._decomposed, -1).T
+            rotated = self.vectors.T @ gram @ self.vectors
+            squares = gram.diagonal()
+        defects = np.abs(rotated - np.diag(self.values))
+        sizes = squares @ self.vectors**2  # of each direction, before its columns cancel
+        # A direction matters as far as the rows reach into it, which is little for a dependence.
+        reach = self.values + defects.diagonal() + UNIT_ROUNDOFF * sizes
+        exposures = gains * np.sqrt(reach)
+        of_basis = [(defects * each * each[:, None]).max() for each in exposures]
+        inflations = (exposures**2 * sizes).max(axis=1)
+        return np.asarray(of_basis + UNIT_ROUNDOFF * (1 + inflations**power))
+
+    def _doubts(self, penalties: np.ndarray, sums: np.ndarray, odds: np.ndarray) -> np.ndarray:
+        """Residuals lose digits on a close fit, and 1 - h at the largest `odds`, h / (1 - h)."""
+        m, moments = self.table.terms, self.summary.moments
+        uncentred = moments[CENTRED, 0] * moments[OFFSET, m:] ** 2 * (not self.intercept)
+        totals = moments[CENTRED, m:] + uncentred
+        closeness = np.sqrt(np.where(totals > 0, totals / sums, 0).max(axis=1).clip(1))
+        of_basis = self._basis_errors(penalties) * (_MARGIN + odds)
+        return np.asarray((of_basis + _MARGIN * UNIT_ROUNDOFF * odds) * closeness)
 
     def _summarise(self, triangular: bool) -> np.ndarray:
         summary = summarise(self.table, triangular)
@@ -125,17 +194,18 @@ class _ByColumns(RidgePath):
     def _slopes(self, penalty: float) -> np.ndarray:
         return np.asarray(self.projections / (self.values + penalty) @ self.vectors.T)
 
-    def left_out(self, which: slice, keep: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _left_out(self, penalties: np.ndarray, keep: bool) -> LeftOut:
         table, m, units = self.table, self.table.terms, self.summary.units
         rotation = np.eye(m)  # component 0 is the intercept
         rotation[1:, 1:] = self.vectors.T * self.ratios
         rotation[1:, 0] = -rotation[1:, 1:] @ self.offsets[1:m]
-        gains = 1 / (np.append(1.0, self.values) + self.penalties[which, None])
+        gains = 1 / (np.append(1.0, self.values) + penalties[:, None])
         loadings = gains[:, None] * np.column_stack([self.offsets[m:], self.projections])
         gains[:, 0] = self.intercept / self.summary.moments[CENTRED, 0]
         loadings[:, :, 0] = self.offsets[m:]
-        shape = loadings.shape[0], loadings.shape[1]
-        errors = np.empty((shape[0] * shape[1] * keep, table.rows))
+        ridges, targets, _ = loadings.shape
+        shape = ridges, targets + 1
+        errors = np.empty((ridges * targets * keep, table.rows))
         path = _padded(gains), _padded(loadings.reshape(-1, m)), errors
         if is_sparse(table):
             rotation[:, 0] -= rotation[:, 1:] @ units[SHIFT, 1:m]
@@ -144,7 +214,8 @@ class _ByColumns(RidgePath):
             sums = SparseRows(table).run(sparse_left_out_errors, units, shape, images, path)
         else:
             sums = table.run(left_out_errors, units, shape, add_up, _padded(rotation), path)
-        return sums, errors.reshape(*shape, -1)
+        doubts = self._doubts(penalties, sums[:, :-1], odds=sums[:, -1] ** 0.25)
+        return LeftOut(sums[:, :-1], errors.reshape(ridges, targets, -1), doubts)
 
 
 class _ByRows(RidgePath):
@@ -197,6 +268,8 @@ class _ByRows(RidgePath):
             gram -= update + update.T
         values, vectors = _eigen(gram)
         self.values, self.vectors = values[self.intercept :], vectors[:, self.intercept :]
+        self._rounding = UNIT_ROUNDOFF * (largest + values.max())  # of the products
+        self._is_svd = False
         spread = self._spread(self.values, largest + values.max())
         self.is_final = spread <= _FINAL_SPREAD and self.common == 1 == self.ratios.min()
         return spread <= _MOST_SPREAD
@@ -209,20 +282,40 @@ class _ByRows(RidgePath):
         if self.intercept:
             basis = scipy.linalg.null_space(self.roots[None])
         _, s, V = _graded_svd(self.features.T @ basis, axis=0)
-        self.values, self.vectors = s * s, basis @ V
+        self.values = s * s
+        self.vectors = basis @ V
+        self._rounding = UNIT_ROUNDOFF * np.linalg.norm(self.features)  # of the features
+        self._is_svd = True
 
     def _slopes(self, penalty: float) -> np.ndarray:
         duals = self.projections / (self.values + penalty) @ self.vectors.T
         return np.asarray(duals @ self.features)
 
-    def left_out(self, which: slice, keep: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _dual_errors(self, gains: np.ndarray) -> np.ndarray:
+        """(ridges, targets, rows): how far rounding may move `K⁻¹ y`, for K = A A' + penalty."""
+        squares = self.vectors.T**2
+        loads = (gains[:, None] * self.projections) ** 2
+        row_norms = np.sqrt(gains**2 @ squares)[:, None]  # of K⁻¹
+        dual_norms = np.sqrt(loads.sum(axis=2))[..., None]
+        from_vectors = UNIT_ROUNDOFF * dual_norms
+        if not self._is_svd:
+            return np.asarray(from_vectors + self._rounding * row_norms * dual_norms)
+        image_norms = np.sqrt(gains**2 * self.values @ squares)[:, None]  # of the rows of K⁻¹ A
+        slope_norms = np.sqrt(loads @ self.values)[..., None]
+        moved = row_norms * slope_norms + image_norms * dual_norms
+        return np.asarray(from_vectors + self._rounding * moved)
+
+    def _left_out(self, penalties: np.ndarray, keep: bool) -> LeftOut:
         # The residuals are `penalty * duals`, and 1 - leverage is `penalty * diagonals`.
-        gains = 1 / (self.values + self.penalties[which, None])
+        gains = 1 / (self.values + penalties[:, None])
         diagonals = gains @ (self.vectors**2).T
         duals = (gains[:, None] * self.projections).reshape(-1, gains.shape[1]) @ self.vectors.T
         weighted = duals.reshape(len(gains), -1, len(self.roots)) / diagonals[:, None]
         errors = weighted / np.where(self.roots > 0, self.roots, np.inf)
-        return (weighted**2).sum(axis=2), errors
+        sums = (weighted**2).sum(axis=2)
+        roundings = (self._dual_errors(gains) / diagonals[:, None]).max(axis=2)
+        doubts = np.where(roundings == 0, 0, _MARGIN * roundings / np.sqrt(sums)).max(axis=1)
+        return LeftOut(sums, errors, doubts)
 
 
 def ridge_path(table: Table, intercept: bool, ridges: np.ndarray) -> RidgePath:

@@ -130,6 +130,15 @@ def test_groups_are_routed_to_the_splitter(rng):
         assert_same_choice(*(k(ALPHAS, cv=GroupKFold(2)).fit(X, y, groups=groups) for k in kinds))
 
 
+@pytest.mark.parametrize("options", [{}, {"scoring": "r2"}, {"cv": 3}])
+def test_routing_refuses_a_misspelt_argument(rng, options):
+    X, y, w = problem(rng, 30, 3)
+    with sklearn.config_context(enable_metadata_routing=True):
+        with pytest.raises(TypeError, match="sample_weights"):
+            RidgeCV(**options).fit(X, y, sample_weights=w)
+        assert_same_choice(*(kind().fit(X, y, w) for kind in (RidgeCV, linear_model.RidgeCV)))
+
+
 def test_many_rows_on_any_number_of_threads(rng, on_threads):
     X, y, w = problem(rng, 40_001, 9)
     scores = on_threads(lambda: RidgeCV(ALPHAS).fit(X, y, w).best_score_)
