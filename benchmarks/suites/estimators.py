@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 import fastols
 
@@ -19,6 +20,26 @@ def time_fit(estimator, shape):
 def time_ridge_cv(shape):
     require("RidgeCV")
     return partial(fastols.RidgeCV(alphas=np.logspace(-3, 3, 20)).fit, *problem(shape))
+
+
+def _sparse_problem(shape, entries):
+    """A CSR matrix with about so many entries in a row, and a target of noise."""
+    rows, columns = map(int, shape.split("x"))
+    rng = np.random.default_rng(0)
+    X = sparse.random(rows, columns, entries / columns, format="csr", random_state=rng)
+    return X, rng.standard_normal(rows)
+
+
+@timed(shape=["1200x1600"])
+def time_wide_sparse(shape):
+    require("LinearRegression")
+    return partial(fastols.LinearRegression().fit, *_sparse_problem(shape, entries=8))
+
+
+@timed(shape=["100x2000"])
+def time_positive_ridge(shape):
+    require("Ridge")
+    return partial(fastols.Ridge(positive=True).fit, *_sparse_problem(shape, entries=20))
 
 
 @timed(shape=["2000x13", "100000x3", "100000x13", "50000x50"])
