@@ -14,3 +14,25 @@ def time_stderr(shape, cov_type):
     clusters = np.random.default_rng(0).integers(len(y) // 100, size=len(y))
     options = {"clusters": clusters} if cov_type == "cluster" else {}
     return lambda: fastols.ols(X, y, cov_type=cov_type, **options).stderr
+
+
+@timed(cov_type=["classical", "HC1", "cluster"])
+def time_stderr_of_sparse_dummies(cov_type):
+    require("ols", "cov_type")
+    from scipy.sparse import csr_array
+
+    rng = np.random.default_rng(0)
+    n, levels = 40_000, 1_000
+    dummies = csr_array((np.ones(n), (np.arange(n), rng.integers(levels, size=n))))
+    X = dummies[:, 1:]
+    y = X @ rng.standard_normal(levels - 1) + rng.standard_normal(n)
+    options = {"clusters": rng.integers(100, size=n)} if cov_type == "cluster" else {}
+    return lambda: fastols.ols(X, y, cov_type=cov_type, **options).stderr
+
+
+@timed(calls=["one", "one a target"])
+def time_stderr_of_many_targets(calls):
+    require("ols", "cov_type")
+    X, Y = problem("500x5", targets=1_000)
+    targets = [Y] if calls == "one" else list(Y.T)
+    return lambda: [fastols.ols(X, y, cov_type="HC1").stderr for y in targets]

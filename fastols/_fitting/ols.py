@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastols._fitting.report import ONE_PASS_ERROR, report
-from fastols._inference.robust import CLASSICAL, Recipe, Robust, scores_of
+from fastols._inference.recipe import CLASSICAL, Recipe
+from fastols._inference.robust import robust_of_batches, robust_of_table
 from fastols._inputs.dask_graphs import is_dask
 from fastols._inputs.keys import Keys
 from fastols._inputs.partitions import Partitions
@@ -97,7 +98,7 @@ def _batches_of(request: Request) -> Batches | None:
 def _fit_table(table: Table, keys: list[Keys], model: Model, recipe: Recipe) -> Fit:
     solution, robust = solve_table(table, model), None
     if recipe is not CLASSICAL:
-        robust = Robust.from_scores(scores_of(solution, recipe, table, keys), solution, recipe)
+        robust = robust_of_table(solution, recipe, table, keys)
     return report(solution, table.setting(model.intercept, model.ridge), robust=robust)
 
 
@@ -122,10 +123,5 @@ def _fit_batches(batches: Batches, model: Model, recipe: Recipe) -> Fit:
     summary, setting = (running or Running()).ready(model.intercept, model.ridge)
     solution, robust = solve_triangle(summary, model), None
     if recipe is not CLASSICAL:
-        scores, again = batches.reduce(partial(scores_of, solution, recipe), _merge)
-        if scores is None or again != rows:
-            raise ValueError(
-                f"data had {rows:,} rows when first read, but {again:,} when read again"
-            )
-        robust = Robust.from_scores(scores, solution, recipe)
+        robust = robust_of_batches(solution, recipe, batches, rows)
     return report(solution, setting, ONE_PASS_ERROR, robust)

@@ -1,193 +1,160 @@
-"""Sandwich covariances: heteroskedastic, clustered and autocorrelated errors."""
+"""Robust covariances: the cheapest route to standard errors with 8 digits.
 
-from dataclasses import dataclass
-from itertools import chain
-from typing import Any, Self
+One pass in float64 does for ordinary data. Where its own estimate of its error says otherwise, it
+is repeated with exact residuals, and the variances still in doubt come from the rows' pulls.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from fastols._inference.coordinates import product, whitener
-from fastols._inputs.arrays import from_array, read_only
-from fastols._inputs.keys import Keys, comparable, crossed, factorize
+from fastols._inference import pulls
+from fastols._inference.bread import Bread
+from fastols._inference.combinations import Read, Refiner, read_table
+from fastols._inference.compressed_rows import follows_entries
+from fastols._inference.leverage import singleton_terms
+from fastols._inference.recipe import SINGLE_ROWS, Recipe
+from fastols._inference.residuals import ExactResiduals
+from fastols._inference.sandwich import Sandwich, dense_sandwich
+from fastols._inference.scores import Scores, scores_of
+from fastols._inference.sparse_sandwich import sparse_sandwich
+from fastols._inputs.keys import Keys
+from fastols._inputs.streams import Batches
 from fastols._inputs.table import Table
-from fastols._kernels import scores as kernels
-from fastols._kernels.blocks import plain_units
-from fastols._kernels.householder import summary_shape
-from fastols._kernels.summaries import CENTRED, add_up
+from fastols._kernels.scores import ScoreModel
 from fastols._solvers.solution import Solution
-from fastols._summaries.passes import one_pass
 
-COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-_LEVERAGE_POWERS = {"HC2": 1, "HC3": 2}
-_MOST_LOSS = 1e4  # of a sandwich in the columns' own coordinates, in units of roundoff
+_MOST_PULLS = 64  # estimates at a time, since a batch holds each row's pull on each
 
-
-@dataclass(frozen=True)
-class Recipe:
-    kind: str
-    lags: int | None = None
-
-    @classmethod
-    def checked(cls, kind: str, clustered: bool, lags: Any, ridge: float) -> Self:
-        if kind not in COV_TYPES:
-            raise ValueError(f"cov_type must be one of {', '.join(COV_TYPES)}, not {kind!r}")
-        for name, given, owner in [
-            ("clusters", clustered, "cluster"),
-            ("lags", lags is not None, "HAC"),
-        ]:
-            if given != (kind == owner):
-                raise ValueError(f'{name} and cov_type="{owner}" each need the other')
-        if lags is not None and (not isinstance(lags, int | np.integer) or lags < 0):
-            raise ValueError(f"lags must be a whole number that is not negative, not {lags!r}")
-        if ridge:
-            raise ValueError(f"a fit by a ridge has no standard errors, so no cov_type={kind!r}")
-        return cls(kind, None if lags is None else int(lags))
-
-
-CLASSICAL = Recipe("classical")
-
-
-@dataclass
-class Clusters:
-    """The clusters that have rows: a column of keys for each way, and (targets, G, size) sums."""
-
-    keys: list[np.ndarray]
-    sums: np.ndarray
-
-    def by(self, ways: list[int]) -> "Clusters":
-        """Add up the clusters that agree in these ways."""
-        columns = [factorize(self.keys[way], "clusters") for way in ways]
-        both = crossed(columns)
-        sums = np.zeros((len(self.sums), len(both.values), self.sums.shape[2]))
-        for t, j in np.ndindex(len(sums), sums.shape[2]):
-            sums[t, :, j] = np.bincount(both.codes, self.sums[t, :, j], len(both.values))
-        return Clusters([c.values[both.values[:, j]] for j, c in enumerate(columns)], sums)
-
-
-@dataclass
-class Scores:
-    """What a second pass keeps of a batch: (targets, size, size) products, or its clusters."""
-
-    products: np.ndarray | None = None
-    clusters: Clusters | None = None
-
-    def merged(self, other: "Scores") -> "Scores":
-        if self.clusters is None or other.clusters is None:
-            return Scores(np.add(self.products, other.products))  # type: ignore[arg-type]
-        pairs = zip(self.clusters.keys, other.clusters.keys, strict=True)
-        keys = [
-            np.concatenate(pair)
-            if pair[0].dtype.kind == pair[1].dtype.kind
-            else np.fromiter(map(comparable, chain(*pair)), object)
-            for pair in pairs
-        ]
-        sums = np.concatenate([self.clusters.sums, other.clusters.sums], axis=1)
-        return Scores(clusters=Clusters(keys, sums).by(list(range(len(keys)))))
-
-
-def _whitens_rows(solution: Solution, recipe: Recipe) -> bool:
-    """Whether to move each row to the effects' coordinates, rather than only their products."""
-    s = solution
-    if recipe.kind in _LEVERAGE_POWERS or s.inverse is None or s.basis is None:
-        return True
-    sizes = s.moments[CENTRED, s.basis] + s.moments[CENTRED, 0] * s.moments[1, s.basis] ** 2
-    return bool(((s.inverse**2).sum(axis=1) * sizes).max() > _MOST_LOSS)
-
-
-def _symmetric(lower: np.ndarray, size: int) -> np.ndarray:
-    return np.tril(lower[:size, :size]) + np.tril(lower[:size, :size], -1).T
-
-
-def scores_of(solution: Solution, recipe: Recipe, table: Table, keys: list[Keys]) -> Scores:
-    """The second pass over one batch."""
-    if len(keys) > 2:
-        raise ValueError(f"clusters must be one or two columns, not {len(keys)}")
-    if table.columns != solution.moments.shape[1]:
-        raise ValueError("data had other columns when it was read again")
-    if not solution.is_direct:
-        raise ValueError(
-            "a sparse fit this wide is by gradient descent, and has no standard errors"
-        )
-    transform = (
-        whitener(solution) if _whitens_rows(solution, recipe) else np.empty((0, table.terms))
-    )
-    size, units, power = (
-        len(transform) or table.terms,
-        solution.units,
-        _LEVERAGE_POWERS.get(recipe.kind, 0),
-    )
-    slopes, transform = np.array(solution.slopes), np.ascontiguousarray(transform)
-    models = [(slopes, t, transform, power) for t in range(len(slopes))]
-    if keys:
-        return Scores(clusters=_sum_clusters(table, units, models, size, keys))
-    shape, least = summary_shape(size, size), 32 * size
-    if recipe.lags:
-        span = min(recipe.lags, solution.nobs) + 1
-        least = max(least, 32 * span)
-        parts = [
-            table.run(kernels.lagged_products, units, shape, add_up, m, size, span, least=least)
-            for m in models
-        ]
-        # Scores add up to 0, so sums over a span longer than the series add nothing more.
-        return Scores(np.array([_symmetric(part, size) / (recipe.lags + 1) for part in parts]))
-    parts = [
-        table.run(kernels.score_products, units, shape, add_up, m, size, least=least)
-        for m in models
-    ]
-    return Scores(np.array([_symmetric(part, size) for part in parts]))
-
-
-def _sum_clusters(
-    table: Table, units: np.ndarray, models: list[Any], size: int, keys: list[Keys]
-) -> Clusters:
-    both = crossed(keys)
-    count, codes = max(len(both.values), 1), read_only(both.codes)
-    table.read_eagerly(128)
-    sums = np.array(
-        [
-            table.run(
-                kernels.cluster_sums, units, (count, size + 1), add_up, m, codes, least=24 * count
-            )
-            for m in models
-        ]
-    )
-    (present,) = np.nonzero(sums[0, :, size] > 0)
-    values = [column.values[both.values[present, way]] for way, column in enumerate(keys)]
-    return Clusters(values, sums[:, present, :size])
-
-
-def _own_products(rows: np.ndarray) -> np.ndarray:
-    """`rows.T @ rows`, by the same kernel as every other cross-product."""
-    table = Table(from_array(rows, "scores"), None)
-    gram = one_pass(table, plain_units(table.array), triangular=False)
-    return _symmetric(gram[1:, 1:], rows.shape[1])
+_SandwichOf = Callable[[Bread, Recipe, ExactResiduals | None], Sandwich]
 
 
 @dataclass(frozen=True)
 class Robust:
-    """A robust covariance: the (targets, effects, effects) meat, with its corrections applied."""
+    """A robust covariance in block units. Arrays have a first axis over the targets."""
 
     kind: str
     meat: np.ndarray
     groups: tuple[int, ...] = ()
     lags: int | None = None
+    whitened: bool = True  # whether the meat is in the effects' coordinates, or else in the terms'
+    variances: np.ndarray | None = None  # of the estimates; they overrule the meat
+    covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
 
-    @classmethod
-    def from_scores(cls, scores: Scores, solution: Solution, recipe: Recipe) -> Self:
-        n, df, groups = solution.nobs, solution.nobs - solution.rank, []
-        if (finest := scores.clusters) is None:
-            assert scores.products is not None
-            meat = scores.products * (n / max(df, 1) if recipe.kind == "HC1" else 1)
-        else:
-            ways = [finest] if len(finest.keys) == 1 else [finest.by([0]), finest.by([1]), finest]
-            groups = [len(way.keys[0]) for way in ways]
-            if min(groups) < 2:
-                raise ValueError("clusters must have at least two different keys")
-            meat = np.zeros(())
-            for sign, G, way in zip((1, 1, -1), groups, ways, strict=False):
-                correction = sign * G / (G - 1) * (n - 1) / max(df, 1)
-                meat = meat + correction * np.array([_own_products(sums) for sums in way.sums])
-        if not _whitens_rows(solution, recipe):
-            whitening = whitener(solution)
-            meat = product(product(whitening, meat), whitening.T)
-        return cls(recipe.kind, meat if df > 0 else meat * np.nan, tuple(groups[:2]), recipe.lags)
+
+def _require_columns(solution: Solution, table: Table, keys: list[Keys]) -> None:
+    if len(keys) > 2:
+        raise ValueError(f"clusters must be one or two columns, not {len(keys)}")
+    if table.columns != solution.moments.shape[1]:
+        raise ValueError("data had other columns when it was read again")
+
+
+def robust_of_table(solution: Solution, recipe: Recipe, table: Table, keys: list[Keys]) -> Robust:
+    _require_columns(solution, table, keys)
+    read = read_table(table, keys)
+    if follows_entries(table, solution):
+        return _robust(solution, recipe, read, partial(sparse_sandwich, table, keys))
+    return _robust(solution, recipe, read, partial(dense_sandwich, read))
+
+
+def _checked(solution: Solution, measure: Callable, table: Table, keys: list[Keys]) -> object:
+    _require_columns(solution, table, keys)
+    return measure(table, keys)
+
+
+def robust_of_batches(solution: Solution, recipe: Recipe, batches: Batches, rows: int) -> Robust:
+    """`rows` is the number that the batches had when they were fitted."""
+
+    def read(measure: Callable, merge: Callable) -> object:
+        result, again = batches.reduce(partial(_checked, solution, measure), merge)
+        if result is None or again != rows:
+            raise ValueError(
+                f"data had {rows:,} rows when first read, but {again:,} when read again"
+            )
+        return result
+
+    return _robust(solution, recipe, read, partial(dense_sandwich, read))
+
+
+def _without_errors(solution: Solution, recipe: Recipe, read: Read) -> Robust:
+    """Nothing can be estimated, but the clusters are still counted and checked."""
+    s, groups = solution, ()
+    if recipe.kind == "cluster":
+        model = ScoreModel(np.array(s.slopes), np.zeros((1, s.slopes.shape[1])), 0, 0.0)
+        scores = read(partial(scores_of, units=s.units, model=model, recipe=recipe), Scores.merged)
+        groups = scores.meat(1.0).groups
+    size = 1 if s.inverse is None else s.rank
+    return Robust(recipe.kind, np.full((len(s.slopes), size, size), np.nan), groups, recipe.lags)
+
+
+def _robust(
+    solution: Solution,
+    recipe: Recipe,
+    read: Read,
+    sandwich_of: _SandwichOf,
+) -> Robust:
+    if not solution.is_direct:
+        raise ValueError(
+            "a sparse fit this wide is by gradient descent, and has no standard errors"
+        )
+    if solution.inverse is None or not 0 < solution.rank < solution.nobs:
+        return _without_errors(solution, recipe, read)
+    bread = Bread(solution)
+    sandwich = sandwich_of(bread, recipe, None)
+    doubtful = sandwich.doubts(bread, exact_residuals=False).any()
+    if not doubtful and not sandwich.high_count:
+        return _conclude(sandwich, recipe)
+    refiner = Refiner(bread, read)
+    singletons = singleton_terms(refiner) if sandwich.high_count else np.empty(0, np.int64)
+    if not doubtful and sandwich.high_count == len(singletons):
+        return _conclude(sandwich, recipe)
+    if recipe.power:
+        exact = ExactResiduals.with_slack(refiner, sandwich.high_count, singletons)
+    else:
+        exact = ExactResiduals(refiner.residuals())
+    sandwich = sandwich_of(bread, recipe, exact)
+    doubts = sandwich.doubts(bread, exact_residuals=True)
+    if sandwich.groups and doubts.sum() > _MOST_PULLS:
+        doubts = _blank_cancelled(sandwich, doubts, sandwich_of(bread, SINGLE_ROWS, exact), bread)
+    robust = _conclude(sandwich, recipe)
+    return _from_pulls(robust, doubts, refiner, exact, recipe) if doubts.any() else robust
+
+
+def _blank_cancelled(
+    clustered: Sandwich, doubts: np.ndarray, single: Sandwich, bread: Bread
+) -> np.ndarray:
+    """Spare the pulls those variances that plainly cancel. Returns the doubts that are left."""
+    rounding = pulls.cancellation(bread.solution.nobs, clustered.groups) * single.variances
+    cancelled = (clustered.magnitudes < rounding).all(axis=0)
+    cancelled &= ~single.doubts(bread, exact_residuals=True)
+    clustered.variances[:, cancelled] = np.nan
+    return np.asarray(doubts & ~cancelled)
+
+
+def _conclude(sandwich: Sandwich, recipe: Recipe) -> Robust:
+    s = sandwich
+    return Robust(recipe.kind, s.meat, s.groups, recipe.lags, s.whitened, s.variances)
+
+
+def _from_pulls(
+    robust: Robust, doubts: np.ndarray, refiner: Refiner, exact: ExactResiduals, recipe: Recipe
+) -> Robust:
+    """Redo the whole covariance of a few terms; of many, only the variances in doubt."""
+    assert robust.variances is not None
+    variances = robust.variances.copy()
+    (estimated,) = np.nonzero(refiner.bread.unit_errors)
+    if len(estimated) <= _MOST_PULLS:
+        covariance = np.zeros((*variances.shape, len(doubts)))
+        covariance[:, estimated[:, None], estimated] = pulls.covariance_of(
+            estimated, refiner, exact, recipe
+        )
+        variances = covariance.diagonal(axis1=1, axis2=2).copy()
+        return replace(robust, variances=variances, covariance=covariance)
+    (doubted,) = np.nonzero(doubts)
+    for start in range(0, len(doubted), _MOST_PULLS):
+        some = doubted[start : start + _MOST_PULLS]
+        covariance = pulls.covariance_of(some, refiner, exact, recipe)
+        variances[:, some] = covariance.diagonal(axis1=1, axis2=2)
+    return replace(robust, variances=variances)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastols import _rows
-from fastols._inference import influence
+from fastols._inference import influence, intervals
 from fastols._inference.coordinates import require_errors
 from fastols._inference.covariance import Covariance, residual_variance
 from fastols._inference.robust import Robust
@@ -45,9 +45,8 @@ class Fit(Estimates):
 
     @property
     def tvalues(self) -> np.ndarray:
-        """`params / stderr`."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(self.params / self.stderr)
+        """`params / stderr`; NaN where both are 0 to within the fit's rounding error."""
+        return self._per_term(self._covariance.tvalues).copy()
 
     @property
     def pvalues(self) -> np.ndarray:
@@ -113,7 +112,7 @@ class Fit(Estimates):
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
         table, s = self._features(X), self._solution
-        half = influence.half_widths(table, self._covariance, level, kind == "prediction")
+        half = intervals.half_widths(table, self._covariance, level, kind == "prediction")
         centre, half = self._per_row(_rows.apply(table, s.units, s.slopes)), self._per_row(half)
         return np.stack([centre - half, centre + half], axis=-1)
 
@@ -124,7 +123,7 @@ class Fit(Estimates):
         table, s = self._observed(X, y, weights), self._covariance.solution
         if table.weights and table.rows:
             table.survey()
-        leverage, *others = influence.influence(table, s, _rows.apply(table, s.units, s.slopes))
+        leverage, *others = influence.influence(table, s)
         return influence.Influence(leverage, *map(self._per_row, others))
 
     @property

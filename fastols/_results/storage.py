@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from fastols._inference.robust import COV_TYPES, Robust
+from fastols._inference.recipe import COV_TYPES
+from fastols._inference.robust import Robust
 from fastols._inputs.table import Setting
 from fastols._kernels.blocks import SCALE, SHIFT, SPARE_UNITS
 from fastols._kernels.summaries import CENTRED, OFFSET
 from fastols._solvers.solution import Solution
 
-FORMAT, VERSION = "fastols.fit", 1
+FORMAT, VERSION = "fastols.fit", 2
 
 # The format's plain fields, named here so that renaming an attribute cannot change it unnoticed.
 _SETTING = {"one_target": bool, "intercept": bool, "ridge": float, "drops": bool, "weighted": bool}
@@ -36,6 +37,17 @@ def _encode(array: Any) -> Any:
     boxed, special = values.astype(object), ~np.isfinite(values)
     boxed[special] = values[special].astype(str).tolist()
     return boxed.tolist()
+
+
+def _robust_document(robust: Robust) -> dict[str, Any]:
+    return {
+        "meat": _encode(robust.meat),
+        "groups": robust.groups,
+        "lags": robust.lags,
+        "whitened": robust.whitened,
+        "variances": _encode(robust.variances),
+        "covariance": _encode(robust.covariance),
+    }
 
 
 def _document(s: Solution, setting: Setting, robust: Robust | None) -> dict[str, Any]:
@@ -56,8 +68,7 @@ def _document(s: Solution, setting: Setting, robust: Robust | None) -> dict[str,
         **{name: kind(getattr(s, name)) for name, kind in _SOLUTION.items()},
         **{name: _encode(array) for name, array in arrays.items()},
         "cov_type": robust.kind if robust else "classical",
-        "robust": robust
-        and {"meat": _encode(robust.meat), "groups": robust.groups, "lags": robust.lags},
+        "robust": robust and _robust_document(robust),
     }
 
 
@@ -95,6 +106,10 @@ def _array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray:
     ):
         raise ValueError(f"{name} has the shape {array.shape}")
     return array
+
+
+def _optional_array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray | None:
+    return None if fields[name] is None else _array(fields, name, *shape)
 
 
 def _bad_field(name: str, value: Any) -> ValueError:
@@ -159,7 +174,7 @@ def _read_solution(fields: dict[str, Any]) -> Solution:
         rss=_array(fields, "rss", targets),
         units=units,
         moments=moments,
-        null=None if fields["null"] is None else _array(fields, "null", -1, terms),
+        null=_optional_array(fields, "null", -1, terms),
         dependent=tuple(_terms(fields, "dependent", terms)),
         losses=tuple(_array(fields, "losses", -1).tolist()),
         error=math.nan,
@@ -196,12 +211,21 @@ def _read_robust(fields: dict[str, Any], solution: Solution) -> Robust | None:
     robust = fields["robust"]
     if not isinstance(robust, dict) or not isinstance(robust["groups"], list):
         raise _bad_field("robust", robust)
-    size = 1 if solution.inverse is None else solution.rank
-    meat = _array(robust, "meat", len(solution.params), size, size)
+    if fields["version"] == 1:
+        robust = robust | {"whitened": True, "variances": None, "covariance": None}
+    targets, terms = solution.params.shape
+    whitened = _plain(robust, {"whitened": bool})["whitened"]
+    effects = 1 if solution.inverse is None else solution.rank
+    size = effects if whitened else terms
+    meat = _array(robust, "meat", targets, size, size)
+    variances = _optional_array(robust, "variances", targets, terms)
+    covariance = _optional_array(robust, "covariance", targets, terms, terms)
+    if variances is not None and solution.inverse is None:
+        raise ValueError("it has variances, but no inverse")
     groups = tuple(_count("groups", count, least=2) for count in robust["groups"])
     if not (robust["lags"] is None or type(robust["lags"]) is int):
         raise _bad_field("lags", robust["lags"])
-    return Robust(kind, meat, groups, robust["lags"])
+    return Robust(kind, meat, groups, robust["lags"], whitened, variances, covariance)
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Solution, Setting, Robust | None]:
@@ -213,10 +237,10 @@ def read(path: str | os.PathLike[str]) -> tuple[Solution, Setting, Robust | None
         raise ValueError(f"{path} is truncated, or is not a saved fastols fit: {error}") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(f"{path} is not a saved fastols fit")
-    if fields.get("version") != VERSION:
+    if fields.get("version") not in range(1, VERSION + 1):
         raise ValueError(
-            f"{path} has format version {fields.get('version')!r}, and this fastols reads version "
-            f"{VERSION}. A newer file needs a newer fastols"
+            f"{path} has format version {fields.get('version')!r}, and this fastols reads "
+            f"versions up to {VERSION}. A newer file needs a newer fastols"
         )
     try:
         solution = _read_solution(fields)

@@ -50,6 +50,13 @@ def test_version_1_still_opens():
     assert fit.predict({"größe": [6]}) == pytest.approx([5.2])
 
 
+def test_version_2_still_opens():
+    """The fixture is y = 0, 0, 0, 1, 2, 6 on x = 0, 0, 0, 1, 1, 1, with HC0 errors."""
+    fit = fastols.load(FIXTURE.with_name("fit-v2.json"))
+    np.testing.assert_allclose(fit.cov, [[0, 0], [0, 14 / 9]])
+    np.testing.assert_allclose(fit.tvalues, [np.nan, 9 / 14**0.5])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -57,7 +64,7 @@ def test_version_1_still_opens():
         (lambda text: "", "truncated"),
         (lambda text: "[1, 2]", "not a saved fastols fit"),
         (lambda text: '{"format": "other"}', "not a saved fastols fit"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*newer"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3.*newer"),
         (lambda text: text.replace('"slopes"', '"other"'), "damaged.*slopes"),
         (lambda text: text.replace('"shifts": [', '"shifts": [1, '), "damaged.*shifts"),
         (lambda text: text.replace('"basis": [0, 1]', '"basis": [0, 7]'), "damaged.*basis"),

@@ -1,0 +1,62 @@
+"""Robust errors of many sparse columns and of many targets, against statsmodels."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
+
+from fastols import ols
+from tests.inference.problems import COV_TYPES, error_options
+
+
+def statsmodels_fit(design, y, weights, options, kept):
+    extras = {"groups": options["clusters"][kept]} if "clusters" in options else {}
+    if "lags" in options:
+        extras["maxlags"] = options["lags"]
+    model = sm.WLS(y[kept], design[kept], weights=weights[kept])
+    return model.fit(cov_type=options["cov_type"], cov_kwds=extras or None)
+
+
+def assert_same_covariance(found, expected):
+    assert_allclose(found, expected, rtol=1e-8, atol=1e-11 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("cov_type", COV_TYPES)
+@pytest.mark.parametrize("constant", ["added", "column", "none"])
+def test_sparse_dummies(rng, cov_type, constant):
+    n = 3000
+    dummies = np.eye(270)[np.arange(n) % 270][:, 1:]
+    X = np.column_stack([dummies, rng.standard_normal(n) + 100 * (constant != "none")])
+    if constant == "column":
+        X = np.column_stack([X, np.full(n, 2.0)])
+    Y = rng.standard_normal((n, 2))
+    Y[5, 1] = np.nan
+    weights = rng.integers(9, size=n) / 1
+    options = error_options(rng, cov_type, n)
+    added = constant == "added"
+    fit = ols(csr_array(X), Y, weights=weights, intercept=added, missing="drop", **options)
+    design = sm.add_constant(X) if added else X
+    kept = (weights > 0) & ~np.isnan(Y[:, 1])
+    expected = statsmodels_fit(design, Y[:, 1], weights, options, kept)
+    assert_same_covariance(fit.cov[1], expected.cov_params())
+
+
+def test_influence_on_sparse_dummies(rng):
+    X = np.column_stack([np.eye(120)[np.arange(600) % 120][:, 1:], rng.standard_normal(600)])
+    y = rng.standard_normal(600)
+    expected = sm.OLS(y, sm.add_constant(X)).fit().get_influence()
+    found = ols(csr_array(X), y).influence(csr_array(X), y)
+    assert_allclose(found.leverage, expected.hat_matrix_diag, rtol=1e-8)
+    assert_allclose(found.cooks_distance, expected.cooks_distance[0], rtol=1e-8)
+
+
+@pytest.mark.parametrize("cov_type", COV_TYPES)
+def test_many_targets(rng, cov_type):
+    X = rng.standard_normal((700, 5))
+    Y = rng.standard_normal((700, 300))
+    options = error_options(rng, cov_type, 700)
+    fit = ols(X, Y, **options)
+    for t in (0, 1, 150, 299):
+        expected = statsmodels_fit(sm.add_constant(X), Y[:, t], np.ones(700), options, slice(None))
+        assert_same_covariance(fit.cov[t], expected.cov_params())
