@@ -200,6 +200,15 @@ def ill_conditioned(rng):
         assert truth.error(fastols.grouped(X, y, by=np.zeros(100)).coef[0]) < 1e-11
 
 
+def leverage_near_one(rng):
+    for n, p in [(10, 2), (19, 6), (16, 7), (7, 9)]:
+        X, y = problem(rng, n, p)
+        X[:, 0] = 1e8 * (np.arange(n) == 3)
+        refits = [exact.solve(X, y, np.arange(n) != i, ridge=2) for i in range(n)]
+        guesses = [refit.predict(tuple(X.T))[i] for i, refit in enumerate(refits)]
+        close(fastols.RidgeCV([2.0]).fit(X, y).best_score_, -np.mean((y - guesses) ** 2), 1e-8)
+
+
 def large_integers(rng):
     times = 1_700_000_000_000_000_001 + 3 * np.arange(91)
     y = rng.standard_normal(91)
@@ -239,7 +248,7 @@ AT_EVERY_SHAPE = [
     lines_and_metrics,
     neighbours,
 ]
-ONCE = [ill_conditioned, large_integers, large_shapes]
+ONCE = [ill_conditioned, leverage_near_one, large_integers, large_shapes]
 
 
 def problem(rng, n, p):
