@@ -116,21 +116,26 @@ def _robust(
         exact = ExactResiduals(refiner.residuals())
     sandwich = sandwich_of(bread, recipe, exact)
     doubts = sandwich.doubts(bread, exact_residuals=True)
-    if sandwich.groups and doubts.sum() > _MOST_PULLS:
-        doubts = _blank_cancelled(sandwich, doubts, sandwich_of(bread, SINGLE_ROWS, exact), bread)
+    if doubts.sum() > _MOST_PULLS:
+        single = sandwich_of(bread, SINGLE_ROWS, exact) if sandwich.groups else sandwich
+        doubts &= ~_settle_zeros(sandwich, single, bread)
     robust = _conclude(sandwich, recipe)
     return _from_pulls(robust, doubts, refiner, exact, recipe) if doubts.any() else robust
 
 
-def _blank_cancelled(
-    clustered: Sandwich, doubts: np.ndarray, single: Sandwich, bread: Bread
-) -> np.ndarray:
-    """Spare the pulls those variances that plainly cancel. Returns the doubts that are left."""
-    rounding = pulls.cancellation(bread.solution.nobs, clustered.groups) * single.variances
-    cancelled = (clustered.magnitudes < rounding).all(axis=0)
+def _settle_zeros(sandwich: Sandwich, single: Sandwich, bread: Bread) -> np.ndarray:
+    """Flags the variances that are plainly 0, and so need no pulls. `single` has no clusters.
+
+    Either no row pulls on the estimate, or the pulls cancel in each cluster, which makes it NaN.
+    """
+    untouched = ~single.magnitudes.any(axis=0)
+    if not sandwich.groups:
+        return np.asarray(untouched)
+    rounding = pulls.cancellation(bread.solution.nobs, sandwich.groups) * single.variances
+    cancelled = (sandwich.magnitudes < rounding).all(axis=0)
     cancelled &= ~single.doubts(bread, exact_residuals=True)
-    clustered.variances[:, cancelled] = np.nan
-    return np.asarray(doubts & ~cancelled)
+    sandwich.variances[:, cancelled] = np.nan
+    return np.asarray(untouched | cancelled)
 
 
 def _conclude(sandwich: Sandwich, recipe: Recipe) -> Robust:
