@@ -13,7 +13,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import fastols
-from tests import exact
+from tests import exact, exact_inference
 from tests.kernels.memory import naive
 
 # Ragged and whole vectors and tiles, one block and several, short rows and long ones.
@@ -209,6 +209,25 @@ def leverage_near_one(rng):
         close(fastols.RidgeCV([2.0]).fit(X, y).best_score_, -np.mean((y - guesses) ** 2), 1e-8)
 
 
+def robust_errors_of_outliers(rng):
+    for n, p in [(10, 1), (19, 3), (16, 7)]:
+        X, y = problem(rng, n, p)
+        X[3, 0] = 1e7
+        expected = exact_inference.regress(X, y).stderr("HC3")
+        assert_allclose(fastols.ols(X, y, cov_type="HC3").stderr, expected, rtol=1e-8)
+
+
+def robust_errors_of_dummies(rng):
+    X = np.eye(301)[np.arange(1505) % 301, 1:]
+    y = rng.standard_normal(len(X))
+    csr = scipy.sparse.csr_array(X)
+    close(fastols.ols(csr, y, cov_type="HC3").stderr, naive.white_errors(X, y, 2))
+    for count in (7, 500):
+        keys = rng.integers(count, size=len(y))
+        fit = fastols.ols(csr, y, cov_type="cluster", clusters=keys)
+        close(fit.stderr, naive.clustered_errors(X, y, keys))
+
+
 def large_integers(rng):
     times = 1_700_000_000_000_000_001 + 3 * np.arange(91)
     y = rng.standard_normal(91)
@@ -248,7 +267,14 @@ AT_EVERY_SHAPE = [
     lines_and_metrics,
     neighbours,
 ]
-ONCE = [ill_conditioned, leverage_near_one, large_integers, large_shapes]
+ONCE = [
+    ill_conditioned,
+    leverage_near_one,
+    robust_errors_of_outliers,
+    robust_errors_of_dummies,
+    large_integers,
+    large_shapes,
+]
 
 
 def problem(rng, n, p):
