@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastols._designs.dense import Design
+from fastols._designs.sparse import design_of
 from fastols._inputs.arrays import Source, from_array
-from fastols._inputs.integers import LARGEST_EXACT, split_copy, wide_integer_columns
 from fastols._inputs.sources import (
     as_source,
     column_names,
@@ -17,16 +18,11 @@ from fastols._inputs.sources import (
     refuse_name,
 )
 from fastols._inputs.table import Table
-from fastols._kernels.blocks import plain_units
-from fastols._kernels.groups import apply_fits
-from fastols._kernels.predictions import (
-    LONG_ROW,
-    predict_few,
-    predictions,
-    row_predictions,
-    suits_row_predictions,
-)
-from fastols._kernels.summaries import add_up
+from fastols._kernels.many.applying import apply_fits
+from fastols._kernels.many.results import Results
+from fastols._kernels.passes.predictions import LONG_ROW, predict_few
+from fastols._kernels.passes.sums import Check, merge_checks
+from fastols._kernels.solving.solution import Solution
 
 # Up to this many values, describing an array to the readers costs more than the sums.
 _FEW, _FEW_IN_LONG_ROWS = 4096, 32768
@@ -48,7 +44,7 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
     if not width:
         return Source(source.rows, 0, False, [], None, index=source.index)
     if source.vector and width > 1 and source.rows == width:
-        return from_array(Table(source, None).copy()[1:], "X")
+        return from_array(Table(source, None).values()[1:], "X")
     if source.width != width:
         found = (
             f"is a vector of {source.rows} values"
@@ -66,56 +62,33 @@ def targets_of(y: Any, names: tuple[str, ...] | None) -> Source:
     return from_frame(y, names, "y") if named else as_source(y, "y")
 
 
-def predict_small(X: Any, units: np.ndarray, slopes: np.ndarray) -> np.ndarray | None:
+def predict_small(X: Any, solution: Solution) -> np.ndarray | None:
     """A shortcut for a few rows of finite float64; None for anything else."""
     if type(X) is not np.ndarray or X.dtype != np.float64:
         return None
-    targets, width = len(slopes), slopes.shape[1] - 1
+    targets, terms = solution.slopes.shape
+    width = terms - 1
     if X.size * targets > (_FEW_IN_LONG_ROWS if width >= LONG_ROW and targets == 1 else _FEW):
         return None
     if X.ndim == 1:
         X = X[:, None] if width == 1 else X[None]
     if X.ndim != 2 or X.shape[1] != width or not X.flags.carray:
         return None
-    out = np.empty((len(slopes), len(X)))
-    return out if predict_few(X, units, slopes, out) else None
+    out = np.empty((targets, len(X)))
+    return out if predict_few(X, solution, out) else None
 
 
-def _check_targets(table: Table, targets: int) -> None:
-    if table.y and table.y.width != targets:
-        raise ValueError(f"y has {table.y.width} columns, but the fit has {targets} targets")
+def apply(table: Table, solution: Solution) -> np.ndarray:
+    """Predictions as (targets, rows), or residuals if the table has targets."""
+    return design_of(table).apply(solution.scaling, solution.slopes)
 
 
-def apply_each(table: Table, params: np.ndarray, rests: np.ndarray, fits: np.ndarray) -> np.ndarray:
-    """Like `apply`, as (rows, targets), with row i under the fit `params[fits[i]]`."""
-    _check_targets(table, params.shape[1])
-    out, units = np.empty((table.rows, params.shape[1])), plain_units(table.array)
-    table.read_eagerly()
-    if (
-        table.rows
-        and table.run(apply_fits, units, (1, 1), add_up, params, rests, fits, out).item() != 0
-    ):
-        table.survey()
-    if table.rows and len(params) and (wide := wide_integer_columns(table)):
-        lowest, highest = table.survey()
-        if np.maximum(-lowest, highest)[wide].max() >= LARGEST_EXACT:
-            lost, m = split_copy(table)[1], table.terms
-            missed = np.einsum("itj,ji->it", params[fits], lost[:m])
-            out += lost[m:].T - missed if table.y else missed
-    return out
-
-
-def apply(table: Table, units: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """Predictions as (targets, rows), or residuals if the table has targets.
-
-    A missing value gives NaN if the table drops those, and raises if not.
-    """
-    _check_targets(table, len(slopes))
-    out = np.empty((len(slopes), table.rows))
-    by_row = table.has_plain_rows and not table.y and suits_row_predictions(units, slopes)
-    if not by_row:
-        table.read_eagerly()
-    kernel = row_predictions if by_row else predictions
-    if table.rows and table.run(kernel, units, (1, 1), add_up, slopes, out).item() != 0:
-        table.survey()
+def apply_each(table: Table, results: Results, fits: np.ndarray) -> np.ndarray:
+    """Like `apply`, as (rows, targets), with row i under the fit `fits[i]`."""
+    table.require_targets(results.targets)
+    design = Design(table)
+    out = np.empty((table.rows, results.targets))
+    inputs = results, fits, out
+    if design.run(apply_fits, Check(), merge_checks, *inputs, rows=table.eager_view).poison != 0:
+        design.survey()
     return out

@@ -9,21 +9,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._designs.dense import Design
+from fastols._designs.running import ONE_THREAD
 from fastols._errors import warn
 from fastols._inputs.arrays import Source, from_array
-from fastols._inputs.integers import LARGEST_EXACT, split_copy
+from fastols._inputs.integers import split_copy
 from fastols._inputs.sources import as_source
-from fastols._inputs.table import Table
-from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT
-from fastols._kernels.errors import error_sums
-from fastols._kernels.summaries import (
+from fastols._inputs.table import Labels, Table
+from fastols._kernels.passes.metrics import (
+    ErrorSums,
+    add_errors,
+    add_pair_errors,
+    are_errors_sound,
+    empty_error_sums,
+    merge_error_sums,
+    vector_errors,
+)
+from fastols._kernels.reading.remainders import LARGEST_EXACT
+from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.runtime.memory import address_of_array
+from fastols._kernels.summaries.ranges import choose_scales
+from fastols._kernels.summaries.settling import (
     LARGEST,
+    MOST_READINGS,
     OFF_CENTRE,
     OUT_OF_RANGE,
     SMALLEST,
-    SOUND,
-    add_up,
-    judge,
+    judge_column,
 )
 
 __all__ = [
@@ -34,6 +46,10 @@ __all__ = [
     "r2_score",
     "root_mean_squared_error",
 ]
+
+
+_DOUBLE = np.dtype(np.float64)
+_LABELS = Labels("y_true", "y_pred", "sample_weight")
 
 
 class Scores(NamedTuple):
@@ -51,7 +67,7 @@ class _Output:
 
     squared_error: float
     absolute_error: float
-    variance: float
+    variance: float  # NaN for a single row
     scale: float = 1.0
     own_scale: float = 1.0
 
@@ -74,87 +90,123 @@ class _Output:
 
 
 def _table(y_true: Any, y_pred: Any, sample_weight: Any) -> Table:
-    labels = "y_true", "y_pred", "sample_weight"
-    truth, guess = as_source(y_true, labels[0]), as_source(y_pred, labels[1])
-    weights = (
-        None if sample_weight is None else replace(as_source(sample_weight, labels[2]), index=None)
-    )
+    truth = as_source(y_true, _LABELS.X)
+    guess = as_source(y_pred, _LABELS.y)
+    weights = None if sample_weight is None else as_source(sample_weight, _LABELS.weights)
     if truth.width != guess.width:
         raise ValueError(f"y_true has {truth.width} outputs, but y_pred has {guess.width}")
-    guess.index = None
-    table = Table(truth, guess, weights, labels=labels)
+    for source in filter(None, (guess, weights)):
+        source.index = None  # rows are matched by position
+    table = Table(truth, guess, weights, labels=_LABELS)
     table.require_rows()
     return table
 
 
-def _sums(table: Table, units: np.ndarray, shifted: bool) -> list[list[float]]:
+def _sampled_scaling(design: Design, rescaled: bool = False) -> Scaling:
+    scaling = design.plain_scaling()
+    if rescaled:
+        choose_scales(design.survey(), scaling)
+    design.sample_shifts(scaling)
+    return scaling
+
+
+def _sums(design: Design, scaling: Scaling, shifted: bool) -> ErrorSums:
     """Unless `shifted`, values are read as they are, since a shift would round their errors."""
-    centres, direct = (
-        units[SHIFT],
-        table.is_plain_pair and units.item(SCALE, 1) == units.item(SCALE, 2) == 1,
-    )
-    if not direct:
-        units, centres = units.copy(), centres * (not shifted)
-        units[SHIFT] *= shifted
-    sums: list[list[float]] = table.run(
-        error_sums, units, (table.terms - 1, 5), add_up, centres, direct
-    ).tolist()
-    return sums
+    centres = scaling.shifts[1 : design.table.terms]
+    empty = empty_error_sums(0 * centres if shifted else centres)
+    if design.table.view.plain_pair and not shifted and (scaling.scales[1:3] == 1).all():
+        return design.run(add_pair_errors, empty, merge_error_sums)
+    if not shifted:
+        scaling = scaling.copy()
+        scaling.shifts[:] = 0
+    return design.run(add_errors, empty, merge_error_sums, scaling)
 
 
-def _one_scale(
-    table: Table, units: np.ndarray, spread: bool, shifted: bool = False
+def _in_one_scaling(
+    design: Design, scaling: Scaling, spread: bool, shifted: bool = False
 ) -> tuple[list[_Output], bool]:
-    """The outputs in these units, and whether magnitudes or large integers may have spoilt them."""
-    k = table.terms - 1
-    for _ in range(32):  # more than one only if the sampled centre of y_true proves poor
-        outputs, doubtful, moved = [], False, False
-        for j, (weight, squared, absolute, deviation, variation) in enumerate(
-            _sums(table, units, shifted), 1
-        ):
-            if weight == 0:
-                table.survey()
-                raise ValueError("there are no rows to score: none has a non-zero weight")
-            centre, offset = units.item(SHIFT, j), deviation / weight
+    """The outputs, and whether magnitudes or large integers may have spoilt them."""
+    table = design.table
+    for _ in range(MOST_READINGS):  # more than one only if the sampled centre proves poor
+        sums = _sums(design, scaling, shifted)
+        if (weight := sums.weight) == 0:
+            design.survey()
+            raise ValueError("there are no rows to score: none has a non-zero weight")
+        outputs = []
+        is_doubtful = not SMALLEST < weight < LARGEST
+        is_moved = False
+        for j in range(1, table.terms):
+            squared = sums.squared.item(j - 1)
+            absolute = sums.absolute.item(j - 1)
+            deviation = sums.deviation.item(j - 1)
+            variation = sums.variation.item(j - 1)
+            centre = scaling.shifts.item(j)
+            offset = deviation / weight
             centred = max(variation - offset * deviation, 0.0)
-            verdict = judge(weight, centre, offset, centred) if spread else SOUND
-            doubtful |= verdict == OUT_OF_RANGE or not SMALLEST < weight < LARGEST
-            doubtful |= not squared < LARGEST or (absolute > 0 and squared < SMALLEST)
-            if not (units.item(ROUNDOFF, j) and units.item(ROUNDOFF, j + k)):
+            fault = judge_column(weight, centre, offset, centred) if spread else 0
+            is_doubtful |= fault == OUT_OF_RANGE
+            is_doubtful |= not are_errors_sound(squared, absolute)
+            if not (scaling.roundoff.item(j) and scaling.roundoff.item(j + table.terms - 1)):
                 reach = abs(centre) + math.sqrt((variation + squared) * table.rows / weight)
-                doubtful |= 4 * reach >= LARGEST_EXACT
-            if verdict == OFF_CENTRE:
-                units[SHIFT, j], moved = centre + offset, True
+                is_doubtful |= 4 * reach >= LARGEST_EXACT
+            if fault == OFF_CENTRE:
+                scaling.shifts[j] = centre + offset
+                is_moved = True
             outputs.append(_Output(squared / weight, absolute / weight, centred / weight))
-        if not moved:
+        if not is_moved:
             break
-    return outputs, doubtful
+    return outputs, is_doubtful
 
 
 def _apart(truth: Source, errors: Source, weights: Source | None, drops: bool) -> list[_Output]:
-    """Sum the errors and the spread of y_true separately, each in units of its own."""
+    """Sum the errors and the spread of y_true separately, each in a scaling of its own."""
     zeros = from_array(np.broadcast_to(0.0, (errors.rows, errors.width)), "zeros")
-    of_errors, of_truth = (
-        Table(a, b, weights, drops) for a, b in [(errors, zeros), (truth, errors)]
-    )
-    error_units, own_units = (t.sampled_units(t.safe_scales()) for t in (of_errors, of_truth))
-    outputs = _one_scale(of_errors, error_units, spread=False)[0]
-    for j, own in enumerate(_one_scale(of_truth, own_units, spread=True, shifted=True)[0], 1):
-        scales = {"scale": error_units.item(SCALE, j), "own_scale": own_units.item(SCALE, j)}
-        outputs[j - 1] = replace(outputs[j - 1], variance=own.variance, **scales)
+    of_errors = Design(Table(errors, zeros, weights, drops))
+    of_truth = Design(Table(truth, errors, weights, drops))
+    error_scaling = _sampled_scaling(of_errors, rescaled=True)
+    own_scaling = _sampled_scaling(of_truth, rescaled=True)
+    outputs, _ = _in_one_scaling(of_errors, error_scaling, spread=False)
+    spreads, _ = _in_one_scaling(of_truth, own_scaling, spread=True, shifted=True)
+    for j, (output, own) in enumerate(zip(outputs, spreads, strict=True), 1):
+        output.variance = own.variance
+        output.scale = error_scaling.scales.item(j)
+        output.own_scale = own_scaling.scales.item(j)
     return outputs
 
 
-def _measure(table: Table, spread: bool = False) -> list[_Output]:
+def _of_vectors(y_true: np.ndarray, y_pred: np.ndarray, spread: bool) -> _Output | None:
+    """The shortcut for short, contiguous float64 vectors of ordinary values; None for others."""
+    count = y_true.size
+    if not (y_true.strides == y_pred.strides == (8,) and y_true.dtype == y_pred.dtype == _DOUBLE):
+        return None
+    if count != y_pred.size or not 2 <= count < ONE_THREAD // 3:
+        return None
+    *means, is_sound = vector_errors(address_of_array(y_true), address_of_array(y_pred), count)
+    output = _Output(*means)
+    return output if is_sound and not (spread and math.isnan(output.variance)) else None
+
+
+def _measure(y_true: Any, y_pred: Any, weights: Any, spread: bool = False) -> list[_Output]:
     """One pass for ordinary data. `spread` says that the variance of y_true is wanted."""
-    outputs, doubtful = _one_scale(table, table.sampled_units(), spread)
-    if not doubtful:
+    are_arrays = type(y_true) is type(y_pred) is np.ndarray and weights is None
+    if are_arrays and (output := _of_vectors(y_true, y_pred, spread)):
+        return [output]
+    table = _table(y_true, y_pred, weights)
+    outputs = _measure_table(table, spread)
+    if table.rows < 2:
+        outputs = [replace(output, variance=math.nan) for output in outputs]
+    return outputs
+
+
+def _measure_table(table: Table, spread: bool) -> list[_Output]:
+    design = Design(table)
+    outputs, is_doubtful = _in_one_scaling(design, _sampled_scaling(design), spread)
+    if not is_doubtful:
         return outputs
     assert table.X is not None
-    lowest, highest = table.survey()
-    shrink = (
-        0.5 if max(-lowest.min(), highest.max()) > 2.0**1022 else 1.0
-    )  # or a difference overflows
+    ranges = design.survey()
+    could_overflow = max(-ranges.lowest.min(), ranges.highest.max()) > 2.0**1022
+    shrink = 0.5 if could_overflow else 1.0
     errors = sum(
         shrink * part[1 : table.terms] - shrink * part[table.terms :] for part in split_copy(table)
     )
@@ -193,23 +245,21 @@ def mean_squared_error(
     >>> mean_squared_error([3, -0.5, 2, 7], [2.5, 0, 2, 8])
     0.375
     """
-    return _average([o.mse() for o in _measure(_table(y_true, y_pred, sample_weight))], multioutput)
+    return _average([o.mse() for o in _measure(y_true, y_pred, sample_weight)], multioutput)
 
 
 def root_mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
     """The root of each output's mean squared error, averaged over the outputs."""
-    return _average(
-        [o.rmse() for o in _measure(_table(y_true, y_pred, sample_weight))], multioutput
-    )
+    return _average([o.rmse() for o in _measure(y_true, y_pred, sample_weight)], multioutput)
 
 
 def mean_absolute_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
     """The mean of the absolute errors."""
-    return _average([o.mae() for o in _measure(_table(y_true, y_pred, sample_weight))], multioutput)
+    return _average([o.mae() for o in _measure(y_true, y_pred, sample_weight)], multioutput)
 
 
 def r2_score(
@@ -225,9 +275,8 @@ def r2_score(
     `multioutput` may also be "variance_weighted". A constant `y_true` scores 1 if it is predicted
     exactly and else 0, or without `force_finite` NaN and minus infinity.
     """
-    table = _table(y_true, y_pred, sample_weight)
-    outputs = _measure(table, spread=True)
-    if table.rows < 2:
+    outputs = _measure(y_true, y_pred, sample_weight, spread=True)
+    if math.isnan(outputs[0].variance):
         warn("R² is not defined for fewer than two rows", UserWarning)
         return math.nan
     scores = [o.r2(force_finite) for o in outputs]
@@ -245,9 +294,6 @@ def evaluate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Scores:
     >>> evaluate([1, 2, 3], [1, 2, 6])
     Scores(mse=3.0, rmse=1.7320508075688772, mae=1.0, r2=-3.5)
     """
-    table = _table(y_true, y_pred, sample_weight)
-    each = [
-        (o.mse(), o.rmse(), o.mae(), o.r2() if table.rows > 1 else math.nan)
-        for o in _measure(table, spread=True)
-    ]
+    outputs = _measure(y_true, y_pred, sample_weight, spread=True)
+    each = [(o.mse(), o.rmse(), o.mae(), o.r2()) for o in outputs]
     return Scores(*(sum(values) / len(each) for values in zip(*each, strict=True)))

@@ -16,16 +16,17 @@ __all__ = ["diagnostics", "fit"]
 
 _MOST_POINTS = 5000  # more would hide each other, so their density is drawn
 _CELLS = 160  # along each side of a density
-_POINTS, _LINE = "C0", "C1"
+_POINTS = "C0"
+_LINE = "C1"
 _AS_TYPED = {"parse_math": False, "usetex": False}
 
 
 def _values(source: Source, column: int = 0) -> np.ndarray:
-    return np.asarray(Table(None, source).copy()[1 + column])
+    return np.asarray(Table(None, source).values()[1 + column])
 
 
 def _targets(result: Fit, y: Any) -> Source:
-    return _rows.targets_of(y, result._setting.target_names)
+    return _rows.targets_of(y, result._schema.target_names)
 
 
 def _of_target(values: np.ndarray, result: Fit, target: int) -> np.ndarray:
@@ -45,7 +46,7 @@ def _as_fit(result: Any, target: int) -> Fit:
 
 
 def _has_errors(result: Fit) -> bool:
-    return result._has_errors and result._solution.inverse is not None
+    return result._regression.bread is not None
 
 
 def _label(ax: Any, x: str, y: str) -> None:
@@ -55,7 +56,8 @@ def _label(ax: Any, x: str, y: str) -> None:
 
 def _cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each value's cell, and the cells' edges."""
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     margin = ((high - low) or abs(low) or 1.0) / 50
     edges = np.linspace(low - margin, high + margin, _CELLS + 1)
     cells = ((values - edges[0]) / (edges[-1] - edges[0]) * _CELLS).astype(np.intp)
@@ -65,13 +67,15 @@ def _cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _cloud(ax: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Draw the finite points, or their density, and return the range of their x."""
     finite = np.isfinite(x) & np.isfinite(y)
-    x, y = x[finite], y[finite]
+    x = x[finite]
+    y = y[finite]
     if len(x) <= _MOST_POINTS:
         size = np.clip(8000 / max(len(x), 1), 4, 30)
         ax.scatter(x, y, s=size, color=_POINTS, alpha=0.6, linewidths=0, zorder=1.5)
     else:
         colors = require_extra("matplotlib.colors", "plot")
-        (columns, x_edges), (rows, y_edges) = _cells(x), _cells(y)
+        columns, x_edges = _cells(x)
+        rows, y_edges = _cells(y)
         counts = np.bincount(rows * _CELLS + columns, minlength=_CELLS**2).reshape(_CELLS, -1)
         # The palest shade is far from white, so that a lone outlier still shows.
         shades = colors.LinearSegmentedColormap.from_list("density", ["#8dbbdf", "#06234a"])
@@ -121,7 +125,8 @@ def fit(
         raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
     residuals = _of_target(result.residuals(X, y), result, target)
     targets = _targets(result, y)
-    actual, name = _values(targets, target), targets.names[target] if targets.names else "y"
+    actual = _values(targets, target)
+    name = targets.names[target] if targets.names else "y"
     if ax is None:
         ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
     if result.coef.shape[-1] == 1:
@@ -135,7 +140,8 @@ def fit(
         _label(ax, (result.feature_names or features.names or ["x"])[0], name)
         rising = line[-1] >= line[0]
     else:
-        ends, rising = _cloud(ax, actual, actual - residuals), True
+        ends = _cloud(ax, actual, actual - residuals)
+        rising = True
         ax.plot(ends, ends, color=_LINE, label="predicted = actual")
         _label(ax, f"actual {name}", f"predicted {name}")
     ax.legend(loc="upper left" if rising else "upper right", fontsize="small")
@@ -152,7 +158,8 @@ def _quantiles(ax: Any, residuals: np.ndarray) -> None:
     normal = ndtri((ranks + 0.5) / n)
     _cloud(ax, normal, ordered[ranks])
     if n:
-        lower, upper = ordered[n // 4], ordered[n - 1 - n // 4]
+        lower = ordered[n // 4]
+        upper = ordered[n - 1 - n // 4]
         ends = normal[[0, -1]]
         ax.plot(ends, (lower + upper + (upper - lower) / ndtri(0.75) * ends) / 2, color=_LINE)
     ax.set_title("Normal Q-Q")
@@ -160,7 +167,8 @@ def _quantiles(ax: Any, residuals: np.ndarray) -> None:
 
 
 def _leverages(ax: Any, influence: Any, result: Fit, target: int) -> None:
-    leverage, studentized = influence.leverage, _of_target(influence.studentized, result, target)
+    leverage = influence.leverage
+    studentized = _of_target(influence.studentized, result, target)
     _cloud(ax, leverage, studentized)
     ax.axhline(0, color=_LINE)
     distances = np.nan_to_num(_of_target(influence.cooks_distance, result, target), posinf=0)
@@ -204,7 +212,7 @@ def diagnostics(
     if axes is not None and np.size(axes) < 2:
         raise ValueError("axes must be two or three matplotlib Axes")
     residuals = _of_target(result.residuals(X, y), result, target)
-    weighable = weights is not None or not result._setting.weighted
+    weighable = weights is not None or not result._schema.weighted
     wanted = _has_errors(result) and weighable and (axes is None or np.size(axes) > 2)
     influence = result.influence(X, y, weights=weights) if wanted else None
     panels = 2 if influence is None else 3

@@ -10,6 +10,16 @@ import pytest
 import fastols
 
 ROOT = Path(__file__).parent.parent
+QUICK_SEEDS = 800
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--seeds",
+        default=f"0:{QUICK_SEEDS}",
+        metavar="START:STOP",
+        help="the cases of the differential test, one for each seed",
+    )
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """`ols` by shape, solver, conditioning, options and thread count."""
 
 import os
+import signal
+import time
 from functools import partial
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 import fastols
 
 from . import data
-from ._define import problem, require, timed
+from ._define import problem, require, timed, tracked
 
 SHAPES = ["500x13", "100000x10", "10000x50", "1000000x10", "200000x50", "50000x200", "5000x1000"]
 
@@ -68,3 +70,25 @@ def time_threads(threads):
 def time_gradient_descent(method):
     require("gradient_descent")
     return partial(fastols.gradient_descent, *problem("100000x10"), method=method)
+
+
+@tracked("seconds")
+def track_wait_for_ctrl_c():
+    """The longest stretch of a very wide fit in which Python handles no signal."""
+    if not hasattr(signal, "setitimer"):
+        raise NotImplementedError("no interval timer here")
+    X, y = problem("7500x4000")
+    fastols.ols(X[:3000, :300], y[:3000])  # compiles
+
+    def longest_wait():
+        handled = [time.perf_counter()]
+        previous = signal.signal(signal.SIGALRM, lambda *_: handled.append(time.perf_counter()))
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        try:
+            fastols.ols(X, y)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, previous)
+        return float(np.diff([*handled, time.perf_counter()]).max())
+
+    return longest_wait

@@ -3,11 +3,13 @@
 import subprocess
 import sys
 
-FIRST_FIT = """
+DATA = """
 import numpy, fastols
 rng = numpy.random.default_rng(0)
-fastols.ols(rng.random((100, 3)), rng.random(100))
+X = rng.random((100, 3))
+y = rng.random(100)
 """
+FIRST_FIT = DATA + "fastols.ols(X, y)"
 EMPTY_CACHE = """
 import os, tempfile
 cache = tempfile.TemporaryDirectory()
@@ -35,3 +37,9 @@ class Compiling:
 
     def timeraw_first_fit(self):
         return FIRST_FIT, EMPTY_CACHE
+
+    def timeraw_first_rolling(self):
+        return DATA + "fastols.rolling(X, y, window=20)", EMPTY_CACHE
+
+    def timeraw_first_grouped(self):
+        return DATA + "fastols.grouped(X, y, by=numpy.arange(100) % 4)", EMPTY_CACHE

@@ -4,9 +4,9 @@ import platform
 from importlib.metadata import version
 
 import fastols
-from fastols._kernels.jit import LANES, cache_folder
+from fastols._kernels.runtime.jit import LANES, cache_folder
 
-_LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "scikit-learn", "narwhals")
+_LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "scikit-learn")
 
 
 def run() -> int:

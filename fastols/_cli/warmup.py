@@ -1,8 +1,11 @@
 """`fastols warmup`: call each feature once, so that its kernels land in the disk cache."""
 
+import multiprocessing
+import signal
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import product
 from typing import Any
@@ -11,12 +14,17 @@ import numpy as np
 
 import fastols
 from fastols._fitting.simple import METHODS
-from fastols._kernels.jit import cache_folder
+from fastols._kernels.runtime.jit import cache_folder
+from fastols._progress import progress_bar
+from fastols._results.frames import BACKENDS, make_frame
 from fastols._solvers.model import SOLVERS
 
 _DTYPES = ("float64", "float32", "int64", "int32", "uint8", "bool")
 # Small problems and long rows take kernels of their own, and large ones are split between threads.
 _SHAPES = ((50, 3), (200_000, 3), (5_000, 80))
+
+_MOST_HELPERS = 3  # each takes some hundred MB, and compiles the kernels that all steps share
+_IGNORE_CTRL_C = signal.SIGINT, signal.SIG_IGN
 
 Step = Callable[[np.ndarray, np.ndarray], None]
 
@@ -29,9 +37,31 @@ def _solvers(X: np.ndarray, y: np.ndarray) -> None:
     fastols.ols(X, y, weights=np.abs(y), ridge=1.0)
     fastols.ols(X, np.column_stack([y, -y]), intercept=False).predict(X)
     fastols.ols(X, np.where(y > 1, np.nan, y), missing="drop")
-    fastols.ols(X + 1e6 * X[:, :1], y)  # ill-conditioned
-    fastols.ols(np.column_stack([X, X[:, 0]]), y)  # dependent
-    fastols.ols(X * 1e200, y)  # rescaled
+    fastols.ols(np.eye(300)[np.arange(900) % 300, 1:], np.arange(900.0))  # factored on threads
+
+
+def _hard_data(X: np.ndarray, y: np.ndarray) -> None:
+    x = X[:, 0]
+    rows = np.arange(len(y))
+    times = 2**60 + 2**50 * (rows % 50) + rows
+    tables = [
+        X + 1e6 * X[:, :1],  # ill-conditioned
+        np.column_stack([X, x]),  # dependent
+        X * 1e200,
+        np.column_stack([x, np.ones(len(y))]),
+        np.column_stack([x, np.where(rows, 1.0, 1 + 2**-50)]),  # nearly constant
+        np.eye(2)[rows % 2],  # a full set of dummies
+        np.eye(2)[rows % 2] @ [[1, 1], [1, 1 + 1e-7]],
+        times,
+    ]
+    for features, intercept in product(tables, (True, False)):
+        fastols.ols(features, y, intercept=intercept)
+    fastols.ols(x + 1e9 * (rows == 1), y, weights=1 + 1e9 * (rows == 1))  # far from its sample
+    fastols.ols(np.eye(2)[rows % 2], y, intercept=False, solver="qr")
+    fastols.ols(_sparse(X) * 1e200, y)
+    fastols.gradient_descent(_sparse(X) * 1e200, y)
+    fastols.Accumulator().update(X[:20] * 1e200, y[:20]).solve()
+    fastols.grouped(times, y, by=rows % 2).predict(times, by=rows % 2)
 
 
 def _simple(X: np.ndarray, y: np.ndarray) -> None:
@@ -67,11 +97,10 @@ def _layouts(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def _frames(X: np.ndarray, y: np.ndarray) -> None:
-    import narwhals
-
-    columns = {"x": [None, *X[1:100, 0].tolist()], "flag": X[:100, 1] > 0, "y": y[:100]}
-    for library in filter(find_spec, ("pandas", "polars", "pyarrow")):
-        frame = narwhals.from_dict(columns, backend=library).to_native()  # type: ignore[arg-type]
+    gappy = np.array([None, *X[1:100, 0]])
+    columns = {"x": gappy, "flag": X[:100, 1] > 0, "y": y[:100]}
+    for library in filter(find_spec, BACKENDS):
+        frame = make_frame(columns.items(), library, None)
         fastols.ols(["x", "flag"], "y", data=frame, missing="drop").predict(frame)
 
 
@@ -85,11 +114,15 @@ def _inference(X: np.ndarray, y: np.ndarray) -> None:
     fastols.ols(X, y, cov_type="HAC", lags=2).summary()
     for clusters in (keys, np.column_stack([keys, np.arange(len(y)) % 5])):
         fastols.ols(X, y, cov_type="cluster", clusters=clusters).conf_int()
+    fastols.ols([1, 2, 3, 1e9], y[:4], cov_type="HC3")  # in double-double
+    dummies = np.eye(100)[np.arange(300) % 100]
+    fastols.ols(_sparse(2 * dummies[:, 1:]), np.sin(np.arange(300)), cov_type="HC3")
 
 
 def _streams(X: np.ndarray, y: np.ndarray) -> None:
     easy, hard = fastols.Accumulator(), fastols.Accumulator()
-    easy.update(X, y).update(X[:9], y[:9])
+    for count in (len(y), 9, 9, 2_000):
+        easy.update(X[:count], y[:count])
     hard.update(X + 1e6 * X[:, :1], y, weights=np.abs(y))
     (easy + hard).solve().summary()
     easy.solve(ridge=1.0)
@@ -101,7 +134,9 @@ def _many(X: np.ndarray, y: np.ndarray) -> None:
         fastols.rolling(X, y, window=window).residuals(X, y, lag=1)
     for by in (keys, keys * 10**12, keys / 2, keys.astype(str)):
         fastols.grouped(X, y, by=by).predict(X, by=by)
-    fastols.rolling(X, y, window=15, by=keys, weights=np.abs(y))
+    gappy = np.where(y > 1, np.nan, keys)
+    fastols.rolling(X, y, window=15, by=gappy, weights=np.abs(y), ridge=1.0, missing="drop")
+    fastols.grouped(X[:9], y[:9], by=np.arange(9))  # too small to fit
     dependent = X[:500, [0, 0, 1]]
     fastols.rolling(dependent, y[:500], window=20)
     fastols.grouped(dependent, y[:500], by=keys[:500])
@@ -110,13 +145,16 @@ def _many(X: np.ndarray, y: np.ndarray) -> None:
 def _descent(X: np.ndarray, y: np.ndarray) -> None:
     for features in (X, np.asfortranarray(X), _sparse(X)):
         fastols.gradient_descent(features, y)
-    fastols.gradient_descent(X, y, method="steepest", weights=np.abs(y), tol=1e-2)
+        fastols.gradient_descent(features, y, method="steepest", weights=np.abs(y), tol=1e-2)
 
 
 def _estimators(X: np.ndarray, y: np.ndarray) -> None:
     for model in (fastols.LinearRegression(), fastols.Ridge(), fastols.RidgeCV()):
         for features in (X, _sparse(X)):
             model.fit(features, y).predict(features)
+    fastols.RidgeCV().fit([[1, 0], [2, 1], [3, 0], [1e9, 1]], y[:4])  # in double-double
+    fastols.LinearRegression().fit(X, y).partial_fit(X, y)
+    fastols.LinearRegression(positive=True).fit(X, y)
 
 
 def _neighbors(X: np.ndarray, y: np.ndarray) -> None:
@@ -129,6 +167,7 @@ def _neighbors(X: np.ndarray, y: np.ndarray) -> None:
 
 _STEPS: dict[str, Step] = {
     "solvers": _solvers,
+    "hard data": _hard_data,
     "simple": _simple,
     "predictions and metrics": _predictions,
     "dtypes and layouts": _layouts,
@@ -142,16 +181,32 @@ _STEPS: dict[str, Step] = {
 }
 
 
+def _run_step(name: str) -> None:
+    rng = np.random.default_rng(0)
+    with warnings.catch_warnings(action="ignore"), progress_bar(False):
+        for shape in _SHAPES:
+            _STEPS[name](rng.standard_normal(shape), rng.standard_normal(shape[0]))
+
+
+@contextmanager
+def _helpers_working_backwards() -> Iterator[None]:
+    """Other processes start on the last steps, whose kernels this one will then only load."""
+    count = min(fastols.get_num_threads() - 1, _MOST_HELPERS)
+    if not count:
+        yield
+        return
+    with multiprocessing.get_context("spawn").Pool(count, signal.signal, _IGNORE_CTRL_C) as pool:
+        pool.map_async(_run_step, list(reversed(_STEPS)), chunksize=1)
+        yield
+
+
 def run() -> int:
     if (folder := cache_folder()) is None:
         raise OSError("no folder is writable for the kernel cache; set NUMBA_CACHE_DIR to one")
-    rng = np.random.default_rng(0)
-    problems = [(rng.standard_normal(shape), rng.standard_normal(shape[0])) for shape in _SHAPES]
-    with warnings.catch_warnings(action="ignore", category=fastols.RankWarning):
-        for name, step in _STEPS.items():
+    with _helpers_working_backwards():
+        for name in _STEPS:
             start = time.perf_counter()
-            for X, y in problems:
-                step(X, y)
+            _run_step(name)
             print(f"{name:<26}{time.perf_counter() - start:5.1f} s", flush=True)
     print(f"The kernels are cached in {folder}")
     return 0

@@ -1,67 +1,59 @@
 """scikit-learn's `LinearRegression` and `Ridge`, solved by fastols."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
 
+from fastols._designs.sparse import design_of
 from fastols._estimators.linear_base import LinearPredictor
-from fastols._inputs.table import Table
-from fastols._kernels.blocks import SCALE
-from fastols._solvers.auto import solve_table, solve_triangle
-from fastols._solvers.model import Model
-from fastols._solvers.nonnegative import solve_nonnegative, solve_nonnegative_triangle
-from fastols._solvers.per_target import Solver, sharing_one_pass, solve_per_target
-from fastols._solvers.solution import Solution
-from fastols._summaries.passes import is_sparse
-from fastols._summaries.running import Running
+from fastols._inputs.schema import Schema
+from fastols._kernels.solving.problem import AUTO, Model, apply_model
+from fastols._kernels.solving.restating import restated_factor
+from fastols._kernels.solving.solution import Solution
+from fastols._solvers.auto import solve_triangle
+from fastols._solvers.batches import Accumulated
+from fastols._solvers.nonnegative.route import solve_nonnegative_triangle
+from fastols._solvers.per_target import solve_design_per_target, solve_per_target
+from fastols._solvers.resuming import MOST_FEATURES, keep_for_later, triangle_from
 
 
 class _LeastSquares(LinearPredictor):
     positive: bool
 
-    def _ridges(self, targets: int) -> float | np.ndarray:
-        """One ridge, or one for each target where they differ."""
-        return 0.0
+    def _ridges(self, targets: int) -> list[float]:
+        """One for each target, or just one if they are all the same."""
+        return [0.0]
 
-    def _solver(self, table: Table, several: bool) -> Solver:
-        if self.positive:
-            return partial(solve_nonnegative, table)
-        if several and table.terms <= table.rows and not is_sparse(table):
-            return sharing_one_pass(table)
-        return partial(solve_table, table)
+    def _model(self, ridge: float = 0.0) -> Model:
+        return Model(bool(self.fit_intercept), ridge, AUTO, adopts_constant=False)
 
-    def _solve(self, table: Table, solver: Solver | None = None) -> tuple[Solution, float]:
-        """The solution, and the largest ridge in it."""
-        ridges = self._ridges(table.columns - table.terms)
-        solve = solver or self._solver(table, not isinstance(ridges, float))
-        if isinstance(ridges, float):
-            return solve(Model(self.fit_intercept, ridges, anchors=False)), ridges
-        model = Model(self.fit_intercept, anchors=False)
-        return solve_per_target(solve, model, ridges), ridges.max()
-
-    def _finish(self, solution: Solution, table: Table, ridge: float) -> None:
-        self._adopt(solution, table.setting(self.fit_intercept, ridge))
+    def _finish(self, solution: Solution, schema: Schema, ridge: float) -> None:
+        self._adopt(solution, schema._replace(intercept=bool(self.fit_intercept), ridge=ridge))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the rows, forgetting any earlier ones. X is neither copied nor changed."""
+        """Fit the rows, forgetting any earlier ones. X is never changed."""
         self._check_parameters()
         table = self._table(X, y, sample_weight)
-        solution, ridge = self._solve(table)
+        design = design_of(table)
+        ridges = self._ridges(table.columns - table.terms)
+        solved = solve_design_per_target(design, self._model(), ridges, self.positive)
         self._check_names(X, table.terms - 1, reset=True)
-        self._finish(solution, table, ridge)
-        self._running = table.summary and Running(table.summary, table.setting())
+        self._finish(solved.solution, table.schema(), max(ridges))
+        self._kept = keep_for_later(design, solved, ridges)
         return self
 
-    def _resume(self) -> Running:
-        if (running := getattr(self, "_running", Running())) is None:
+    def _batches(self) -> Accumulated:
+        if not hasattr(self, "result_"):
+            return Accumulated()
+        if self._kept is None:
             raise ValueError(
-                "this fit of a very wide X kept no summary to add rows to. Use partial_fit for "
-                "every batch, from the first"
+                f"a fit of more than {MOST_FEATURES:,} columns kept no summary to add rows to. Use "
+                "partial_fit for every batch, from the first"
             )
-        return replace(running, summary=running.summary and running.summary.as_triangle())
+        schema = self.result_._schema._replace(intercept=True, ridge=0.0)
+        targets, terms = self.result_._solution.params.shape
+        return Accumulated(triangle_from(self._kept), schema, terms, terms + targets)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a batch of any size, and fit all the batches so far as one.
@@ -69,18 +61,18 @@ class _LeastSquares(LinearPredictor):
         A batch that raises changes nothing. After `fit`, batches are added to its rows.
         """
         self._check_parameters()
-        table, fitted = self._table(X, y, sample_weight), hasattr(self, "result_")
-        if fitted:
+        table = self._table(X, y, sample_weight)
+        is_fitted = hasattr(self, "result_")
+        if is_fitted:
             self._check_names(X, table.terms - 1, reset=False)
-        running = self._resume().added(table)
-        summary = running.summary
-        assert summary is not None
+        triangle, schema = self._batches().added(table).ready(self._model())
         solve = solve_nonnegative_triangle if self.positive else solve_triangle
-        solution, ridge = self._solve(table, lambda model: solve(summary.copy(), model))
-        if not fitted:
+        ridges = self._ridges(table.columns - table.terms)
+        solution = solve_per_target(lambda model: solve(triangle, model), self._model(), ridges)
+        if not is_fitted:
             self._check_names(X, table.terms - 1, reset=True)
-        self._finish(solution, table, ridge)
-        self._running = running
+        self._finish(solution, schema._replace(one_target=table.schema().one_target), max(ridges))
+        self._kept = triangle
         return self
 
 
@@ -105,19 +97,20 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):
     @property
     def rank_(self) -> int:
         """The rank of the centred X."""
-        return self.result_.rank - self.result_._solution.shifted
+        return self.result_.rank - self.result_._solution.has_intercept
 
     @property
     def singular_(self) -> np.ndarray:
         """The singular values of the centred X, unless it is very wide."""
-        if not getattr(self, "_running", None):
-            raise AttributeError("singular_ needs a fit that factored X")
-        summary = self._resume().summary
-        assert summary is not None
-        summary = summary if self.fit_intercept else summary.through_origin()
-        scales, m = summary.units[SCALE, : summary.terms], summary.terms
-        factor = summary.matrix[1:m, 1:m] / scales[1:, None] / np.sqrt(scales[0])
-        return np.asarray(np.linalg.svd(factor, compute_uv=False)[: summary.nobs])
+        if (kept := getattr(self, "_kept", None)) is None:
+            raise AttributeError(f"singular_ needs a fit of at most {MOST_FEATURES:,} columns")
+        triangle = triangle_from(kept)
+        problem = apply_model(triangle.scaling, triangle.moments, self._model())
+        terms = triangle.moments.terms
+        scales = triangle.scaling.scales[:terms]
+        factor = restated_factor(triangle, problem).matrix[1:terms, 1:terms]
+        unscaled = factor / scales[1:, None] / np.sqrt(scales[0])
+        return np.asarray(np.linalg.svd(unscaled, compute_uv=False)[: triangle.moments.nobs])
 
 
 class Ridge(_LeastSquares, linear_model.Ridge):
@@ -137,18 +130,19 @@ class Ridge(_LeastSquares, linear_model.Ridge):
     array([0.5])
     """
 
-    def _ridges(self, targets: int) -> float | np.ndarray:
+    def _ridges(self, targets: int) -> list[float]:
         if isinstance(self.alpha, float | int):
-            return float(self.alpha)
+            return [float(self.alpha)]
         alphas = np.asarray(self.alpha, dtype=float).ravel()
         if len(alphas) not in (1, targets):
             raise ValueError(f"alpha has {len(alphas)} values, but y has {targets} targets")
         if not ((alphas >= 0) & (alphas < np.inf)).all():
             raise ValueError(f"alpha must be finite and not negative, not {self.alpha!r}")
-        return float(alphas[0]) if (alphas == alphas[0]).all() else alphas
+        return list((alphas[:1] if (alphas == alphas[0]).all() else alphas).tolist())
 
-    def _finish(self, solution: Solution, table: Table, ridge: float) -> None:
-        self._adopt(solution, table.setting(self.fit_intercept, ridge), flatten=True)
-        self.solver_ = solution.solver
+    def _finish(self, solution: Solution, schema: Schema, ridge: float) -> None:
+        schema = schema._replace(intercept=bool(self.fit_intercept), ridge=ridge)
+        self._adopt(solution, schema, flatten=True)
+        self.solver_ = solution.solver_name
         iterations = len(solution.losses)
         self.n_iter_ = np.full(len(solution.params), iterations) if iterations else None

@@ -1,6 +1,5 @@
 """What the linear estimators share: scikit-learn's rules for input, and predictions."""
 
-from dataclasses import replace
 from functools import cache, lru_cache
 from numbers import Real
 from typing import Any
@@ -10,16 +9,17 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, validate_data
 
 from fastols import _rows, metrics
-from fastols._fitting.report import PROMISED_ERROR, report
+from fastols._fitting.report import report
 from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.dask_graphs import require_fixed_order
+from fastols._inputs.schema import Schema
 from fastols._inputs.sources import as_source, backend_of
 from fastols._inputs.sparse import canonical_csr, from_sparse
-from fastols._inputs.table import Setting, Table
+from fastols._inputs.table import Labels, Table
+from fastols._kernels.solving.solution import Solution
 from fastols._results.fit import Fit
-from fastols._solvers.solution import Solution
 
-_LABELS = "Input X", "Input y", "sample_weight"  # as scikit-learn's messages name them
+_LABELS = Labels("Input X", "Input y", "sample_weight")  # as scikit-learn's messages name them
 _PLAIN = bool, int, float, str, type(None)
 
 
@@ -113,14 +113,14 @@ class LinearPredictor:
             source = from_array(checked, label)
         return source
 
-    def _adopt(self, solution: Solution, setting: Setting, flatten: bool = False) -> None:
+    def _adopt(self, solution: Solution, schema: Schema, flatten: bool = False) -> None:
         """Take on a solution. With `flatten`, a `y` of one column gives a vector of `coef_`."""
-        if solution.error > PROMISED_ERROR:
-            report(replace(solution, dependent=()), setting)
-        self.result_, params = Fit(solution, setting), solution.params
-        flat = setting.one_target or (flatten and len(params) == 1)
+        report(solution, schema, mentions_exact_dependence=False)
+        self.result_ = Fit(solution, schema)
+        params = solution.params
+        flat = schema.one_target or (flatten and len(params) == 1)
         self.coef_ = params[0, 1:].copy() if flat else params[:, 1:].copy()
-        intercepts = params[0, 0] if setting.one_target else params[:, 0].copy()
+        intercepts = params[0, 0] if schema.one_target else params[:, 0].copy()
         self.intercept_ = intercepts if self.fit_intercept else 0.0
         self._adopted = self._fingerprint()
 
@@ -131,19 +131,21 @@ class LinearPredictor:
         """Predictions in float64, (n,) or (n, k)."""
         if "_adopted" not in vars(self) or self._adopted != self._fingerprint():
             # Not fitted, or the user has set `coef_` or `intercept_`.
+            X = canonical_csr(X, "Input X") if issparse(X) else X
             return np.asarray(super().predict(X))  # type: ignore[misc]
-        s, values = self.result_._solution, None
+        solution = self.result_._solution
+        values = None
         if (
             type(X) is np.ndarray
             and X.ndim == 2
             and len(X)
             and "feature_names_in_" not in vars(self)
         ):
-            values = _rows.predict_small(X, s.units, s.slopes)
+            values = _rows.predict_small(X, solution)
         if values is None:
             features = self._features(X)
             self._check_names(X, features.width, reset=False)
-            values = _rows.apply(Table(features, None, labels=_LABELS), s.units, s.slopes)
+            values = _rows.apply(Table(features, None, labels=_LABELS), solution)
         return np.asarray(values[0]) if self.coef_.ndim == 1 else values.T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

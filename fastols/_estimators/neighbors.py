@@ -15,8 +15,8 @@ from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.sources import as_source
 from fastols._inputs.sparse import canonical_csr
 from fastols._inputs.table import Table
-from fastols._kernels.blocks import ROUNDOFF, SHIFT
-from fastols._kernels.neighbors import Best
+from fastols._kernels.neighbors.distances import Best
+from fastols._kernels.reading.scaling import plain_scaling
 from fastols._neighbors.averages import Weights, neighbor_means
 from fastols._neighbors.index import Index
 
@@ -84,16 +84,17 @@ def _integer_origin(given: Any, converted: Any) -> np.ndarray | None:
     """What to subtract from columns of integers so large that converting them has rounded."""
     if not isinstance(converted, np.ndarray) or not (np.abs(converted[0]) >= 2.0**53).any():
         return None
-    first, units = converted[0], Table(as_source(given, "X"), None).sampled_units()
-    integers = units[ROUNDOFF, 1 : 1 + len(first)] == 0
+    first = converted[0]
+    table = Table(as_source(given, "X"), None)
+    integers = plain_scaling(table.view).roundoff[1 : table.terms] == 0
     return np.where(integers & (np.abs(first) >= 2.0**53), first, 0.0)
 
 
 def _shifted(X: Any, origin: np.ndarray) -> np.ndarray:
     table = Table(as_source(X, "X"), None)
-    units = table.sampled_units()
-    units[SHIFT, 1 : table.terms] = origin
-    return np.ascontiguousarray(table.copy(units)[1:].T)
+    scaling = plain_scaling(table.view)
+    scaling.shifts[1 : table.terms] = origin
+    return np.ascontiguousarray(table.values(scaling)[1:].T)
 
 
 def training_arrays(estimator: BaseEstimator, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:

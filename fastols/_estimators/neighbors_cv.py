@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastols import metrics
 from fastols._errors import warn
 from fastols._estimators.neighbors import KNeighborsRegressor, training_arrays
-from fastols._kernels.neighbors import Best
+from fastols._kernels.neighbors.distances import Best
 from fastols._neighbors.averages import neighbor_means
 from fastols._neighbors.index import Index
 

@@ -1,6 +1,6 @@
 """scikit-learn's `RidgeCV`, with one factorisation for all alphas."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import get_config, linear_model
@@ -10,13 +10,17 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import process_routing
 
+from fastols._designs.dense import Design
+from fastols._designs.sparse import design_of
 from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
-from fastols._kernels.blocks import SCALE
-from fastols._solvers.leave_one_out import left_out
-from fastols._solvers.ridge_path import RidgePath, ridge_path
-from fastols._summaries.passes import is_sparse
+from fastols._kernels.solving.problem import AUTO, Model
+from fastols._kernels.solving.solution import Solution
+from fastols._solvers.per_target import solve_design_per_target, solve_per_target
+from fastols._solvers.ridge_path.leave_one_out import left_out
+from fastols._solvers.ridge_path.path import RidgePath
+from fastols._solvers.ridge_path.route import ridge_path
 
 _HELD_ERRORS = 2**23  # leave-one-out errors in memory at once, for a scorer
 _LARGEST_FACTOR = 2048  # past this side, iterating on sparse X for each alpha costs less
@@ -27,6 +31,13 @@ class _Echo(RegressorMixin, BaseEstimator):
 
     def predict(self, predictions: np.ndarray) -> np.ndarray:
         return predictions
+
+
+class _Choice(NamedTuple):
+    """Numbers, or arrays with one for each target."""
+
+    alpha: Any
+    score: Any
 
 
 def _best(scores: np.ndarray) -> Any:
@@ -54,29 +65,44 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose alpha, and fit all rows with it. `params` go to the scorer and the splitter."""
         self._check_parameters()
-        alphas, table = self._checked_alphas(), self._table(X, y, sample_weight)
+        alphas = self._checked_alphas()
+        table = self._table(X, y, sample_weight)
+        design = design_of(table)
         if params and not get_config()["enable_metadata_routing"]:
             raise ValueError(f"passing {', '.join(params)} needs enable_metadata_routing=True")
         if sample_weight is not None:
-            params["sample_weight"] = Table(None, table.weights).copy()[1]
-        solver = None
+            params["sample_weight"] = Table(None, table.weights).values()[1]
+        path = None
         if self.cv is None:
-            if get_config()["enable_metadata_routing"]:  # refuses what nothing asks for
-                routed = process_routing(self, "fit", **params).scorer.score
-                params = params if self.scoring is None else routed
+            params = self._scorer_params(params)
             if table.rows < 2:
                 raise ValueError("leave-one-out needs at least 2 rows, but there is 1 sample")
-            path = ridge_path(table, self.fit_intercept, alphas)
-            alpha, score = self._leave_one_out(path, params)
-            solver = (lambda model: path.solution(model.ridge)) if path.is_final else None
+            path = ridge_path(design, self.fit_intercept, alphas)
+            choice = self._leave_one_out(path, params)
         else:
             X, y = indexable(X, y)
-            alpha, score = self._cross_validate(table, X, y, alphas, params)
-        solution, ridge = Ridge(alpha, fit_intercept=self.fit_intercept)._solve(table, solver)
+            choice = self._cross_validate(design, X, y, alphas, params)
+        solution = self._solve(design, choice.alpha, path)
         self._check_names(X, table.terms - 1, reset=True)
-        self._adopt(solution, table.setting(self.fit_intercept, ridge), flatten=True)
-        self.alpha_, self.best_score_ = alpha, score
+        self._adopt(solution, table.schema(self.fit_intercept, np.max(choice.alpha)), flatten=True)
+        self.alpha_ = choice.alpha
+        self.best_score_ = choice.score
         return self
+
+    def _solve(self, design: Design, alpha: Any, path: RidgePath | None = None) -> Solution:
+        """Fit with one alpha, or one for each target: from the path if that is as accurate."""
+        ridges = np.ravel(alpha).tolist()
+        ridges = ridges if len(set(ridges)) > 1 else ridges[:1]
+        model = Model(bool(self.fit_intercept), 0.0, AUTO, adopts_constant=False)
+        if path and path.is_final:
+            return solve_per_target(lambda each: path.solution(each.ridge), model, ridges)
+        return solve_design_per_target(design, model, ridges, is_nonnegative=False).solution
+
+    def _scorer_params(self, params: dict) -> dict:
+        if not get_config()["enable_metadata_routing"]:
+            return params
+        routed: dict = process_routing(self, "fit", **params).scorer.score  # refuses the unasked
+        return params if self.scoring is None else routed
 
     def _checked_alphas(self) -> np.ndarray:
         alphas = np.atleast_1d(np.asarray(self.alphas, dtype=float))
@@ -90,8 +116,9 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
                 raise ValueError(f"cv!=None and {option}=True are incompatible")
         return alphas
 
-    def _leave_one_out(self, path: RidgePath, params: dict) -> tuple[Any, Any]:
-        table, alphas = path.table, path.ridges
+    def _leave_one_out(self, path: RidgePath, params: dict) -> _Choice:
+        table = path.table
+        alphas = path.ridges
         separately = self.alpha_per_target and table.columns - table.terms > 1
         if self.scoring is None:
             sums, errors = left_out(path, slice(None), bool(self.store_cv_results))
@@ -100,7 +127,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             ranks = -sums * (unit / path.target_scales) ** 2 / table.rows
             ranks = ranks if separately else ranks.mean(axis=1)
             with np.errstate(over="ignore"):
-                scores = ranks / path.summary.units[SCALE, 0] / unit / unit
+                scores = ranks / path.weight_scale / unit / unit
             if self.store_cv_results:
                 squares = (errors / path.target_scales[:, None]) ** 2
                 self._store(table, squares * params.get("sample_weight", 1.0))
@@ -108,12 +135,14 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             ranks = scores = self._score_left_out(path, separately, params)
         best = _best(ranks)
         if separately:
-            return alphas[best], scores[best, np.arange(len(best))]
-        return float(alphas[best]), float(scores[best])
+            return _Choice(alphas[best], scores[best, np.arange(len(best))])
+        return _Choice(float(alphas[best]), float(scores[best]))
 
     def _score_left_out(self, path: RidgePath, separately: bool, params: dict) -> np.ndarray:
-        table, scorer = path.table, check_scoring(self, self.scoring)
-        y, scores = Table(None, table.y).copy()[1:], []
+        table = path.table
+        scorer = check_scoring(self, self.scoring)
+        y = Table(None, table.y).values()[1:]
+        scores = []
 
         def score(predicted: np.ndarray, actual: np.ndarray) -> float:
             return float(scorer(_Echo(), predicted, actual, **params))
@@ -137,18 +166,19 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         self.cv_results_ = values[:, 0].T if table.y and table.y.vector else values.T
 
     def _cross_validate(
-        self, table: Table, X: Any, y: Any, alphas: np.ndarray, params: dict
-    ) -> tuple[float, float]:
+        self, design: Design, X: Any, y: Any, alphas: np.ndarray, params: dict
+    ) -> _Choice:
+        table = design.table
         candidate = Ridge(fit_intercept=self.fit_intercept)
-        routed = get_config()["enable_metadata_routing"]
-        huge = is_sparse(table) and min(table.rows, table.terms) > _LARGEST_FACTOR
-        if routed or huge or (params and self.scoring is not None):
-            if routed:
+        is_routed = get_config()["enable_metadata_routing"]
+        is_huge = not design.reads_every_cell and min(table.rows, table.terms) > _LARGEST_FACTOR
+        if is_routed or is_huge or (params and self.scoring is not None):
+            if is_routed:
                 candidate.set_fit_request(sample_weight=True)
             grid = {"alpha": alphas.tolist()}
             search = GridSearchCV(candidate, grid, cv=self.cv, scoring=self._get_scorer())
             search.set_params(refit=False, error_score="raise").fit(X, y, **params)
-            return search.best_params_["alpha"], search.best_score_
+            return _Choice(search.best_params_["alpha"], search.best_score_)
         columns = [y, *params.values()]
         folds = [
             self._score_fold(table, X, columns, train, test, alphas)
@@ -157,7 +187,8 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         if not folds:
             raise ValueError("cv gave no splits: an iterator can be used only once")
         scores = np.mean(folds, axis=0)
-        return float(alphas[_best(scores)]), float(scores[_best(scores)])
+        best = _best(scores)
+        return _Choice(float(alphas[best]), float(scores[best]))
 
     def _training_table(self, table: Table, X: Any, columns: list, train: np.ndarray) -> Table:
         if table.terms > len(train):
@@ -172,7 +203,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
     ) -> list[float]:
         """`columns` are y, and the weights if there are any."""
         places = np.arange(table.rows)
-        training = self._training_table(table, X, columns, places[train])
+        training = design_of(self._training_table(table, X, columns, places[train]))
         X_test, y_test, *weights = (_safe_indexing(each, places[test]) for each in (X, *columns))
         candidate = Ridge(fit_intercept=self.fit_intercept)
         candidate._check_names(X, table.terms - 1, reset=True)
@@ -181,8 +212,8 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         scores = []
         for alpha in alphas.tolist():
             candidate.alpha = alpha
-            solution = path.solution(alpha) if alpha else candidate._solve(training)[0]
-            candidate._finish(solution, training, alpha)
+            solution = path.solution(alpha) if alpha else self._solve(training, alpha)
+            candidate._finish(solution, training.table.schema(), alpha)
             if scorer:
                 scores.append(scorer(candidate, X_test, y_test))
             else:

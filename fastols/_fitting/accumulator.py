@@ -3,12 +3,50 @@
 import threading
 from typing import Any
 
-from fastols._fitting.report import ONE_PASS_ERROR, report
+import numpy as np
+
+from fastols._fitting.report import report
+from fastols._inputs.plain import plain_rows
 from fastols._inputs.table import read_table
+from fastols._kernels.runtime.memory import address_of_array
+from fastols._kernels.solving.batches import copy_if_finite
 from fastols._results.fit import Fit
 from fastols._solvers.auto import solve_triangle
-from fastols._solvers.model import Model
-from fastols._summaries.running import Running, _is_short
+from fastols._solvers.batches import Accumulated, is_quick
+from fastols._solvers.model import checked_model
+
+_DOUBLE = np.dtype(np.float64)
+_HELD_VALUES = 2**14
+_TINY_BATCH = 2**11  # values; up to here copying a batch costs far less than folding it in
+
+
+class _Held:
+    """Copies of tiny float64 batches, which wait to be folded in together."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.rows = 0
+        self.capacity = _HELD_VALUES // (width + 1)
+        self.X = np.empty(self.capacity * width + 8)
+        self.y = np.empty(self.capacity + 8)
+
+    def take(self, X: np.ndarray, y: np.ndarray) -> bool:
+        """Hold a batch, unless it is of another kind, has a bad value, or there is no room."""
+        count = y.size
+        start = self.rows
+        if X.shape != (count, self.width) or y.strides != (8,) or start + count > self.capacity:
+            return False
+        if not (X.dtype == y.dtype == _DOUBLE and X.flags.c_contiguous and X.size < _TINY_BATCH):
+            return False
+        if not copy_if_finite(address_of_array(X), X.size, self.X, start * self.width):
+            return False
+        if not copy_if_finite(address_of_array(y), count, self.y, start):
+            return False
+        self.rows = start + count
+        return True
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.X[: self.rows * self.width].reshape(-1, self.width), self.y[: self.rows]
 
 
 class Accumulator:
@@ -23,33 +61,63 @@ class Accumulator:
     """
 
     def __init__(self, intercept: bool = True) -> None:
-        self.intercept = Model(intercept).intercept
-        self._running = Running()
+        self.intercept = checked_model(intercept).intercept
+        self._batches = Accumulated()
+        self._held: _Held | None = None
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        return {"intercept": self.intercept, "_batches": self._all_batches()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        vars(self).update(state, _held=None, _lock=threading.Lock())
+
+    def _fold_in_held(self) -> None:
+        if self._held and self._held.rows:
+            self._batches = self._batches.added(read_table(*self._held.arrays()))
+            self._held.rows = 0
+
+    def _all_batches(self) -> Accumulated:
+        with self._lock:
+            self._fold_in_held()
+            return self._batches
 
     @property
     def nobs(self) -> int:
         """The number of rows so far."""
-        return self._running.summary.nobs if self._running.summary else 0
+        with self._lock:
+            return self._batches.nobs + (self._held.rows if self._held else 0)
+
+    def _add_arrays(self, X: np.ndarray, y: np.ndarray) -> bool:
+        """The shortcuts for small arrays that are like the earlier batches."""
+        if self._held and self._held.take(X, y):
+            return True
+        rows = plain_rows(X, y)
+        if rows is None or (batches := self._batches.added_plain(rows)) is None:
+            return False
+        self._batches = batches
+        if rows.rows * rows.columns < _TINY_BATCH:
+            self._fold_in_held()
+            if self._held is None and X.ndim == 2 and y.ndim == 1:
+                self._held = _Held(X.shape[1])
+        return True
 
     def update(
         self, X: Any, y: Any, *, data: Any = None, weights: Any = None, missing: str = "raise"
     ) -> "Accumulator":
         """Add a batch, given as to `ols`, and return self. If it raises, nothing has changed."""
+        if type(X) is type(y) is np.ndarray and data is weights is None and missing == "raise":
+            with self._lock:
+                if self._add_arrays(X, y):
+                    return self
         table = read_table(X, y, data, weights, missing)
-        if _is_short(table):  # folding it straight in takes no longer than a merge
+        if is_quick(table):  # folding it straight in takes no longer than a merge
             with self._lock:
-                self._running = self._running.added(table)
+                self._batches = self._batches.added(table)
         else:
-            batch = Running().added(table)  # outside the lock, so that threads work in parallel
+            batch = Accumulated().added(table)  # outside the lock, so that threads work in parallel
             with self._lock:
-                self._running = self._running.merged(batch)
+                self._batches = self._batches.merged(batch)
         return self
 
     def __add__(self, other: "Accumulator") -> "Accumulator":
@@ -58,7 +126,7 @@ class Accumulator:
         if self.intercept != other.intercept:
             raise ValueError("cannot add an accumulator with an intercept to one without")
         both = Accumulator(self.intercept)
-        both._running = self._running.merged(other._running)
+        both._batches = self._all_batches().merged(other._all_batches())
         return both
 
     def __radd__(self, other: object) -> "Accumulator":
@@ -67,9 +135,11 @@ class Accumulator:
 
     def solve(self, ridge: float = 0.0) -> Fit:
         """The fit of all rows so far. More can be added afterwards."""
-        model = Model(self.intercept, ridge)
-        summary, setting = self._running.ready(self.intercept, ridge)
-        return report(solve_triangle(summary, model), setting, ONE_PASS_ERROR)
+        model = checked_model(self.intercept, ridge)
+        triangle, schema = self._all_batches().ready(model)
+        solution = solve_triangle(triangle, model)
+        report(solution, schema)
+        return Fit(solution, schema)
 
     def __repr__(self) -> str:
         return f"Accumulator(intercept={self.intercept}, nobs={self.nobs})"

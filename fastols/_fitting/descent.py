@@ -4,12 +4,14 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
+from fastols._designs.sparse import design_of
 from fastols._errors import AccuracyWarning, warn
 from fastols._fitting.report import report
 from fastols._inputs.table import read_table
+from fastols._kernels.solving.solution import Solution
 from fastols._results.fit import Fit
-from fastols._solvers.iterative import METHODS, solve_iteratively
-from fastols._solvers.model import Model
+from fastols._solvers.iterative.fitting import METHODS, solve_iteratively
+from fastols._solvers.model import checked_model, require_terms
 
 
 def gradient_descent(
@@ -54,7 +56,7 @@ def gradient_descent(
     >>> fit.params.round(6), fit.losses.round(6)
     (array([0.4, 0.8]), array([0.48]))
     """
-    model = Model(intercept, ridge)
+    model = checked_model(intercept, ridge)
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     if not (isinstance(tol, Real) and 0 < tol < math.inf):
@@ -62,14 +64,21 @@ def gradient_descent(
     if max_iter is not None and not (isinstance(max_iter, Integral) and max_iter > 0):
         raise ValueError(f"max_iter must be a positive integer or None, not {max_iter!r}")
     table = read_table(X, y, data, weights, missing)
-    model.require_terms(table.terms)
-    solution = solve_iteratively(table, model, method, tol, max_iter)
+    require_terms(model, table.terms)
+    solution = solve_iteratively(design_of(table), model, method, tol, max_iter)
     if not solution.error <= tol:
-        remedy = 'Use method="conjugate"' if method == "steepest" else "Use a larger ridge"
-        warn(
-            f"gradient descent has not converged after {len(solution.losses):,} iterations: the "
-            f"estimated error is {solution.error:.0e}, and tol is {tol:g}. {remedy}, raise "
-            "max_iter or tol, or use fastols.ols.",
-            AccuracyWarning,
-        )
-    return report(solution, table.setting(intercept, ridge), tolerance=math.inf)
+        _warn_of_no_convergence(solution, method, tol)
+    solution.is_inexact = False  # the promise here is `tol`, which has its own warning
+    schema = table.schema(intercept, ridge)
+    report(solution, schema)
+    return Fit(solution, schema)
+
+
+def _warn_of_no_convergence(solution: Solution, method: str, tol: float) -> None:
+    remedy = 'Use method="conjugate"' if method == "steepest" else "Use a larger ridge"
+    warn(
+        f"gradient descent has not converged after {len(solution.losses):,} iterations: the "
+        f"estimated error is {solution.error:.0e}, and tol is {tol:g}. {remedy}, raise "
+        "max_iter or tol, or use fastols.ols.",
+        AccuracyWarning,
+    )

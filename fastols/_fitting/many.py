@@ -1,19 +1,60 @@
 """Many fits in one compiled, threaded call."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from fastols._designs.dense import Design
+from fastols._designs.running import ONE_THREAD
+from fastols._designs.sparse import design_of
 from fastols._errors import require_memory
-from fastols._fitting.panel import Panel, count_of
-from fastols._inputs.table import read_table
-from fastols._kernels.groups import grouped_fits
-from fastols._kernels.windows import STEP, rolling_fits
+from fastols._fitting.series import SortedRows, count_of, empty_results, report_many, sort_by_keys
+from fastols._inputs.sources import is_a
+from fastols._inputs.table import Table, read_table
+from fastols._kernels.many.groups import fit_groups
+from fastols._kernels.many.results import Results, enter_solution, leave_all_blank
+from fastols._kernels.many.windows import Windows, fit_windows
+from fastols._kernels.runtime.chunks import share
+from fastols._kernels.runtime.jit import LANES
+from fastols._kernels.solving.problem import Model, apply_model
+from fastols._kernels.solving.solve import read_gram
+from fastols._kernels.summaries.settling import settle
 from fastols._results.fits import Fits
-from fastols._solvers.model import Model
+from fastols._solvers.auto import solve_design
+from fastols._solvers.model import checked_model, require_terms
+from fastols._threads import get_num_threads
 
 _CHUNK_ROWS = 2048
-_LARGE_GROUP = 2**17  # values; from here cross-products on all threads beat Householder steps
+_WAVE_WORK = 2**25  # rows times terms squared for a thread between returns to Python
+
+
+def _share(kernel: Callable, chunks: int, table: Table, *arguments: Any) -> None:
+    threads = get_num_threads() if chunks > 1 else 1
+    wave = threads * max(1, min(32, chunks * _WAVE_WORK // (table.rows * table.terms**2)))
+    share(kernel, range(chunks), threads, (table.view, *arguments), wave=wave, owner=table)
+
+
+def _constant_throughout(table: Table, model: Model) -> int:
+    """The feature that stands in for the intercept in a fit of all the rows, or 0."""
+    if model.intercept or model.ridge:
+        return 0
+    gram = settle(Design(table), read_gram)
+    return apply_model(gram.scaling, gram.moments, model).constant_term
+
+
+def _plan_windows(rows: SortedRows, window: int | None, model: Model) -> Windows:
+    table = rows.table
+    longest = int(np.diff(rows.bounds).max(initial=0))
+    length = window if window and window < longest else table.rows + 2 * LANES
+    # A chunk starts by summarising the window before it, at a tenth of the cost of its fits.
+    chunk_rows = max(_CHUNK_ROWS, min(length, longest) // 8 // LANES * LANES)
+    if length <= table.rows:
+        suffixes = min(length, chunk_rows) // LANES * (table.columns + 16) ** 2
+        require_memory(suffixes, "a window this long and wide", "Use a shorter one.")
+    places = np.empty_like(rows.positions)
+    places[rows.positions] = np.arange(len(places))
+    return Windows(length, chunk_rows, _constant_throughout(table, model), rows.bounds, places)
 
 
 def rolling(
@@ -46,29 +87,37 @@ def rolling(
     >>> rolling([1, 2, 3, 4], [1, 3, 2, 6], window=2).coef[:, 0].round(12)
     array([nan,  2., -1.,  4.])
     """
-    model = Model(intercept, ridge)
+    model = checked_model(intercept, ridge)
     window = None if window is None else count_of(window, "window")
-    fewest = window if min_rows is None else count_of(min_rows, "min_rows")
-    if window and fewest and fewest > window:
+    min_rows = window if min_rows is None else count_of(min_rows, "min_rows")
+    if window and min_rows and min_rows > window:
         raise ValueError(f"min_rows ({min_rows}) cannot exceed the window ({window})")
-    panel = Panel(read_table(X, y, data, weights, missing), by, data, model)
-    n, bounds, places = panel.table.rows, panel.bounds, np.empty_like(panel.positions)
-    places[panel.positions] = np.arange(len(places))
-    longest = int(np.diff(bounds).max(initial=0))
-    span = window if window and window < longest else n + 2 * STEP
-    # A chunk starts by summarising the window before it, at a tenth of the cost of its fits.
-    chunk_rows = max(_CHUNK_ROWS, min(span, longest) // 8 // STEP * STEP)
-    if span <= n:
-        suffixes = min(span, chunk_rows) // STEP * (panel.table.columns + 16) ** 2
-        require_memory(suffixes, "a window this long and wide", "Use a shorter one.")
-    chunks = -(-int(bounds[-1]) // chunk_rows)
-    panel.run(rolling_fits, n, chunks, fewest or panel.terms, places, span, chunk_rows)
-    panel.leave_blank(places[bounds[-1] :])
-    for f in panel.unfinished():
-        row = int(panel.positions[f] if len(places) else f)
-        origin = int(bounds[np.searchsorted(bounds, row, side="right") - 1])
-        panel.refit(f, max(origin, row + 1 - span), row + 1)
-    return panel.finish("windows")
+    table = read_table(X, y, data, weights, missing)
+    require_terms(model, table.terms)
+    rows = sort_by_keys(table, by, data)
+    windows = _plan_windows(rows, window, model)
+    results = empty_results(table, table.rows, min_rows or table.terms - (not intercept))
+    keyed = int(rows.bounds[-1])
+    _share(fit_windows, -(-keyed // windows.chunk_rows), rows.table, model, results, windows)
+    if keyed < table.rows:
+        leave_all_blank(results, windows.places[keyed:])
+    report_many(results, table, "windows")
+    index = by.index if is_a(by, "pandas", "Series", "DataFrame") else table.index
+    return Fits._of_windows(
+        results, table.schema(intercept, ridge), rows.keys, rows.key_names, index
+    )
+
+
+def _fit_groups(rows: SortedRows, model: Model, results: Results) -> None:
+    table = rows.table
+    bounds = rows.bounds
+    starts = np.arange(0, bounds[-1], max(8 * _CHUNK_ROWS // table.columns, 64))
+    firsts = np.unique(np.append(np.searchsorted(bounds, starts), len(bounds) - 1))
+    most_rows = (ONE_THREAD - 1) // table.columns
+    _share(fit_groups, len(firsts) - 1, table, model, results, bounds, firsts, most_rows)
+    for g in np.flatnonzero(np.diff(bounds) > most_rows).tolist():
+        design = design_of(table.between(int(bounds[g]), int(bounds[g + 1])))
+        enter_solution(solve_design(design, model).solution, results, g)
 
 
 def grouped(
@@ -98,17 +147,15 @@ def grouped(
     >>> list(fits.keys), fits.coef[:, 0].round(12)
     (['a', 'b'], array([-1.,  2.]))
     """
-    model = Model(intercept, ridge)
-    fewest = None if min_rows is None else count_of(min_rows, "min_rows")
+    model = checked_model(intercept, ridge)
+    min_rows = None if min_rows is None else count_of(min_rows, "min_rows")
     if by is None:
         raise TypeError("by must hold a key for each row, or name columns of data=")
-    panel = Panel(read_table(X, y, data, weights, missing), by, data, model)
-    bounds, columns = panel.bounds, panel.table.columns
-    groups = len(bounds) - 1
-    starts = np.arange(0, bounds[-1], max(_CHUNK_ROWS * 8 // columns, 64))
-    firsts = np.unique(np.append(np.searchsorted(bounds, starts), groups))
-    largest = _LARGE_GROUP // columns
-    panel.run(grouped_fits, groups, len(firsts) - 1, fewest or panel.terms, firsts, largest)
-    for g in panel.unfinished():
-        panel.refit(g, int(bounds[g]), int(bounds[g + 1]))
-    return panel.finish("groups")
+    table = read_table(X, y, data, weights, missing)
+    require_terms(model, table.terms)
+    rows = sort_by_keys(table, by, data)
+    assert rows.keys is not None
+    results = empty_results(table, len(rows.bounds) - 1, min_rows or table.terms - (not intercept))
+    _fit_groups(rows, model, results)
+    report_many(results, table, "groups", int((results.nobs < results.min_rows).sum()))
+    return Fits._of_groups(results, table.schema(intercept, ridge), rows.keys, rows.key_names)

@@ -5,20 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from fastols._fitting.report import ONE_PASS_ERROR, report
-from fastols._inference.recipe import CLASSICAL, Recipe
-from fastols._inference.robust import robust_of_batches, robust_of_table
+from fastols._fitting.report import report
+from fastols._inference.cov_types import CLASSICAL, CovType, checked_cov_type
+from fastols._inference.regression import Regression
+from fastols._inference.robust.route import robust_of_batches, robust_of_table
 from fastols._inputs.dask_graphs import is_dask
 from fastols._inputs.keys import Keys
 from fastols._inputs.partitions import Partitions
+from fastols._inputs.plain import plain_rows
 from fastols._inputs.sources import column_names
 from fastols._inputs.streams import Batches, Request, open_stream
 from fastols._inputs.table import Table, check_missing
+from fastols._kernels.solving.problem import QR, SVD, Model
 from fastols._progress import progress_bar, show_progress
 from fastols._results.fit import Fit
-from fastols._solvers.auto import solve_table, solve_triangle
-from fastols._solvers.model import Model
-from fastols._summaries.running import Running
+from fastols._solvers.auto import solve_plain, solve_table, solve_triangle
+from fastols._solvers.batches import Accumulated
+from fastols._solvers.model import checked_model
 
 _QUICK = 2**24  # values; fits this small never last long enough for a progress bar
 
@@ -68,60 +71,76 @@ def ols(
     >>> fit.intercept, fit.coef
     (0.4, array([0.8]))
     """
-    model = Model(intercept, ridge, solver)
+    model = checked_model(intercept, ridge, solver)
     plain = cov_type == "classical" and clusters is None and lags is None
-    recipe = CLASSICAL if plain else Recipe.checked(cov_type, clusters is not None, lags, ridge)
+    errors = CLASSICAL if plain else checked_cov_type(cov_type, clusters is not None, lags, ridge)
+    has_no_options = plain and data is weights is progress is None and missing == "raise"
+    if has_no_options and (fit := _fit_arrays(X, y, model)):
+        return fit
     request = Request(X, y, data, weights, clusters, missing)
     if (batches := _batches_of(request)) is not None:
         with progress_bar(progress):
-            return _fit_batches(batches, model, recipe)
+            return _fit_batches(batches, model, errors)
     table, keys = request.read()
-    if not progress and table.rows * table.columns < _QUICK:
-        return _fit_table(table, keys, model, recipe)
+    if progress is None and table.rows * table.columns < _QUICK:
+        return _fit_table(table, keys, model, errors)
     with progress_bar(progress):
         show_progress(0, table.rows)
-        fit = _fit_table(table, keys, model, recipe)
+        fit = _fit_table(table, keys, model, errors)
         show_progress(table.rows, table.rows)
     return fit
 
 
-def _batches_of(request: Request) -> Batches | None:
-    r = request
-    if type(r.X) is type(r.y) is np.ndarray and r.data is r.weights is r.clusters is None:
+def _fit_arrays(X: Any, y: Any, model: Model) -> Fit | None:
+    """The shortcut for a small fit of two NumPy arrays; None for any other."""
+    if (rows := plain_rows(X, y)) is None or (solution := solve_plain(rows, model)) is None:
         return None
-    check_missing(r.missing)
-    if any(map(is_dask, (r.X, r.y, r.data, r.weights, r.clusters))):
-        return Partitions(r)
-    return None if r.data is None or column_names(r.data) is not None else open_stream(r)
+    schema = rows.schema
+    if model.ridge or not model.intercept:
+        schema = schema._replace(intercept=model.intercept, ridge=model.ridge)
+    report(solution, schema)
+    return Fit(solution, schema)
 
 
-def _fit_table(table: Table, keys: list[Keys], model: Model, recipe: Recipe) -> Fit:
-    solution, robust = solve_table(table, model), None
-    if recipe is not CLASSICAL:
-        robust = robust_of_table(solution, recipe, table, keys)
-    return report(solution, table.setting(model.intercept, model.ridge), robust=robust)
+def _batches_of(request: Request) -> Batches | None:
+    data = request.data
+    is_arrays = type(request.X) is type(request.y) is np.ndarray
+    if is_arrays and data is request.weights is request.clusters is None:
+        return None
+    check_missing(request.missing)
+    if any(map(is_dask, (request.X, request.y, data, request.weights, request.clusters))):
+        return Partitions(request)
+    return None if data is None or column_names(data) is not None else open_stream(request)
 
 
-def _summarise(stable: bool, table: Table, keys: list[Keys]) -> Running:
-    return Running().added(table, stable)
+def _fit_table(table: Table, keys: list[Keys], model: Model, errors: CovType) -> Fit:
+    solution = solve_table(table, model)
+    robust = None
+    if errors is not CLASSICAL:
+        robust = robust_of_table(Regression.of(solution), errors, table, keys)
+    schema = table.schema(model.intercept, model.ridge)
+    report(solution, schema)
+    return Fit(solution, schema, robust)
 
 
-def _merge(first: Any, second: Any) -> Any:
-    return first.merged(second)
+def _summarise(by_qr: bool, table: Table, keys: list[Keys]) -> Accumulated:
+    return Accumulated().added(table, by_qr)
 
 
-def _fit_batches(batches: Batches, model: Model, recipe: Recipe) -> Fit:
-    if recipe.kind == "HAC":
-        raise ValueError('cov_type="HAC" needs rows in memory, not a stream or Dask')
-    if recipe is not CLASSICAL and not batches.reopens:
+def _fit_batches(batches: Batches, model: Model, errors: CovType) -> Fit:
+    if errors.needs_row_order:
+        raise ValueError(f'cov_type="{errors.name}" needs rows in memory, not a stream or Dask')
+    if errors is not CLASSICAL and not batches.reopens:
         raise ValueError(
-            f"cov_type={recipe.kind!r} reads the rows twice, and this stream can be read once. "
+            f"cov_type={errors.name!r} reads the rows twice, and this stream can be read once. "
             "Pass a function that opens it instead"
         )
-    running: Running | None
-    running, rows = batches.reduce(partial(_summarise, model.solver in ("qr", "svd")), _merge)
-    summary, setting = (running or Running()).ready(model.intercept, model.ridge)
-    solution, robust = solve_triangle(summary, model), None
-    if recipe is not CLASSICAL:
-        robust = robust_of_batches(solution, recipe, batches, rows)
-    return report(solution, setting, ONE_PASS_ERROR, robust)
+    summarise = partial(_summarise, model.solver in (QR, SVD))
+    accumulated, rows = batches.reduce(summarise, Accumulated.merged)
+    triangle, schema = (accumulated or Accumulated()).ready(model)
+    solution = solve_triangle(triangle, model)
+    robust = None
+    if errors is not CLASSICAL:
+        robust = robust_of_batches(Regression.of(solution), errors, batches, rows)
+    report(solution, schema)
+    return Fit(solution, schema, robust)

@@ -1,44 +1,39 @@
-"""Wrapping a solution as a `Fit`, with the warnings that it calls for."""
+"""The warnings that a solution calls for."""
 
 from fastols._errors import AccuracyWarning, RankWarning, warn
-from fastols._inference.robust import Robust
-from fastols._inputs.table import Setting
-from fastols._kernels.blocks import SHIFT
-from fastols._results.fit import Fit
-from fastols._solvers.solution import Solution
-
-PROMISED_ERROR = 1e-11
-ONE_PASS_ERROR = 1e-6  # rows that are read once promise less, and warn only from here
+from fastols._inputs.schema import Schema
+from fastols._kernels.solving.problem import UNIT_ROUNDOFF
+from fastols._kernels.solving.solution import Solution
 
 
-def _describe_dependence(solution: Solution, setting: Setting) -> str:
-    names, terms = setting.feature_names, solution.dependent
-    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in terms[:20])
-    more = f" and {len(terms) - 20:,} more" if len(terms) > 20 else ""
-    width = solution.params.shape[1]
-    count = width - (not setting.intercept)
+def _describe_dependence(solution: Solution, schema: Schema) -> str:
+    names = schema.feature_names
+    dependent = solution.dependent
+    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in dependent[:20])
+    more = f" and {len(dependent) - 20:,} more" if len(dependent) > 20 else ""
+    terms = solution.moments.terms
     message = (
-        f"X has dependent columns (rank {solution.rank:,} of {count:,} terms): {listed}{more}. "
-        "The coefficients are those of minimum norm."
+        f"X has dependent columns (rank {solution.rank:,} of {terms - (not schema.intercept):,} "
+        f"terms): {listed}{more}. The coefficients are those of minimum norm."
     )
-    constant = (solution.units[SHIFT, :width] != 0) & ~solution.slopes.any(axis=0)
-    if setting.intercept and constant[list(terms)].any():
+    means = solution.scaling.shifts[:terms] + solution.moments.offsets[:terms]
+    is_constant = (means != 0) & ~solution.slopes.any(axis=0)
+    if schema.intercept and is_constant[dependent].any():
         message += " A constant column gets 0; pass intercept=False to use it as the intercept."
+    if solution.is_rounding_dependent:
+        message += " The dependence is not exact, but within the rounding of the stored type."
+        if solution.scaling.roundoff[dependent].max() > UNIT_ROUNDOFF:
+            message += " To tell such columns apart, compute and store them in float64."
     return message
 
 
-def report(
-    solution: Solution,
-    setting: Setting,
-    tolerance: float = PROMISED_ERROR,
-    robust: Robust | None = None,
-) -> Fit:
-    if solution.dependent:
-        warn(_describe_dependence(solution, setting), RankWarning)
-    if solution.error > tolerance:
+def report(solution: Solution, schema: Schema, mentions_exact_dependence: bool = True) -> None:
+    is_worth_mention = mentions_exact_dependence or solution.is_rounding_dependent
+    if solution.is_dependent and is_worth_mention:
+        warn(_describe_dependence(solution, schema), RankWarning)
+    if solution.is_inexact:
         warn(
             f"X is so ill-conditioned that the coefficients may be off by {solution.error:.0e} of "
             "the largest scaled one. Drop or combine nearly dependent columns, or add a ridge.",
             AccuracyWarning,
         )
-    return Fit(solution, setting, robust)

@@ -8,12 +8,10 @@ import numpy as np
 
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Table
-from fastols._kernels.blocks import SCALE, SHIFT
-from fastols._kernels.textbook import loop
-from fastols._results.line import Line
-from fastols._solvers.auto import SMALL, solve_table
-from fastols._solvers.model import Model
-from fastols._summaries.passes import summarise
+from fastols._kernels.passes.textbook import loop
+from fastols._results.line import LABELS, Line
+from fastols._solvers.auto import solve_table
+from fastols._solvers.model import checked_model
 
 Sums = Callable[[np.ndarray, np.ndarray, float, float], tuple[float, float]]
 
@@ -28,7 +26,7 @@ _TEXTBOOK: dict[str, Sums] = {
     "jit_loop": loop,
 }
 METHODS = (*_TEXTBOOK, "jit_vectorized")
-_MODEL = Model()
+_MODEL = checked_model()
 
 
 def _by_textbook(table: Table, sums: Sums) -> Line | None:
@@ -36,8 +34,8 @@ def _by_textbook(table: Table, sums: Sums) -> Line | None:
     assert table.X is not None
     assert table.y is not None
     x, y = table.X.owner[0], table.y.owner[0]
-    if not (table.is_plain_pair and isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
-        _, x, y = table.copy()
+    if not (table.view.plain_pair and isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
+        _, x, y = table.values()
     x, y = x.reshape(-1), y.reshape(-1)
     with np.errstate(all="ignore"):
         x_mean, y_mean = float(np.mean(x)), float(np.mean(y))
@@ -70,34 +68,21 @@ def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    table = Table(as_source(x, "x"), as_source(y, "y"), labels=("x", "y", "weights"))
+    table = Table(as_source(x, "x"), as_source(y, "y"), labels=LABELS)
     if table.terms != 2 or table.columns != 3:
         raise ValueError("x and y must be one column each; for more, use fastols.ols")
     table.require_rows()
     if method in _TEXTBOOK and (line := _by_textbook(table, _TEXTBOOK[method])):
         return line
-    return _in_one_pass(table) or _carefully(table)
+    return _by_ols(table)
 
 
-def _in_one_pass(table: Table) -> Line | None:
-    """The line from the sums of `ols`, or None where `auto` would do more than divide them."""
-    if table.rows * table.columns <= SMALL:
-        return None
-    summary = summarise(table, triangular=False)
-    (x_scale, y_scale), (x0, y0), (roundoff, _) = summary.units[:, 1:3].tolist()
-    _, (_, x_offset, y_offset), (n, variation, _) = summary.moments.tolist()
-    clear = 100 * roundoff * (x0 + x_offset)
-    if x_scale != 1 or y_scale != 1 or variation <= n * max(clear**2, x_offset**2 / 16):
-        return None
-    slope = (summary.matrix.item(2, 1) - n * x_offset * y_offset) / variation
-    level = y0 + (y_offset - slope * x_offset)
-    return Line(slope, level - slope * x0, (x0, level))
-
-
-def _carefully(table: Table) -> Line:
+def _by_ols(table: Table) -> Line:
     solution = solve_table(table, _MODEL)
     if solution.rank < 2:
         raise ValueError("x is constant, so no one line fits best")
-    (intercept, slope), units = solution.params.tolist()[0], solution.units
-    level = (units.item(SHIFT, 2) + solution.slopes.item(0)) / units.item(SCALE, 2)
-    return Line(slope, intercept, (units.item(SHIFT, 1) / units.item(SCALE, 1), level))
+    intercept, slope = solution.params.tolist()[0]
+    _, x_scale, y_scale = solution.scaling.scales[:3].tolist()
+    _, x_shift, y_shift = solution.scaling.shifts[:3].tolist()
+    level = (y_shift + solution.slopes.item(0)) / y_scale
+    return Line(slope, intercept, (x_shift / x_scale, level))

@@ -4,19 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols import _rows
+from fastols._designs.dense import Design
+from fastols._designs.inference.leverage import unweighted_leverage
+from fastols._inference import units
 from fastols._inference.bread import Bread
-from fastols._inference.combinations import Refiner, read_table
-from fastols._inference.covariance import residual_variance
-from fastols._inference.leverage import singleton_terms, unweighted_leverage
-from fastols._inference.residuals import ExactResiduals
+from fastols._inference.exact.combinations import Refiner
+from fastols._inference.exact.high_leverage import singleton_terms
+from fastols._inference.exact.residuals import ExactResiduals
+from fastols._inference.fitted_rows import RowsInMemory
+from fastols._inference.regression import Regression
 from fastols._inputs.arrays import from_array
 from fastols._inputs.table import Table
-from fastols._kernels.blocks import SCALE
-from fastols._kernels.rounding import count_cancelled
+from fastols._kernels.inference.rounding import count_cancelled
+from fastols._kernels.solving.solution import Solution
 from fastols._solvers.auto import solve_table
-from fastols._solvers.model import Model
-from fastols._solvers.solution import Solution
+from fastols._solvers.model import checked_model
 
 _CHANCE = 0.01  # the share of residuals that may be too small to have 8 digits, by chance alone
 _LEAST_REST = 0.01  # of the rss; what a row leaves of it is not found by subtraction below this
@@ -34,51 +36,52 @@ class Influence(NamedTuple):
 
 
 class _Measures(NamedTuple):
-    """In block units, and NaN for a dropped row."""
+    """In scaled values, and NaN for a dropped row."""
 
     leverage: np.ndarray
     slack: np.ndarray  # 1 - leverage
     residuals: np.ndarray  # (targets, rows), times the roots of the weights
 
 
-def _weights(table: Table, s: Solution) -> np.ndarray:
+def _weights(table: Table, solution: Solution) -> np.ndarray:
     if not table.weights:
         return np.ones(table.rows)
-    return np.asarray(Table(None, table.weights).copy()[1] * s.units[SCALE, 0])
+    return units.scale_weights(solution, Table(None, table.weights).values()[1])
 
 
-def _are_fitted(bread: Bread, rows: _Measures) -> bool:
+def _are_fitted(regression: Regression, rows: _Measures) -> bool:
     """Whether these are all the fitted rows, by their leverages and their sums of squares."""
-    s = bread.solution
-    if s.nobs <= s.rank or abs(np.nansum(rows.leverage) - s.rank) > _SAME_ROWS * s.rank:
+    bread = regression.bread
+    assert bread is not None
+    trace = np.nansum(rows.leverage)
+    if not regression.df_resid or abs(trace - bread.size) > _SAME_ROWS * bread.size:
         return False
     norms = np.sqrt(np.nansum(rows.residuals**2, axis=1))
-    margins = _SAME_ROWS * np.sqrt(s.rss) + bread.fit_rounding
-    return bool((np.abs(norms - np.sqrt(s.rss)) <= margins).all())
+    fitted_norms = np.sqrt(regression.solution.rss)
+    margins = _SAME_ROWS * fitted_norms + bread.rounding.of_effects
+    return bool((np.abs(norms - fitted_norms) <= margins).all())
 
 
-def _have_cancelled(bread: Bread, rows: _Measures) -> bool:
+def _have_cancelled(bread: Bread, rows: _Measures, nobs: int) -> bool:
     """Whether more residuals are small beside their rounding errors than chance explains."""
-    count = count_cancelled(rows.residuals, rows.leverage, bread.fit_rounding / 4)
-    return bool(count > _CHANCE * bread.solution.nobs)
+    count = count_cancelled(rows.residuals, rows.leverage, bread.rounding.of_effects / 4)
+    return bool(count > _CHANCE * nobs)
 
 
-def _rss_without(row: int, table: Table, s: Solution) -> np.ndarray:
-    """Each target's rss in the block units of `s`, from a fit of the other rows."""
-    weights = _weights(table, s)
+def _rss_without(row: int, table: Table, solution: Solution) -> np.ndarray:
+    """Each target's rss, from a fit of the other rows."""
+    weights = _weights(table, solution)
     weights[row] = 0
     others = Table(table.X, table.y, from_array(weights, "weights"), table.drops)
-    refit = solve_table(others, Model(intercept=s.shifted))
-    ratios = s.target_scales / refit.target_scales
-    return np.asarray(refit.rss / refit.units[SCALE, 0] * ratios * ratios)
+    return units.rss_of_refit(solution, solve_table(others, checked_model(solution.has_intercept)))
 
 
-def _refine(table: Table, bread: Bread, rows: _Measures) -> None:
+def _refine(design: Design, regression: Regression, rows: _Measures) -> None:
     """Make the slack and the residuals exact, in place."""
-    refiner = Refiner(bread, read_table(table, []))
+    refiner = Refiner(regression, RowsInMemory(design, []))
     high_count = int(np.count_nonzero(rows.slack == 0))
-    singletons = singleton_terms(refiner) if high_count else np.empty(0, np.int64)
-    exact = ExactResiduals.with_slack(refiner, high_count, singletons).of_table(table)
+    singletons = singleton_terms(refiner, high_count)
+    exact = ExactResiduals.with_slack(refiner, high_count, singletons).of_batch(design)
     assert exact.slack is not None
     kept = exact.weights > 0
     np.copyto(rows.residuals, exact.values.T * np.sqrt(exact.weights), where=kept)
@@ -86,56 +89,55 @@ def _refine(table: Table, bread: Bread, rows: _Measures) -> None:
     np.copyto(rows.leverage, 1 - rows.slack, where=rows.slack < 0.5)
 
 
-def _measure(table: Table, bread: Bread) -> _Measures:
-    s = bread.solution
-    residuals = _rows.apply(table, s.units, s.slopes)
-    residuals *= s.target_scales[:, None]
-    leverage = unweighted_leverage(table, bread)
-    if table.weights:
-        weights = _weights(table, s)
+def _measure(design: Design, regression: Regression, bread: Bread) -> _Measures:
+    residuals = design.apply(regression.scaling, regression.slopes)
+    units.scale_rows(regression.solution, residuals)
+    leverage = unweighted_leverage(design, regression.scaling, bread)
+    if design.table.weights:
+        weights = _weights(design.table, regression.solution)
         leverage *= weights
         residuals *= np.sqrt(weights)
-    if table.drops:
+    if design.table.drops:
         leverage[np.isnan(residuals).any(axis=0)] = np.nan
     return _Measures(leverage, 1 - leverage, residuals)
 
 
-def _studentize(table: Table, bread: Bread, rows: _Measures, variance: np.ndarray) -> Influence:
+def _studentize(
+    table: Table, regression: Regression, rows: _Measures, variance: np.ndarray
+) -> Influence:
     """Works in place where it can, since fresh memory costs more than the arithmetic."""
-    s = bread.solution
-    df = s.nobs - s.rank
+    df = regression.df_resid
     studentized = variance[:, None] * rows.slack
     np.divide(rows.residuals, np.sqrt(studentized, out=studentized), out=studentized)
     squares = studentized**2
     rest = df - squares  # the rss without each row, in units of the variance
     outliers = rest < _LEAST_REST * df
-    if df > 1 and outliers.any() and _are_fitted(bread, rows):
+    if df > 1 and outliers.any() and _are_fitted(regression, rows):
         for row in np.flatnonzero(outliers.any(axis=0)).tolist():
-            rest[:, row] = _rss_without(row, table, s) / variance
+            rest[:, row] = _rss_without(row, table, regression.solution) / variance
     external = np.sqrt(np.divide(df - 1, rest, out=rest), out=rest)
     external *= studentized
     odds = np.divide(rows.leverage, rows.slack, out=rows.slack)
-    squares *= np.divide(odds, s.rank, out=odds)
+    squares *= np.divide(odds, regression.solution.rank, out=odds)
     return Influence(rows.leverage, studentized, squares, external)
 
 
-def influence(table: Table, solution: Solution) -> Influence:
+def influence(design: Design, regression: Regression) -> Influence:
     """With (targets, rows) arrays. Only all the fitted rows together can be made exact."""
-    s = solution
-    if s.inverse is None:
-        unknown = _rows.apply(table, s.units, s.slopes) * np.nan
+    bread = regression.bread
+    if bread is None:
+        unknown = design.apply(regression.scaling, regression.slopes) * np.nan
         return Influence(unknown[0].copy(), unknown, unknown.copy(), unknown.copy())
-    bread = Bread(s)
-    rows = _measure(table, bread)
-    variance = residual_variance(s)
-    high = rows.slack < bread.least_slack
-    doubtful = high.any() or _have_cancelled(bread, rows)
-    if doubtful and _are_fitted(bread, rows):
-        rows.slack[high] = 0
-        _refine(table, bread, rows)
-        variance = np.nansum(rows.residuals**2, axis=1) / (s.nobs - s.rank)
+    rows = _measure(design, regression, bread)
+    variance = regression.residual_variance
+    is_high = rows.slack < bread.least_slack
+    is_doubtful = is_high.any() or _have_cancelled(bread, rows, regression.nobs)
+    if is_doubtful and _are_fitted(regression, rows):
+        rows.slack[is_high] = 0
+        _refine(design, regression, rows)
+        variance = np.nansum(rows.residuals**2, axis=1) / regression.df_resid
         rows.slack[rows.slack == 0] = np.nan
-    elif doubtful:
+    elif is_doubtful:
         rows.slack[rows.slack < _LEAST_SLACK] = np.nan
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return _studentize(table, bread, rows, variance)
+        return _studentize(design.table, regression, rows, variance)

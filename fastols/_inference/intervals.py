@@ -2,37 +2,40 @@
 
 import numpy as np
 
-from fastols._inference.coordinates import product, whitener
-from fastols._inference.covariance import Covariance, residual_variance
-from fastols._inference.leverage import forms
-from fastols._inference.robust import Robust
-from fastols._inputs.table import Table
-from fastols._kernels.blocks import SCALE, SHIFT
-from fastols._kernels.summaries import CENTRED
-from fastols._solvers.solution import Solution
+from fastols._designs.dense import Design
+from fastols._designs.inference.leverage import squared_norms
+from fastols._designs.inference.products import product
+from fastols._inference import units
+from fastols._inference.covariance import Covariance
+from fastols._inference.robust.result import Robust
+from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.solving.solution import Solution
 
 
-def _blank_inestimable(values: np.ndarray, table: Table, solution: Solution) -> None:
+def _blank_inestimable(values: np.ndarray, design: Design, solution: Solution) -> None:
     """A row that breaks a dependence of the fitted rows has no estimable prediction."""
-    if (null := solution.null) is None:
+    null = solution.null
+    if not len(null):
         return
-    null = null[null[:, solution.anchor] != -1] if solution.anchor else null
-    moments = solution.moments[CENTRED, : null.shape[1]]
-    spreads = np.sqrt((null[:, 1:] ** 2 * moments[1:] / moments[0]).sum(axis=1))
-    constant = spreads == 0
-    spreads[constant] = (
-        1e-9 * np.abs(null[constant] * solution.units[1, : null.shape[1]]).sum(axis=1) + 1e-60
-    )
-    values[..., forms(table, solution.units, null / spreads[:, None]) > 1e-6] = np.nan
+    if solution.constant_term:
+        null = null[null[:, solution.constant_term] != -1]
+    moments = solution.moments
+    variances = moments.squares[1 : moments.terms] / moments.weight
+    spreads = np.sqrt((null[:, 1:] ** 2 * variances).sum(axis=1))
+    is_constant = spreads == 0
+    sizes = np.abs(null[is_constant] * solution.scaling.shifts[: moments.terms]).sum(axis=1)
+    spreads[is_constant] = 1e-9 * sizes + 1e-60
+    values[..., squared_norms(design, solution.scaling, null / spreads[:, None]) > 1e-6] = np.nan
 
 
 def _signed_forms(
-    table: Table, units: np.ndarray, matrix: np.ndarray, transform: np.ndarray
+    design: Design, scaling: Scaling, matrix: np.ndarray, transform: np.ndarray
 ) -> np.ndarray:
     """`v' matrix v` for `v = transform @ terms`. Two-way clusters can make it negative."""
     values, vectors = np.linalg.eigh(matrix)
     roots = product((vectors * np.sqrt(np.abs(values))).T, transform)
-    return forms(table, units, roots[values > 0]) - forms(table, units, roots[values < 0])
+    positive = squared_norms(design, scaling, roots[values > 0])
+    return positive - squared_norms(design, scaling, roots[values < 0])
 
 
 def _all_cancelled(robust: Robust, t: int) -> bool:
@@ -42,45 +45,54 @@ def _all_cancelled(robust: Robust, t: int) -> bool:
     return bool(np.isnan(robust.variances[t]).any() and not (robust.variances[t] > 0).any())
 
 
-def _robust_variances(table: Table, covariance: Covariance, t: int) -> np.ndarray:
+def _robust_variances(design: Design, covariance: Covariance, t: int) -> np.ndarray:
     """Of target t's predictions.
 
     Very unequal noise drowns a quiet row's variance in the meat. The covariance of the estimates
     keeps it, but suffers from offsets. So each row uses the one in which less can cancel.
     """
-    s, robust, meat = covariance.solution, covariance.robust, covariance.meat[t]
+    scaling = covariance.regression.solution.scaling
+    meat = covariance.meat[t]
+    robust = covariance.robust
     assert robust is not None
-    whitening = whitener(s)
-    variances = _signed_forms(table, s.units, meat, whitening)
+    whitening = covariance.bread.whitening_of_new_rows
+    variances = _signed_forms(design, scaling, meat, whitening)
     if robust.covariance is None:
         return variances * np.nan if _all_cancelled(robust, t) else variances
-    unshifted = s.units.copy()
-    unshifted[SHIFT] = 0
+    unshifted = scaling.copy()
+    unshifted.shifts[:] = 0
     matrix = np.nan_to_num(robust.covariance[t])
     errors = np.sqrt(np.abs(matrix.diagonal()))
     divisors = np.where(errors > 0, errors, 1.0)
-    scaling = np.diag(errors)
-    others = _signed_forms(table, unshifted, matrix / divisors / divisors[:, None], scaling)
-    in_meat = np.abs(meat).max() * forms(table, s.units, whitening)
-    variances = np.where(forms(table, unshifted, scaling) < in_meat, others, variances)
+    by_errors = np.diag(errors)
+    others = _signed_forms(design, unshifted, matrix / divisors / divisors[:, None], by_errors)
+    in_meat = np.abs(meat).max() * squared_norms(design, scaling, whitening)
+    variances = np.where(squared_norms(design, unshifted, by_errors) < in_meat, others, variances)
     if np.isnan(robust.covariance[t]).any():  # real residuals cancel within the clusters
         variances[variances == 0] = np.nan
     return variances
 
 
-def half_widths(table: Table, covariance: Covariance, level: float, prediction: bool) -> np.ndarray:
+def half_widths(
+    design: Design, covariance: Covariance, level: float, prediction: bool
+) -> np.ndarray:
     """(targets, rows): half the width of each interval; a new observation has weight 1."""
-    s = covariance.solution
+    regression = covariance.regression
+    solution = regression.solution
     critical = covariance.critical_value(level)
-    variance = residual_variance(s)[:, None]
-    if covariance.robust is None or s.nobs <= s.rank:
-        spread = variance * forms(table, s.units, whitener(s))
+    variance = regression.residual_variance[:, None]
+    if regression.bread is None or not regression.df_resid:
+        return np.full((len(variance), design.table.rows), np.nan)
+    if covariance.robust is None:
+        whitening = regression.bread.whitening_of_new_rows
+        spread = variance * squared_norms(design, solution.scaling, whitening)
     else:
-        spread = np.array([_robust_variances(table, covariance, t) for t in range(len(variance))])
+        spread = np.array([_robust_variances(design, covariance, t) for t in range(len(variance))])
     if prediction:
-        spread += variance / s.units[SCALE, 0]
-    _blank_inestimable(spread, table, s)
+        spread += variance / units.scale_weights(solution, 1.0)
+    _blank_inestimable(spread, design, solution)
     with np.errstate(invalid="ignore"):
         np.sqrt(spread, out=spread)
-    spread *= critical / s.target_scales[:, None]
+    spread *= critical
+    units.unscale_rows(solution, spread)
     return np.asarray(spread)

@@ -2,11 +2,14 @@
 
 import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from fastols._kernels.readers import reader
+from fastols._kernels.reading.readers import reader, reads_doubles
+from fastols._kernels.reading.rows import NO_PRECISION, Piece
+from fastols._kernels.runtime.memory import address_of_array
 
 PRECISION = {2: 11, 4: 24, 8: 53}
 _BOOL = np.dtype(bool)
@@ -18,8 +21,6 @@ _REMEDIES = {
 }
 _KINDS = {"U": "text", "S": "text", "T": "text", "M": "times", "m": "times", "c": "complex numbers"}
 
-Piece = list[int]  # the fields of `_kernels.readers`, with COLUMN counted within the argument
-
 
 @dataclass(slots=True)
 class Source:
@@ -28,12 +29,16 @@ class Source:
     rows: int
     width: int
     vector: bool
-    pieces: list[Piece]
+    pieces: list[Piece]  # their columns are counted within the argument
     owner: Any  # keeps the pieces' memory alive
     names: tuple[str, ...] | None = None
     index: Any = None
     backend: str | None = None
-    sparse: Any = None
+    sparse: Any = None  # CSR's data, indices and indptr
+
+    def is_doubles(self, layout: str) -> bool:
+        """Whether it is native float64 in one piece of this layout, which needs no converting."""
+        return len(self.pieces) == 1 and reads_doubles(self.pieces[0].reader, layout)
 
 
 def not_numeric(label: str, content: str) -> TypeError:
@@ -52,14 +57,32 @@ def strided_piece(
     else:
         layout, row_bytes = "strided", 0
     precision = PRECISION[size] if dtype.kind == "f" else 0
-    return [reader(layout, dtype), address, *steps, width, precision, row_bytes, 0, rows, 0, 1]
+    return Piece(0, width, 0, rows, 1, reader(layout, dtype), address, *steps, precision, row_bytes)
+
+
+@cache
+def _contiguous_fields(dtype: np.dtype) -> tuple[int, tuple[int, ...]]:
+    blank = strided_piece(dtype, 0, (dtype.itemsize, 0), 0, 1)
+    return blank.reader, blank[Piece._fields.index("address") + 1 :]
+
+
+def contiguous_piece(dtype: np.dtype, address: int, rows: int, column: int = 0) -> Piece:
+    """`strided_piece` of one contiguous column, quickly enough for frames of hundreds."""
+    read, rest = _contiguous_fields(dtype)
+    return tuple.__new__(Piece, (column, 1, 0, rows, 1, read, address, *rest))
 
 
 def flag_piece(
     layout: str, address: int, steps: tuple[int, int], rows: int, width: int = 1
 ) -> Piece:
     """A piece for a bitmap or a byte mask."""
-    return [reader(layout, _BOOL), address, *steps, width, 0, 0, 0, rows, 0, 1]
+    return Piece(0, width, 0, rows, 1, reader(layout, _BOOL), address, *steps, NO_PRECISION, 0)
+
+
+def precision_note(column: int, roundoff: float, rows: int) -> Piece:
+    """A piece that is never read, and says what roundoff a column had before it was copied."""
+    precision = -int(np.log2(roundoff)) if roundoff else 0
+    return Piece(column, 1, 0, rows, 1, 0, 0, 0, 0, precision, 0)
 
 
 def _steps(array: np.ndarray) -> tuple[int, int]:
@@ -110,7 +133,7 @@ def from_array(array: np.ndarray, label: str, mask: np.ndarray | None = None) ->
         if boxed.dtype.kind == "O" and (exact := _large_integers(boxed, array)) is not None:
             array, mask = exact, np.isnan(array) | (False if mask is None else mask)
     rows, width = len(array), array.shape[1] if array.ndim == 2 else 1
-    pieces = [strided_piece(array.dtype, array.ctypes.data, _steps(array), rows, width)]
+    pieces = [strided_piece(array.dtype, address_of_array(array), _steps(array), rows, width)]
     if mask is not None and mask.any():
         pieces.append(flag_piece("mask", mask.ctypes.data, _steps(mask), rows, width))
     return Source(rows, width, array.ndim == 1, pieces, (array, mask))

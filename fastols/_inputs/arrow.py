@@ -1,10 +1,11 @@
 """Columns that speak the Arrow C interface (Polars, pyarrow), read from their own buffers."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import Piece, Source, flag_piece, from_array, not_numeric, strided_piece
+from fastols._inputs.arrays import Source, contiguous_piece, flag_piece, from_array, not_numeric
 from fastols._inputs.arrow_types import (
     BOOL8,
     decimal_values,
@@ -12,36 +13,32 @@ from fastols._inputs.arrow_types import (
     extension_name,
     require_plain_type,
 )
-from fastols._kernels.readers import ADDRESS, READER, SERIES, START, STOP
+from fastols._kernels.reading.rows import Piece
 
 _FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)}
 _CONTENTS = {"u": "text", "U": "text", "v": "text", "t": "times"}
 
 
 def _as_series(pieces: list[Piece], lengths: list[int]) -> list[Piece]:
-    start = 0
-    for piece, length in zip(pieces, lengths, strict=True):
-        piece[START], piece[STOP], piece[SERIES] = start, start + length, len(pieces)
-        start += length
-    return pieces
-
-
-def _adjacent(dtype: np.dtype, address: int, length: int) -> Piece:
-    return strided_piece(dtype, address, (dtype.itemsize, 0), length, 1)
+    if len(pieces) == 1:
+        return pieces
+    bounds = pairwise(accumulate(lengths, initial=0))
+    return [
+        piece._replace(start=start, stop=stop, series=len(pieces))
+        for piece, (start, stop) in zip(pieces, bounds, strict=True)
+    ]
 
 
 def _values(schema: Any, chunk: Any) -> Piece:
     if schema.format == "b":
         return flag_piece("bits", chunk.buffers[1], (chunk.offset, 0), chunk.length)
     dtype = np.dtype(bool) if extension_name(schema) == BOOL8 else _FORMATS[schema.format]
-    return _adjacent(dtype, chunk.buffers[1] + chunk.offset * dtype.itemsize, chunk.length)
+    return contiguous_piece(dtype, chunk.buffers[1] + chunk.offset * dtype.itemsize, chunk.length)
 
 
 def _validity(chunk: Any) -> Piece:
     piece = flag_piece("validity", chunk.buffers[0], (chunk.offset, 0), chunk.length)
-    if not (chunk.null_count and chunk.buffers[0]):
-        piece[READER] = 0
-    return piece
+    return piece if chunk.null_count and chunk.buffers[0] else piece._replace(reader=0)
 
 
 def from_arrow(column: Any, label: str) -> Source:
@@ -64,7 +61,7 @@ def from_arrow(column: Any, label: str) -> Source:
         return from_array(np.full(sum(lengths), np.nan), label)
     if code[0] == "d":
         copies = [decimal_values(chunk, code) for chunk in chunks]
-        pieces = [_adjacent(copy.dtype, copy.ctypes.data, len(copy)) for copy in copies]
+        pieces = [contiguous_piece(copy.dtype, copy.ctypes.data, len(copy)) for copy in copies]
     else:
         copies = []
         pieces = [_values(schema, chunk) for chunk in chunks]
@@ -88,20 +85,18 @@ def from_arrow_frame(frame: Any) -> Source | None:
         return None
     codes = [field.format for field in fields]
     batches = [batch for batch in stream if batch.length]
-    sizes = {code: _FORMATS[code].itemsize for code in set(codes)}
-    blanks = {
-        code: strided_piece(_FORMATS[code], 0, (size, 0), 0, 1) for code, size in sizes.items()
-    }
+    blanks = {code: contiguous_piece(_FORMATS[code], 0, 0) for code in set(codes)}
     by_batch, start = [], 0
     for batch in batches:
         pieces, stop = [], start + batch.length
         for j, (code, chunk) in enumerate(zip(codes, batch.children, strict=True)):
             if chunk.null_count:
                 return None
-            piece = blanks[code].copy()
-            piece[ADDRESS] = chunk.buffers[1] + (chunk.offset + batch.offset) * sizes[code]
-            piece[START:] = start, stop, j, len(batches)
-            pieces.append(piece)
+            blank = blanks[code]
+            size = blank.row_step
+            address = chunk.buffers[1] + (chunk.offset + batch.offset) * size
+            place = j, 1, start, stop, len(batches)
+            pieces.append(Piece(*place, blank.reader, address, size, 0, blank.precision, -size))
         by_batch.append(pieces)
         start = stop
     by_column = [piece for series in zip(*by_batch, strict=True) for piece in series]

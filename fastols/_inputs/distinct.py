@@ -9,7 +9,7 @@ from fastols._inputs.arrays import read_only
 from fastols._inputs.arrow_types import decoded
 from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.sources import is_a, is_int128
-from fastols._kernels.keys import number_dense, number_hashed
+from fastols._kernels.reading.keys import number_dense, number_hashed
 
 
 class Distinct(NamedTuple):
@@ -24,8 +24,8 @@ def _number(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     tokens = read_only(np.require(tokens, np.int64, ["C", "A"]))
     lowest, highest = (int(tokens.min()), int(tokens.max())) if len(tokens) else (0, -1)
     if highest - lowest < 2 * len(tokens):
-        return tuple(number_dense(tokens, lowest, highest - lowest + 1))
-    return tuple(number_hashed(tokens))
+        return number_dense(tokens, lowest, highest - lowest + 1)
+    return number_hashed(tokens)
 
 
 def _boxed(values: Any) -> np.ndarray:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastols._inputs.arrays import flag_piece
+from fastols._inputs.bad_values import missing_value
 from fastols._inputs.distinct import distinct
 from fastols._inputs.sources import column_names, is_a, is_names, locate, names_columns, pick
-from fastols._inputs.table import Table, check_indexes, missing_value
+from fastols._inputs.table import Table, check_indexes
 
 
 @dataclass(slots=True)

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import Source, from_array, not_numeric
+from fastols._inputs.arrays import Source, contiguous_piece, from_array, not_numeric
 from fastols._inputs.arrow import from_arrow, from_arrow_frame
 from fastols._inputs.arrow_types import require_plain_type
 from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.sparse import from_sparse
-from fastols._kernels.readers import COLUMN
+from fastols._kernels.runtime.memory import address_of_array
+
+_NUMPY_TYPES = {"Float32", "Float64"} | {f"{u}Int{n}" for u in ("", "U") for n in (8, 16, 32, 64)}
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
@@ -23,8 +25,10 @@ def is_a(value: Any, module: str, *classes: str) -> bool:
 
 def column_names(frame: Any) -> list[Hashable] | None:
     """The names in an in-memory frame or a dict of columns; None for anything else."""
-    if is_a(frame, "pandas", "DataFrame") or is_a(frame, "polars", "DataFrame"):
-        return list(frame.columns.tolist() if hasattr(frame, "index") else frame.columns)
+    if is_a(frame, "polars", "DataFrame"):
+        return list(frame.columns)
+    if is_a(frame, "pandas", "DataFrame"):
+        return list(frame.columns.tolist())
     if is_a(frame, "pyarrow", "Table", "RecordBatch"):
         return list(frame.schema.names)
     if isinstance(frame, np.ndarray) and frame.dtype.names:
@@ -131,20 +135,35 @@ def from_columns(
     columns = [as_source(value, each) for value, each in zip(values, labels, strict=True)]
     index = next((column.index for column in columns if column.index is not None), None)
     rows = columns[0].rows if columns else len(frame)
-    for j, (column, each) in enumerate(zip(columns, labels, strict=True)):
+    for column, each in zip(columns, labels, strict=True):
         if not column.vector or column.rows != rows:
             raise ValueError(f"{each} must be a vector of {rows} rows, like the first column")
         if column.index is not None and not column.index.equals(index):
             raise ValueError(f"{each} has another index than the columns before it")
-        for piece in column.pieces:
-            piece[COLUMN] = j
-    pieces = [piece for column in columns for piece in column.pieces]
+    pieces = [piece.at_column(j) for j, column in enumerate(columns) for piece in column.pieces]
     texts = tuple(map(str, names))
     return Source(rows, len(columns), False, pieces, columns, texts, index, backend_of(frame))
 
 
+def _plain_polars_columns(frame: Any, names: list[Any]) -> Source | None:
+    """Numeric columns in one chunk with no nulls, which NumPy can view sooner than Arrow."""
+    arrays = []
+    for name in names:
+        series = frame.get_column(name)
+        if (
+            type(series.dtype).__name__ not in _NUMPY_TYPES
+            or series.null_count()
+            or series.n_chunks() > 1
+        ):
+            return None
+        arrays.append(series.to_numpy())
+    rows = len(frame)
+    pieces = [contiguous_piece(a.dtype, address_of_array(a), rows, j) for j, a in enumerate(arrays)]
+    return Source(rows, len(arrays), False, pieces, arrays) if rows else None
+
+
 def _whole_frame(frame: Any, present: list[Any], places: list[int], label: str) -> Source | None:
-    """Describe plain numeric columns together, which from 4 of them on beats one by one."""
+    """Describe plain numeric columns together, where that beats one by one."""
     backend = backend_of(frame)
     if backend == "pandas" and getattr(frame, "_can_fast_transpose", False):  # one 2-D array
         start = places[0]
@@ -154,14 +173,11 @@ def _whole_frame(frame: Any, present: list[Any], places: list[int], label: str) 
         if (values := frame.to_numpy()).dtype.kind not in "fiub":
             return None
         return replace(from_array(values[:, start:stop], label), index=frame.index)
-    if backend not in ("polars", "pyarrow") or not 4 <= len(set(places)) == len(places):
+    if backend == "polars":
+        return _plain_polars_columns(frame, [present[j] for j in places])
+    if backend != "pyarrow" or not 4 <= len(set(places)) == len(places):
         return None
-    if places != list(range(len(present))):
-        frame = frame[[present[j] for j in places]] if backend == "polars" else frame.select(places)
-    # Polars would copy chunks that do not line up.
-    return (
-        None if backend == "polars" and max(frame.n_chunks("all")) > 1 else from_arrow_frame(frame)
-    )
+    return from_arrow_frame(frame if places == list(range(len(present))) else frame.select(places))
 
 
 def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Source:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from fastols._inputs.arrays import PRECISION, Source, from_array, read_only
-from fastols._kernels.compressed import BAD_INDEX, BAD_POINTER, CANONICAL, check_structure
-from fastols._kernels.readers import reader
+from fastols._kernels.reading.readers import reader
+from fastols._kernels.reading.rows import Piece
+from fastols._kernels.sparse.structure import BAD_INDEX, BAD_POINTER, CANONICAL, check_structure
 
 
 def _index_arrays(matrix: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -96,9 +97,18 @@ def from_sparse(matrix: Any, label: str) -> Source:
     data = np.ascontiguousarray(from_array(csr.data, label).owner[0])
     indptr, indices = _index_arrays(csr)
     rows, width = csr.shape
-    addresses = [array.ctypes.data for array in (data, indptr, indices)]
-    precision = PRECISION[data.itemsize] if data.dtype.kind == "f" else 0
-    read = reader(f"csr{indices.itemsize}", data.dtype)
-    piece = [read, *addresses, width, precision, 0, 0, rows, 0, 1]
+    piece = Piece(
+        column=0,
+        width=width,
+        start=0,
+        stop=rows,
+        series=1,
+        reader=reader(f"csr{indices.itemsize}", data.dtype),
+        address=data.ctypes.data,
+        row_step=indptr.ctypes.data,
+        column_step=indices.ctypes.data,
+        precision=PRECISION[data.itemsize] if data.dtype.kind == "f" else 0,
+        row_bytes=0,
+    )
     arrays = data, indices, indptr
     return Source(rows, width, False, [piece], arrays, sparse=arrays)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastols._inputs.arrays import read_only
-from fastols._kernels.neighbors import Best, average
+from fastols._kernels.neighbors.distances import Best, average
 
 Weights = str | Callable[[np.ndarray], np.ndarray] | None
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastols._inputs.arrays import read_only
-from fastols._kernels.neighbors import Best, Metric
+from fastols._kernels.neighbors.distances import Best, Metric
 from fastols._neighbors.scan import scan, scanning_cost
 from fastols._neighbors.tree import TYPICAL_VISITS, Tree, building_cost, query_cost
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fastols._inputs.arrays import read_only
-from fastols._kernels import neighbors_scan
-from fastols._kernels.neighbors import NO_ROW, Best, Metric
-from fastols._kernels.neighbors_screen import PANEL
+from fastols._kernels.neighbors import scan as scan_kernels
+from fastols._kernels.neighbors.distances import NO_ROW, Best, Metric
+from fastols._kernels.neighbors.screen import PANEL
 from fastols._neighbors.waves import run, threads_for
 
 _GROUP = 512  # queries that share the conversion of a block of rows
@@ -72,7 +72,7 @@ def _scan_within(
     slices = max(1, min(slices, rows // (16 * k)))
     best = np.empty((slices, count, k)), np.empty((slices, count, k), np.int64)
     arguments = X, queries, radii, centre, metric, group, best
-    run(neighbors_scan.scan, groups * slices, cost, arguments)
+    run(scan_kernels.scan, groups * slices, cost, arguments)
     if slices == 1:
         return best[0][0], best[1][0]
     distances, found = (np.concatenate(each, axis=1) for each in best)

@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from fastols._inputs.arrays import read_only
-from fastols._kernels import neighbors_tree, neighbors_walk
-from fastols._kernels.jit import LANES
-from fastols._kernels.neighbors import Best, Metric
-from fastols._kernels.neighbors_tree import CHILD, LEAF_ROWS, START, STOP
-from fastols._kernels.neighbors_walk import QUERY_CHUNK
+from fastols._kernels.neighbors.distances import Best, Metric
+from fastols._kernels.neighbors.tree import CHILD, LEAF_ROWS, START, STOP, split_level
+from fastols._kernels.neighbors.walk import QUERY_CHUNK, search
+from fastols._kernels.runtime.jit import LANES
 from fastols._neighbors.waves import run
 
 TYPICAL_VISITS = 16  # in a few dimensions
@@ -47,7 +46,7 @@ class Tree:
             group = math.ceil(len(nodes) / _LEVEL_CHUNKS)
             cost = _level_cost((int((nodes[:, STOP] - nodes[:, START]).sum()), width))
             arguments = (points, order, *level), group, *scratch
-            run(neighbors_tree.split_level, math.ceil(len(nodes) / group), cost, arguments)
+            run(split_level, math.ceil(len(nodes) / group), cost, arguments)
             levels.append(level)
             count += len(nodes)
             nodes = _children(nodes, count)
@@ -74,7 +73,7 @@ class Tree:
         turns = Tree(queries).order if sort else np.arange(count)
         arguments = self.arrays, self.depth, self.X, queries, turns, metric, best, visits
         cost = count * query_cost(expected, width, k)
-        run(neighbors_walk.search, math.ceil(count / QUERY_CHUNK), cost, arguments)
+        run(search, math.ceil(count / QUERY_CHUNK), cost, arguments)
         return best, visits
 
 

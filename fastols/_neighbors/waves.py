@@ -1,7 +1,8 @@
 """Calling a shared kernel: with few argument types, and in waves short enough for Ctrl-C."""
 
-from fastols._kernels.chunks import share
-from fastols._kernels.jit import Compiled
+from collections.abc import Callable
+
+from fastols._kernels.runtime.chunks import share
 from fastols._threads import get_num_threads
 
 _ONE_THREAD = 100_000  # ns; less work than this is over before a helper has woken
@@ -13,9 +14,8 @@ def threads_for(cost: float) -> int:
     return get_num_threads() if cost > _ONE_THREAD else 1
 
 
-def run(shared: Compiled, chunks: int, cost: float, arguments: tuple) -> None:
+def run(shared: Callable, chunks: int, cost: float, arguments: tuple) -> None:
     """Run all chunks of a kernel, which take one thread about `cost` nanoseconds in all."""
     threads = threads_for(cost)
     wave = threads * max(1, int(_WAVE * chunks / cost))
-    for first in range(0, chunks, wave):
-        share(shared, first, min(first + wave, chunks), threads, arguments)
+    share(shared, range(chunks), threads, arguments, wave=wave)

@@ -7,24 +7,29 @@ from typing import Any
 import numpy as np
 
 from fastols import _rows, metrics
-from fastols._inference.coordinates import constant_direction
+from fastols._inference import units
+from fastols._inference.regression import Regression
 from fastols._inputs.arrays import from_array, read_only
-from fastols._inputs.sources import as_source
-from fastols._inputs.table import Setting, Table
-from fastols._kernels.blocks import SCALE, SHIFT
-from fastols._kernels.summaries import CENTRED, OFFSET
-from fastols._solvers.solution import Solution
+from fastols._inputs.schema import Schema
+from fastols._inputs.sources import as_source, refuse_name
+from fastols._inputs.table import Table
+from fastols._kernels.solving.quality import r_squared
+from fastols._kernels.solving.solution import Solution
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates:
+class FitEstimates:
     """The part of `Fit` that needs no standard errors."""
 
     _solution: Solution
-    _setting: Setting
+    _schema: Schema
+
+    @cached_property
+    def _regression(self) -> Regression:
+        return Regression.of(self._solution)
 
     def _per_target(self, values: np.ndarray) -> Any:
-        if not self._setting.one_target:
+        if not self._schema.one_target:
             return read_only(values)
         return float(values[0]) if values.ndim == 1 else read_only(values[0])
 
@@ -33,7 +38,7 @@ class Estimates:
         return self._solution.params.shape[1] - 1
 
     def _per_term(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(self._per_target(values[..., 1 - self._setting.intercept :]))
+        return np.asarray(self._per_target(values[..., 1 - self._schema.intercept :]))
 
     @property
     def coef(self) -> np.ndarray:
@@ -48,12 +53,12 @@ class Estimates:
     @property
     def feature_names(self) -> tuple[str, ...] | None:
         """The names of the columns of X, if it had any."""
-        return self._setting.feature_names
+        return self._schema.feature_names
 
     @property
     def terms(self) -> tuple[str, ...]:
         """The names along the last axis of `params`: an added intercept, then the features."""
-        return self._setting.terms(self._width)
+        return self._schema.terms(self._width)
 
     @property
     def params(self) -> np.ndarray:
@@ -63,12 +68,12 @@ class Estimates:
     @property
     def nobs(self) -> int:
         """The number of rows fitted; dropped rows and rows of weight 0 do not count."""
-        return self._solution.nobs
+        return self._solution.moments.nobs
 
     @property
     def n_dropped(self) -> int:
         """The number of rows that `missing="drop"` left out."""
-        return self._solution.dropped
+        return self._solution.moments.dropped
 
     @property
     def rank(self) -> int:
@@ -78,41 +83,27 @@ class Estimates:
     @property
     def df_resid(self) -> int:
         """The residual degrees of freedom."""
-        return max(self.nobs - self.rank, 0)
+        return self._regression.df_resid
 
     @property
     def solver(self) -> str:
         """The method that gave the answer."""
-        return self._solution.solver
+        return self._solution.solver_name
 
     @property
     def losses(self) -> np.ndarray:
         """The mean squared error after each iteration; empty for a direct solve."""
-        return np.array(self._solution.losses)
+        return self._solution.losses.copy()
 
     @property
     def rss(self) -> Any:
         """The weighted sum of squared residuals."""
-        s, scales = self._solution, self._solution.target_scales
-        with np.errstate(over="ignore"):
-            return self._per_target(s.rss / s.units[SCALE, 0] / scales / scales)
+        return self._per_target(units.unscale_rss(self._solution))
 
     @cached_property
-    def _is_centred(self) -> bool:
-        """Whether the model can fit a constant, by an intercept or by a sum of columns."""
-        return constant_direction(self._solution) is not None
-
-    @property
-    def _tss(self) -> np.ndarray:
-        s, targets = self._solution, slice(self._width + 1, self._solution.moments.shape[1])
-        means = s.units[SHIFT, targets] + s.moments[OFFSET, targets]
-        tss: np.ndarray = s.moments[CENTRED, targets]
-        return tss if self._is_centred else tss + s.moments[CENTRED, 0] * means**2
-
-    @property
     def _r2(self) -> np.ndarray:
-        tss, rss = self._tss, self._solution.rss
-        return np.asarray(1 - np.divide(rss, tss, out=np.zeros_like(rss), where=tss > 0)).clip(0)
+        targets = range(len(self._solution.rss))
+        return np.array([r_squared(self._solution, t) for t in targets])
 
     @property
     def r2(self) -> Any:
@@ -125,33 +116,35 @@ class Estimates:
 
         It is infinite if they are dependent, and NaN after a ridge or gradient descent.
         """
-        s = self._solution
-        if s.dependent or s.inverse is None or s.basis is None:
-            return np.inf if s.dependent else np.nan
-        terms = s.basis[1:]
-        squares = s.moments[CENTRED, terms]
-        if not s.shifted:
-            squares = squares + s.moments[CENTRED, 0] * s.moments[OFFSET, terms] ** 2
-        return (
-            float(np.linalg.cond(s.inverse[1:, 1:] * np.sqrt(squares)[:, None]))
-            if len(terms)
-            else 1.0
-        )
+        solution = self._solution
+        if solution.is_dependent:
+            return np.inf
+        if not len(solution.basis):
+            return np.nan
+        terms = solution.basis[1:]
+        if not len(terms):
+            return 1.0
+        moments = solution.moments
+        squares = moments.squares[terms]
+        if not solution.has_intercept:
+            squares = squares + moments.weight * moments.offsets[terms] ** 2
+        return float(np.linalg.cond(solution.inverse[1:, 1:] * np.sqrt(squares)[:, None]))
 
     def _features(self, X: Any) -> Table:
         features = _rows.features_of(X, self.feature_names, self._width)
-        return Table(features, None, drops=self._setting.drops)
+        return Table(features, None, drops=self._schema.drops)
 
     def _observed(self, X: Any, y: Any, weights: Any = None) -> Table:
-        targets = _rows.targets_of(y, self._setting.target_names)
+        targets = _rows.targets_of(y, self._schema.target_names)
         features = _rows.features_of(
             targets if X is None and not self._width else X, self.feature_names, self._width
         )
+        refuse_name(weights, "weights")
         weighting = None if weights is None else as_source(weights, "weights")
-        return Table(features, targets, weighting, self._setting.drops)
+        return Table(features, targets, weighting, self._schema.drops)
 
     def _per_row(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(values[0]) if self._setting.one_target else values.T
+        return np.asarray(values[0]) if self._schema.one_target else values.T
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions, (n,) or (n, k).
@@ -159,22 +152,19 @@ class Estimates:
         A frame's or dict's columns are picked by name, if the fit has names. A (p,) array is one
         row when p > 1. A missing value gives NaN if the fit dropped those, and else raises.
         """
-        s = self._solution
-        few = _rows.predict_small(X, s.units, s.slopes)
-        return self._per_row(
-            _rows.apply(self._features(X), s.units, s.slopes) if few is None else few
-        )
+        predictions = _rows.predict_small(X, self._solution)
+        if predictions is None:
+            predictions = _rows.apply(self._features(X), self._solution)
+        return self._per_row(predictions)
 
     def residuals(self, X: Any, y: Any) -> np.ndarray:
         """`y - predict(X)`, without the rounding that an offset in `y` would add."""
-        return self._per_row(
-            _rows.apply(self._observed(X, y), self._solution.units, self._solution.slopes)
-        )
+        return self._per_row(_rows.apply(self._observed(X, y), self._solution))
 
     def score(self, X: Any, y: Any) -> float:
         """R² of the predictions about the mean of `y`, averaged over the targets."""
-        table, s = self._observed(X, y), self._solution
+        table = self._observed(X, y)
         table.require_rows()
         assert table.y is not None
-        residuals = from_array(_rows.apply(table, s.units, s.slopes).T, "residuals")
+        residuals = from_array(_rows.apply(table, self._solution).T, "residuals")
         return metrics.r2_of_errors(table.y, residuals, table.drops)

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from fastols import _rows
-from fastols._inference import influence, intervals
-from fastols._inference.coordinates import require_errors
-from fastols._inference.covariance import Covariance, residual_variance
-from fastols._inference.robust import Robust
-from fastols._kernels.blocks import SCALE
+from fastols._designs.sparse import design_of
+from fastols._inference import influence, intervals, units
+from fastols._inference.covariance import Covariance
+from fastols._inference.f_test import FTest, overall_f_test
+from fastols._inference.robust.result import Robust
 from fastols._results import storage, text
-from fastols._results.estimates import Estimates
+from fastols._results.estimates import FitEstimates
 from fastols._results.frames import make_frame
+
+_METHODS = {"nnls": "non-negative least squares"}  # what errors call a solver that is no descent
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Estimates):
+class Fit(FitEstimates):
     """A fitted linear model. It is frozen and picklable, and keeps no reference to the rows.
 
     With a `y` of k columns, estimates gain a first axis of length k. Inference is computed on first
@@ -28,15 +29,29 @@ class Fit(Estimates):
 
     _robust: Robust | None = None
 
+    @property
+    def _has_errors(self) -> bool:
+        return self._regression.has_errors and not self._schema.ridge
+
+    def _require_errors(self) -> None:
+        if not self._has_errors:
+            iterated = _METHODS.get(self.solver, "gradient descent")
+            method = "a ridge" if self._schema.ridge else iterated
+            raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
+
     @cached_property
     def _covariance(self) -> Covariance:
-        require_errors(self._solution, self._setting.ridge)
-        return Covariance(self._solution, self._robust)
+        self._require_errors()
+        return Covariance(self._regression, self._robust)
+
+    @cached_property
+    def _f_test(self) -> FTest:
+        return overall_f_test(self._covariance)
 
     @property
     def cov_type(self) -> str:
         """The kind of standard errors."""
-        return self._robust.kind if self._robust else "classical"
+        return self._robust.cov_type.name if self._robust else "classical"
 
     @property
     def stderr(self) -> np.ndarray:
@@ -56,7 +71,7 @@ class Fit(Estimates):
     @property
     def cov(self) -> np.ndarray:
         """The covariance matrix of `params`."""
-        return self._per_term(self._covariance.matrix[:, 1 - self._setting.intercept :])
+        return self._per_term(self._covariance.matrix[:, 1 - self._schema.intercept :])
 
     def conf_int(self, *, level: float = 0.95) -> np.ndarray:
         """The lower and upper limit of each of `params`, on a new last axis."""
@@ -66,31 +81,29 @@ class Fit(Estimates):
     @property
     def sigma(self) -> Any:
         """The residual standard deviation, at weight 1."""
-        s = self._solution
-        roots = np.sqrt(residual_variance(s)) / np.sqrt(s.units[SCALE, 0])
-        return self._per_target(roots / s.target_scales)
+        sigma = np.sqrt(self._regression.residual_variance)
+        return self._per_target(units.unscale_sigma(self._solution, sigma))
 
     @property
     def adj_r2(self) -> Any:
         """R², adjusted for the degrees of freedom."""
-        ratio = (self.nobs - self._is_centred) / self.df_resid if self.df_resid else np.nan
+        ratio = (self.nobs - self._solution.is_centred) / self.df_resid if self.df_resid else np.nan
         return self._per_target(1 - (1 - self._r2) * ratio)
 
     @property
     def fvalue(self) -> Any:
         """F for "no feature matters"; the Wald statistic under a robust `cov_type`."""
-        return self._per_target(self._covariance.f_test[0])
+        return self._per_target(self._f_test.statistic)
 
     @property
     def f_pvalue(self) -> Any:
         """The p-value of `fvalue`."""
-        return self._per_target(self._covariance.f_test[1])
+        return self._per_target(self._f_test.pvalue)
 
     def _criterion(self, cost: float) -> Any:
-        s, n = self._covariance.solution, self.nobs
-        with np.errstate(divide="ignore"):
-            logs = np.log(2 * np.pi * s.rss / n) - 2 * np.log(s.target_scales)
-        return self._per_target(n * (logs + 1) - s.log_weights + cost * self.rank)
+        self._require_errors()
+        logs = units.unscale_log_rss(self._solution) + np.log(2 * np.pi / self.nobs)
+        return self._per_target(self.nobs * (logs + 1) + cost * self.rank)
 
     @property
     def aic(self) -> Any:
@@ -111,24 +124,24 @@ class Fit(Estimates):
         """
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
-        table, s = self._features(X), self._solution
-        half = intervals.half_widths(table, self._covariance, level, kind == "prediction")
-        centre, half = self._per_row(_rows.apply(table, s.units, s.slopes)), self._per_row(half)
+        design = design_of(self._features(X))
+        half = self._per_row(
+            intervals.half_widths(design, self._covariance, level, kind == "prediction")
+        )
+        centre = self._per_row(design.apply(self._solution.scaling, self._solution.slopes))
         return np.stack([centre - half, centre + half], axis=-1)
 
     def influence(self, X: Any, y: Any, *, weights: Any = None) -> influence.Influence:
         """The leverage, studentised residuals and Cook's distance of the fitted rows."""
-        if self._setting.weighted and weights is None:
+        if self._schema.weighted and weights is None:
             raise ValueError("this fit has weights: pass them as weights=")
-        table, s = self._observed(X, y, weights), self._covariance.solution
+        table = self._observed(X, y, weights)
+        self._require_errors()
+        design = design_of(table)
         if table.weights and table.rows:
-            table.survey()
-        leverage, *others = influence.influence(table, s)
+            design.survey()
+        leverage, *others = influence.influence(design, self._regression)
         return influence.Influence(leverage, *map(self._per_row, others))
-
-    @property
-    def _has_errors(self) -> bool:
-        return self._solution.is_direct and not self._setting.ridge
 
     def _coefficient_table(self) -> dict[str, np.ndarray]:
         """Columns of shape (targets, terms)."""
@@ -144,14 +157,15 @@ class Fit(Estimates):
 
         The default is the library that the input came in, else pandas.
         """
-        targets, terms = self._setting.targets(len(self._solution.rss)), self.terms
+        targets = self._schema.targets(len(self._solution.rss))
+        terms = self.terms
         labels = [
             ("target", np.repeat(targets, len(terms))),
             ("term", np.tile(terms, len(targets))),
         ]
         numbers = [(name, values.ravel()) for name, values in self._coefficient_table().items()]
         return make_frame(
-            labels[self._setting.one_target :] + numbers, backend, self._setting.backend
+            labels[self._schema.one_target :] + numbers, backend, self._schema.backend
         )
 
     def summary(self) -> text.Report:
@@ -160,10 +174,10 @@ class Fit(Estimates):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, for `fastols.load`. On failure an existing file stays whole."""
-        storage.write(path, self._solution, self._setting, self._robust)
+        storage.write(path, self._solution, self._schema, self._robust)
 
     def __repr__(self) -> str:
-        quality = f"r2={self.r2:.4f}" if self._setting.one_target else f"targets={len(self.r2)}"
+        quality = f"r2={self.r2:.4f}" if self._schema.one_target else f"targets={len(self.r2)}"
         return f"Fit(nobs={self.nobs}, features={self._width}, {quality}, solver={self.solver!r})"
 
 

@@ -6,7 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastols import _rows
-from fastols._inputs.table import Table
+from fastols._designs.dense import Design
+from fastols._inputs.table import Labels, Table
+from fastols._kernels.reading.scaling import plain_scaling
+
+LABELS = Labels("x")
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,8 @@ class Line:
     def predict(self, x: Any) -> Any:
         """The line's value at a number, or its values at a vector of them."""
         x0, y0 = self._point or (0.0, self.intercept)
-        units = np.zeros((3, 16))
-        units[0], units[1, 1] = 1.0, x0
-        table = Table(_rows.features_of(x, None, 1), None, labels=("x", "y", "weights"))
-        values = _rows.apply(table, units, np.array([[y0, self.slope]]))[0]
+        table = Table(_rows.features_of(x, None, 1), None, labels=LABELS)
+        scaling = plain_scaling(table.view)
+        scaling.shifts[1] = x0
+        values = Design(table).apply(scaling, np.array([[y0, self.slope]]))[0]
         return float(values[0]) if np.ndim(x) == 0 else values

@@ -3,79 +3,101 @@
 import json
 import math
 import os
-import reprlib
 import secrets
 import shutil
-import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fastols._inference.recipe import COV_TYPES
-from fastols._inference.robust import Robust
-from fastols._inputs.table import Setting
-from fastols._kernels.blocks import SCALE, SHIFT, SPARE_UNITS
-from fastols._kernels.summaries import CENTRED, OFFSET
-from fastols._solvers.solution import Solution
+from fastols._inference.cov_types import COV_TYPES, CovType
+from fastols._inference.regression import Regression
+from fastols._inference.robust.result import Robust
+from fastols._inputs.schema import Schema
+from fastols._kernels.reading.scaling import SPARE_COLUMNS, Scaling
+from fastols._kernels.solving.solution import SOLVER_NAMES, Solution
+from fastols._kernels.summaries.moments import Moments
+from fastols._results import version_1
+from fastols._results.json_fields import (
+    bad_field,
+    checked_count,
+    encode,
+    read_array,
+    read_names,
+    read_optional_array,
+    read_plain,
+    read_terms,
+)
 
-FORMAT, VERSION = "fastols.fit", 2
+FORMAT = "fastols.fit"
+VERSION = 2
 
 # The format's plain fields, named here so that renaming an attribute cannot change it unnoticed.
-_SETTING = {"one_target": bool, "intercept": bool, "ridge": float, "drops": bool, "weighted": bool}
-_SOLUTION = {
-    "solver": str, "nobs": int, "dropped": int, "log_weights": float, "rank": int,
-    "shifted": bool, "confounded": bool, "anchor": int,
-}  # fmt: skip
-
-
-def _encode(array: Any) -> Any:
-    """Nested lists. JSON has no NaN or infinity, so those become "nan", "inf" and "-inf"."""
-    if array is None:
-        return None
-    values = np.asarray(array)
-    boxed, special = values.astype(object), ~np.isfinite(values)
-    boxed[special] = values[special].astype(str).tolist()
-    return boxed.tolist()
+_SCHEMA = {"one_target": bool, "intercept": bool, "ridge": float, "drops": bool, "weighted": bool}
+_COUNTS = {"nobs": int, "dropped": int, "log_weights": float}
+_FLAGS = {"shifted": bool, "confounded": bool, "anchor": int}
 
 
 def _robust_document(robust: Robust) -> dict[str, Any]:
     return {
-        "meat": _encode(robust.meat),
+        "meat": encode(robust.meat),
         "groups": robust.groups,
-        "lags": robust.lags,
-        "whitened": robust.whitened,
-        "variances": _encode(robust.variances),
-        "covariance": _encode(robust.covariance),
+        "lags": robust.cov_type.lags,
+        "whitened": robust.is_whitened,
+        "variances": encode(robust.variances),
+        "covariance": encode(robust.covariance),
     }
 
 
-def _document(s: Solution, setting: Setting, robust: Robust | None) -> dict[str, Any]:
-    columns = s.moments.shape[1]
+def _solution_document(solution: Solution) -> dict[str, Any]:
+    moments = solution.moments
+    columns = len(moments.offsets)
+    has_factor = len(solution.basis) > 0
     arrays = {
-        "params": s.params, "slopes": s.slopes, "rss": s.rss, "losses": s.losses,
-        "scales": s.units[SCALE, :columns], "shifts": s.units[SHIFT, :columns],
-        "offsets": s.moments[OFFSET], "squares": s.moments[CENTRED], "dependent": s.dependent,
-        "basis": s.basis, "inverse": s.inverse, "effects": s.effects, "null": s.null,
-    }  # fmt: skip
+        "params": solution.params,
+        "slopes": solution.slopes,
+        "rss": solution.rss,
+        "losses": solution.losses,
+        "scales": solution.scaling.scales[:columns],
+        "shifts": solution.scaling.shifts[:columns],
+        "offsets": moments.offsets,
+        "squares": np.append(moments.weight, moments.squares[1:]),
+        "dependent": solution.dependent,
+        "basis": solution.basis if has_factor else None,
+        "inverse": solution.inverse if has_factor else None,
+        "effects": solution.effects if has_factor else None,
+        "null": solution.null if len(solution.null) else None,
+    }
+    return {
+        "solver": solution.solver_name,
+        **{name: getattr(moments, name) for name in _COUNTS},
+        "rank": solution.rank,
+        "shifted": solution.has_intercept,
+        "centred": solution.is_centred,
+        "confounded": bool(solution.involved[0]),
+        "anchor": solution.constant_term,
+        **{name: encode(array) for name, array in arrays.items()},
+    }
+
+
+def _document(solution: Solution, schema: Schema, robust: Robust | None) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "feature_names": setting.feature_names,
-        "target_names": setting.target_names,
-        "backend": setting.backend,
-        **{name: kind(getattr(setting, name)) for name, kind in _SETTING.items()},
-        **{name: kind(getattr(s, name)) for name, kind in _SOLUTION.items()},
-        **{name: _encode(array) for name, array in arrays.items()},
-        "cov_type": robust.kind if robust else "classical",
+        "feature_names": schema.feature_names,
+        "target_names": schema.target_names,
+        "backend": schema.backend,
+        **{name: kind(getattr(schema, name)) for name, kind in _SCHEMA.items()},
+        **_solution_document(solution),
+        "cov_type": robust.cov_type.name if robust else "classical",
         "robust": robust and _robust_document(robust),
     }
 
 
 def write(
-    path: str | os.PathLike[str], solution: Solution, setting: Setting, robust: Robust | None
+    path: str | os.PathLike[str], solution: Solution, schema: Schema, robust: Robust | None
 ) -> None:
-    content = json.dumps(_document(solution, setting, robust), allow_nan=False)
+    content = json.dumps(_document(solution, schema, robust), allow_nan=False)
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
@@ -87,148 +109,127 @@ def write(
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
-        error.filename, error.filename2 = os.fspath(path), None  # not the draft's name
+        error.filename = os.fspath(path)  # not the draft's name
+        error.filename2 = None
         raise
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray:
-    """An array of this shape, where -1 is any length. Kernels check no bounds, so this must."""
-    try:
-        array = np.array(fields[name], dtype=object).astype(np.float64)
-    except (OverflowError, RuntimeError, TypeError, ValueError):
-        raise ValueError(f"{name} is not an array of float64 numbers") from None
-    if not array.size and 0 in shape:
-        return np.empty(shape)
-    if array.ndim != len(shape) or any(
-        want not in (-1, got) for want, got in zip(shape, array.shape, strict=True)
-    ):
-        raise ValueError(f"{name} has the shape {array.shape}")
-    return array
+def _read_scaling(fields: dict[str, Any], columns: int) -> Scaling:
+    return Scaling(
+        scales=np.append(read_array(fields, "scales", columns), np.ones(SPARE_COLUMNS)),
+        shifts=np.append(read_array(fields, "shifts", columns), np.zeros(SPARE_COLUMNS)),
+        roundoff=columns + SPARE_COLUMNS,
+    )
 
 
-def _optional_array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray | None:
-    return None if fields[name] is None else _array(fields, name, *shape)
+def _read_moments(fields: dict[str, Any], terms: int, columns: int) -> Moments:
+    checked_count("nobs", fields["nobs"], least=1)
+    squares = read_array(fields, "squares", columns)
+    return Moments(
+        terms=terms,
+        weight=squares[0],
+        offsets=read_array(fields, "offsets", columns),
+        squares=np.append(0.0, squares[1:]),
+        lowest=columns,
+        highest=columns,
+        **read_plain(fields, _COUNTS),
+    )
 
 
-def _bad_field(name: str, value: Any) -> ValueError:
-    return ValueError(f"{name} is {reprlib.repr(value)}")
-
-
-def _count(name: str, value: Any, least: int = 0, most: int = sys.maxsize) -> int:
-    if type(value) is not int or not least <= value <= most:
-        raise _bad_field(name, value)
-    return value
-
-
-def _plain(fields: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
-    for name, kind in kinds.items():
-        value = fields[name]
-        if kind is int:
-            _count(name, value)
-        elif kind is float:
-            if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
-                raise _bad_field(name, value)
-        elif type(value) is not kind:
-            raise _bad_field(name, value)
-    return {name: fields[name] for name in kinds}
-
-
-def _terms(fields: dict[str, Any], name: str, terms: int) -> list[int]:
-    listed = fields[name] if isinstance(fields[name], list) else [fields[name]]
-    if not all(type(j) is int and 0 <= j < terms for j in listed):
-        raise ValueError(f"{name} names a term that the fit does not have")
-    return listed
-
-
-def _names(fields: dict[str, Any], name: str, count: int) -> tuple[str, ...] | None:
-    names = fields[name]
-    if names is None:
-        return None
-    if not isinstance(names, list) or not all(isinstance(each, str) for each in names):
-        raise _bad_field(name, names)
-    if len(names) != count:
-        raise ValueError(f"{name} does not have {count} entries")
-    return tuple(names)
+def _read_factor(fields: dict[str, Any], targets: int, terms: int) -> dict[str, np.ndarray]:
+    """The arrays of a solution that are empty without standard errors."""
+    if fields["inverse"] is None:
+        return {}
+    basis = np.array(read_terms(fields, "basis", terms))
+    size = len(basis)
+    if not size or size - (not fields["shifted"]) != fields["rank"]:
+        raise ValueError(f"basis has {size} terms, but rank is {fields['rank']}")
+    null = read_optional_array(fields, "null", -1, terms)
+    return {
+        "basis": basis,
+        "inverse": read_array(fields, "inverse", size, size),
+        "effects": read_array(fields, "effects", targets, size),
+        "null": np.empty((0, terms)) if null is None else null,
+    }
 
 
 def _read_solution(fields: dict[str, Any]) -> Solution:
-    params = _array(fields, "params", -1, -1)
+    params = read_array(fields, "params", -1, -1)
     if not params.size:
         raise ValueError("params is empty")
     targets, terms = params.shape
-    columns = terms + targets
-    units = np.zeros((3, columns + SPARE_UNITS))
-    units[SCALE, :columns] = _array(fields, "scales", columns)
-    units[SHIFT, :columns] = _array(fields, "shifts", columns)
-    moments = np.zeros((3, columns))
-    moments[OFFSET] = _array(fields, "offsets", columns)
-    moments[CENTRED] = _array(fields, "squares", columns)
-    _terms(fields, "anchor", terms)
-    _count("nobs", fields["nobs"], least=1)
-    _count("rank", fields["rank"], most=terms)
+    if fields["solver"] not in SOLVER_NAMES:
+        raise bad_field("solver", fields["solver"])
+    flags = read_plain(fields, _FLAGS)
+    read_terms(fields, "anchor", terms)
+    involved = np.zeros(terms, np.int64)
+    involved[read_terms(fields, "dependent", terms)] = 1
+    involved[0] = flags["confounded"]
     solution = Solution(
-        params=params,
-        slopes=_array(fields, "slopes", targets, terms),
-        rss=_array(fields, "rss", targets),
-        units=units,
-        moments=moments,
-        null=_optional_array(fields, "null", -1, terms),
-        dependent=tuple(_terms(fields, "dependent", terms)),
-        losses=tuple(_array(fields, "losses", -1).tolist()),
+        solver=SOLVER_NAMES.index(fields["solver"]),
+        rank=checked_count("rank", fields["rank"], most=terms),
+        has_intercept=flags["shifted"],
+        constant_term=flags["anchor"],
         error=math.nan,
-        **_plain(fields, _SOLUTION),
+        is_dependent=bool(involved[1:].any()),
+        scaling=_read_scaling(fields, terms + targets),
+        moments=_read_moments(fields, terms, terms + targets),
+        params=params,
+        slopes=read_array(fields, "slopes", targets, terms),
+        rss=read_array(fields, "rss", targets),
+        involved=involved,
+        losses=read_array(fields, "losses", -1),
+        **_read_factor(fields, targets, terms),
     )
-    if fields["inverse"] is not None:
-        size = solution.rank + (not solution.shifted)
-        solution.basis = np.array(_terms(fields, "basis", terms))
-        if len(solution.basis) != size or not size:
-            raise ValueError(f"basis has {len(solution.basis)} terms, but rank is {solution.rank}")
-        solution.inverse = _array(fields, "inverse", size, size)
-        solution.effects = _array(fields, "effects", targets, size)
+    if fields["version"] == 1:
+        solution.is_centred = version_1.was_centred(solution)
+    else:
+        solution.is_centred = read_plain(fields, {"centred": bool})["centred"]
     return solution
 
 
-def _read_setting(fields: dict[str, Any], solution: Solution) -> Setting:
+def _read_schema(fields: dict[str, Any], solution: Solution) -> Schema:
     targets, terms = solution.params.shape
     if not isinstance(fields["backend"], str | None):
-        raise _bad_field("backend", fields["backend"])
-    return Setting(
-        feature_names=_names(fields, "feature_names", terms - 1),
-        target_names=_names(fields, "target_names", targets),
+        raise bad_field("backend", fields["backend"])
+    return Schema(
+        feature_names=read_names(fields, "feature_names", terms - 1),
+        target_names=read_names(fields, "target_names", targets),
         backend=fields["backend"],
-        **_plain(fields, _SETTING),
+        **read_plain(fields, _SCHEMA),
     )
 
 
 def _read_robust(fields: dict[str, Any], solution: Solution) -> Robust | None:
     kind = fields["cov_type"]
     if kind not in COV_TYPES:
-        raise _bad_field("cov_type", kind)
+        raise bad_field("cov_type", kind)
     if kind == "classical":
         return None
     robust = fields["robust"]
     if not isinstance(robust, dict) or not isinstance(robust["groups"], list):
-        raise _bad_field("robust", robust)
+        raise bad_field("robust", robust)
     if fields["version"] == 1:
-        robust = robust | {"whitened": True, "variances": None, "covariance": None}
+        robust = robust | version_1.ROBUST_FIELDS
     targets, terms = solution.params.shape
-    whitened = _plain(robust, {"whitened": bool})["whitened"]
-    effects = 1 if solution.inverse is None else solution.rank
+    whitened = read_plain(robust, {"whitened": bool})["whitened"]
+    bread = Regression.of(solution).bread
+    effects = bread.size if bread else 1
     size = effects if whitened else terms
-    meat = _array(robust, "meat", targets, size, size)
-    variances = _optional_array(robust, "variances", targets, terms)
-    covariance = _optional_array(robust, "covariance", targets, terms, terms)
-    if variances is not None and solution.inverse is None:
+    meat = read_array(robust, "meat", targets, size, size)
+    variances = read_optional_array(robust, "variances", targets, terms)
+    covariance = read_optional_array(robust, "covariance", targets, terms, terms)
+    if variances is not None and bread is None:
         raise ValueError("it has variances, but no inverse")
-    groups = tuple(_count("groups", count, least=2) for count in robust["groups"])
+    groups = tuple(checked_count("groups", count, least=2) for count in robust["groups"])
     if not (robust["lags"] is None or type(robust["lags"]) is int):
-        raise _bad_field("lags", robust["lags"])
-    return Robust(kind, meat, groups, robust["lags"], whitened, variances, covariance)
+        raise bad_field("lags", robust["lags"])
+    return Robust(CovType(kind, robust["lags"]), meat, groups, whitened, variances, covariance)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Solution, Setting, Robust | None]:
+def read(path: str | os.PathLike[str]) -> tuple[Solution, Schema, Robust | None]:
     try:
         fields = json.loads(Path(path).read_bytes())
     except RecursionError:
@@ -244,7 +245,7 @@ def read(path: str | os.PathLike[str]) -> tuple[Solution, Setting, Robust | None
         )
     try:
         solution = _read_solution(fields)
-        return solution, _read_setting(fields, solution), _read_robust(fields, solution)
+        return solution, _read_schema(fields, solution), _read_robust(fields, solution)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is a damaged fastols fit: {cause}") from None

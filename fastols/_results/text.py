@@ -64,17 +64,18 @@ def _notes(fit: Any, t: int) -> list[str]:
     def of(name: str) -> float:
         return float(np.atleast_1d(getattr(fit, name))[t])
 
-    uncentred = "" if fit._is_centred else " (uncentred)"
+    uncentred = "" if fit._solution.is_centred else " (uncentred)"
     notes = [
         f"R²{uncentred} {of('r2'):.4f}, adjusted {of('adj_r2'):.4f}; "
         f"sigma {of('sigma'):.4g} on {fit.df_resid:,} degrees of freedom"
     ]
     if fit._has_errors:
-        robust, errors = fit._robust, fit.cov_type
+        robust = fit._robust
+        errors = fit.cov_type
         if robust and robust.groups:
             errors += f" ({' and '.join(f'{count:,}' for count in robust.groups)} clusters)"
-        elif robust and robust.lags is not None:
-            errors += f" ({robust.lags} lags)"
+        elif robust and robust.cov_type.lags is not None:
+            errors += f" ({robust.cov_type.lags} lags)"
         notes.append(
             f"F {of('fvalue'):.4g} (p {of('f_pvalue'):.3g}); "
             f"AIC {of('aic'):.6g}; BIC {of('bic'):.6g}"
@@ -83,20 +84,21 @@ def _notes(fit: Any, t: int) -> list[str]:
             f"Errors: {errors}; solver: {fit.solver}; condition number {fit.scaled_condition:.3g}"
         )
     else:
-        ridge = f"; ridge {fit._setting.ridge:g}" * bool(fit._setting.ridge)
+        ridge = f"; ridge {fit._schema.ridge:g}" * bool(fit._schema.ridge)
         notes.append(f"Solver: {fit.solver}{ridge}; no standard errors")
     if dependent := fit._solution.dependent:
-        names = ", ".join(_printable(fit.terms[j - 1 + fit._setting.intercept]) for j in dependent)
+        names = ", ".join(_printable(fit.terms[j - 1 + fit._schema.intercept]) for j in dependent)
         notes.append(f"Dependent columns (rank {fit.rank} of {len(fit.terms)}): {names}")
     return notes
 
 
 def summarise(fit: Any) -> Report:
     """The summary of a `Fit`, with a section for each target."""
-    columns, sections = fit._coefficient_table(), []
-    method = "Weighted least squares" if fit._setting.weighted else "Least squares"
+    columns = fit._coefficient_table()
+    sections = []
+    method = "Weighted least squares" if fit._schema.weighted else "Least squares"
     dropped = f" ({fit.n_dropped:,} dropped)" * bool(fit.n_dropped)
-    for t, target in enumerate(fit._setting.targets(len(columns["estimate"]))):
+    for t, target in enumerate(fit._schema.targets(len(columns["estimate"]))):
         rows = [["", *(_HEADINGS.get(name, name) for name in columns)]]
         for j, term in enumerate(fit.terms):
             numbers = (

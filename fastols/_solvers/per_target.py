@@ -1,42 +1,54 @@
-"""A different ridge for each target."""
+"""The estimators' solves, which may have a different ridge for each target."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
-from fastols._inputs.table import Table
-from fastols._kernels.blocks import SCALE
-from fastols._solvers.auto import solve_triangle
-from fastols._solvers.model import Model
-from fastols._solvers.solution import Solution
-from fastols._summaries.passes import summarise
-
-Solver = Callable[[Model], Solution]
-
-_ACCURATE = 1e-13  # an estimated error that needs no refinement
+from fastols._designs.dense import Design
+from fastols._kernels.solving.problem import Model
+from fastols._kernels.solving.solution import Solution
+from fastols._kernels.solving.solve import Solved
+from fastols._solvers.auto import require_solved, solve_design, solve_triangle
+from fastols._solvers.nonnegative.route import solve_nonnegative
+from fastols._solvers.wide import is_wide
 
 
-def sharing_one_pass(table: Table) -> Solver:
-    """A solver for several models of one table, which rereads the rows only if it must."""
-    summary = summarise(table, triangular=True)
-
-    def solve(model: Model) -> Solution:
-        solution = solve_triangle(summary.copy(), model)
-        accurate = solution.error <= _ACCURATE
-        return solution if accurate else solve_triangle(summary.copy(), model, table)
-
-    return solve
-
-
-def solve_per_target(solve: Solver, model: Model, ridges: np.ndarray) -> Solution:
+def solve_per_target(
+    solve: Callable[[Model], Solution], model: Model, ridges: list[float]
+) -> Solution:
     """Solve once for each distinct ridge, and take each target from its own solution."""
-    first, *others = np.unique(ridges)
-    whole = solve(replace(model, ridge=first))
+    largest, *others = sorted(set(ridges), reverse=True)
+    whole = solve(model._replace(ridge=largest))
+    terms = whole.moments.terms
     for ridge in others:
-        part, own, m = solve(replace(model, ridge=ridge)), ridges == ridge, whole.slopes.shape[1]
-        ratios = part.units[SCALE, :m] / whole.units[SCALE, :m]  # a huge ridge changes the scales
-        whole.params[own], whole.rss[own] = part.params[own], part.rss[own]
+        part = solve(model._replace(ridge=ridge))
+        own = np.equal(ridges, ridge)
+        ratios = part.scaling.scales[:terms] / whole.scaling.scales[:terms]  # of a huge ridge
+        whole.params[own] = part.params[own]
         whole.slopes[own] = part.slopes[own] * ratios
-        whole.error, whole.inverse, whole.dependent = max(whole.error, part.error), None, ()
+        whole.rss[own] = part.rss[own]
+        whole.error = max(whole.error, part.error)
+        whole.is_inexact |= part.is_inexact
     return whole
+
+
+def solve_design_per_target(
+    design: Design, model: Model, ridges: list[float], is_nonnegative: bool
+) -> Solved:
+    """Or raise. Several ridges share one triangle, where that costs about as much as one fit."""
+    table = design.table
+    table.require_rows()
+    solve = solve_nonnegative if is_nonnegative else solve_design
+    if len(ridges) == 1:
+        solved = solve(design, model._replace(ridge=ridges[0]))
+        require_solved(solved.solution, design)
+        return solved
+    if design.reads_every_cell and not (is_nonnegative or is_wide(table)):
+        triangle = design.triangle()
+        solution = solve_per_target(lambda m: solve_triangle(triangle, m, design), model, ridges)
+        return Solved(solution, None, triangle)
+    solves = {ridge: solve(design, model._replace(ridge=ridge)) for ridge in set(ridges)}
+    solution = solve_per_target(
+        lambda m: require_solved(solves[m.ridge].solution, design), model, ridges
+    )
+    return solves[min(ridges)]._replace(solution=solution)

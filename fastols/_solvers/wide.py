@@ -1,132 +1,184 @@
-"""More columns than rows, where the rows themselves are the smallest summary.
+"""More columns than rows: work on the n x n side, or failing that on the n x p factor."""
 
-They are kept as a factor: a `Summary` whose matrix has one row of R for each row of data, is not
-triangular, and like a triangle has the means in its first row.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
+from fastols._designs.dense import Design
 from fastols._errors import require_memory
 from fastols._inputs.arrays import from_array
+from fastols._inputs.plain import PlainRows
 from fastols._inputs.table import Table
-from fastols._kernels import triangles
-from fastols._kernels.blocks import ROUNDOFF, SCALE, SHIFT, aligned_zeros, plain_units
-from fastols._kernels.cholesky import cholesky
-from fastols._kernels.factors import centre_rows, measure_columns, solve_gram
-from fastols._kernels.householder import absorb_rows, new_large_summary, new_summary
-from fastols._kernels.merging import add_penalty, new_workspace
-from fastols._kernels.summaries import OFFSET
-from fastols._solvers.solution import Solution, from_slopes
-from fastols._summaries.passes import one_pass, settle_units
-from fastols._summaries.summary import Summary
+from fastols._kernels.linalg.cholesky import SMALLEST_PIVOT, cholesky, invert
+from fastols._kernels.linalg.factor import Factor, empty_factor, solve_normal_equations
+from fastols._kernels.linalg.householder import absorb_diagonal, absorb_factor
+from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.solving.estimates import solve_factor
+from fastols._kernels.solving.problem import AUTO, CHOLESKY, QR, SVD, Model, Problem, apply_model
+from fastols._kernels.solving.rank import UNKNOWN_RANK, on_basis
+from fastols._kernels.solving.solution import (
+    ILL_CONDITIONED,
+    SOLVED,
+    SOLVER_NAMES,
+    Solution,
+    failure,
+)
+from fastols._kernels.solving.solve import PROMISED_ERROR, check_rows, finish_qr
+from fastols._kernels.summaries.moments import Moments, empty_moments
+from fastols._kernels.summaries.row_factor import factor_rows
+from fastols._kernels.summaries.settling import settle
+from fastols._solvers.solution import from_slopes
+from fastols._solvers.svd import rank_by_svd
 
-NARROWEST = 48  # up to here a p x p factor costs less than this route's set-up
+_NARROWEST = 48  # up to here a p x p factor costs less than this route's set-up
+_WIDEST_SQUARE = 4097  # terms; the factor and its inverse then take 270 MB and a second
+_MOST_BOUND = 1e7  # on κ² of the rows, whose effect two steps of refinement undo
 
 
-def _centred_rows(table: Table, units: np.ndarray, triangular: bool) -> np.ndarray:
-    matrix = new_large_summary(table.rows + 1, table.columns)  # one for `through_origin`
-    centre_rows(table.array, units, matrix)
-    return matrix
+class RowFactor(NamedTuple):
+    """The summary that `factor_rows` makes."""
+
+    scaling: Scaling
+    moments: Moments
+    factor: Factor
 
 
-def factor(table: Table) -> Summary:
-    """The weighted rows, reflected so that the first holds the means."""
+def is_wide(table: Table | PlainRows) -> bool:
+    return table.terms > table.rows and table.terms > _NARROWEST
+
+
+def _read_rows(design: Design, scaling: Scaling) -> RowFactor:
+    moments = empty_moments(design.table.terms, design.table.columns)
+    return RowFactor(scaling, moments, factor_rows(design.table.view, scaling, moments))
+
+
+def factor_problem(design: Design, model: Model) -> tuple[Problem, Factor]:
+    """The problem's rows, without its penalty. With an intercept, the first has the means."""
+    table = design.table
     what = f"a fit of {table.rows:,} rows and {table.terms - 1:,} columns"
     require_memory(3 * table.rows * table.columns, what, "fastols.gradient_descent needs no copy.")
-    return settle_units(table, _centred_rows, triangular=True)
+    scaling, moments, factor = settle(design, _read_rows)
+    problem = apply_model(scaling, moments, model)
+    matrix = factor.matrix[: table.columns]
+    if check_rows(moments) == SOLVED and not problem.has_intercept:
+        matrix[1:, factor.terms] = matrix[1:, 0] + matrix[0, 0] * scaling.shifts[1 : table.columns]
+        matrix[1:, 0] = 0
+        factor.terms += 1
+    ratios = problem.scaling.scales[: table.columns] / scaling.scales[: table.columns]
+    if (ratios != 1).any():
+        matrix *= ratios[:, None]
+    return problem, factor
 
 
-def through_origin(summary: Summary, rows: int) -> tuple[Summary, int]:
-    """Undo the shifts, moving the row of means to the end so that the intercept solves to 0."""
-    matrix, q = summary.matrix, summary.columns
-    matrix[1:q, rows] = matrix[1:q, 0] + matrix[0, 0] * summary.units[SHIFT, 1:q]
-    matrix[1:, 0] = 0
-    summary.moments[OFFSET], summary.units[SHIFT] = summary.means, 0
-    return summary, rows + 1
+def _is_clearly_regular(factor: Factor, noise: float, solver: int) -> bool:
+    size = factor.terms
+    triangle = factor.matrix[1:size, 1:size]
+    if solver == SVD:
+        singular = np.linalg.svd(triangle, compute_uv=False)
+        return bool(singular[-1] > max(4 * noise, 3e-4 * singular[0]))
+    with np.errstate(all="ignore"):
+        inverse = invert(factor).matrix[1:size, 1:size]
+        squares = np.einsum("ij,ij->i", inverse, inverse)
+        sizes = np.sqrt(np.einsum("ij,ij->i", triangle, triangle))
+        scaled = np.abs(inverse)
+        row_sums = sizes * np.einsum("ij,j->i", scaled, np.einsum("ij,i->j", scaled, sizes))
+        bound = min((squares * sizes**2).sum(), row_sums.max(initial=1))
+    return bool(bound < _MOST_BOUND and 4 * noise * np.sqrt(squares.sum()) < 1)
 
 
-def by_rows(
-    summary: Summary, rows: int, shifted: bool, ridge: float, solver: str
-) -> Solution | None:
-    """The minimum-norm or ridge answer A'(A A' + ridge I)⁻¹ y for the centred rows A.
+def _factor_row_products(
+    A: np.ndarray, penalty: float, noise: float, solver: int
+) -> tuple[Factor, int] | None:
+    """The factor of A'A + penalty I, after an unused term 0, and the solver that made it."""
+    size = A.shape[1] + 1
+    if solver in (AUTO, CHOLESKY):
+        design = Design(Table(from_array(A, "X"), None))
+        products = design.gram(design.plain_scaling()).products
+        products.matrix[1:, 0] = 0
+        products.matrix[range(1, size), range(1, size)] += penalty
+        factor = cholesky(products, SMALLEST_PIVOT)
+        if not factor.skipped and _is_clearly_regular(factor, noise, solver):
+            return factor, CHOLESKY
+        if not penalty:
+            return None
+    rows = empty_factor(len(A), size)
+    rows.matrix[1:size, : len(A)] = A.T
+    factor = empty_factor(size, size)
+    factor.matrix[0, 0] = 1.0
+    absorb_factor(factor, rows)
+    if penalty:
+        absorb_diagonal(factor, np.full(size, np.sqrt(penalty)))
+    is_trusted = penalty or _is_clearly_regular(factor, noise, solver)
+    return (factor, SVD if solver == SVD else QR) if is_trusted else None
 
-    Without a ridge, returns None unless the rows are clearly independent.
-    """
-    matrix, m, q, scales = summary.matrix, summary.terms, summary.columns, summary.units[SCALE]
-    norms = aligned_zeros(3, m)
-    measure_columns(matrix, summary.units, rows, norms)
-    varying = np.isfinite(norms[triangles.NOISE])
-    if not ridge and (rows < 2 or (scales[1:m] != scales[1]).any()):
+
+def _solve_duals(
+    A: np.ndarray, targets: np.ndarray, penalty: float, factor: Factor
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The slopes A (A'A + penalty I)⁻¹ y, their last correction, and the residuals."""
+    slopes = np.zeros((len(targets), len(A)))
+    duals = np.zeros_like(targets)
+    steps = np.zeros((len(targets), factor.terms))
+    for _ in range(3):
+        steps[:, 1:] = targets - np.einsum("tj,ji->ti", slopes, A) - penalty * duals
+        solve_normal_equations(factor, steps)
+        duals += steps[:, 1:]
+        correction = np.einsum("ti,ji->tj", steps[:, 1:], A)
+        slopes += correction
+    return slopes, correction, penalty * duals
+
+
+def _solve_by_rows(problem: Problem, factor: Factor, model: Model) -> Solution | None:
+    """The minimum-norm or ridge answer. Without a ridge, None unless the rows are independent."""
+    terms = problem.moments.terms
+    columns = len(factor.order)
+    scales = problem.scaling.scales[1:terms]
+    varies = np.isfinite(problem.noise[1:terms])
+    if not model.ridge and (factor.terms < 2 or (scales != scales[0]).any() or not varies.any()):
         return None
-    if not ridge and not varying.any():
+    ratios = np.where(varies, scales.min() / scales, 0.0)  # one unit, so that one penalty serves
+    A = factor.matrix[1:terms, 1 : factor.terms]
+    A = A if (ratios == 1).all() else A * ratios[:, None]
+    penalty = float(problem.roots[1:terms].min()) ** 2
+    noise = 0.0 if model.ridge else float(problem.noise[1:terms][varies].max())
+    if (found := _factor_row_products(A, penalty, noise, model.solver)) is None:
         return None
-    common = (
-        scales[1:m].min()
-        if not ridge
-        else min(scales[1:m].min(), 2.0**160 / np.sqrt(ridge * scales[0]))
-    )
-    common = 2.0 ** np.floor(np.log2(common))
-    ratios = np.where(varying | bool(ridge), common / scales[:m], 0.0)[1:]
-    A = matrix[1:m, 1:rows] if (ratios == 1).all() else matrix[1:m, 1:rows] * ratios[:, None]
-    penalty = ridge * scales[0] * common * common
-    noise = 0.0 if ridge else float(norms[triangles.NOISE][varying].max())
-    found = _row_factor(A, penalty, noise, solver)
-    if found is None:
-        return None
-    triangle, name = found
-    targets, duals = matrix[m:q, 1:rows], np.zeros((q - m, rows))
-    slopes, residuals = np.zeros((q - m, m)), np.zeros((q - m, rows))
-    for _ in range(3):  # two steps of refinement undo the squared condition number
-        residuals[:, 1:] = (
-            targets - np.einsum("tj,ji->ti", slopes[:, 1:], A) - penalty * duals[:, 1:]
-        )
-        solve_gram(triangle, rows, residuals)
-        duals += residuals
-        slopes[:, 1:] += np.einsum("ti,ji->tj", residuals[:, 1:], A)
-    slopes[:, 1:] *= ratios
-    slopes[:, 0] = (matrix[m:q, 0] - np.einsum("tj,j->t", slopes[:, 1:], matrix[1:m, 0])) / matrix[
-        0, 0
-    ]
-    rss = ((penalty * duals) ** 2).sum(axis=1)
+    row_factor, solver = found
+    targets = factor.matrix[terms:columns, 1 : factor.terms]
+    slopes, correction, residuals = _solve_duals(A, targets, penalty, row_factor)
+    slopes *= ratios
+    means = factor.matrix[:columns, 0] / factor.matrix[0, 0]
+    levels = means[terms:] - np.einsum("tj,j->t", slopes, means[1:terms])
+    independent = terms if model.ridge else factor.terms
     solution = from_slopes(
-        name, summary, slopes, rss, (m if ridge else rows) - (not shifted), shifted
+        SOLVER_NAMES[solver],
+        problem,
+        np.column_stack([levels, slopes]),
+        rss=(residuals**2).sum(axis=1),
+        rank=independent - (not problem.has_intercept),
+        dependent=range(not problem.has_intercept, terms) if independent < terms else (),
     )
-    if not ridge:
-        solution.dependent, solution.confounded = tuple(range(1, m)), shifted
+    sizes = problem.sizes[1:terms]
+    largest = np.maximum(np.abs(slopes * sizes).max(axis=1), problem.sizes[terms:])
+    errors = np.abs(correction * ratios * sizes).max(axis=1)[largest > 0] / largest[largest > 0]
+    solution.error = errors.max(initial=0)
+    solution.is_inexact = solution.error > PROMISED_ERROR
     return solution
 
 
-def _row_factor(
-    A: np.ndarray, penalty: float, noise: float, solver: str
-) -> tuple[np.ndarray, str] | None:
-    """The triangle of A'A + penalty I, after an unused term 0, and the solver that made it."""
-    table, size = Table(from_array(A, "X"), None), A.shape[1] + 1
-    units, diagonal = plain_units(table.array), np.arange(1, size)
-    units[ROUNDOFF] = 0
-
-    def is_trusted(triangle: np.ndarray) -> bool:
-        if solver == "svd":
-            singular = np.linalg.svd(triangle[1:size, 1:size], compute_uv=False)
-            return bool(singular[-1] > max(4 * noise, 3e-4 * singular[0]))
-        inverse, _, _, bound, *_ = triangles.solve(triangle, units, size, 0, size, False)
-        return bool(
-            bound < 1e7 and 4 * noise * np.sqrt(np.einsum("ij,ij", inverse[1:], inverse[1:])) < 1
-        )
-
-    if solver in ("auto", "cholesky"):
-        gram = one_pass(table, units, triangular=False)
-        gram[1:, 0] = 0
-        gram[diagonal, diagonal] += penalty
-        triangle, skipped = cholesky(gram, size, size)
-        if not skipped and is_trusted(triangle):
-            return triangle, "cholesky"
-        if not penalty:
-            return None
-    triangle, block = new_summary(size, size), np.zeros((size, len(A)))
-    block[1:], triangle[0, 0] = A.T, 1.0
-    absorb_rows(triangle, block, np.arange(size), size, len(A))
-    if penalty:
-        add_penalty(triangle, np.full(size, np.sqrt(penalty)), new_workspace(size, size))
-    return (
-        (triangle, "svd" if solver == "svd" else "qr") if penalty or is_trusted(triangle) else None
-    )
+def solve_wide(design: Design, model: Model) -> Solution | None:
+    """None for a ridge that only the p x p side can fit accurately."""
+    problem, factor = factor_problem(design, model)
+    if (status := check_rows(problem.moments)) != SOLVED:
+        return failure(problem, status)
+    solution = _solve_by_rows(problem, factor, model)
+    is_doubtful = solution is None or solution.is_inexact or problem.has_fine_detail
+    if not is_doubtful or (model.ridge and design.table.terms > _WIDEST_SQUARE):
+        return solution
+    if model.ridge:
+        return None
+    if model.solver == CHOLESKY:
+        return failure(problem, ILL_CONDITIONED)
+    rank = rank_by_svd(problem, factor) if model.solver == SVD else UNKNOWN_RANK
+    solved = solve_factor(problem, on_basis(problem, factor, rank), True)
+    return finish_qr(solved, design, SVD if model.solver == SVD else QR)

@@ -120,8 +120,10 @@ from scipy.sparse import csr_array
 
 import fastols
 from fastols._cli import main
+from tests.kernels.memory import census
 
 assert main(["warmup"]) == 0
+assert not census.unused_kernels(), f"no step of warmup reaches {census.unused_kernels()}"
 rng = np.random.default_rng(1)
 for n, p in [(30, 1), (700, 13), (40_000, 21)]:
     X, y, keys = rng.random((n, p)), rng.random(n), rng.integers(3, size=n)

@@ -202,9 +202,6 @@ def test_a_batch_after_fit_adds_to_its_rows(rng, alpha, positive):
     X, y, _ = problem(rng)
     model = Ridge(alpha, positive=positive).fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
     assert_allclose(model.coef_, Ridge(alpha, positive=positive).fit(X, y).coef_, atol=1e-12)
-    wide = rng.random((5, 60))
-    with pytest.raises(ValueError, match="kept no summary"):
-        LinearRegression().fit(wide, y[:5]).partial_fit(wide, y[:5])
 
 
 def test_a_plain_fit_does_not_import_scikit_learn(python):

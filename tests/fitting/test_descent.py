@@ -7,9 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastols
+from fastols._designs.sparse import design_of
 from fastols._inputs.table import read_table
-from fastols._solvers.iterative import solve_iteratively
-from fastols._solvers.model import Model
+from fastols._solvers.iterative.fitting import solve_iteratively
+from fastols._solvers.model import checked_model
 
 
 def problem(n=300, p=8, targets=2, seed=0):
@@ -105,6 +106,14 @@ def test_offsets_do_not_matter(form):
     assert_allclose(fastols.gradient_descent(form(X), y).coef, coef, atol=1e-8)
 
 
+def test_an_offset_column_with_a_few_zeros():
+    X, y, _ = problem(p=100)
+    X[:, 0] = np.arange(300) % 7 + 1000
+    X[::100, 0] = 0
+    fit = fastols.gradient_descent(sparse.csr_array(X), y)
+    assert_allclose(fit.coef, oracle(X, y)[0], atol=1e-9)
+
+
 def test_constant_columns_and_targets():
     X, y, _ = problem()
     X[:, 2], y[:, 1] = 5.0, 66094598367756
@@ -182,9 +191,22 @@ def test_minimum_norm_on_dummy_columns(rows, intercept):
     offsets = np.eye(195)[-2] * 1e9 * intercept
     table = read_table(sparse.csr_array(X + offsets), y)
     solution = solve_iteratively(
-        table, Model(intercept, anchors=False), tol=1e-12, minimum_norm=True
+        design_of(table),
+        checked_model(intercept, adopts_constant=False),
+        tol=1e-12,
+        minimum_norm=True,
     )
     assert solution.error <= 1e-12
     assert_allclose(solution.params[0, 1:], oracle(X, y, intercept=intercept)[0], atol=1e-9)
     assert (195 in solution.dependent) == (rows < 195)
     assert 1 in solution.dependent or 2 in solution.dependent
+
+
+def test_r2_is_centred_only_if_the_columns_add_up_to_a_constant(rng):
+    x = rng.standard_normal(90)
+    y = 5 + x + rng.standard_normal(90)
+    dummies = np.eye(3)[np.arange(90) % 3]
+    for X, total in [(np.c_[x, dummies], y - y.mean()), (np.c_[x, dummies[:, 1:]], y)]:
+        rss = np.linalg.lstsq(X, y)[1][0]
+        found = fastols.gradient_descent(X, y, intercept=False).r2
+        assert found == pytest.approx(1 - rss / (total @ total), rel=1e-9)

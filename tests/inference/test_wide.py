@@ -6,7 +6,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
-from fastols import ols
+from fastols import RankWarning, ols
 from tests.inference.problems import COV_TYPES, error_options
 
 
@@ -60,3 +60,15 @@ def test_many_targets(rng, cov_type):
     for t in (0, 1, 150, 299):
         expected = statsmodels_fit(sm.add_constant(X), Y[:, t], np.ones(700), options, slice(None))
         assert_same_covariance(fit.cov[t], expected.cov_params())
+
+
+@pytest.mark.parametrize("cov_type", ["classical", *COV_TYPES])
+def test_a_sparse_fit_of_minimum_norm_has_nan_errors(rng, cov_type):
+    X = csr_array(rng.standard_normal((600, 2000)) * (rng.random((600, 2000)) < 0.01))
+    y = rng.standard_normal(600)
+    with pytest.warns(RankWarning):
+        fit = ols(X, y, **error_options(rng, cov_type, 600))
+    assert fit.df_resid == 0
+    for values in (fit.stderr, fit.pvalues, fit.fvalue, fit.predict_interval(X[:2])):
+        assert np.isnan(values).all()
+    assert "nan" in fit.summary()

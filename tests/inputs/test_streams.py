@@ -21,7 +21,7 @@ import pytest
 
 import fastols
 from fastols import Accumulator, ols
-from fastols._summaries import running
+from fastols._solvers import batches
 from tests import exact
 
 NAMES = ["a.b", 'c"; --', "^d$"]
@@ -283,13 +283,13 @@ def test_updates_from_many_threads(rng, rows):
 
 def test_batches_are_summarised_in_parallel(rng, monkeypatch):
     both_inside = threading.Barrier(2, timeout=60)
-    triangle_of = running.triangle_of
+    triangle_of = batches.triangle_of
 
     def meet(*arguments):
         both_inside.wait()
         return triangle_of(*arguments)
 
-    monkeypatch.setattr(running, "triangle_of", meet)
+    monkeypatch.setattr(batches, "triangle_of", meet)
     X = rng.random((2, 20_000))
     total = Accumulator()
     with ThreadPoolExecutor(2) as pool:

@@ -40,7 +40,7 @@ def test_row_counts_around_block_edges(rng, edge, p, on_threads):
         assert_exact(np.asfortranarray(X) if edge == 192 else X, y, on_threads)
 
 
-@pytest.mark.parametrize(("n", "p"), [(2**18 - 1, 1), (2**17 + 1, 2), (2**16, 3)])
+@pytest.mark.parametrize(("n", "p"), [(2**18 - 1, 1), (2**19 - 1, 1), (2**17 + 1, 2), (2**16, 3)])
 def test_row_counts_around_chunk_edges(rng, n, p, on_threads):
     X, y = problem(rng, n, p)
     assert_exact(np.rint(X * 2**30) / 2**30, np.rint(y * 2**30) / 2**30, on_threads)

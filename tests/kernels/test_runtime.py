@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fastols
+from fastols._kernels.runtime.structs import Struct
+from tests.kernels.memory import census
 
 DATA = """
     import numpy as np, fastols
@@ -20,8 +23,10 @@ DATA = """
     expected = fastols.ols(X, y).params
 """
 ALLOCATE = """
-    from fastols._kernels import blocks, jit
-    print(blocks.new_block(1, 1).shape[0], sum(blocks.new_block.stats.cache_hits.values()))
+    import numpy
+    from fastols._kernels.linalg.products import as_block as kernel
+    from fastols._kernels.runtime import jit
+    print(len(kernel(numpy.ones((1, 1))).values), sum(kernel.stats.cache_hits.values()))
     print(jit.cache_folder() is not None)
 """
 
@@ -33,19 +38,29 @@ def install(tmp_path):
     return tmp_path
 
 
-def test_a_change_in_another_file_makes_the_cache_stale(install, python):
+def test_a_change_in_another_folder_makes_the_cache_stale(install, python):
     assert python(ALLOCATE, install).split() == ["4", "0", "True"]
     assert python(ALLOCATE, install).split() == ["4", "1", "True"]
-    tiles = install / "fastols/_kernels/tiles.py"
-    tiles.write_text(tiles.read_text("utf-8").replace("TILE = 4", "TILE = 8"), "utf-8")
+    blocks = install / "fastols/_kernels/reading/blocks.py"
+    blocks.write_text(blocks.read_text("utf-8").replace("TILE = 4", "TILE = 8"), "utf-8")
     assert python(ALLOCATE, install).split() == ["8", "0", "True"]
+
+
+def test_an_edited_kernel_reaches_its_cached_callers(install, python):
+    code = "import fastols; print(fastols.simple([0.0, 1.0, 2.0], [1.0, 3.0, 5.0]).slope)"
+    assert python(code, install) == "2.0"
+    edited = install / "fastols/_kernels/solving/solution.py"
+    source = edited.read_text("utf-8")
+    edited.write_text(source.replace("= slope * (scales[j]", "= -slope * (scales[j]"), "utf-8")
+    assert python(code, install) == "-2.0"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the user's cache folder cannot be moved")
 def test_no_writable_cache_folder(install, python):
     # A file in the way stops even root from making the folders.
-    blocked = install / "fastols/_kernels/__pycache__"
-    blocked.touch()
+    for package in list((install / "fastols/_kernels").rglob("__init__.py")):
+        blocked = package.with_name("__pycache__")
+        blocked.touch()
     variables = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     code = ALLOCATE + "    import fastols; print(fastols.metrics.mean_squared_error([1.], [3.]))"
     assert python(code, install, **variables).split() == ["4", "0", "False", "4.0"]
@@ -118,10 +133,10 @@ def flip_a_byte(content):
 def test_damaged_cache_files_are_compiled_again(tmp_path, python, suffix):
     code = """
     import numpy as np
-    from fastols._kernels import blocks, readers
-    read = readers._compiled[readers.reader("columns", np.dtype("f4"))][0]
-    print(blocks.new_block(1, 1).shape[0], sum(blocks.new_block.stats.cache_hits.values()))
-    print(read.cache_hits)
+    from fastols._kernels.reading import blocks, readers
+    read = readers._in_use[readers.reader("columns", np.dtype("f4"))].compiled
+    print(len(blocks.new_block(1, 1).values))
+    print(*(sum(kernel.stats.cache_hits.values()) for kernel in (blocks.new_block, read)))
     """
 
     def run():
@@ -138,7 +153,7 @@ def test_damaged_cache_files_are_compiled_again(tmp_path, python, suffix):
 def test_a_cache_file_of_another_signature_is_not_run(tmp_path, python):
     code = """
     import numpy as np
-    from fastols._kernels.keys import number_hashed
+    from fastols._kernels.reading.keys import number_hashed
     for dtype in (np.int64, np.int8):
         print(*number_hashed(np.array([5, 7, 5], dtype))[0])
     """
@@ -156,3 +171,11 @@ def test_disabling_the_compiler_is_refused(python):
         print(error)
     """
     assert "NUMBA_DISABLE_JIT" in python(code, NUMBA_DISABLE_JIT="1")
+
+
+def test_no_two_structs_share_a_name():
+    """Numba would take one for the other, and look up each call's kernel the slow way."""
+    census.import_all()
+    names = Counter(kind.__name__ for kind in Struct.__subclasses__())
+    assert len(names) > 10
+    assert [name for name, count in names.items() if count > 1] == []

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastols._kernels import neighbors_screen
+from fastols._kernels.neighbors import screen
 from fastols._neighbors.index import Index
 from fastols._neighbors.scan import _SAMPLE_STEP
 
@@ -117,8 +117,8 @@ def test_a_large_k_survives_a_misleading_sample(rng):
 
 def test_the_screen_knows_the_error_of_its_powers():
     mantissas = np.linspace(1, 2, 10_001)
-    log2 = np.polyval(neighbors_screen.LOG2[::-1], mantissas)
-    exp2 = np.polyval(neighbors_screen.EXP2[::-1], mantissas)
+    log2 = np.polyval(screen.LOG2[::-1], mantissas)
+    exp2 = np.polyval(screen.EXP2[::-1], mantissas)
     float32_steps = 5e-5  # a few roundings of an exponent as large as 255
-    assert abs(log2 - np.log2(mantissas)).max() + float32_steps < neighbors_screen.LOG_ERROR
-    assert abs(np.log2(exp2) - (mantissas - 1)).max() + float32_steps < neighbors_screen.EXP_ERROR
+    assert abs(log2 - np.log2(mantissas)).max() + float32_steps < screen.LOG_ERROR
+    assert abs(np.log2(exp2) - (mantissas - 1)).max() + float32_steps < screen.EXP_ERROR

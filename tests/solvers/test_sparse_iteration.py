@@ -143,6 +143,18 @@ def test_the_minimum_norm_among_columns_of_unequal_size_is_found_or_warned_of(rn
         assert largest > 1 or not warned
 
 
+@pytest.mark.parametrize("seed", [2020, 3625, 5901, 6445])
+def test_drift_beside_nearly_dependent_rows_is_warned_of(seed):
+    """With these seeds, the columns' sizes alone do not foretell the drift."""
+    rng = np.random.default_rng(seed)
+    X = (9 * rng.standard_normal((6, 8)) * 10 ** rng.uniform(0, 4, 8)).round()
+    X[:, 2] = X[:, 0] + X[:, 1]
+    X[:, 4] = 3 * X[:, 3]
+    y = rng.standard_normal(6)
+    coef, warned = with_warning(by_sparse_route, X, y, None, False, 0.0)
+    assert warned or exact.solve(X, y, intercept=False).error(coef) <= 1e-11
+
+
 @pytest.mark.parametrize("shape", [(30, 6), (8, 12)])
 def test_random_ridge_fits_keep_the_promise(rng, shape):
     for _ in range(60):
@@ -161,3 +173,16 @@ def test_wide_rows_that_depend_on_each_other_are_iterated_on(rng, intercept):
     both = (both - intercept * np.average(both, axis=0, weights=roots**2)) * roots[:, None]
     assert model.result_.solver == "conjugate"
     assert_promise(model.coef_, np.linalg.lstsq(both[:, :-1], both[:, -1], rcond=1e-11)[0], X, y)
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_an_estimator_is_quiet_only_about_exact_dependence(rng, is_exact):
+    rows = 3 * 4200
+    parts = rng.integers(1, 99, (rows, 2)) / (1 if is_exact else 7)
+    numbers = np.column_stack([parts, parts.sum(axis=1)]).astype(np.float32)
+    dummies = sparse.eye(4200, format="csr", dtype=np.float32)[np.arange(rows) % 4200, 1:]
+    X = sparse.hstack([dummies, sparse.csr_array(numbers)], format="csr")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fastols.LinearRegression().fit(X, rng.standard_normal(rows))
+    messages = [str(w.message) for w in caught if w.category is fastols.RankWarning]
+    assert ["float64" in message for message in messages] == ([] if is_exact else [True])

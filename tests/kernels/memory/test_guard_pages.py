@@ -37,16 +37,41 @@ def test_one_byte_outside_an_array_crashes(code, at_end, outside):
     assert -done.returncode in (signal.SIGSEGV, signal.SIGBUS)
 
 
+# The fields of a struct lie side by side, so there the checks of indexes stand in for guard pages.
+FIELDS = """
+from fastols._kernels.reading.blocks import new_block
+from fastols._kernels.runtime.jit import LANES
+from fastols._kernels.runtime.pipeline import KernelPipeline
+from fastols._kernels.runtime.simd import load, total
+import numba
+
+@numba.njit(pipeline_class=KernelPipeline)
+def read(block, field, column):
+    return block.ahead[field] + total(load(block.values, 0, column))
+
+block = new_block(1, 1)
+last_field = len(block.ahead) - 1
+last_column = block.values.shape[1] - LANES
+read(block, last_field, last_column)
+print("inside", flush=True)
+"""
+
+
+@pytest.mark.parametrize("outside", ["last_field + 1, 0", "-1, 0", "0, last_column + 1"])
+def test_an_index_outside_a_field_stops_a_checked_build(outside):
+    done = run_guarded(f"{FIELDS}read(block, {outside})", True, NUMBA_BOUNDSCHECK="1")
+    assert done.stdout.split() == ["inside"], done.stderr
+    assert -done.returncode == signal.SIGABRT
+
+
 def test_a_kernel_that_never_ran_is_named(python):
     code = """
-        import numba, fastols
-        from fastols._kernels import jit
+        import numpy as np, fastols
         from tests.kernels.memory import census
 
-        def forgotten(): ...
-
-        jit.forgotten = numba.njit(forgotten)
-        fastols.metrics.mean_squared_error([1.0], [3.0])
+        fastols.metrics.mean_squared_error(np.ones(2), np.zeros(2))
         print(*census.unused(), sep="\\n")
     """
-    assert {"__main__.forgotten", "reader of csr8"} <= set(python(code).splitlines())
+    named = set(python(code).splitlines())
+    assert {"fastols._kernels.many.groups.fit_groups", "reader of csr8"} <= named
+    assert "fastols._kernels.passes.metrics.vector_errors" not in named

@@ -238,9 +238,58 @@ def large_integers(rng):
     assert truth.error(fastols.rolling(times, y, window=45, by=by).coef[-2]) < 1e-13
 
 
+def without_an_intercept(rng):
+    """A constant that stands in for it, dummies that nearly or fully do, and times from 1970."""
+    X, y = problem(rng, 91, 2)
+    with_constant = np.column_stack([np.full(91, 2.0), X])
+    close(fastols.ols(with_constant, y, intercept=False).coef * [2, 1, 1], naive.fit(X, y))
+    dummies = np.eye(2)[np.arange(91) % 2]
+    share = 1 - naive.residuals(dummies, y).var() / y.var()
+    for features in (dummies, dummies @ [[1, 1], [1, 1 + 2.0**-24]]):
+        for solver in ("auto", "qr"):
+            close(fastols.ols(features, y, intercept=False, solver=solver).r2, share)
+    times = 2**60 + 2**50 * rng.integers(50, size=91) + np.arange(91)
+    truth = exact.solve(times, y, intercept=False)
+    assert truth.error(fastols.ols(times, y, intercept=False).coef) < 1e-13
+    fits = fastols.grouped(times, y, by=np.zeros(91))
+    close(fits.predict(times, by=np.zeros(91)), y - naive.residuals(times / 2**50 - 2**10, y))
+
+
+def rows_read_again(rng):
+    """Huge values, a heavy row far from the others, and a column that only looks constant."""
+    X, y = problem(rng, 91, 2)
+    close(fastols.Accumulator().update(X * 1e200, y).solve().coef * 1e200, naive.fit(X, y)[1:])
+    thin = thinned(rng, X)
+    huge = scipy.sparse.csr_array(thin * 1e200)
+    close(fastols.ols(huge, y).predict(huge), y - naive.residuals(thin, y))
+    close(fastols.gradient_descent(huge, y).predict(huge), y - naive.residuals(thin, y), 1e-8)
+    is_last = np.arange(91) == 90
+    for features, weights in [
+        (X + 1e9 * is_last[:, None] * [1, 0], 1 + 1e9 * is_last),
+        (np.column_stack([X, 1 + 2.0**-49 * is_last]), None),
+    ]:
+        fit = fastols.ols(features, y, weights=weights)
+        assert exact.solve(features, y, weights).error(fit.coef) < 1e-11
+
+
+def fits_left_blank(rng):
+    X, y = problem(rng, 91, 2)
+    keys = np.where(np.arange(91) < 3, np.nan, np.arange(91) == 3)
+    windows = fastols.rolling(X, y, window=20, by=keys, ridge=2.0, missing="drop")
+    close(windows.params[-1], naive.fit(X[-20:], y[-20:], ridge=2.0))
+    assert np.isnan(windows.params[:4]).all()
+    assert fastols.grouped(X, y, by=keys, missing="drop").nobs.tolist() == [87, 1]
+
+
+def long_series(rng):
+    X, y = problem(rng, 140_001, 1)
+    close(fastols.ols(X, y, cov_type="HAC", lags=3).stderr, naive.lagged_errors(X, y, 3))
+    lines_and_metrics(rng, X, y)
+
+
 def large_shapes(rng):
     """Threads, the shared Cholesky, a large group, and more columns than rows."""
-    for n, p in [(140_001, 1), (40_003, 7), (1_403, 211), (21, 67), (203, 250), (5, 9)]:
+    for n, p in [(360_001, 1), (40_003, 7), (1_403, 211), (21, 67), (203, 250), (5, 9)]:
         X, y = problem(rng, n, p)
         for solver, ridge in product(("auto", "qr"), (0.0, 1.0)):
             check_fit(X, X, y, solver=solver, ridge=ridge)
@@ -273,6 +322,10 @@ ONCE = [
     robust_errors_of_outliers,
     robust_errors_of_dummies,
     large_integers,
+    without_an_intercept,
+    rows_read_again,
+    fits_left_blank,
+    long_series,
     large_shapes,
 ]
 

@@ -1,0 +1,138 @@
+"""Passes that read every cell, a block at a time. They are right for any table."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastols._designs.running import ONE_THREAD, Result, run_pass
+from fastols._errors import require_memory
+from fastols._inputs.bad_values import first_bad_value
+from fastols._inputs.plain import PlainRows
+from fastols._inputs.table import Table
+from fastols._kernels.linalg.cholesky import SHARED_TERMS
+from fastols._kernels.passes.predictions import predict_blocks, predict_long_rows, suits_long_rows
+from fastols._kernels.passes.sums import Check, merge_checks
+from fastols._kernels.reading.rows import Rows
+from fastols._kernels.reading.scaling import Scaling, plain_scaling
+from fastols._kernels.reading.shifts import sample_shifts
+from fastols._kernels.solving.gradient import (
+    Candidate,
+    Gradient,
+    add_to_gradient,
+    empty_gradient,
+    merge_gradients,
+)
+from fastols._kernels.solving.refinement import effort_for
+from fastols._kernels.solving.serial import for_reflectors
+from fastols._kernels.summaries.gram import Gram, add_to_gram, empty_gram, measure_gram, merge_grams
+from fastols._kernels.summaries.ranges import Ranges, add_to_ranges, empty_ranges, merge_ranges
+from fastols._kernels.summaries.triangle import (
+    Triangle,
+    add_to_triangle,
+    empty_triangle,
+    merge_triangles,
+)
+from fastols._threads import get_num_threads
+
+
+def require_square_memory(terms: int, columns: int) -> None:
+    if terms > 1000:
+        what = f"a fit of {terms - 1:,} columns, with its square factors,"
+        remedy = "fastols.gradient_descent needs no such factor."
+        require_memory((4 + get_num_threads()) * terms * columns, what, remedy)
+
+
+def suits_one_call(table: Table | PlainRows) -> bool:
+    """Whether `SerialDesign` does as well, since no step would use threads."""
+    is_pair = isinstance(table, Table) and table.view.plain_pair  # which is summed without blocks
+    most = 4 * ONE_THREAD if is_pair else ONE_THREAD
+    return table.rows * table.columns < most and table.terms < SHARED_TERMS
+
+
+class Design:
+    """Its methods from `plain_scaling` to `gradient` are those of `SerialDesign`, on threads."""
+
+    reads_every_cell = True  # if so, a triangle costs only a few times what a Gram matrix does
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    @property
+    def effort(self) -> int:
+        """How readily to refine: see `_kernels.solving.refinement`."""
+        return effort_for(self.table.view)
+
+    @property
+    def stored_values(self) -> int:
+        """How many numbers a pass reads."""
+        return self.table.rows * self.table.columns
+
+    def run(
+        self,
+        add: Callable[..., None],
+        empty: Result,
+        merge: Callable[[Result, Result], None],
+        *inputs: Any,
+        rows: Rows | None = None,
+        least: int = 0,
+    ) -> Result:
+        """`run_pass` on this table."""
+        table = self.table
+        return run_pass(table, rows or table.view, add, empty, merge, *inputs, least=least)
+
+    def plain_scaling(self) -> Scaling:
+        return plain_scaling(self.table.view)
+
+    def sample_shifts(self, scaling: Scaling) -> None:
+        sample_shifts(self.table.view, scaling)
+
+    def survey(self) -> Ranges:
+        """Raise for the first bad value, or else return each column's range."""
+        ranges = self._ranges()
+        if ranges.bad_block < np.inf:
+            raise first_bad_value(self.table, int(ranges.bad_block))
+        return ranges
+
+    def gram(self, scaling: Scaling) -> Gram:
+        require_square_memory(self.table.terms, self.table.columns)
+        gram = self._sum_products(empty_gram(scaling, self.table.terms, self.table.columns))
+        measure_gram(gram)
+        return gram
+
+    def triangle(self) -> Triangle:
+        require_square_memory(self.table.terms, self.table.columns)
+        rows = for_reflectors(self.table.view)
+        empty = empty_triangle(rows)
+        return self.run(add_to_triangle, empty, merge_triangles, rows=rows, least=64 * rows.terms)
+
+    def gradient(self, candidate: Candidate) -> Gradient:
+        return self.run(add_to_gradient, empty_gradient(candidate), merge_gradients, candidate)
+
+    def apply(self, scaling: Scaling, slopes: np.ndarray) -> np.ndarray:
+        """Predictions as (targets, rows), or residuals if the table has targets.
+
+        A missing value gives NaN if the table drops those, and raises if not.
+        """
+        self.table.require_targets(len(slopes))
+        out = np.empty((len(slopes), self.table.rows))
+        if self.table.rows and self._predict(scaling, slopes, out).poison != 0:
+            self.survey()
+        return out
+
+    def refuse_bad_value(self) -> NoReturn:
+        """Raise for whatever has made a summary not finite."""
+        self.survey()
+        raise ValueError("a row of weight 0 is too many orders of magnitude larger than the others")
+
+    def _ranges(self) -> Ranges:
+        return self.run(add_to_ranges, empty_ranges(self.table.columns), merge_ranges)
+
+    def _sum_products(self, empty: Gram) -> Gram:
+        return self.run(add_to_gram, empty, merge_grams, least=32 * self.table.terms)
+
+    def _predict(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
+        table = self.table
+        in_place = table.has_plain_rows and not table.y and suits_long_rows(scaling, slopes)
+        predict = predict_long_rows if in_place else predict_blocks
+        return self.run(predict, Check(), merge_checks, scaling, slopes, out, rows=table.eager_view)

@@ -1,0 +1,57 @@
+"""Quadratic forms of each row's terms, of which leverage is one."""
+
+from functools import singledispatch
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._designs.inference.compressed_rows import chunks, for_kernels
+from fastols._designs.inference.plan import Bread
+from fastols._designs.inference.scores import prefetching_view
+from fastols._designs.sparse import SparseDesign
+from fastols._inputs.table import Table
+from fastols._kernels.inference.combinations import sparse_forms
+from fastols._kernels.inference.scores import write_squared_norms
+from fastols._kernels.passes.sums import Check, merge_checks
+from fastols._kernels.reading.scaling import Scaling
+
+_FEWEST_SPARSE_TERMS = 100  # below this, filling blocks is as quick
+
+
+def suits_entries(bread: Bread) -> bool:
+    """Whether to use the stored entries and (A'WA)⁻¹, which is only as accurate as Cholesky."""
+    return bread.terms >= _FEWEST_SPARSE_TERMS and bread.is_from_cross_products
+
+
+def squared_norms(design: Design, scaling: Scaling, transform: np.ndarray) -> np.ndarray:
+    """`‖transform @ terms‖²` for each row."""
+    table = design.table
+    out = np.zeros(table.rows)
+    if table.rows and len(transform):
+        features = Design(Table(table.X, None) if table.X else table)
+        inputs = scaling, np.ascontiguousarray(transform), out
+        rows = prefetching_view(features.table)
+        features.run(write_squared_norms, Check(), merge_checks, *inputs, rows=rows)
+    return out
+
+
+@singledispatch
+def unweighted_leverage(design: Design, scaling: Scaling, bread: Bread) -> np.ndarray:
+    """`a' (A'WA)⁻¹ a` for each row a."""
+    return squared_norms(design, scaling, bread.whitening)
+
+
+@unweighted_leverage.register
+def _(design: SparseDesign, scaling: Scaling, bread: Bread) -> np.ndarray:
+    if not suits_entries(bread):
+        return squared_norms(design, scaling, bread.whitening)
+    out = np.empty(design.table.rows)
+    for place, rows in chunks(design, scaling):
+        out[place] = sparse_forms(for_kernels(rows.matrix[:, : bread.terms]), bread.matrix)
+    return out
+
+
+def slack_of(design: Design, scaling: Scaling, bread: Bread, weights: np.ndarray) -> np.ndarray:
+    """Each row's 1 - h, and 0 where that subtraction is in doubt."""
+    leverage = np.where(weights > 0, unweighted_leverage(design, scaling, bread), 0.0) * weights
+    return np.where(1 - leverage < bread.least_slack, 0.0, 1 - leverage)

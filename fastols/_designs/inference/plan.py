@@ -1,0 +1,87 @@
+"""What a pass for a sandwich is given, and what it gives back. All is in scaled values."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._designs.inference.products import product
+from fastols._kernels.inference.rounding import Rounding, Variances
+from fastols._kernels.inference.scores import ScoreModel
+from fastols._kernels.reading.scaling import Scaling
+
+_MOST_INFLATION = 100  # a meat in the terms' own coordinates loses the square of this
+
+
+class Bread(Protocol):
+    """The views that a design may choose among. `_inference.bread` defines them."""
+
+    terms: int
+    is_from_cross_products: bool
+
+    @property
+    def whitening(self) -> np.ndarray: ...
+    @property
+    def matrix(self) -> np.ndarray: ...
+    @property
+    def from_effects(self) -> np.ndarray: ...
+    @property
+    def from_scores(self) -> np.ndarray: ...
+    @property
+    def rounding(self) -> Rounding: ...
+    @property
+    def least_slack(self) -> float: ...
+
+
+class Residuals(NamedTuple):
+    """Those of a batch. A dropped row has weight 0."""
+
+    values: np.ndarray  # (rows, targets)
+    weights: np.ndarray
+    slack: np.ndarray | None = None  # 1 - h, which is 0 only where h is exactly 1
+
+    def inflated(self, power: int) -> np.ndarray:
+        """Divided by the root of `slack ** power`. A row whose leverage is 1 adds nothing."""
+        if self.slack is None:
+            return self.values
+        divisors = np.where(self.slack > 0, self.slack if power == 2 else self.slack**0.5, np.inf)
+        return np.asarray(self.values / divisors[:, None])
+
+
+class SandwichPlan(NamedTuple):
+    """The fields up to `score_columns` are as in `_inference.regression.Regression`."""
+
+    bread: Bread
+    scaling: Scaling
+    slopes: np.ndarray
+    score_columns: np.ndarray | None
+    power: int  # of 1 - h, which divides a squared residual
+    lags: int
+    correction: float  # the factor on the meat, but for that of each way of clustering
+    residuals_of: Callable[[Design], Residuals] | None  # in place of those from `slopes`
+
+    @property
+    def is_whitened(self) -> bool:
+        """Whether blocks of scores are put in the effects' coordinates."""
+        is_needed = self.power > 0 or self.score_columns is not None
+        return is_needed or self.bread.rounding.most_inflation > _MOST_INFLATION
+
+    def score_model(self) -> ScoreModel:
+        bread = self.bread
+        transform = bread.whitening if self.is_whitened else np.empty((0, bread.terms))
+        if self.score_columns is not None:
+            transform = np.ascontiguousarray(product(transform, self.score_columns))
+        least_slack = bread.least_slack if self.power else 0.0
+        return ScoreModel(self.slopes, transform, self.power, least_slack)
+
+
+class Sandwich(NamedTuple):
+    """A sandwich in float64, with what it takes to estimate its error."""
+
+    meat: np.ndarray  # (targets, size, size)
+    is_whitened: bool  # whether the meat is in the effects' coordinates, or else in the terms'
+    variances: Variances  # of the estimates
+    groups: tuple[int, ...] = ()  # the number of clusters in each way
+    high_count: int = 0  # of the rows that were left out for their leverage
+    odds: float = 0.0  # the other rows' sum of (h / (1 - h))²

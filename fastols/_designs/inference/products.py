@@ -1,0 +1,51 @@
+"""Matrix products whose bits, unlike those of BLAS, do not depend on the threads."""
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._inputs.arrays import from_array
+from fastols._inputs.table import Table
+from fastols._kernels.linalg.products import times_transposed
+
+_FEW = 2**13  # multiplications; up to here einsum is about as quick, and compiles nothing
+
+
+def _plain(matrix: np.ndarray) -> np.ndarray:
+    """Contiguous and writeable, which is one type for Numba and one order of sums for einsum."""
+    return matrix if matrix.flags.carray else matrix.copy()
+
+
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """`left @ right`, either of which may be a stack of matrices."""
+    if left.shape[-2] * left.shape[-1] * right.shape[-1] <= _FEW:
+        return np.asarray(np.einsum("...ij,...kj->...ik", _plain(left), _plain(right.mT)))
+    if right.ndim == 3:
+        lefts = left if left.ndim == 3 else [left] * len(right)
+        return np.array(list(map(product, lefts, right)))
+    if left.ndim == 3:
+        return product(left.reshape(-1, left.shape[2]), right).reshape(*left.shape[:2], -1)
+    return np.asarray(times_transposed(_plain(left), _plain(right.T)))
+
+
+def symmetric(lower: np.ndarray, size: int) -> np.ndarray:
+    """The square matrices that have these lower triangles."""
+    square = lower[..., :size, :size]
+    places = np.arange(size)
+    return np.where(places[:, None] >= places, square, square.mT)
+
+
+def own_products(rows: np.ndarray) -> np.ndarray:
+    """`rows.T @ rows`."""
+    size = rows.shape[1]
+    if rows.size * size <= _FEW:
+        return product(rows.T, rows)
+    design = Design(Table(from_array(rows, "scores"), None))
+    return symmetric(design.gram(design.plain_scaling()).products.matrix[1:, 1:], size)
+
+
+def row_norms(matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)))
+
+
+def diagonals(stack: np.ndarray) -> np.ndarray:
+    return stack.diagonal(axis1=1, axis2=2)

@@ -1,0 +1,50 @@
+"""The sandwich in float64, from one pass over the rows."""
+
+from functools import singledispatch
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._designs.inference.leverage import suits_entries
+from fastols._designs.inference.plan import Sandwich, SandwichPlan
+from fastols._designs.inference.products import product
+from fastols._designs.inference.scores import KnownResiduals, Scores, sum_scores
+from fastols._designs.inference.sparse_sandwich import sparse_sandwich
+from fastols._designs.sparse import SparseDesign
+from fastols._inputs.keys import Keys
+from fastols._kernels.inference.rounding import Variances
+
+
+def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Scores:
+    model = plan.score_model()
+    if plan.residuals_of is None:
+        return sum_scores(design, keys, plan.scaling, model, plan.lags)
+    residuals = plan.residuals_of(design)
+    inflated = residuals.inflated(plan.power)
+    batch = KnownResiduals.beside(design.table.X, plan.scaling, inflated, residuals.weights)
+    return batch.scores(keys, model.transform, plan.lags)
+
+
+def sandwich_of_scores(plan: SandwichPlan, scores: Scores) -> Sandwich:
+    """From the merged scores of all the batches."""
+    meat = scores.meat(plan.correction)
+    is_whitened = plan.is_whitened
+    outer = plan.bread.from_effects if is_whitened else plan.bread.from_scores
+    values = np.einsum("tej,je->tj", product(meat.matrix, outer.T), outer, order="C")
+    magnitudes = np.einsum("te,je->tj", meat.magnitudes, outer * outer, order="C")
+    noises = np.sqrt(meat.magnitudes.max(axis=1)) if is_whitened else np.zeros(len(values))
+    variances = Variances(values, magnitudes, noises)
+    return Sandwich(meat.matrix, is_whitened, variances, meat.groups, meat.high_count, meat.odds)
+
+
+@singledispatch
+def sandwich_of_design(design: Design, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
+    """For a design that holds all the rows."""
+    return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
+
+
+@sandwich_of_design.register
+def _(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
+    if suits_entries(plan.bread) and plan.score_columns is None:
+        return sparse_sandwich(design, keys, plan)
+    return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))

@@ -1,0 +1,194 @@
+"""A pass that adds up the rows' scores, for a sandwich's meat: alone, by cluster or over lags."""
+
+from functools import singledispatch
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._designs.inference.products import diagonals, own_products, symmetric
+from fastols._designs.sparse import SparseDesign
+from fastols._inputs.arrays import Source, from_array, read_only
+from fastols._inputs.keys import Keys, comparable, crossed, factorize
+from fastols._inputs.table import Table
+from fastols._kernels.inference.moving_sums import add_moving_products
+from fastols._kernels.inference.scores import (
+    ScoreModel,
+    add_cluster_sums,
+    add_score_products,
+    empty_score_products,
+    merge_score_products,
+)
+from fastols._kernels.passes.sums import empty_sums, merge_sums
+from fastols._kernels.reading.rows import Rows
+from fastols._kernels.reading.scaling import Scaling
+
+
+class Meat(NamedTuple):
+    """The covariance of a sum of scores, with its corrections applied."""
+
+    matrix: np.ndarray  # (targets, size, size)
+    magnitudes: np.ndarray  # (targets, size): the diagonal, had nothing been subtracted
+    groups: tuple[int, ...] = ()
+    high_count: int = 0
+    odds: float = 0.0
+
+
+class RowScores(NamedTuple):
+    """The cross-products of a batch's scores, or of their moving sums."""
+
+    products: np.ndarray  # (targets, size, size)
+    high_count: int  # these two are as in `ScoreProducts`
+    odds: float
+
+    def merged(self, other: "RowScores") -> "RowScores":
+        high_count = self.high_count + other.high_count
+        return RowScores(self.products + other.products, high_count, self.odds + other.odds)
+
+    def meat(self, correction: float) -> Meat:
+        matrix = self.products * correction
+        return Meat(matrix, diagonals(matrix), (), self.high_count, self.odds)
+
+
+def cluster_factors(counts: list[int]) -> list[float]:
+    """The factors for one way of clustering, or for two ways and then their intersection."""
+    if min(counts) < 2:
+        raise ValueError("clusters must have at least two different keys")
+    return [sign * count / (count - 1) for sign, count in zip((1, 1, -1), counts, strict=False)]
+
+
+class ClusterScores(NamedTuple):
+    """The sums of the scores in each cluster that has rows."""
+
+    keys: list[np.ndarray]  # a column for each way of clustering
+    sums: np.ndarray  # (targets, clusters, size)
+
+    def by(self, ways: list[int]) -> "ClusterScores":
+        """Add up the clusters that agree in these ways."""
+        columns = [factorize(self.keys[way], "clusters") for way in ways]
+        both = crossed(columns)
+        targets, _, size = self.sums.shape
+        sums = np.zeros((targets, len(both.values), size))
+        for t, j in np.ndindex(targets, size):
+            sums[t, :, j] = np.bincount(both.codes, self.sums[t, :, j], len(both.values))
+        return ClusterScores([c.values[both.values[:, j]] for j, c in enumerate(columns)], sums)
+
+    def merged(self, other: "ClusterScores") -> "ClusterScores":
+        keys = [
+            np.concatenate([mine, theirs])
+            if mine.dtype.kind == theirs.dtype.kind
+            else np.fromiter(map(comparable, chain(mine, theirs)), object)
+            for mine, theirs in zip(self.keys, other.keys, strict=True)
+        ]
+        sums = np.concatenate([self.sums, other.sums], axis=1)
+        return ClusterScores(keys, sums).by(list(range(len(keys))))
+
+    def meat(self, correction: float) -> Meat:
+        ways = [self] if len(self.keys) == 1 else [self.by([0]), self.by([1]), self]
+        groups = [way.sums.shape[1] for way in ways]
+        parts = [
+            factor * correction * np.array([own_products(sums) for sums in way.sums])
+            for factor, way in zip(cluster_factors(groups), ways, strict=True)
+        ]
+        magnitudes = np.abs([diagonals(part) for part in parts]).sum(axis=0)
+        return Meat(sum(parts[1:], parts[0]), magnitudes, tuple(groups[:2]))
+
+
+Scores = RowScores | ClusterScores
+
+
+def merge_scores(first: Scores, second: Scores) -> Scores:
+    return first.merged(second)  # type: ignore[arg-type]
+
+
+def moving_span(lags: int, rows: int) -> int:
+    """The length of the moving sums whose products are Bartlett's estimate.
+
+    Scores add up to 0, so sums over a span longer than the series add nothing more.
+    """
+    return min(lags, rows) + 1
+
+
+def prefetching_view(table: Table) -> Rows:
+    """For a pass with too little arithmetic to hide its reading behind."""
+    return table.view.in_blocks_of(128, 1)
+
+
+def _sum_rows(design: Design, scaling: Scaling, model: ScoreModel, lags: int) -> RowScores:
+    table = design.table
+    targets = len(model.slopes)
+    size = len(model.transform) or table.terms
+    span = moving_span(lags, table.rows)
+    add = add_moving_products if span > 1 else add_score_products
+    inputs = (scaling, model, table.view, span) if span > 1 else (scaling, model)
+    empty = empty_score_products(size, targets)
+    out = design.run(add, empty, merge_score_products, *inputs, least=32 * max(size, span))
+    products = symmetric(out.matrix.reshape(targets, -1, out.matrix.shape[1]), size)
+    return RowScores(products, int(out.high_count), out.odds)
+
+
+def _sum_clusters(
+    design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
+) -> ClusterScores:
+    size = len(model.transform) or design.table.terms
+    both = crossed(keys)
+    count = max(len(both.values), 1)
+    empty = empty_sums(len(model.slopes) * count, size + 1)
+    inputs = scaling, model, read_only(both.codes)
+    rows = prefetching_view(design.table)
+    out = design.run(add_cluster_sums, empty, merge_sums, *inputs, rows=rows, least=24 * count)
+    sums = out.values.reshape(-1, count, size + 1)
+    (present,) = np.nonzero(sums[0, :, size] > 0)
+    values = [column.values[both.values[present, way]] for way, column in enumerate(keys)]
+    return ClusterScores(values, sums[:, present, :size])
+
+
+def sum_scores(
+    design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel, lags: int = 0
+) -> Scores:
+    """The scores of one batch: by cluster if there are keys, or else over so many lags."""
+    if keys:
+        return _sum_clusters(design, keys, scaling, model)
+    return _sum_rows(design, scaling, model, lags)
+
+
+@singledispatch
+def find_clusters(design: Design, keys: list[Keys]) -> ClusterScores:
+    """The clusters that have rows, with scores of 0."""
+    table = design.table
+    slopes = np.zeros((table.columns - table.terms, table.terms))
+    model = ScoreModel(slopes, np.zeros((1, table.terms)), power=0, least_slack=0.0)
+    return _sum_clusters(design, keys, design.plain_scaling(), model)
+
+
+@find_clusters.register
+def _(design: SparseDesign, keys: list[Keys]) -> ClusterScores:
+    return find_clusters(Design(design.side), keys)  # its features drop no rows
+
+
+class KnownResiduals(NamedTuple):
+    """A batch whose targets are residuals already."""
+
+    design: Design
+    scaling: Scaling
+
+    @classmethod
+    def beside(
+        cls, X: Source | None, scaling: Scaling | None, residuals: np.ndarray, weights: np.ndarray
+    ) -> "KnownResiduals":
+        """X is read in the `scaling`, if there is one."""
+        table = Table(X, from_array(residuals, "y"), from_array(weights, "weights"), drops=True)
+        design = Design(table)
+        reading = design.plain_scaling()
+        if scaling is not None:
+            features = slice(1, table.terms)
+            reading.scales[features] = scaling.scales[features]
+            reading.shifts[features] = scaling.shifts[features]
+        return cls(design, reading)
+
+    def scores(self, keys: list[Keys], transform: np.ndarray, lags: int = 0) -> Scores:
+        table = self.design.table
+        slopes = np.zeros((table.columns - table.terms, table.terms))
+        model = ScoreModel(slopes, transform, power=0, least_slack=0.0)
+        return sum_scores(self.design, keys, self.scaling, model, lags)

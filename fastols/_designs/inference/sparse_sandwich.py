@@ -1,0 +1,103 @@
+"""The sandwich of a wide sparse X, whose work follows the stored entries.
+
+A variance is the sum of the squares of the scores' pulls on its estimate, so no square matrix is
+multiplied by another.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastols._designs.inference.compressed_rows import CompressedRows, compressed_rows, for_kernels
+from fastols._designs.inference.leverage import slack_of
+from fastols._designs.inference.plan import Bread, Residuals, Sandwich, SandwichPlan
+from fastols._designs.inference.products import own_products
+from fastols._designs.inference.scores import cluster_factors, moving_span
+from fastols._designs.sparse import SparseDesign
+from fastols._inputs.keys import Keys, crossed
+from fastols._kernels.inference.combinations import squared_pulls
+from fastols._kernels.inference.rounding import Variances
+
+_PIECE_ENTRIES = 2**19  # of a matrix of moving sums, at a time
+_STRIP = 256  # estimates to a kernel call, so that Ctrl-C works
+_DENSE_FILL = 1 / 16  # from here, tiles multiply a matrix sooner than SciPy follows its entries
+
+
+def _residuals(design: SparseDesign, rows: CompressedRows, plan: SandwichPlan) -> Residuals:
+    if plan.residuals_of:
+        return plan.residuals_of(design)
+    values = rows.matrix @ np.vstack([-plan.slopes.T, np.eye(len(plan.slopes))])
+    slack = slack_of(design, plan.scaling, plan.bread, rows.weights) if plan.power else None
+    return Residuals(values, rows.weights, slack)
+
+
+def _memberships(keys: list[Keys], kept: np.ndarray) -> list[Any]:
+    """For each way of clustering, a matrix that adds up the kept rows of each cluster."""
+    from scipy.sparse import csr_array
+
+    ways = []
+    for way in keys if len(keys) == 1 else [*keys, crossed(keys)]:
+        ones = csr_array((np.ones(len(kept)), (way.codes[kept], np.arange(len(kept)))))
+        ways.append(ones[np.diff(ones.indptr) > 0])
+    return ways
+
+
+def _moving_sums(count: int, span: int) -> Iterator[Any]:
+    """Pieces of the matrix that adds up `span` consecutive rows, past both ends of the series."""
+    from scipy.sparse import csr_array
+
+    step = max(_PIECE_ENTRIES // span, 1)
+    for start in range(0, count + span - 1, step):
+        last = np.arange(start, min(start + step, count + span - 1))
+        members = last[:, None] - np.arange(span)
+        inside = (members >= 0) & (members < count)
+        places = np.nonzero(inside)[0], members[inside]
+        yield csr_array((np.ones(inside.sum()), places), shape=(len(last), count))
+
+
+def _add_products(meat: np.ndarray, factor: float, sums: Any) -> None:
+    if sums.nnz > _DENSE_FILL * sums.shape[0] * sums.shape[1]:
+        meat += factor * own_products(sums.toarray())
+    else:
+        products = (sums.T @ sums).tocoo()
+        meat[products.row, products.col] += factor * products.data
+
+
+def _squared_pulls(sums: Any, bread: Bread) -> np.ndarray:
+    csr = for_kernels(sums)
+    starts = range(0, bread.terms, _STRIP)
+    return np.concatenate([squared_pulls(csr, bread.from_scores[j : j + _STRIP]) for j in starts])
+
+
+def _summing_matrices(ways: list[Any], count: int, lags: int) -> Iterator[tuple[float, Any]]:
+    """Matrices that add up the scores of `count` rows, each with its factor in the meat."""
+    if ways:
+        return zip(cluster_factors([way.shape[0] for way in ways]), ways, strict=True)
+    return ((1.0, piece) for piece in _moving_sums(count, moving_span(lags, count)))
+
+
+def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
+    targets, terms = plan.slopes.shape
+    rows = compressed_rows(design, plan.scaling, 0, design.table.rows)
+    residuals = _residuals(design, rows, plan)
+    inflated = residuals.inflated(plan.power)
+    (kept,) = np.nonzero(rows.weights > 0)
+    kept_terms = rows.matrix[kept][:, :terms]
+    ways = _memberships(keys, kept) if keys else []
+    meat = np.zeros((targets, terms, terms))
+    variances = Variances(np.zeros((targets, terms)), np.zeros((targets, terms)), np.zeros(targets))
+    for t, column in enumerate(inflated.T):
+        scores = kept_terms.multiply((rows.weights * column)[kept, None]).tocsr()
+        for factor, summing in _summing_matrices(ways, len(kept), plan.lags):
+            sums = summing @ scores
+            part = factor * plan.correction * _squared_pulls(sums, plan.bread)
+            variances.values[t] += part
+            variances.magnitudes[t] += np.abs(part)
+            _add_products(meat[t], factor * plan.correction, sums)
+    if (slack := residuals.slack) is None:
+        return Sandwich(meat, False, variances, groups=tuple(way.shape[0] for way in ways[:2]))
+    roots = np.sqrt(rows.weights * np.abs(1 - slack))
+    variances.noises[:] = np.abs(inflated * roots[:, None]).max(axis=0)
+    odds = ((1 / slack[slack > 0] - 1) ** 2).sum()
+    return Sandwich(meat, False, variances, high_count=int((slack == 0).sum()), odds=odds)

@@ -1,0 +1,103 @@
+"""Passes that follow the stored entries of a sparse X, and the choice of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._designs.running import Result, run_pass
+from fastols._inputs.table import Table
+from fastols._kernels.passes.sums import Check, merge_checks
+from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.reading.shifts import sample_shifts
+from fastols._kernels.solving.gradient import Candidate, Gradient, empty_gradient, merge_gradients
+from fastols._kernels.solving.refinement import ALWAYS
+from fastols._kernels.sparse.entries import side_scaling
+from fastols._kernels.sparse.fitting import (
+    add_entries_to_gradient,
+    add_entries_to_gram,
+    add_entries_to_ranges,
+)
+from fastols._kernels.sparse.predictions import predict_entries
+from fastols._kernels.summaries.gram import Gram, merge_grams
+from fastols._kernels.summaries.ranges import Ranges, empty_ranges, merge_ranges
+
+_MOST_DENSITY = 0.1  # from here filling blocks beats following the entries
+
+
+class SparseDesign(Design):
+    """The weights and targets are read in blocks, from a `side` table that has no features."""
+
+    reads_every_cell = False
+
+    def __init__(self, table: Table) -> None:
+        super().__init__(table)
+        assert table.X is not None
+        self.csr = table.X.sparse
+        self.side = table.without_features()
+
+    @property
+    def effort(self) -> int:
+        return max(ALWAYS, super().effort)
+
+    @property
+    def stored_values(self) -> int:
+        return len(self.csr[0]) + self.side.rows * self.side.columns
+
+    def run_on_entries(
+        self,
+        add: Callable[..., None],
+        empty: Result,
+        merge: Callable[[Result, Result], None],
+        *inputs: Any,
+        products: bool = False,
+    ) -> Result:
+        """Run `add(side rows, out, csr, *inputs)`, which works on entries or their `products`."""
+        entries = -(-self.stored_values // self.side.rows)
+        least = 8 * len(empty.words) // (entries**2 if products else entries)
+        side = self.side
+        return run_pass(
+            side, side.view, add, empty, merge, self.csr, *inputs, least=least, width=entries
+        )
+
+    def sample_shifts(self, scaling: Scaling) -> None:
+        """A shift fills a column, so a feature must first prove to need one."""
+        terms = self.table.terms
+        of_side = side_scaling(self.side.view, scaling, terms)
+        sample_shifts(self.side.view, of_side)
+        scaling.shifts[terms : self.table.columns] = of_side.shifts[1 : self.side.columns]
+
+    def gradient(self, candidate: Candidate) -> Gradient:
+        if candidate.needs_remainders:
+            return super().gradient(candidate)
+        empty = empty_gradient(candidate)
+        return self.run_on_entries(add_entries_to_gradient, empty, merge_gradients, candidate)
+
+    def _ranges(self) -> Ranges:
+        empty = empty_ranges(self.table.columns)
+        return self.run_on_entries(add_entries_to_ranges, empty, merge_ranges)
+
+    def _sum_products(self, empty: Gram) -> Gram:
+        return self.run_on_entries(add_entries_to_gram, empty, merge_grams, products=True)
+
+    def _predict(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
+        if np.count_nonzero(scaling.shifts) > _MOST_DENSITY * self.table.terms:
+            return super()._predict(scaling, slopes, out)
+        return self.run_on_entries(predict_entries, Check(), merge_checks, scaling, slopes, out)
+
+
+def _suits_entries(table: Table) -> bool:
+    assert table.X is not None
+    data = table.X.sparse[0]
+    if not table.rows or len(data) > _MOST_DENSITY * table.X.rows * table.terms:
+        return False
+    if data.dtype.kind != "f":  # only readers keep large integers exact
+        return bool(data.itemsize < 8 or np.abs(data).max(initial=0) < 2**53)
+    return data.itemsize > 2 and not (table.drops and np.isnan(data).any())
+
+
+def design_of(table: Table) -> Design:
+    """The only place that asks whether X is sparse."""
+    is_sparse = table.X is not None and table.X.sparse is not None and _suits_entries(table)
+    return SparseDesign(table) if is_sparse else Design(table)

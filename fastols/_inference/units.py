@@ -1,0 +1,59 @@
+"""From a solution's scaled values to the data's own units, and back.
+
+Arrays have a first axis over the targets. Scales are applied one at a time, since their product can
+overflow where the result does not.
+"""
+
+import numpy as np
+
+from fastols._kernels.solving.solution import Solution
+
+
+def estimate_factors(solution: Solution) -> np.ndarray:
+    """(targets, terms): what unscales an estimate or its error; NaN for one that is not unique."""
+    factors = solution.scaling.scales[: solution.moments.terms].copy()
+    factors[0] = 1
+    if solution.is_dependent:
+        factors[solution.dependent] = np.nan
+    if solution.involved[0] and solution.has_intercept:
+        factors[solution.constant_term] = np.nan
+    return np.asarray(factors / solution.target_scales[:, None])
+
+
+def unscale_rss(solution: Solution) -> np.ndarray:
+    scales = solution.target_scales
+    with np.errstate(over="ignore"):
+        return np.asarray(solution.rss / solution.scaling.scales[0] / scales / scales)
+
+
+def unscale_log_rss(solution: Solution) -> np.ndarray:
+    """The log of the rss, with the weights divided by their geometric mean."""
+    moments = solution.moments
+    with np.errstate(divide="ignore"):
+        logs = np.log(solution.rss) - 2 * np.log(solution.target_scales)
+    return np.asarray(logs - moments.log_weights / moments.nobs)
+
+
+def unscale_sigma(solution: Solution, sigma: np.ndarray) -> np.ndarray:
+    """A residual's standard deviation at weight 1."""
+    return np.asarray(sigma / np.sqrt(solution.scaling.scales[0]) / solution.target_scales)
+
+
+def unscale_rows(solution: Solution, differences: np.ndarray) -> None:
+    """Differences between values of the targets, as (targets, rows), in place."""
+    differences /= solution.target_scales[:, None]
+
+
+def scale_rows(solution: Solution, differences: np.ndarray) -> None:
+    """The inverse of `unscale_rows`."""
+    differences *= solution.target_scales[:, None]
+
+
+def scale_weights(solution: Solution, weights: np.ndarray | float) -> np.ndarray:
+    return np.asarray(weights * solution.scaling.scales[0])
+
+
+def rss_of_refit(solution: Solution, refit: Solution) -> np.ndarray:
+    """In the scaled values of `solution`, whose scaled weights were given to the refit."""
+    ratios = solution.target_scales / refit.target_scales
+    return np.asarray(refit.rss / refit.scaling.scales[0] * ratios * ratios)

@@ -1,0 +1,21 @@
+"""What a fit remembers of its call."""
+
+from typing import NamedTuple
+
+
+class Schema(NamedTuple):
+    feature_names: tuple[str, ...] | None
+    target_names: tuple[str, ...] | None
+    one_target: bool  # whether y was a vector
+    intercept: bool
+    ridge: float
+    drops: bool  # whether rows with a missing value were dropped
+    weighted: bool
+    backend: str | None  # the frame library that the input came in
+
+    def terms(self, features: int) -> tuple[str, ...]:
+        names = self.feature_names or tuple(f"x{j}" for j in range(features))
+        return ("intercept", *names) if self.intercept else names
+
+    def targets(self, count: int) -> tuple[str, ...]:
+        return self.target_names or tuple("y" if self.one_target else f"y{t}" for t in range(count))

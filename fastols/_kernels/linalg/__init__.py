@@ -1,0 +1,1 @@
+"""Dense linear algebra on blocks. It calls no BLAS, whose bits change with its threads."""

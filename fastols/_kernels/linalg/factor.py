@@ -1,0 +1,57 @@
+"""The R of A = QR, however it was found, and solving with it."""
+
+import numpy as np
+
+from fastols._kernels.linalg.products import matrix_shape
+from fastols._kernels.runtime.jit import kernel, routine, tuned_kernel
+from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
+
+
+class Factor(Struct):
+    """`matrix[j, :terms]` is column j of R. It is stored like a block, so one can absorb another.
+
+    The first `terms` columns form a triangle whose diagonal is never negative. The others are
+    regressed on them: `unexplained[j]` is the sum of squares that is left of such a column.
+    """
+
+    terms: int
+    skipped: int  # terms that Cholesky found no pivot for
+    order: Indexes  # the table's column for each of these
+    unexplained: Vector
+    matrix: Matrix
+
+
+@kernel
+def empty_factor(terms: int, columns: int) -> Factor:
+    factor = Factor(order=columns, unexplained=columns, matrix=matrix_shape(terms, columns))
+    factor.terms = terms
+    for j in range(columns):
+        factor.order[j] = j
+    return factor
+
+
+@routine
+def back_substitute(matrix: np.ndarray, terms: int, values: np.ndarray, row: int) -> None:
+    """Solve `R x = values[row]` in place."""
+    for j in range(terms - 1, -1, -1):
+        x = values[row, j] = values[row, j] / matrix[j, j]
+        for i in range(j):
+            values[row, i] -= x * matrix[j, i]
+
+
+@routine
+def forward_substitute(matrix: np.ndarray, terms: int, values: np.ndarray, row: int) -> None:
+    """Solve `R' x = values[row]` in place."""
+    for j in range(terms):
+        rest = values[row, j]
+        for i in range(j):
+            rest -= values[row, i] * matrix[j, i]
+        values[row, j] = rest / matrix[j, j]
+
+
+@tuned_kernel
+def solve_normal_equations(factor: Factor, values: np.ndarray) -> None:
+    """Solve `R'R x = v` in place, for each row v of `values`."""
+    for row in range(len(values)):
+        forward_substitute(factor.matrix, factor.terms, values, row)
+        back_substitute(factor.matrix, factor.terms, values, row)

@@ -1,0 +1,1 @@
+"""Millions of small fits in one call: groups and windows."""

@@ -1,0 +1,105 @@
+"""Passes that move rows into the order of their keys, and apply to each row a fit of its own."""
+
+import numpy as np
+
+from fastols._kernels.many.results import Results
+from fastols._kernels.passes.sums import Check
+from fastols._kernels.reading.blocks import Block, new_block, read_rows
+from fastols._kernels.reading.remainders import LARGEST_EXACT, read_remainders
+from fastols._kernels.reading.rows import Rows
+from fastols._kernels.reading.scaling import Scaling, plain_scaling
+from fastols._kernels.runtime.jit import kernel, routine
+from fastols._kernels.runtime.simd import add_product, address_of, prefetch, smaller
+
+
+@routine
+def _scatter_block(rows: Rows, block: Block, positions: np.ndarray, out: np.ndarray) -> None:
+    values = block.values
+    width = out.shape[1]
+    first = rows.columns - width
+    for i in range(rows.stop - rows.start):
+        later = address_of(out, positions[smaller(rows.start + i + 16, len(positions) - 1)], 0)
+        prefetch(later)
+        prefetch(later + 8 * width - 8)
+        row = positions[rows.start + i]
+        for j in range(width):
+            out[row, j] = values[first + j, i]
+
+
+@kernel
+def scatter_rows(rows: Rows, check: Check, positions: np.ndarray, out: np.ndarray) -> None:
+    """`out[positions[i]]` becomes row i, less its weight if `out` is a column short."""
+    scaling = plain_scaling(rows)
+    block = new_block(rows.columns, rows.block_rows)
+    for start in range(rows.start, rows.stop, rows.block_rows):
+        own = rows.between(start, smaller(start + rows.block_rows, rows.stop))
+        read_rows(own, scaling, block, 0)
+        _scatter_block(own, block, positions, out)
+
+
+@routine
+def _apply_block(
+    rows: Rows, block: Block, results: Results, fits: np.ndarray, out: np.ndarray
+) -> None:
+    values = block.values
+    params = results.params
+    for i in range(rows.stop - rows.start):
+        f = fits[rows.start + i]
+        for t in range(results.targets):
+            row = f * results.targets + t
+            high = np.nan if f < 0 else 0.0
+            low = 0.0 if f < 0 else results.remainders[row]
+            for j in range(0 if f < 0 else rows.terms):
+                high, low = add_product(high, low, params[row, j], values[j, i], 0.0)
+            if rows.columns > rows.terms:
+                out[rows.start + i, t] = values[rows.terms + t, i] - high - low
+            else:
+                out[rows.start + i, t] = high + low
+
+
+@routine
+def _inspect(rows: Rows, block: Block, scaling: Scaling, check: Check) -> bool:
+    """Check a block's values. Returns whether any is an integer that may have been rounded."""
+    values = block.values
+    poison = 0.0
+    has_rounded = False
+    for j in range(1, rows.columns):
+        limit = np.inf if scaling.roundoff[j] else LARGEST_EXACT
+        for i in range(rows.stop - rows.start):
+            poison += 0.0 * values[j, i]
+            has_rounded |= abs(values[j, i]) >= limit
+    check.poison += poison
+    return has_rounded
+
+
+@kernel
+def _add_remainders(
+    rows: Rows, block: Block, results: Results, fits: np.ndarray, out: np.ndarray
+) -> None:
+    lost = read_remainders(rows, plain_scaling(rows), block).values
+    for i in range(rows.stop - rows.start):
+        f = fits[rows.start + i]
+        for t in range(0 if f < 0 else results.targets):
+            missed = 0.0
+            for j in range(1, rows.terms):
+                missed += results.params[f * results.targets + t, j] * lost[j, i]
+            is_residual = rows.columns > rows.terms
+            out[rows.start + i, t] += lost[rows.terms + t, i] - missed if is_residual else missed
+
+
+@kernel
+def apply_fits(
+    rows: Rows, check: Check, results: Results, fits: np.ndarray, out: np.ndarray
+) -> None:
+    """Predict row i by fit `fits[i]`, or NaN if that is -1; if the rows have targets, the residual.
+
+    The sums are in double-double, so that offsets cancel.
+    """
+    scaling = plain_scaling(rows)
+    block = new_block(rows.columns, rows.block_rows)
+    for start in range(rows.start, rows.stop, rows.block_rows):
+        own = rows.between(start, smaller(start + rows.block_rows, rows.stop))
+        read_rows(own, scaling, block, 0)
+        _apply_block(own, block, results, fits, out)
+        if _inspect(own, block, scaling, check):
+            _add_remainders(own, block, results, fits, out)

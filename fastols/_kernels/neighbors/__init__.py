@@ -1,0 +1,1 @@
+"""Nearest neighbours: exact distances, a screened scan, and a k-d tree."""

@@ -1,0 +1,179 @@
+"""Exhaustive neighbour search: every row meets every query in the float32 screen.
+
+Rows are converted a block at a time, so the search keeps no copy of X.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from fastols._kernels.neighbors.distances import (
+    Best,
+    Metric,
+    consider,
+    distance,
+    finish,
+    load_row,
+    lowest_bit,
+    reset,
+)
+from fastols._kernels.neighbors.screen import (
+    HIT_WORDS,
+    PANEL,
+    TILE_ROWS,
+    inflation,
+    limit,
+    next_hits,
+)
+from fastols._kernels.runtime.chunks import claimed
+from fastols._kernels.runtime.jit import LANES, routine, tuned_kernel
+from fastols._kernels.runtime.simd import address_of, cell, instruction, prefetch, splat
+
+_BLOCK_VALUES = 4096  # 16 kB, which leaves room in the first-level cache for a panel
+_WIDE = 16  # from here on, measuring a lone query is quicker than screening a nearly empty panel
+_AHEAD = 4096  # bytes; the processor's own prefetching lags behind masked loads
+
+
+@instruction(types.void)
+def _store_singles(builder: Any, array: Any, row: Any, column: Any, values: Any) -> None:
+    kind = ir.VectorType(ir.FloatType(), LANES)
+    builder.store(builder.fptrunc(values, kind), cell(builder, array, row, column, kind), align=4)
+
+
+@routine
+def _pack_rows(
+    X: np.ndarray, centre: np.ndarray, scale: float, block: np.ndarray, ahead: int
+) -> None:
+    """Fill a block, and start fetching the next, which lies `ahead` rows on."""
+    for row in range(len(X)):
+        for column in range(0, X.shape[1], LANES):
+            prefetch(address_of(X, row + ahead, column))
+            centred = load_row(X, row, column) - load_row(centre, 0, column)
+            _store_singles(block, row, column, centred * splat(scale))
+
+
+@routine
+def _pack_queries(queries: np.ndarray, centre: np.ndarray, scale: float, panel: np.ndarray) -> None:
+    """Fill a panel, with limits that nothing meets."""
+    width = queries.shape[1]
+    for query in range(PANEL):
+        present = query < len(queries)
+        for column in range(width):
+            value = (queries[query, column] - centre[0, column]) * scale if present else 0.0
+            panel[column * PANEL + query] = min(max(value, -1e30), 1e30)  # inf - inf would be NaN
+        panel[width * PANEL + query] = -np.inf
+
+
+@routine
+def _screen_block(
+    X: np.ndarray, offset: int, queries: np.ndarray, metric: Metric, best: Best, work: tuple
+) -> None:
+    """Search the packed rows X, the first of which is row `offset`, for one panel's queries."""
+    block, panel, norms, hits, inflated = work
+    (p, scale), width = metric, X.shape[1]
+    first = next_hits(block, 0, len(X), panel, p, hits)
+    while first < len(X):
+        for word in range(HIT_WORDS):
+            bits = hits[word]
+            while bits:
+                bit = 64 * word + lowest_bit(bits)
+                bits &= bits - 1
+                row, query = first + bit // PANEL, bit % PANEL
+                if row >= len(X) or (best[0][query, 0] == 0 and best[1][query, 0] < offset + row):
+                    continue
+                if consider(best, query, distance(X, row, queries, query, metric), offset + row):
+                    radius = best[0][query, 0] * scale
+                    panel[width * PANEL + query] = limit(radius, norms[query], width, p, inflated)
+        first = next_hits(block, first + TILE_ROWS, len(X), panel, p, hits)
+
+
+@routine
+def _screen_rows(
+    X: np.ndarray,
+    offset: int,
+    queries: np.ndarray,
+    centre: np.ndarray,
+    metric: Metric,
+    best: Best,
+    work: tuple,
+) -> None:
+    block, panels, norms, hits = work
+    (p, scale), width = metric, X.shape[1]
+    for first in range(0, len(queries), PANEL):
+        panel = panels[first * (width + 1) :]
+        _pack_queries(queries[first : first + PANEL], centre, scale, panel)
+    blocks, inflated = -(-len(X) // len(block)), inflation(width, p)
+    for query in range(len(queries)):
+        norms[query] = distance(centre, 0, queries, query, metric) * scale
+        lane = (query // PANEL * (width + 1) + width) * PANEL + query % PANEL
+        panels[lane] = limit(best[0][query, 0] * scale, norms[query], width, p, inflated)
+    stride, place = _scattering_stride(blocks), 0
+    for _ in range(blocks):
+        # In their own order, sorted rows would each improve on the last, and all be measured.
+        start, place = place * len(block), (place + stride) % blocks
+        rows = X[start : start + len(block)]
+        _pack_rows(rows, centre, scale, block, place * len(block) - start)
+        for first in range(0, len(queries), PANEL):
+            panel = panels[first * (width + 1) : (first + PANEL) * (width + 1)]
+            part = block, panel, norms[first:], hits, inflated
+            tail = best[0][first:], best[1][first:]
+            _screen_block(rows, offset + start, queries[first:], metric, tail, part)
+
+
+@routine
+def _measure_rows(
+    X: np.ndarray, offset: int, query: np.ndarray, metric: Metric, best: Best
+) -> None:
+    for row in range(len(X)):
+        for column in range(0, X.shape[1], 8):
+            prefetch(address_of(X, row, column) + _AHEAD)
+        consider(best, 0, distance(X, row, query, 0, metric), offset + row)
+
+
+@routine
+def _scattering_stride(blocks: int) -> int:
+    """A step near the golden section whose multiples reach every block once."""
+    stride = int(0.618 * blocks)
+    while math.gcd(stride, blocks) != 1:
+        stride += 1
+    return stride
+
+
+@tuned_kernel
+def scan(
+    counters: np.ndarray,
+    X: np.ndarray,
+    queries: np.ndarray,
+    radii: np.ndarray,
+    centre: np.ndarray,
+    metric: Metric,
+    group: int,
+    best: Best,
+) -> None:
+    """Fill `best`, of shape (slices, queries, k), from equal slices of the rows of X.
+
+    A chunk is one slice against one `group` of queries, a multiple of PANEL. Rows beyond a
+    query's radius are left out.
+    """
+    (count, width), slices = X.shape, len(best[0])
+    pitch = -(-width // LANES) * LANES
+    block = np.zeros((min(max(_BLOCK_VALUES // pitch // 16, 2), 8) * 16, pitch), np.float32)
+    panels = np.empty(group * (width + 1) + 16, np.float32)
+    panels = panels[-np.int64(panels.ctypes.data) % 64 // 4 :]  # start on a cache line
+    work = block, panels, np.empty(group), np.empty(HIT_WORDS, np.int64)
+    for chunk in claimed(counters):
+        part, first = chunk % slices, chunk // slices * group
+        start, stop = count * part // slices, count * (part + 1) // slices
+        some = queries[first : first + group]
+        found = best[0][part][first:], best[1][part][first:]
+        for query in range(len(some)):
+            reset(found, query, radii[first + query])
+        if len(some) == 1 and width >= _WIDE and metric[0] in (1.0, 2.0):
+            _measure_rows(X[start:stop], start, some, metric, found)
+        else:
+            _screen_rows(X[start:stop], start, some, centre, metric, found, work)
+        for query in range(len(some)):
+            finish(found, query)

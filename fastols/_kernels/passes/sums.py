@@ -1,0 +1,30 @@
+"""The result of a pass that only adds numbers up."""
+
+from fastols._kernels.linalg.products import add_matrix
+from fastols._kernels.runtime.jit import brief_kernel, tuned_kernel
+from fastols._kernels.runtime.structs import Matrix, Struct
+
+
+class Sums(Struct):
+    values: Matrix
+
+
+@brief_kernel
+def empty_sums(rows: int, columns: int) -> Sums:
+    return Sums(values=(rows, columns))
+
+
+@tuned_kernel
+def merge_sums(whole: Sums, part: Sums) -> None:
+    add_matrix(whole.values, part.values)
+
+
+class Check(Struct):
+    """The result of a pass that writes its output elsewhere."""
+
+    poison: float  # 0 times each value that it met: NaN unless all were finite
+
+
+@brief_kernel
+def merge_checks(whole: Check, part: Check) -> None:
+    whole.poison += part.poison

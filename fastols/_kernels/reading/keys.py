@@ -1,0 +1,71 @@
+"""Numbering keys, and sorting rows by those numbers."""
+
+import numpy as np
+
+from fastols._kernels.runtime.jit import kernel
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def number_dense(tokens: np.ndarray, lowest: int, span: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number tokens from `lowest` to `lowest + span` in order. Also gives a row for each."""
+    slots = np.full(span, -1, np.int64)
+    for i in range(len(tokens)):
+        slots[tokens[i] - lowest] = i
+    rows, count = np.empty(span, np.int64), 0
+    for slot in range(span):
+        if slots[slot] >= 0:
+            rows[count], slots[slot], count = slots[slot], count, count + 1
+    if lowest == 0 and count == span:
+        return tokens, rows[:count]
+    codes = np.empty(len(tokens), np.int64)
+    for i in range(len(tokens)):
+        codes[i] = slots[tokens[i] - lowest]
+    return codes, rows[:count]
+
+
+@kernel
+def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number any tokens in order of appearance. Also gives a row for each."""
+    codes, rows = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
+    bits, count, i = 10, 0, 0
+    while True:  # each round fills a table four times as large to a quarter
+        table, mask = np.full((1 << bits, 2), -1, np.int64), (1 << bits) - 1
+        known = 0
+        while i < len(tokens) and 4 * count <= mask:
+            token = tokens[rows[known]] if known < count else tokens[i]
+            mixed = np.uint64(token) ^ np.uint64(token) >> np.uint64(32)
+            slot = np.int64(mixed * _MIXER >> np.uint64(64 - bits))
+            while table[slot, 1] >= 0 and table[slot, 0] != token:
+                slot = slot + 1 & mask
+            fresh = known == count
+            if table[slot, 1] < 0:
+                table[slot, 0], table[slot, 1], known = token, known, known + 1
+                if fresh:
+                    rows[count], count = i, count + 1
+            if fresh:
+                codes[i], i = table[slot, 1], i + 1
+        if i == len(tokens):
+            return codes, rows[:count].copy()
+        bits += 2
+
+
+@kernel
+def sort_positions(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each group starts after a stable sort by code, and where each row goes.
+
+    Rows of code -1 go last. If no row moves, the second array is empty.
+    """
+    bounds, in_order = np.zeros(count + 2, np.int64), True
+    for i in range(len(codes)):
+        bounds[codes[i] + 1 if codes[i] >= 0 else count + 1] += 1
+        in_order &= codes[i] >= (codes[i - 1] if i else 0)
+    for g in range(count):
+        bounds[g + 1] += bounds[g]
+    positions, filled = np.empty(0 if in_order else len(codes), np.int64), bounds.copy()
+    for i in range(len(positions)):
+        slot = codes[i] if codes[i] >= 0 else count
+        positions[i] = filled[slot]
+        filled[slot] += 1
+    return bounds[: count + 1], positions

@@ -1,0 +1,205 @@
+"""Readers: the only code that knows dtypes and memory layouts.
+
+A reader converts some rows of a piece into scaled values in a block. Kernels call readers by
+address, so one compiled kernel serves every input, and only the readers in use are compiled.
+
+A reader may write junk up to a vector past the rows that it was asked for, but reads nothing
+outside them.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import typeof, types
+
+from fastols._kernels.reading.conversions import encode, fetch, gather, transpose
+from fastols._kernels.reading.rows import piece_at
+from fastols._kernels.runtime.jit import LANES, Kernel
+from fastols._kernels.runtime.simd import (
+    INT64,
+    instruction,
+    lane,
+    load_at,
+    prefetch,
+    splat,
+    store_at,
+)
+
+
+class ReadRequest(NamedTuple):
+    """What a reader is asked for. Addresses are those for the piece's first column."""
+
+    piece: int  # its address
+    first: int  # counted within the piece
+    rows: int
+    out: int
+    pitch: int  # bytes from one column of the output to the next
+    scales: int
+    shifts: int
+    eager: int  # whether to prefetch as many rows again
+
+
+Reader = Callable[[ReadRequest], None]
+
+
+@instruction(types.CPointer(types.float64))
+def _doubles_at(builder: Any, address: Any) -> Any:
+    return builder.inttoptr(address, ir.DoubleType().as_pointer())
+
+
+@instruction(types.int64, specialised=True)
+def _unsigned_at(builder: Any, size: int, address: Any) -> Any:
+    value = builder.load(builder.inttoptr(address, ir.IntType(8 * size).as_pointer()), align=1)
+    return builder.zext(value, INT64)
+
+
+def _by_column(dtype: np.dtype, adjacent: bool) -> Reader:
+    code = encode(dtype)
+
+    def read(request: ReadRequest) -> None:
+        piece = piece_at(request.piece)
+        step = piece.row_step
+        whole = request.rows & -LANES
+        for j in range(piece.width):
+            source = piece.address + request.first * step + j * piece.column_step
+            target = request.out + j * request.pitch
+            scale = splat(_doubles_at(request.scales)[j])
+            shift = splat(_doubles_at(request.shifts)[j])
+            for i in range(0, whole, LANES):
+                if adjacent:
+                    if request.eager:
+                        prefetch(source + (i + request.rows) * step)
+                    values = fetch(code, source + i * step, LANES, scale, shift)
+                else:
+                    values = gather(code, source + i * step, step, LANES, scale, shift)
+                store_at(target + 8 * i, values)
+            if whole < request.rows:
+                last = gather(code, source + whole * step, step, request.rows - whole, scale, shift)
+                store_at(target + 8 * whole, last)
+
+    return read
+
+
+def _by_row(dtype: np.dtype) -> Reader:
+    code = encode(dtype)
+    size = dtype.itemsize
+
+    def read(request: ReadRequest) -> None:
+        piece = piece_at(request.piece)
+        step = piece.row_step
+        pitch = request.pitch
+        whole = request.rows & -LANES
+        ahead = piece.address + (request.first + request.rows) * step
+        ahead_stop = ahead + request.rows * piece.row_bytes * request.eager
+        for j in range(0, piece.width, LANES):
+            source = piece.address + request.first * step + j * size
+            target = request.out + j * pitch
+            width = piece.width - j
+            scale = load_at(request.scales + 8 * j)
+            shift = load_at(request.shifts + 8 * j)
+            for _ in range(0, whole, LANES):
+                for _ in range(LANES if ahead < ahead_stop else 0):
+                    prefetch(ahead)
+                    ahead += 64
+                transpose(code, source, step, LANES, width, scale, shift, target, pitch)
+                source += LANES * step
+                target += 8 * LANES
+            rest = request.rows - whole
+            if rest:
+                transpose(code, source, step, rest, width, scale, shift, target, pitch)
+
+    return read
+
+
+def _sparse_rows(dtype: np.dtype, index_size: int) -> Reader:
+    code = encode(dtype)
+    size = dtype.itemsize
+
+    def read(request: ReadRequest) -> None:
+        piece = piece_at(request.piece)
+        indptr = piece.row_step + request.first * index_size
+        indices = piece.column_step
+        scales = _doubles_at(request.scales)
+        shifts = _doubles_at(request.shifts)
+        for j in range(piece.width):
+            for i in range(0, request.rows, LANES):
+                store_at(request.out + j * request.pitch + 8 * i, splat(-shifts[j]))
+        for i in range(request.rows):
+            first = _unsigned_at(index_size, indptr + i * index_size)
+            stop = _unsigned_at(index_size, indptr + (i + 1) * index_size)
+            for entry in range(first, stop):
+                j = _unsigned_at(index_size, indices + entry * index_size)
+                address = piece.address + entry * size
+                value = fetch(code, address, 1, splat(scales[j]), splat(shifts[j]))
+                _doubles_at(request.out + j * request.pitch)[i] = lane(value, 0)
+
+    return read
+
+
+def _bitmap(validity: bool) -> Reader:
+    def read(request: ReadRequest) -> None:
+        piece = piece_at(request.piece)
+        column = _doubles_at(request.out)
+        scale = _doubles_at(request.scales)[0]
+        shift = _doubles_at(request.shifts)[0]
+        for i in range(request.rows):
+            place = piece.row_step + request.first + i
+            bit = _unsigned_at(1, piece.address + (place >> 3)) >> (place & 7) & 1
+            if not validity:
+                column[i] = bit * scale - shift
+            elif not bit:
+                column[i] = np.nan
+
+    return read
+
+
+def _byte_mask() -> Reader:
+    def read(request: ReadRequest) -> None:
+        piece = piece_at(request.piece)
+        for j in range(piece.width):
+            column = _doubles_at(request.out + j * request.pitch)
+            source = piece.address + request.first * piece.row_step + j * piece.column_step
+            for i in range(request.rows):
+                if _unsigned_at(1, source + i * piece.row_step):
+                    column[i] = np.nan
+
+    return read
+
+
+_BUILDERS: dict[str, Callable[[np.dtype], Reader]] = {
+    "columns": lambda dtype: _by_column(dtype, adjacent=True),
+    "strided": lambda dtype: _by_column(dtype, adjacent=False),
+    "rows": _by_row,
+    "csr4": lambda dtype: _sparse_rows(dtype, 4),
+    "csr8": lambda dtype: _sparse_rows(dtype, 8),
+    "bits": lambda dtype: _bitmap(validity=False),
+    "validity": lambda dtype: _bitmap(validity=True),
+    "mask": lambda dtype: _byte_mask(),
+}
+
+
+class _InUse(NamedTuple):
+    layout: str
+    dtype: np.dtype
+    compiled: Kernel  # machine code lives as long as its kernel, and two threads may each build one
+
+
+_in_use: dict[int, _InUse] = {}
+
+
+@cache
+def reader(layout: str, dtype: np.dtype) -> int:
+    """The address of the reader for one of the layouts in `_BUILDERS`, compiled on first use."""
+    variant = f"{layout}_{dtype.name}_{'native' if dtype.isnative else 'swapped'}_"
+    compiled = Kernel(_BUILDERS[layout](dtype), variant, no_cpython_wrapper=True, _nrt=False)
+    address = compiled.address((typeof(ReadRequest(*[0] * len(ReadRequest._fields))),))
+    _in_use[address] = _InUse(layout, dtype, compiled)
+    return address
+
+
+def reads_doubles(address: int, layout: str) -> bool:
+    """Whether a reader is that of native float64 in this layout."""
+    return _in_use[address].layout == layout and _in_use[address].dtype == np.float64

@@ -1,0 +1,1 @@
+"""How kernels are compiled, cached, linked and shared between threads. No statistics here."""

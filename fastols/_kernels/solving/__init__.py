@@ -1,0 +1,1 @@
+"""From a summary to a solution. Tables, groups and windows are all solved here."""

@@ -1,0 +1,160 @@
+"""Coefficients from a factor, and an estimate of their error."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._kernels.linalg.cholesky import invert
+from fastols._kernels.linalg.factor import Factor, back_substitute
+from fastols._kernels.runtime.jit import kernel, portable, routine
+from fastols._kernels.runtime.memory import zero_vector
+from fastols._kernels.runtime.simd import larger
+from fastols._kernels.runtime.structs import Matrix, Struct, Vector
+from fastols._kernels.solving.problem import UNIT_ROUNDOFF, Problem
+
+
+class Estimates(Struct):
+    """Every column of a factor that is not a term, regressed on the terms.
+
+    The real targets come first, then any dependent features. Each coefficient is `high + low`.
+    The first is the *level*: the scaled target's value where all scaled features are 0.
+    """
+
+    targets: int
+    by_qr: bool  # whether Householder steps made the factor, rather than Cholesky
+    bound: float  # on the 2-norm of the inverse of the terms' correlation matrix: about κ²
+    is_full_rank: bool  # whether the terms are certainly independent
+    unconfirmed: (
+        int  # features whose dependence, under Cholesky or a ridge, only refining can prove
+    )
+    coef_error: float  # the worst target's, relative to its largest coefficient times size
+    rss_error: float
+    refinements: int
+    last_step: float  # the size of the latest one
+    is_stalled: bool
+    rss: Vector
+    high: Matrix
+    low: Matrix
+
+
+class Factorisation(NamedTuple):
+    problem: Problem
+    factor: Factor
+    inverse: Factor
+    estimates: Estimates
+
+
+@routine
+def _bound_condition(
+    problem: Problem, factor: Factor, inverse: np.ndarray, estimates: Estimates, sums: np.ndarray
+) -> None:
+    """With U = diag(sizes) R⁻¹, the trace of U U' and the top row sum of |U| |U'| are bounds."""
+    terms = factor.terms
+    trace = noise = 0.0
+    for j in range(1, terms):
+        size = problem.sizes[factor.order[j]]
+        squares = 0.0
+        for i in range(j, terms):
+            squares += inverse[j, i] * inverse[j, i]
+            sums[i] += abs(inverse[j, i]) * size
+        trace += squares * size * size
+        own_noise = problem.noise[factor.order[j]]
+        noise += squares * own_noise * own_noise
+    largest = 1.0
+    for j in range(1, terms):
+        row = 0.0
+        for i in range(j, terms):
+            row += abs(inverse[j, i]) * sums[i]
+        largest = larger(row * problem.sizes[factor.order[j]], largest)
+    estimates.bound = trace if 1.0 < trace < largest else largest
+    estimates.is_full_rank = noise < 1 / 16
+
+
+@routine
+def _estimate_errors(problem: Problem, factor: Factor, estimates: Estimates, t: int) -> None:
+    largest = problem.sizes[factor.order[factor.terms + t]]
+    squares = largest * largest
+    for j in range(1, factor.terms):
+        scaled = abs(estimates.high[t, j]) * problem.sizes[factor.order[j]]
+        squares += scaled * scaled
+        largest = larger(scaled, largest)
+    bound = estimates.bound
+    in_coef = bound * math.sqrt(squares)
+    in_rss = squares / estimates.rss[t]
+    if estimates.by_qr:
+        in_coef = math.sqrt(bound * squares) + bound * math.sqrt(estimates.rss[t])
+        in_rss = math.sqrt(in_rss)
+    # A constant target gives NaN, which `larger` passes over.
+    estimates.coef_error = larger(UNIT_ROUNDOFF * in_coef / largest, estimates.coef_error)
+    estimates.rss_error = larger(UNIT_ROUNDOFF * in_rss, estimates.rss_error)
+
+
+@routine
+def _solve_columns(problem: Problem, factor: Factor, estimates: Estimates) -> None:
+    terms = factor.terms
+    high = estimates.high
+    for t in range(len(high)):
+        for i in range(terms):
+            high[t, i] = factor.matrix[terms + t, i]
+        back_substitute(factor.matrix, terms, high, t)
+        estimates.rss[t] = factor.unexplained[terms + t]
+        if t < estimates.targets:
+            _estimate_errors(problem, factor, estimates, t)
+        elif problem.ridge or not estimates.by_qr:
+            estimates.unconfirmed += problem.sizes[factor.order[terms + t]] > 0
+
+
+@kernel
+def _estimate(problem: Problem, factor: Factor, inverse: Factor, by_qr: bool) -> Estimates:
+    columns = len(factor.order)
+    shape = columns - factor.terms, factor.terms
+    estimates = Estimates(rss=shape[0], high=shape, low=shape)
+    estimates.targets = columns - problem.moments.terms
+    estimates.by_qr = by_qr
+    _bound_condition(problem, factor, inverse.matrix, estimates, zero_vector(factor.terms))
+    _solve_columns(problem, factor, estimates)
+    return estimates
+
+
+@portable
+def solve_factor(problem: Problem, factor: Factor, by_qr: bool) -> Factorisation:
+    """With a ridge, each `rss` still includes the penalty."""
+    inverse = invert(factor)
+    return Factorisation(problem, factor, inverse, _estimate(problem, factor, inverse, by_qr))
+
+
+@kernel
+def subtract_penalty(solved: Factorisation) -> None:
+    """Turn penalised sums of squares into the rss, losing digits if the penalty is most of it."""
+    estimates = solved.estimates
+    loss = 1.0
+    for t in range(estimates.targets):
+        total = rss = estimates.rss[t]
+        for j in range(1, solved.factor.terms):
+            penalised = estimates.high[t, j] * solved.problem.roots[solved.factor.order[j]]
+            rss -= penalised * penalised
+        estimates.rss[t] = larger(rss, 0.0)
+        loss = larger(total / estimates.rss[t], loss)
+    estimates.rss_error = (estimates.rss_error + 2 * estimates.coef_error) * loss
+
+
+@kernel
+def measure_rss(solved: Factorisation, unpenalised: Factor) -> None:
+    """Replace penalised sums of squares by the rss, summed from the rows' own factor."""
+    estimates = solved.estimates
+    order = solved.factor.order
+    rows = unpenalised.matrix
+    loss = 1.0
+    for t in range(estimates.targets):
+        target = unpenalised.terms + t
+        residuals = zero_vector(unpenalised.terms)
+        for j in range(solved.factor.terms):
+            for i in range(order[j] + 1):
+                residuals[i] += estimates.high[t, j] * rows[order[j], i]
+        rss = unpenalised.unexplained[target]
+        for i in range(unpenalised.terms):
+            rss += (residuals[i] - rows[target, i]) * (residuals[i] - rows[target, i])
+        loss = larger(math.sqrt(estimates.rss[t] / rss), loss)
+        estimates.rss[t] = rss
+    estimates.rss_error = (estimates.rss_error + 2 * estimates.coef_error) * loss

@@ -1,0 +1,179 @@
+"""The rank rule.
+
+A column depends on others when they explain it to within NOISE_MARGIN times the rounding noise of
+the columns involved. Dependent columns are solved for as extra targets, on a *basis* of the rest.
+Their coefficients are their *links* to that basis.
+"""
+
+import math
+
+import numpy as np
+
+from fastols._kernels.linalg.factor import Factor, back_substitute
+from fastols._kernels.linalg.householder import absorb_factor, factor_on_basis
+from fastols._kernels.linalg.products import sum_of_squares
+from fastols._kernels.runtime.jit import LANES, kernel, portable, routine
+from fastols._kernels.runtime.memory import zero_indexes, zero_vector
+from fastols._kernels.runtime.simd import load, muladd, round_up, smaller, splat, store, total
+from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
+from fastols._kernels.solving.estimates import Factorisation
+from fastols._kernels.solving.problem import Problem
+
+NOISE_MARGIN = 4.0
+UNKNOWN_RANK = -1
+_MOST_AMPLIFICATION = 1024.0  # cutting links any larger than this times the noise harms the fit
+
+
+class Pivoting(Struct):
+    """Gram-Schmidt with column pivoting, on the centred features in units of their noise."""
+
+    found: int  # how many features are in the basis so far
+    chosen: Indexes  # flags for the terms in it
+    left: Vector  # each undecided feature's squares that the basis does not explain
+    work: Matrix  # the features, one to a row; constants are 0
+    along: Matrix  # each feature's parts along the basis
+    triangle: Matrix  # the R of the basis
+
+
+@kernel
+def start_pivoting(problem: Problem, factor: Factor) -> Pivoting:
+    terms = problem.moments.terms
+    length = round_up(factor.terms, LANES)
+    most = smaller(terms, factor.terms)
+    pivoting = Pivoting(
+        chosen=terms, left=terms, work=(terms, length), along=(terms, most), triangle=(most, most)
+    )
+    pivoting.chosen[0] = 1
+    work = pivoting.work
+    for j in range(1, terms):
+        for i in range(1, factor.terms):
+            work[j, i] = factor.matrix[j, i] / problem.noise[j]
+        pivoting.left[j] = sum_of_squares(work, j, length)
+    return pivoting
+
+
+@routine
+def _project_out(pivoting: Pivoting, unit: int, j: int) -> None:
+    work = pivoting.work
+    sums = others = splat(0.0)  # two sums take turns, to hide an addition's latency
+    for i in range(0, work.shape[1], LANES):
+        sums, others = others, muladd(load(work, unit, i), load(work, j, i), sums)
+    along = pivoting.along[j, pivoting.found] = total(sums + others)
+    sums = others = splat(0.0)
+    for i in range(0, work.shape[1], LANES):
+        rest = muladd(splat(-along), load(work, unit, i), load(work, j, i))
+        store(work, j, i, rest)
+        sums, others = others, muladd(rest, rest, sums)
+    pivoting.left[j] = total(sums + others)
+
+
+@routine
+def _noise_of_mix(pivoting: Pivoting, j: int) -> float:
+    """The noise of a feature less its fit on the basis. It overwrites `along[j]`."""
+    back_substitute(pivoting.triangle, pivoting.found, pivoting.along, j)
+    squares = 1.0
+    for i in range(pivoting.found):
+        squares += pivoting.along[j, i] * pivoting.along[j, i]
+    return math.sqrt(squares)
+
+
+@kernel
+def _decide_next(pivoting: Pivoting, rank: int) -> bool:
+    """Add the least explained feature to the basis, or rule it out. False if none is left."""
+    left = pivoting.left
+    found = pivoting.found
+    best = 0
+    for j in range(1, len(left)):
+        if left[j] > left[best] * 1.000001:
+            best = j
+    if not best or found == (len(pivoting.triangle) - 1 if rank == UNKNOWN_RANK else rank):
+        return False
+    residual = math.sqrt(left[best])
+    left[best] = 0.0
+    for i in range(found):
+        pivoting.triangle[found, i] = pivoting.along[best, i]
+    if rank == UNKNOWN_RANK and residual <= NOISE_MARGIN * _noise_of_mix(pivoting, best):
+        return True
+    pivoting.chosen[best] = 1
+    pivoting.triangle[found, found] = residual
+    for i in range(pivoting.work.shape[1]):
+        pivoting.work[best, i] /= residual
+    for j in range(1, len(left)):
+        if left[j] > 0:
+            _project_out(pivoting, best, j)
+    pivoting.found += 1
+    return True
+
+
+@portable
+def on_basis(problem: Problem, factor: Factor, rank: int) -> Factor:
+    """The same rows, on a basis of their terms. A known `rank` does not count term 0."""
+    pivoting = start_pivoting(problem, factor)
+    while _decide_next(pivoting, rank):
+        pass
+    picked = factor_on_basis(pivoting.chosen, len(factor.order))
+    absorb_factor(picked, factor)
+    return picked
+
+
+@kernel
+def without_skipped(factor: Factor) -> Factor:
+    """A Cholesky factor on the basis of the terms that it found pivots for."""
+    chosen = zero_indexes(factor.terms)
+    for j in range(factor.terms):
+        chosen[j] = factor.matrix[j, j] > 0
+    picked = factor_on_basis(chosen, len(factor.order))
+    order = picked.order
+    for j in range(len(order)):
+        picked.unexplained[j] = factor.unexplained[order[j]]
+        for i in range(picked.terms):
+            picked.matrix[j, i] = factor.matrix[order[j], order[i]]
+    return picked
+
+
+@routine
+def _combined(solved: Factorisation, t: int, per_column: np.ndarray) -> float:
+    """The root of the sum of squares of `per_column` over a dependent column and its links."""
+    order = solved.factor.order
+    own = per_column[order[solved.factor.terms + t]]
+    squares = own * own
+    for j in range(1, solved.factor.terms):
+        part = solved.estimates.high[t, j] * per_column[order[j]]
+        squares += part * part
+    return math.sqrt(squares)
+
+
+@kernel
+def all_depend(solved: Factorisation) -> bool:
+    """Whether the rule confirms every column that was set aside."""
+    estimates = solved.estimates
+    confirmed = True
+    for t in range(estimates.targets, len(estimates.rss)):
+        noise = _combined(solved, t, solved.problem.noise)
+        confirmed &= math.sqrt(estimates.rss[t]) <= NOISE_MARGIN * noise
+    return confirmed
+
+
+@routine
+def residual_share(solved: Factorisation, t: int) -> float:
+    """What the basis leaves of a dependent column, relative to the columns involved."""
+    size = _combined(solved, t, solved.problem.sizes)
+    return math.sqrt(solved.estimates.rss[t]) / size if size else 0.0
+
+
+@kernel
+def cut_noise(solved: Factorisation) -> None:
+    """Zero the links that are only noise; else columns of far-apart scales would ruin the fit."""
+    factor = solved.factor
+    links = solved.estimates.high
+    reach = zero_vector(factor.terms)
+    for j in range(1, factor.terms):
+        squares = sum_of_squares(solved.inverse.matrix, j, round_up(factor.terms, LANES))
+        most = _MOST_AMPLIFICATION / solved.problem.sizes[factor.order[j]]
+        reach[j] = smaller(math.sqrt(squares), most)
+    for t in range(solved.estimates.targets, len(links)):
+        noise = NOISE_MARGIN * _combined(solved, t, solved.problem.noise)
+        for j in range(1, factor.terms):
+            if abs(links[t, j]) <= noise * reach[j]:
+                links[t, 0] += links[t, j] * factor.matrix[j, 0] / factor.matrix[0, 0]
+                links[t, j] = 0.0

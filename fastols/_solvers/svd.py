@@ -1,0 +1,28 @@
+"""`solver="svd"`: QR, with the rank taken from the factor's singular values."""
+
+from typing import Any
+
+import numpy as np
+
+from fastols._kernels.linalg.factor import Factor
+from fastols._kernels.solving.estimates import solve_factor
+from fastols._kernels.solving.problem import SVD, Model, Problem, apply_model
+from fastols._kernels.solving.rank import NOISE_MARGIN, on_basis, start_pivoting
+from fastols._kernels.solving.solution import SOLVED, Solution, failure
+from fastols._kernels.solving.solve import check_rows, finish_triangle, penalised_factor
+from fastols._kernels.summaries.triangle import Triangle
+
+
+def rank_by_svd(problem: Problem, factor: Factor) -> int:
+    """Of the centred features, in units of their noise."""
+    singular = np.linalg.svd(start_pivoting(problem, factor).work, compute_uv=False)
+    return int((singular > NOISE_MARGIN).sum())
+
+
+def solve_by_svd(triangle: Triangle, design: Any, model: Model) -> Solution:
+    problem = apply_model(triangle.scaling, triangle.moments, model)
+    if (status := check_rows(triangle.moments)) != SOLVED:
+        return failure(problem, status)
+    factor = penalised_factor(triangle, problem)
+    solved = solve_factor(problem, on_basis(problem, factor, rank_by_svd(problem, factor)), True)
+    return finish_triangle(triangle, solved, design, SVD)

@@ -1,0 +1,278 @@
+"""The entry points. Each fits a problem's rows in its own way, and returns an `Answer`."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+import fastols
+from tests.differential.containers import CONTAINERS, FRAMES, columns_of, dense
+from tests.differential.problems import LAGS, generator
+from tests.differential.promises import Promise
+from tests.differential.sizes import ONLY_SPARSE, SIZES
+
+RIDGES = {"none": 0.0, "plain": 1.0, "small": 1e-6, "tiny": 1e-14, "large": 1e6}
+
+
+@dataclass
+class Answer:
+    """Arrays have a row for each target. None stands for what the entry point does not give."""
+
+    coef: np.ndarray
+    intercept: np.ndarray
+    rank: int
+    nobs: int
+    sigma: np.ndarray | None
+    r2: np.ndarray
+    stderr: np.ndarray | None
+    predictions: np.ndarray  # for the last few of the small problem's rows, in the last block
+    rss: np.ndarray | None = None
+    iterated: bool = False  # then the rank is only an upper bound, and sigma with it
+
+
+def _answer(fit, case, problem, predict=None):
+    iterated = fit.solver == "conjugate"
+    predictions = (predict or fit.predict)(CONTAINERS[case.container](problem.probes()))
+    return Answer(
+        coef=np.atleast_2d(fit.coef),
+        intercept=np.atleast_1d(fit.intercept),
+        rank=fit.rank,
+        nobs=fit.nobs,
+        sigma=None if iterated else np.atleast_1d(fit.sigma),
+        r2=np.atleast_1d(fit.r2),
+        stderr=None if RIDGES[case.ridge] or iterated else np.atleast_2d(fit.stderr),
+        predictions=np.atleast_2d(predictions.T),
+        rss=np.atleast_1d(fit.rss),
+        iterated=iterated,
+    )
+
+
+def _answer_among(fits, f, case, prediction):
+    return Answer(
+        coef=np.atleast_2d(fits.coef[f]),
+        intercept=np.atleast_1d(fits.intercept[f]),
+        rank=fits.rank[f],
+        nobs=fits.nobs[f],
+        sigma=np.atleast_1d(fits.sigma[f]),
+        r2=np.atleast_1d(fits.r2[f]),
+        stderr=None if RIDGES[case.ridge] else np.atleast_2d(fits.stderr[f]),
+        predictions=np.reshape(prediction, (-1, 1)),
+    )
+
+
+def _model(case):
+    return {"intercept": case.intercept, "ridge": RIDGES[case.ridge], "missing": case.missing}
+
+
+def _ols_options(case, clusters):
+    """`clusters` holds the keys for one way, and those for two."""
+    errors = {
+        "cluster": {"cov_type": "cluster", "clusters": clusters[0]},
+        "two-way": {"cov_type": "cluster", "clusters": clusters[1]},
+        "HAC": {"cov_type": "HAC", "lags": LAGS},
+    }
+    return _model(case) | {"solver": case.solver} | errors.get(case.cov, {"cov_type": case.cov})
+
+
+def _arrays(case, rows):
+    return CONTAINERS[case.container](rows.X), rows.y
+
+
+def _batches(case, rows):
+    """A long batch and a few last rows, perhaps after a few first ones."""
+    rng = generator(case, "batches")
+    cuts = {0, int(rng.choice([0, 0, 1, len(rows) // 2])), max(len(rows) - rng.integers(1, 9), 1)}
+    return [rows[picks] for picks in np.split(np.arange(len(rows)), sorted(cuts)[1:])]
+
+
+def _columns(rows):
+    weights = {} if rows.weights is None else {"w": rows.weights}
+    return columns_of(rows.X) | columns_of(rows.Y, "y") | columns_of(rows.clusters, "g") | weights
+
+
+def _ols_by_names(case, problem, select, **data):
+    """`select` turns a name, or a list of names, into an argument of `ols`."""
+    rows = problem.rows
+    X = [f"x{j}" for j in range(rows.X.shape[1])]
+    y = "y0" if case.targets == 1 else [f"y{t}" for t in range(case.targets)]
+    weights = None if rows.weights is None else select("w")
+    options = _ols_options(case, [select("g0"), select(["g0", "g1"])])
+    fit = fastols.ols(select(X), select(y), weights=weights, **data, **options)
+    return _answer(fit, case, problem)
+
+
+def _ols(case, problem):
+    rows = problem.rows
+    options = _ols_options(case, [rows.clusters[:, 0], rows.clusters])
+    return _answer(
+        fastols.ols(*_arrays(case, rows), weights=rows.weights, **options), case, problem
+    )
+
+
+def _stream(case, problem):
+    frames = [FRAMES[case.container](_columns(rows)) for rows in _batches(case, problem.rows)]
+    return _ols_by_names(case, problem, lambda names: names, data=frames)
+
+
+def _dask_frame(case, problem):
+    frame = dd.from_pandas(pd.DataFrame(_columns(problem.rows)), npartitions=3)
+    return _ols_by_names(case, problem, lambda names: names, data=frame)
+
+
+def _dask_merged(case, problem):
+    """Columns picked from a shuffled frame, whose order of rows Dask does not fix."""
+    keys = np.arange(len(problem.rows)) % 7
+    left = dd.from_pandas(pd.DataFrame(_columns(problem.rows)).assign(key=keys), npartitions=3)
+    right = dd.from_pandas(pd.DataFrame({"key": range(7), "unused": 0}), npartitions=2)
+    return _ols_by_names(case, problem, left.merge(right, on="key").__getitem__)
+
+
+def _dask_array(case, problem):
+    rows = problem.rows
+
+    def chunked(values, parts):
+        return None if values is None else da.from_array(values, {0: len(rows) // parts + 1})
+
+    options = _ols_options(case, [chunked(rows.clusters[:, 0], 3), chunked(rows.clusters, 3)])
+    X, y = chunked(dense(rows.X), 3), chunked(rows.y, 2)
+    return _answer(fastols.ols(X, y, weights=chunked(rows.weights, 3), **options), case, problem)
+
+
+def _accumulator(case, problem):
+    *earlier, last = _batches(case, problem.rows)
+    total = fastols.Accumulator(case.intercept)
+    for rows in earlier:
+        total.update(*_arrays(case, rows), weights=rows.weights, missing=case.missing)
+    other = fastols.Accumulator(case.intercept)
+    other.update(*_arrays(case, last), weights=last.weights, missing=case.missing)
+    return _answer((total + other).solve(RIDGES[case.ridge]), case, problem)
+
+
+def _with_decoys(rows, picks, decoys):
+    """Decoys have the opposite y, so their fits are as hard, and any mix-up shows."""
+    picked = rows[picks]
+    return replace(picked, Y=np.where(decoys[:, None], -picked.Y, picked.Y))
+
+
+def _alternating(rows):
+    """Each row after a decoy of itself, and keys that tell them apart."""
+    by = np.arange(2 * len(rows)) % 2
+    return _with_decoys(rows, np.arange(len(rows)).repeat(2), by == 0), by
+
+
+def _grouped(case, problem):
+    rows, by = _alternating(problem.rows)
+    X, y = _arrays(case, rows)
+    fits = fastols.grouped(X, y, by=by, weights=rows.weights, min_rows=1, **_model(case))
+    return _answer_among(fits, 1, case, fits.predict(X, by=by)[-1])
+
+
+def _last_window(case, problem, rows, **series):
+    X, y = _arrays(case, rows)
+    fits = fastols.rolling(
+        X, y, weights=rows.weights, min_rows=problem.nobs, **series, **_model(case)
+    )
+    return _answer_among(fits, -1, case, fits.predict(X)[-1])
+
+
+def _rolling(case, problem):
+    n = len(problem.rows)
+    places = np.arange(-generator(case, "lead").integers(40), n)
+    return _last_window(case, problem, _with_decoys(problem.rows, places % n, places < 0), window=n)
+
+
+def _expanding(case, problem):
+    rows, by = _alternating(problem.rows)
+    return _last_window(case, problem, rows, window=None, by=by)
+
+
+def _new_estimator(case):
+    if ridge := RIDGES[case.ridge]:
+        return fastols.Ridge(ridge, fit_intercept=case.intercept)
+    return fastols.LinearRegression(fit_intercept=case.intercept)
+
+
+def _after(step, case, problem, rows):
+    model = step(*_arrays(case, rows), sample_weight=rows.weights)
+    answer = _answer(model.result_, case, problem, model.predict)
+    intercept = np.broadcast_to(model.intercept_, case.targets)
+    return replace(answer, coef=np.atleast_2d(model.coef_), intercept=intercept)
+
+
+def _estimator(case, problem):
+    return _after(_new_estimator(case).fit, case, problem, problem.rows)
+
+
+def _ridge_cv(case, problem):
+    model = fastols.RidgeCV([RIDGES[case.ridge]], fit_intercept=case.intercept)
+    return _after(model.fit, case, problem, problem.rows)
+
+
+def _in_batches(case, problem, first_step):
+    *earlier, last = _batches(case, problem.rows)
+    model = _new_estimator(case)
+    with warnings.catch_warnings(action="ignore"):  # they are about fewer rows
+        for i, rows in enumerate(earlier):
+            step = model.partial_fit if i else getattr(model, first_step)
+            step(*_arrays(case, rows), sample_weight=rows.weights)
+    return _after(model.partial_fit, case, problem, last)
+
+
+def _descent(case, problem):
+    rows = problem.rows
+    fit = fastols.gradient_descent(*_arrays(case, rows), weights=rows.weights, **_model(case))
+    return _answer(fit, case, problem)
+
+
+@dataclass
+class Entry:
+    run: Callable  # (case, problem) -> Answer
+    promise: Promise
+    only: dict = field(default_factory=dict)  # the choices that it takes, where not all
+    estimator: bool = False  # no constant acts as its intercept, and exact dependence is quiet
+    other_fits: bool = False  # it also fits other rows, which may draw warnings of their own
+
+
+_FACTORED = {"size": [name for name in SIZES if name not in ONLY_SPARSE]}
+_NARROW = {"size": [name for name, size in SIZES.items() if size.columns < 100]}
+_STREAMED = {"cov": ["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "two-way"]}
+_DASK = _STREAMED | _NARROW | {"container": ["array"]}
+_PLAIN = {"cov": ["classical"], "solver": ["auto"]}
+_SKLEARN = _PLAIN | {"missing": ["raise"], "container": [c for c in CONTAINERS if c != "masked"]}
+
+ENTRIES = {
+    "ols": Entry(_ols, Promise.IN_MEMORY),
+    "stream": Entry(_stream, Promise.ONE_PASS, _STREAMED | _FACTORED | {"container": list(FRAMES)}),
+    "dask array": Entry(_dask_array, Promise.ONE_PASS, _DASK),
+    "dask frame": Entry(_dask_frame, Promise.ONE_PASS, _DASK),
+    "dask merged": Entry(_dask_merged, Promise.ONE_PASS, _DASK),
+    "accumulator": Entry(_accumulator, Promise.ONE_PASS, _PLAIN | _FACTORED),
+    "grouped": Entry(_grouped, Promise.IN_MEMORY, _PLAIN | _FACTORED),
+    "rolling": Entry(_rolling, Promise.ONE_PASS, _PLAIN | _NARROW, other_fits=True),
+    "expanding": Entry(_expanding, Promise.ONE_PASS, _PLAIN | _NARROW),
+    "estimator": Entry(_estimator, Promise.IN_MEMORY, _SKLEARN, estimator=True),
+    "RidgeCV": Entry(
+        _ridge_cv,
+        Promise.IN_MEMORY,
+        _SKLEARN | _FACTORED | {"ridge": list(RIDGES)[1:]},
+        estimator=True,
+    ),
+    "partial_fit": Entry(
+        partial(_in_batches, first_step="partial_fit"),
+        Promise.ONE_PASS,
+        _SKLEARN | _FACTORED,
+        estimator=True,
+    ),
+    "fit, partial_fit": Entry(
+        partial(_in_batches, first_step="fit"),
+        Promise.ONE_PASS,
+        _SKLEARN | _FACTORED,
+        estimator=True,
+    ),
+    "descent": Entry(_descent, Promise.DESCENT, _PLAIN),
+}

@@ -1,0 +1,182 @@
+"""Run a case, and list the promises that its answer breaks."""
+
+import math
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+import fastols
+from tests.differential import truth as oracle
+from tests.differential.entries import ENTRIES, RIDGES
+from tests.differential.problems import build
+from tests.differential.promises import (
+    DESCENT_CONDITION,
+    ERRORS_CONDITION,
+    Allowance,
+    Promise,
+    noise_of,
+)
+
+_CHOLESKY_SURE = 1000  # up to this condition, solver="cholesky" has no reason to refuse
+
+
+def _differences(name, actual, expected, allowed):
+    """The worst value that is out of bounds, if any. NaN must meet NaN."""
+    actual, expected, allowed = map(np.ravel, np.broadcast_arrays(actual, expected, allowed))
+    with np.errstate(all="ignore"):
+        gaps = np.abs(actual - expected)
+        wrong = ~(gaps <= allowed) & ~(np.isnan(actual) & np.isnan(expected))
+        excess = np.where(wrong, np.nan_to_num(gaps / allowed, nan=np.inf), 0)
+    if wrong.any():
+        i = excess.argmax()
+        yield name, f"[{i}] is {actual[i]:.17g}, not {expected[i]:.17g} ± {allowed[i]:.1e}"
+
+
+def _constant_as_intercept(problem, answer, place):
+    """The same problem and answer, with the constant column at `place` made the intercept."""
+    X = problem.small.X
+    constant = float(X[0, place])
+    small = replace(problem.small, X=np.delete(X, place, axis=1))
+    stderr = answer.stderr
+    if stderr is not None:
+        stderr = np.column_stack([stderr[:, place] * abs(constant), np.delete(stderr, place, 1)])
+    return replace(problem, small=small), replace(
+        answer,
+        coef=np.delete(answer.coef, place, axis=1),
+        intercept=answer.intercept + answer.coef[:, place] * constant,
+        stderr=stderr,
+    )
+
+
+class Trial:
+    """A case, its answer and its warnings, beside the truth."""
+
+    def __init__(self, case):
+        self.case = case
+        self.entry = ENTRIES[case.entry]
+        self.ridge = RIDGES[case.ridge]
+        self.problem = build(case)
+        self.intercept = case.intercept
+        self.answer = self.error = None
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                self.answer = self.entry.run(case, self.problem)
+            except Exception as error:
+                self.error = error
+        self.warnings = [warning.category for warning in caught]
+        anchors = self.answer and not (case.intercept or self.ridge or self.entry.estimator)
+        if anchors and (place := oracle.lone_constant(self.problem)) is not None:
+            self.problem, self.answer = _constant_as_intercept(self.problem, self.answer, place)
+            self.intercept = True
+        truths = [
+            oracle.solve(self.problem, t, self.intercept, self.ridge) for t in range(case.targets)
+        ]
+        self.truth = truths[0]
+        self.dependent = self.truth.rank < len(self.truth.coef) + self.intercept
+        self.allowances = [Allowance(truth, self.promise, self.ridge) for truth in truths]
+
+    @property
+    def promise(self):
+        entry = self.entry
+        if entry.promise is Promise.IN_MEMORY and self.answer and self.answer.iterated:
+            return Promise.ITERATED
+        return entry.promise
+
+    def faults(self):
+        """Pairs of what is wrong, and how."""
+        if self.error:
+            yield from self._of_error()
+            return
+        yield from _differences("nobs", self.answer.nobs, self.truth.nobs, 0)
+        if self._rounding_hides_a_column():
+            if not {fastols.RankWarning, fastols.AccuracyWarning} & set(self.warnings):
+                yield "rank", "a column that rounding hides was dropped with no warning"
+            return
+        yield from self._of_rank()
+        yield from self._of_warnings()
+        unnoticed = self.promise is Promise.DESCENT and self.truth.condition > DESCENT_CONDITION
+        if fastols.AccuracyWarning not in self.warnings and not unnoticed:
+            for target, allowance in enumerate(self.allowances):
+                yield from self._of_estimates(target, allowance)
+                yield from self._of_quality(target, allowance)
+                yield from self._of_standard_errors(target, allowance)
+
+    def _of_error(self):
+        hard = self.dependent or self.truth.condition > _CHOLESKY_SURE
+        refused = isinstance(self.error, ValueError) and '"qr"' in str(self.error)
+        if not (self.case.solver == "cholesky" and hard and refused):
+            yield type(self.error).__name__, str(self.error)
+
+    def _rounding_hides_a_column(self):
+        """Whether the rank is lower than the exact one, and the rule for rank allows that."""
+        X = self.problem.small.X
+        noise = noise_of(X, self.intercept) * 4 * (X.shape[1] + 1)
+        hidden = noise * self.truth.condition * math.sqrt(self.problem.blocks) > 1
+        return hidden and self.answer.rank < self.truth.rank and not self.ridge
+
+    def _of_rank(self):
+        if self.ridge:
+            return
+        rank = min(self.answer.rank, self.truth.rank) if self.answer.iterated else self.answer.rank
+        yield from _differences("rank", rank, self.truth.rank, 0)
+
+    def _may_doubt_dependence(self):
+        """Whether an estimator cannot tell an exact dependence from one that rounding makes."""
+        has_fine_detail = "times" in self.case.features or self.case.weights == "one heavy"
+        return has_fine_detail or self.truth.condition > ERRORS_CONDITION
+
+    def _of_warnings(self):
+        known = (fastols.RankWarning, fastols.AccuracyWarning)
+        for category in set(self.warnings).difference(known):
+            yield category.__name__, "was not expected"
+        count = self.warnings.count(fastols.RankWarning)
+        expected = int(self.dependent and not self.entry.estimator)
+        most = int(self.dependent and self._may_doubt_dependence()) or expected
+        if count > most or (count < expected and not self.answer.iterated):
+            yield "RankWarning", f"came {count} times, not {expected}"
+        hard = any(allowance.may_warn(self.entry.estimator) for allowance in self.allowances)
+        if fastols.AccuracyWarning in self.warnings and not (hard or self.entry.other_fits):
+            yield "AccuracyWarning", f"came at a condition of {self.truth.condition:.1e}"
+
+    def _of_estimates(self, target, allowance):
+        truth = allowance.truth
+        if not (self.promise is Promise.DESCENT and self.dependent):  # it has another norm
+            yield from _differences("coef", self.answer.coef[target], truth.coef, allowance.coef)
+            actual = self.answer.intercept[target]
+            allowed = allowance.predictions(np.zeros((1, len(truth.coef))), truth.intercept)
+            yield from _differences("intercept", actual, truth.intercept, allowed)
+        actual = self.answer.predictions[target]
+        X = self.problem.probes()[-len(actual) :]
+        expected = truth.predict(tuple(X.T))
+        yield from _differences("predictions", actual, expected, allowance.predictions(X, expected))
+
+    def _of_quality(self, target, allowance):
+        truth = allowance.truth
+        answer = self.answer
+        if answer.rss is not None:
+            norm = np.sqrt(answer.rss[target])
+            yield from _differences("√rss", norm, truth.residual_norm, allowance.residual_norm)
+        if answer.sigma is not None:
+            # No rank is promised after a ridge, so sigma need only agree with the one given.
+            sigma = replace(truth, rank=answer.rank).sigma if self.ridge else truth.sigma
+            yield from _differences("sigma", answer.sigma[target], sigma, allowance.sigma)
+        # Blocks of times add up to a constant within the noise floor, which may centre R².
+        if self.intercept or self.problem.blocks == 1 or "times" not in self.case.features:
+            yield from _differences("r2", answer.r2[target], truth.r2, allowance.r2)
+
+    def _of_standard_errors(self, target, allowance):
+        truth = allowance.truth
+        cov = self.case.cov
+        if self.answer.stderr is None or truth.condition > ERRORS_CONDITION:
+            return
+        expected = truth.stderr
+        if cov != "classical":
+            expected = oracle.robust_errors(self.problem, target, self.intercept, cov, truth)
+        allowed = allowance.stderr(expected, cov)
+        yield from _differences("stderr", self.answer.stderr[target], expected, allowed)
+
+
+def faults_of(case):
+    """What is wrong, by name."""
+    return dict(Trial(case).faults())

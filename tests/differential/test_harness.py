@@ -1,0 +1,68 @@
+"""The differential test's own parts: its shortcuts to the truth, its reach, and its judge."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests import exact, exact_inference
+from tests.conftest import QUICK_SEEDS
+from tests.differential import truth as oracle
+from tests.differential.cases import CHOICES, Case, draw
+from tests.differential.containers import dense
+from tests.differential.judge import Trial
+from tests.differential.problems import LAGS, build
+
+
+@pytest.mark.parametrize("size", ["below one block", "below sparse kernels"])
+@pytest.mark.parametrize("features", ["plain", "dependent", "full dummies"])
+@pytest.mark.parametrize(("intercept", "ridge"), [(True, 0), (False, 0), (True, 2)])
+def test_the_small_problem_gives_the_answer_of_all_rows(size, features, intercept, ridge):
+    problem = build(Case(1, size=size, features=features, weights="zeros"))
+    rows = problem.rows
+    whole = exact.solve(dense(rows.X), rows.y, rows.weights, intercept, ridge, errors=True)
+    short = oracle.solve(problem, 0, intercept, ridge)
+    for name in ("coef", "intercept", "rank", "nobs", "rss", "r2", "spreads", "stderr"):
+        np.testing.assert_allclose(getattr(short, name), getattr(whole, name), rtol=1e-13)
+    assert 1 / 3 < short.condition / whole.condition < 3 or whole.rank < len(whole.stderr)
+
+
+@pytest.mark.parametrize("cov", CHOICES["cov"][1:])
+def test_the_small_problem_gives_the_robust_errors_of_its_copies(cov):
+    once = build(Case(1, weights="uneven"))
+    problem = replace(once, copies=3)
+    rows = once.rows[np.tile(np.arange(len(once.rows)), 3)]
+    arguments = {
+        "cluster": ("cluster", rows.clusters[:, 0]),
+        "two-way": ("cluster", rows.clusters),
+        "HAC": ("HAC", None, LAGS),
+    }
+    whole = exact_inference.regress(rows.X, rows.y, rows.weights)
+    short = oracle.robust_errors(problem, 0, True, cov, oracle.solve(problem, 0, True, 0))
+    np.testing.assert_allclose(short, whole.stderr(*arguments.get(cov, [cov])), rtol=1e-13)
+
+
+def test_the_default_seeds_take_every_choice():
+    cases = [draw(seed) for seed in range(QUICK_SEEDS)]
+    for name, choices in CHOICES.items():
+        assert {getattr(case, name) for case in cases} == set(choices)
+
+
+@pytest.mark.parametrize(
+    ("result", "error"),
+    [
+        ("coef", 1e-10),
+        ("intercept", 1e-8),
+        ("predictions", 1e-9),
+        ("sigma", 1e-7),
+        ("stderr", 1e-7),
+        ("r2", 1e-7),
+        ("rank", 1),
+        ("nobs", 1),
+    ],
+)
+def test_the_judge_notices_a_planted_error(result, error):
+    trial = Trial(Case(1))
+    assert not dict(trial.faults())
+    setattr(trial.answer, result, getattr(trial.answer, result) * (1 + error))
+    assert list(dict(trial.faults())) == [result]

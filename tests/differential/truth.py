@@ -1,0 +1,91 @@
+"""The exact answer to a large problem, from its small one. It never imports fastols."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tests import exact, exact_inference
+from tests.differential.problems import LAGS
+
+
+def lone_constant(problem):
+    """The place of the only column that is constant and not 0, or None."""
+    X = problem.small.X
+    places = np.flatnonzero((X[0] == X).all(axis=0) & (X[0] != 0))
+    return int(places[0]) if len(places) == 1 and problem.blocks == 1 else None
+
+
+def _along_diagonal(one, blocks, alone, with_ones):
+    """From the fit of one block: `alone` has no intercept, and `with_ones` has it as a column.
+
+    Shifts that all blocks share meet the intercept, as in `one`. Those that cancel between the
+    blocks do not, as in `alone`. So the variances are a mix of the two.
+    """
+    added = len(one.unit_stderr) - len(one.coef)
+    own = one.unit_stderr[added:] ** 2 / blocks + alone.unit_stderr**2 * (1 - 1 / blocks)
+    shared = one.unit_stderr[:added] ** 2 / blocks if one.rank > alone.rank else [np.nan] * added
+    means = one.means / blocks
+    return replace(
+        one,
+        coef=np.tile(one.coef, blocks),
+        rank=one.rank + (blocks - 1) * alone.rank,
+        nobs=one.nobs * blocks,
+        residual_norm=one.residual_norm * math.sqrt(blocks),
+        total_norm=one.total_norm * math.sqrt(blocks),
+        means=np.tile(means, blocks),
+        spreads=np.tile(np.sqrt(alone.spreads**2 / blocks - means.astype(float) ** 2), blocks),
+        total_weight=one.total_weight * blocks,
+        fractions=np.r_[one.fractions[:1], np.tile(one.fractions[1:], blocks)],
+        unit_stderr=np.sqrt(np.r_[shared, np.tile(own, blocks)]),
+        condition=max(alone.condition, with_ones.condition if added else 0),
+    )
+
+
+def solve(problem, target, intercept, ridge):
+    """An `exact.Exact` for all the rows."""
+    rows = problem.small
+
+    def fit(columns, intercept):
+        y = rows.Y[:, target]
+        return exact.solve(columns, y, rows.weights, intercept, ridge, True, copies=problem.copies)
+
+    columns = tuple(rows.X.T)
+    one = fit(columns, intercept)
+    if problem.blocks == 1:
+        return one
+    if not intercept:
+        return _along_diagonal(one, problem.blocks, one, one)
+    with_ones = fit((*columns, np.full(len(rows), 2.0**200)), False)  # too large for a ridge
+    return _along_diagonal(one, problem.blocks, fit(columns, False), with_ones)
+
+
+def _twice(regression):
+    names = ("kept", "weights", "shares", "residuals", "leverage")
+    return replace(regression, **{n: np.concatenate([getattr(regression, n)] * 2) for n in names})
+
+
+def _stacked_errors(small, copies, cov, clusters):
+    """Copies have the small fit's residuals, and divide its shares and leverages among them."""
+    counted = replace(small, weights=np.tile(small.weights, copies))  # for the factors in n
+    if cov in ("cluster", "two-way"):  # a row's copies are in its cluster, and add up to it
+        return counted.stderr("cluster", clusters[:, 0] if cov == "cluster" else clusters)
+    one = replace(counted, shares=small.shares / copies, leverage=small.leverage / copies)
+    if cov == "HAC":  # every copy after the first adds the same
+        first = one.stderr(cov, lags=LAGS) ** 2
+        second = _twice(one).stderr(cov, lags=LAGS) ** 2 - first
+        return np.sqrt(first + (copies - 1) * second)
+    return one.stderr(cov) * math.sqrt(copies)
+
+
+def robust_errors(problem, target, intercept, cov, truth):
+    """Of the terms, with NaN where there is no estimate."""
+    rows = problem.small
+    errors = np.full(len(truth.unit_stderr), np.nan)
+    if truth.nobs <= truth.rank:
+        return errors
+    X = tuple(rows.X.T[truth.basis])
+    small = exact_inference.regress(X, rows.Y[:, target], rows.weights, intercept)
+    found = _stacked_errors(small, problem.copies, cov, rows.clusters)
+    errors[[0] * intercept + [j + intercept for j in truth.basis]] = found
+    return np.where(np.isnan(truth.unit_stderr), np.nan, errors)
