@@ -33,9 +33,11 @@ class BadValueError(ValueError):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the first line outside fastols, however deep the call."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastols."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, category, stacklevel=level)
 
 
@@ -67,9 +69,11 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers:  # version 2
-            top, name = root / "sys/fs/cgroup", "memory.max"
+            top = root / "sys/fs/cgroup"
+            name = "memory.max"
         elif "memory" in controllers.split(","):
-            top, name = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+            top = root / "sys/fs/cgroup/memory"
+            name = "memory.limit_in_bytes"
         else:
             continue
         group = PurePosixPath(path.lstrip("/"))

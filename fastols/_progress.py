@@ -1,23 +1,27 @@
 """Telling someone who waits what for: the progress bar of a long fit, and the note of compiling."""
 
-import math
 import sys
+import threading
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any
 
 PATIENCE = 2.0  # seconds before a bar appears unasked
 _COMPILE_PATIENCE = 1.0
-_COMPILE_NOTICE = "fastols is compiling code for this call. That happens once: it is kept on disk."
+_LONGEST_PAUSE = 5.0  # seconds between two steps of compiling for one call
+_COMPILE_NOTICE = (
+    "fastols is compiling code for this call. That happens once; later calls reuse it."
+)
 
 
 class _Bar:
     def __init__(self, forced: bool) -> None:
-        self.forced, self.due = forced, time.monotonic() + (0 if forced else PATIENCE)
+        self.forced = forced
+        self.due = time.monotonic() + (0 if forced else PATIENCE)
         self.display: Any = None
 
     def show(self, done: int, total: int | None, unit: str) -> None:
@@ -71,40 +75,47 @@ def show_progress(done: int, total: int | None, unit: str = "rows") -> None:
 
 
 @dataclass
-class _Compiling:
+class _Wait:
     """The compiling that one call has done. Numba compiles in one thread at a time."""
 
-    place: tuple[str, int] | None = None  # of the call in the user's code
-    start: float = 0.0
-    latest: float = -math.inf
+    start: float
+    latest: float
     is_announced: bool = False
 
 
-_compiling = _Compiling()
+_waits: dict[tuple[str, int] | None, _Wait] = {}  # by the place of the call in the user's code
+_caller: ContextVar[int | None] = ContextVar("fastols.caller", default=None)
+
+
+def for_this_call(job: Callable[[], None]) -> Callable[[], None]:
+    """Let a job that runs on a helper thread count as part of the call that this one is in."""
+    context = copy_context()
+    context.run(_caller.set, threading.get_ident())
+    return lambda: context.copy().run(job)
 
 
 def _place_of_call() -> tuple[str, int] | None:
-    """The line that called into fastols; None on a helper thread, which no user's line started."""
+    """The line that called into fastols."""
+    innermost = sys._current_frames().get(_caller.get() or 0) or sys._getframe()
     place = None
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        module = frame.f_globals.get("__name__", "")
-        if module == "fastols._threads" and frame.f_code.co_name == "_help":
-            return None
-        if module.startswith("fastols.") and frame.f_back:
+    for frame, _ in traceback.walk_stack(innermost):
+        if frame.f_globals.get("__name__", "").startswith("fastols.") and frame.f_back:
             place = frame.f_back.f_code.co_filename, frame.f_back.f_lasti
     return place
 
 
 def note_compiling() -> None:
-    """Called for each function that is compiled. Says so once a call has waited a while for it."""
-    global _compiling
-    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not is_watched or _is_silenced.get() or (place := _place_of_call()) is None:
+    """Called for each function that is compiled. Says so once a call has waited a while."""
+    if _is_silenced.get():
         return
     now = time.monotonic()
-    if place != _compiling.place or now - _compiling.latest > PATIENCE:
-        _compiling = _Compiling(place, now)
-    _compiling.latest = now
-    if now - _compiling.start >= _COMPILE_PATIENCE and not _compiling.is_announced:
-        _compiling.is_announced = True
-        print(_COMPILE_NOTICE, file=sys.stderr, flush=True)
+    place = _place_of_call()
+    wait = _waits.get(place)
+    if wait is None or now - wait.latest > _LONGEST_PAUSE:
+        wait = _waits[place] = _Wait(now, now)
+    wait.latest = now
+    if now - wait.start >= _COMPILE_PATIENCE and not wait.is_announced:
+        wait.is_announced = True
+        with suppress(AttributeError, OSError, ValueError):  # stderr may be anything, or closed
+            if "ipykernel" in sys.modules or sys.stderr.isatty():
+                print(_COMPILE_NOTICE, file=sys.stderr, flush=True)

@@ -25,7 +25,8 @@ from fastols._kernels.passes.sums import Check, merge_checks
 from fastols._kernels.solving.solution import Solution
 
 # Up to this many values, describing an array to the readers costs more than the sums.
-_FEW, _FEW_IN_LONG_ROWS = 4096, 32768
+_FEW = 4096
+_FEW_IN_LONG_ROWS = 32768
 
 
 def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
@@ -89,6 +90,9 @@ def apply_each(table: Table, results: Results, fits: np.ndarray) -> np.ndarray:
     design = Design(table)
     out = np.empty((table.rows, results.targets))
     inputs = results, fits, out
-    if design.run(apply_fits, Check(), merge_checks, *inputs, rows=table.eager_view).poison != 0:
+    if (
+        design.run(apply_fits, Check(), merge_checks, *inputs, rows=table.eager_view).nan_if_bad
+        != 0
+    ):
         design.survey()
     return out

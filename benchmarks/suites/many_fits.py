@@ -31,7 +31,7 @@ def time_expanding_past_one_value(largest):
     X, y = problem("50000x2")
     X = X.copy()
     X[100, 0] = largest
-    return partial(fastols.rolling, X, y)
+    return partial(fastols.rolling, X, y, window=None)
 
 
 @timed(degree=[2, 3])

@@ -54,7 +54,8 @@ def _draw(figure: Any, rows: int, laps: list[Lap]) -> None:
     sizes = [10**k for k in range(1 if rows <= 1000 else 2, 19) if 10**k < rows]
     axes = figure.subplots()
     for curve in zip(*map(race_simple, sizes), laps, strict=True):
-        name, threads = curve[0].name, curve[0].threads or 1
+        name = curve[0].name
+        threads = curve[0].threads or 1
         label = name if threads == 1 else f"{name}, {threads} threads"
         axes.loglog([*sizes, rows], [lap.seconds for lap in curve], marker="o", label=label)
     axes.set(title="fastols.simple, by method", xlabel="points", ylabel="median time, seconds")

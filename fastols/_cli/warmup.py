@@ -105,7 +105,8 @@ def _frames(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def _inference(X: np.ndarray, y: np.ndarray) -> None:
-    fit, keys = fastols.ols(X, y), np.arange(len(y)) % 7
+    fit = fastols.ols(X, y)
+    keys = np.arange(len(y)) % 7
     fit.summary()
     fit.predict_interval(X)
     fit.influence(X, y)
@@ -120,7 +121,8 @@ def _inference(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def _streams(X: np.ndarray, y: np.ndarray) -> None:
-    easy, hard = fastols.Accumulator(), fastols.Accumulator()
+    easy = fastols.Accumulator()
+    hard = fastols.Accumulator()
     for count in (len(y), 9, 9, 2_000):
         easy.update(X[:count], y[:count])
     hard.update(X + 1e6 * X[:, :1], y, weights=np.abs(y))
@@ -129,7 +131,8 @@ def _streams(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def _many(X: np.ndarray, y: np.ndarray) -> None:
-    X, keys = X[:, :12], np.arange(len(y)) % 3
+    X = X[:, :12]
+    keys = np.arange(len(y)) % 3
     for window in (20, None):
         fastols.rolling(X, y, window=window).residuals(X, y, lag=1)
     for by in (keys, keys * 10**12, keys / 2, keys.astype(str)):
@@ -158,7 +161,8 @@ def _estimators(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def _neighbors(X: np.ndarray, y: np.ndarray) -> None:
-    X, y = X[:5_000], y[:5_000]
+    X = X[:5_000]
+    y = y[:5_000]
     for rows, algorithm, p in product((X, X.astype("float32")), ("brute", "kd_tree"), (1, 2, 1.5)):
         model = fastols.KNeighborsRegressor(weights="distance", algorithm=algorithm, p=p)
         model.fit(rows, y).predict(rows[:40])

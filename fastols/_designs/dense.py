@@ -64,6 +64,11 @@ class Design:
         return effort_for(self.table.view)
 
     @property
+    def is_compressed(self) -> bool:
+        """Whether X came without its zeros, so that it may be far too wide to factor."""
+        return self.table.X is not None and self.table.X.sparse is not None
+
+    @property
     def stored_values(self) -> int:
         """How many numbers a pass reads."""
         return self.table.rows * self.table.columns
@@ -116,7 +121,7 @@ class Design:
         """
         self.table.require_targets(len(slopes))
         out = np.empty((len(slopes), self.table.rows))
-        if self.table.rows and self._predict(scaling, slopes, out).poison != 0:
+        if self.table.rows and self._predict(scaling, slopes, out).nan_if_bad != 0:
             self.survey()
         return out
 

@@ -20,24 +20,18 @@ from fastols._kernels.passes.column_sums import (
 from fastols._kernels.passes.curvature import add_curvature, add_long_rows_curvature
 from fastols._kernels.passes.sums import Sums, empty_sums, merge_sums
 from fastols._kernels.reading.rows import PIECE_BYTES, Rows
-from fastols._kernels.reading.scaling import SPARE_COLUMNS, Scaling
+from fastols._kernels.reading.scaling import SPARE_COLUMNS, Scaling, side_scaling
 from fastols._kernels.sparse.descent import (
     add_entries_curvature,
     add_entries_to_column_sums,
     add_stored_curvature,
 )
-from fastols._kernels.sparse.entries import side_scaling
 
 _LONG_ROW = 32  # values; shorter rows were measured to gain nothing from being read in place
 _LEAST_BLOCKS = 8  # in a chunk, for its buffers and its merge to cost little
 _WORK_PER_VALUE = 32  # multiplications take as long as reading it does
 
 CurvaturePass = Callable[[np.ndarray], Sums]
-
-
-def is_compressed(design: Design) -> bool:
-    """Whether X came without its zeros, even if its passes fill them in."""
-    return design.table.X is not None and design.table.X.sparse is not None
 
 
 def _run_light_pass(

@@ -9,11 +9,10 @@ from fastols._designs.dense import Design
 from fastols._designs.running import Result, run_pass
 from fastols._inputs.table import Table
 from fastols._kernels.passes.sums import Check, merge_checks
-from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.reading.scaling import Scaling, side_scaling
 from fastols._kernels.reading.shifts import sample_shifts
 from fastols._kernels.solving.gradient import Candidate, Gradient, empty_gradient, merge_gradients
 from fastols._kernels.solving.refinement import ALWAYS
-from fastols._kernels.sparse.entries import side_scaling
 from fastols._kernels.sparse.fitting import (
     add_entries_to_gradient,
     add_entries_to_gram,
@@ -43,7 +42,7 @@ class SparseDesign(Design):
 
     @property
     def stored_values(self) -> int:
-        return len(self.csr[0]) + self.side.rows * self.side.columns
+        return len(self.csr.data) + self.side.rows * self.side.columns
 
     def run_on_entries(
         self,
@@ -89,7 +88,7 @@ class SparseDesign(Design):
 
 def _suits_entries(table: Table) -> bool:
     assert table.X is not None
-    data = table.X.sparse[0]
+    data = table.X.sparse.data
     if not table.rows or len(data) > _MOST_DENSITY * table.X.rows * table.terms:
         return False
     if data.dtype.kind != "f":  # only readers keep large integers exact
@@ -98,6 +97,6 @@ def _suits_entries(table: Table) -> bool:
 
 
 def design_of(table: Table) -> Design:
-    """The only place that asks whether X is sparse."""
+    """The design that makes the quickest passes over a table."""
     is_sparse = table.X is not None and table.X.sparse is not None and _suits_entries(table)
     return SparseDesign(table) if is_sparse else Design(table)

@@ -98,7 +98,8 @@ class LinearPredictor:
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
-        features, weights = self._features(X), None
+        features = self._features(X)
+        weights = None
         if isinstance(sample_weight, Real):
             sample_weight = np.broadcast_to(float(sample_weight), features.rows)
         if sample_weight is not None:
@@ -150,10 +151,11 @@ class LinearPredictor:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, averaged over the targets."""
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        return float(metrics.r2_score(np.asarray(y), self.predict(X), sample_weight=weights))
+        weights = None if sample_weight is None else np.asanyarray(sample_weight)
+        return float(metrics.r2_score(np.asanyarray(y), self.predict(X), sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.array_api_support, tags.input_tags.sparse = False, True
+        tags.array_api_support = False
+        tags.input_tags.sparse = True
         return tags

@@ -182,7 +182,8 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The predictions for X. With None, each training row's, from the other rows."""
-        k, weights = self.n_neighbors, self._checked_weights()
+        k = self.n_neighbors
+        weights = self._checked_weights()
         return _joined([neighbor_means(best, k, weights, self._y) for best in self._searches(X, k)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -249,7 +250,9 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return float(p) if p < 2**1023 else math.inf
 
     def _adopt(self, index: Index, y: np.ndarray) -> Self:
-        self._index, self._y, self._p = index, y, self._power()
+        self._index = index
+        self._y = y
+        self._p = self._power()
         self.n_samples_fit_ = len(y)
         name = next((name for name, p in _POWERS.items() if p == self._p), None)
         self.effective_metric_ = name or "minkowski"
@@ -266,7 +269,8 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The neighbours of X, or of the training rows, in batches of bounded size."""
         if not hasattr(self, "_index"):
             check_is_fitted(self, "n_samples_fit_")
-        k, own = _check_count(k, "n_neighbors"), X is None
+        k = _check_count(k, "n_neighbors")
+        own = X is None
         queries = self._index.X if own else self._queries(X)
         count, width = queries.shape
         if k + own > self.n_samples_fit_:
@@ -290,4 +294,4 @@ def _without_self(best: Best, first: int) -> Best:
     distances, rows = best
     others = rows != np.arange(first, first + len(rows))[:, None]
     others[others.all(axis=1), -1] = False
-    return distances[others].reshape(len(rows), -1), rows[others].reshape(len(rows), -1)
+    return Best(distances[others].reshape(len(rows), -1), rows[others].reshape(len(rows), -1))

@@ -36,7 +36,7 @@ class _Searched(KNeighborsRegressor):
 
     def _searches(self, X: Any, k: int) -> Iterator[Best]:
         if X is self.held_out and k == self.n_neighbors:
-            return iter([(self.best[0][:, :k].copy(), self.best[1][:, :k].copy())])
+            return iter([Best(self.best.distances[:, :k].copy(), self.best.rows[:, :k].copy())])
         return super()._searches(X, k)
 
 
@@ -162,14 +162,18 @@ class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
         test: Any,
     ) -> np.ndarray:
         """Each candidate's fit time, score time and score. Shared work is divided equally."""
-        (X, y), started = arrays, perf_counter()
-        index, targets, queries = Index(X[train]), y[train], X[test]
+        X, y = arrays
+        started = perf_counter()
+        index = Index(X[train])
+        targets = y[train]
+        queries = X[test]
         if not len(queries):
             raise ValueError("cv gave a fold with no test rows")
         score = self._fold_scorer(index, targets, y[test], given, test)
         measures = np.zeros((3, len(candidates)))
         fit_times, score_times, scores = measures
-        fit_times[:], scores[:] = (perf_counter() - started) / len(candidates), np.nan
+        fit_times[:] = (perf_counter() - started) / len(candidates)
+        scores[:] = np.nan
         by_power: dict[float, list[int]] = {}
         for place, model in enumerate(candidates):
             if model.n_neighbors <= len(targets):

@@ -17,7 +17,7 @@ from fastols._kernels.many.results import Results, enter_solution, leave_all_bla
 from fastols._kernels.many.windows import Windows, fit_windows
 from fastols._kernels.runtime.chunks import share
 from fastols._kernels.runtime.jit import LANES
-from fastols._kernels.solving.problem import Model, apply_model
+from fastols._kernels.solving.problem import Model, apply_model, seeks_constant
 from fastols._kernels.solving.solve import read_gram
 from fastols._kernels.summaries.settling import settle
 from fastols._results.fits import Fits
@@ -37,7 +37,7 @@ def _share(kernel: Callable, chunks: int, table: Table, *arguments: Any) -> None
 
 def _constant_throughout(table: Table, model: Model) -> int:
     """The feature that stands in for the intercept in a fit of all the rows, or 0."""
-    if model.intercept or model.ridge:
+    if not seeks_constant(model):
         return 0
     gram = settle(Design(table), read_gram)
     return apply_model(gram.scaling, gram.moments, model).constant_term

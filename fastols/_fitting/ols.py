@@ -72,21 +72,23 @@ def ols(
     (0.4, array([0.8]))
     """
     model = checked_model(intercept, ridge, solver)
-    plain = cov_type == "classical" and clusters is None and lags is None
-    errors = CLASSICAL if plain else checked_cov_type(cov_type, clusters is not None, lags, ridge)
-    has_no_options = plain and data is weights is progress is None and missing == "raise"
+    is_classical = cov_type == "classical" and clusters is None and lags is None
+    covariance = (
+        CLASSICAL if is_classical else checked_cov_type(cov_type, clusters is not None, lags, ridge)
+    )
+    has_no_options = is_classical and data is weights is progress is None and missing == "raise"
     if has_no_options and (fit := _fit_arrays(X, y, model)):
         return fit
     request = Request(X, y, data, weights, clusters, missing)
     if (batches := _batches_of(request)) is not None:
         with progress_bar(progress):
-            return _fit_batches(batches, model, errors)
+            return _fit_batches(batches, model, covariance)
     table, keys = request.read()
     if progress is None and table.rows * table.columns < _QUICK:
-        return _fit_table(table, keys, model, errors)
+        return _fit_table(table, keys, model, covariance)
     with progress_bar(progress):
         show_progress(0, table.rows)
-        fit = _fit_table(table, keys, model, errors)
+        fit = _fit_table(table, keys, model, covariance)
         show_progress(table.rows, table.rows)
     return fit
 
@@ -113,11 +115,11 @@ def _batches_of(request: Request) -> Batches | None:
     return None if data is None or column_names(data) is not None else open_stream(request)
 
 
-def _fit_table(table: Table, keys: list[Keys], model: Model, errors: CovType) -> Fit:
+def _fit_table(table: Table, keys: list[Keys], model: Model, covariance: CovType) -> Fit:
     solution = solve_table(table, model)
     robust = None
-    if errors is not CLASSICAL:
-        robust = robust_of_table(Regression.of(solution), errors, table, keys)
+    if covariance is not CLASSICAL:
+        robust = robust_of_table(Regression.of(solution), covariance, table, keys)
     schema = table.schema(model.intercept, model.ridge)
     report(solution, schema)
     return Fit(solution, schema, robust)
@@ -127,12 +129,12 @@ def _summarise(by_qr: bool, table: Table, keys: list[Keys]) -> Accumulated:
     return Accumulated().added(table, by_qr)
 
 
-def _fit_batches(batches: Batches, model: Model, errors: CovType) -> Fit:
-    if errors.needs_row_order:
-        raise ValueError(f'cov_type="{errors.name}" needs rows in memory, not a stream or Dask')
-    if errors is not CLASSICAL and not batches.reopens:
+def _fit_batches(batches: Batches, model: Model, covariance: CovType) -> Fit:
+    if covariance.needs_row_order:
+        raise ValueError(f'cov_type="{covariance.name}" needs rows in memory, not a stream or Dask')
+    if covariance is not CLASSICAL and not batches.reopens:
         raise ValueError(
-            f"cov_type={errors.name!r} reads the rows twice, and this stream can be read once. "
+            f"cov_type={covariance.name!r} reads the rows twice, and this stream can be read once. "
             "Pass a function that opens it instead"
         )
     summarise = partial(_summarise, model.solver in (QR, SVD))
@@ -140,7 +142,7 @@ def _fit_batches(batches: Batches, model: Model, errors: CovType) -> Fit:
     triangle, schema = (accumulated or Accumulated()).ready(model)
     solution = solve_triangle(triangle, model)
     robust = None
-    if errors is not CLASSICAL:
-        robust = robust_of_batches(Regression.of(solution), errors, batches, rows)
+    if covariance is not CLASSICAL:
+        robust = robust_of_batches(Regression.of(solution), covariance, batches, rows)
     report(solution, schema)
     return Fit(solution, schema, robust)

@@ -33,16 +33,20 @@ def _by_textbook(table: Table, sums: Sums) -> Line | None:
     """The textbook formula, or None on data that it cannot be trusted with."""
     assert table.X is not None
     assert table.y is not None
-    x, y = table.X.owner[0], table.y.owner[0]
+    x = table.X.owner[0]
+    y = table.y.owner[0]
     if not (table.view.plain_pair and isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
         _, x, y = table.values()
-    x, y = x.reshape(-1), y.reshape(-1)
+    x = x.reshape(-1)
+    y = y.reshape(-1)
     with np.errstate(all="ignore"):
-        x_mean, y_mean = float(np.mean(x)), float(np.mean(y))
+        x_mean = float(np.mean(x))
+        y_mean = float(np.mean(y))
         covariation, variation = map(float, sums(x, y, x_mean, y_mean))
     if not (1e-200 < variation < 1e200 and 1e-200 < abs(covariation) < 1e200):
         return None
-    slope, spread = covariation / variation, math.sqrt(variation / table.rows)
+    slope = covariation / variation
+    spread = math.sqrt(variation / table.rows)
     # Rounded means, or integers rounded on conversion, matter once an offset dwarfs the spread.
     if abs(x_mean) > 1e6 * spread or abs(y_mean) > 1e9 * spread * abs(slope):
         return None

@@ -26,7 +26,7 @@ class CovType(NamedTuple):
             return nobs / df_resid
         if self.name == "cluster":
             return (nobs - 1) / df_resid
-        return 1 / ((self.lags or 0) + 1)
+        return 1.0 if self.lags is None else 1 / (self.lags + 1)  # HAC adds up moving sums
 
 
 CLASSICAL = CovType("classical")

@@ -49,13 +49,17 @@ def not_numeric(label: str, content: str) -> TypeError:
 def strided_piece(
     dtype: np.dtype, address: int, steps: tuple[int, int], rows: int, width: int
 ) -> Piece:
-    size, (row_step, column_step) = dtype.itemsize, steps
+    size = dtype.itemsize
+    row_step, column_step = steps
     if row_step == size:
-        layout, row_bytes = "columns", -size
+        layout = "columns"
+        row_bytes = -size
     elif column_step == size and width > 1:
-        layout, row_bytes = "rows", row_step if 0 < row_step <= 2 * width * size else 0
+        layout = "rows"
+        row_bytes = row_step if 0 < row_step <= 2 * width * size else 0
     else:
-        layout, row_bytes = "strided", 0
+        layout = "strided"
+        row_bytes = 0
     precision = PRECISION[size] if dtype.kind == "f" else 0
     return Piece(0, width, 0, rows, 1, reader(layout, dtype), address, *steps, precision, row_bytes)
 
@@ -129,10 +133,12 @@ def from_array(array: np.ndarray, label: str, mask: np.ndarray | None = None) ->
     if not 1 <= array.ndim <= 2:
         raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {array.shape}")
     if array.dtype.kind not in "fiub" or array.itemsize > 8:
-        boxed, array = array, _real(array, label)
+        boxed = array
+        array = _real(array, label)
         if boxed.dtype.kind == "O" and (exact := _large_integers(boxed, array)) is not None:
             array, mask = exact, np.isnan(array) | (False if mask is None else mask)
-    rows, width = len(array), array.shape[1] if array.ndim == 2 else 1
+    rows = len(array)
+    width = array.shape[1] if array.ndim == 2 else 1
     pieces = [strided_piece(array.dtype, address_of_array(array), _steps(array), rows, width)]
     if mask is not None and mask.any():
         pieces.append(flag_piece("mask", mask.ctypes.data, _steps(mask), rows, width))

@@ -86,9 +86,11 @@ def from_arrow_frame(frame: Any) -> Source | None:
     codes = [field.format for field in fields]
     batches = [batch for batch in stream if batch.length]
     blanks = {code: contiguous_piece(_FORMATS[code], 0, 0) for code in set(codes)}
-    by_batch, start = [], 0
+    by_batch = []
+    start = 0
     for batch in batches:
-        pieces, stop = [], start + batch.length
+        pieces = []
+        stop = start + batch.length
         for j, (code, chunk) in enumerate(zip(codes, batch.children, strict=True)):
             if chunk.null_count:
                 return None

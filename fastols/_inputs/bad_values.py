@@ -15,11 +15,17 @@ def missing_value(label: str, row: int, column: str = "") -> BadValueError:
 def _describe_column(table: Table, j: int) -> tuple[str, str]:
     """The argument that column j belongs to, and words for its place in it if it needs any."""
     if j == 0:
-        source, label, place = table.weights, table.labels.weights, 0
+        source = table.weights
+        label = table.labels.weights
+        place = 0
     elif j < table.terms:
-        source, label, place = table.X, table.labels.X, j - 1
+        source = table.X
+        label = table.labels.X
+        place = j - 1
     else:
-        source, label, place = table.y, table.labels.y, j - table.terms
+        source = table.y
+        label = table.labels.y
+        place = j - table.terms
     assert source is not None
     if source.names:
         return label, f", column {source.names[place]!r}"

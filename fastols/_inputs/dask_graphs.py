@@ -120,6 +120,18 @@ def _require_like_shuffles(
             )
 
 
+def _require_none_persisted(shuffles: dict[str, dict[str, int]]) -> None:
+    """A shuffle on disk will not repeat the order that it gave an argument computed earlier."""
+    others = [label for label in shuffles if not shuffles[label]]
+    for label in shuffles:
+        if others and any(name.startswith("disk") for name in shuffles[label]):
+            raise ValueError(
+                f"{label} comes from a Dask shuffle, which orders its rows anew each time, and "
+                f"{others[0]} does not or was persisted, so their rows do not line up. Persist the "
+                "whole frame and take every argument from it, or pass it as data="
+            )
+
+
 def _after(earlier: Any, result: Any) -> Any:
     return result
 
@@ -152,6 +164,7 @@ def aligned_partitions(collections: dict[str, Any]) -> dict[str, list[Any]]:
     if frames:
         collections = collections | _optimise_frames(frames)
     shuffles = {label: _shuffles(each) for label, each in collections.items()}
+    _require_none_persisted(shuffles)
 
     graph: dict[Any, Any] = {}
     for label in frames:

@@ -89,6 +89,9 @@ def _in_polars(column: Any) -> Distinct:
         present = values.is_not_null().to_numpy()
         codes = np.where(present, np.cumsum(present) - 1, -1)[codes]
         values = values.drop_nulls()
+    if values.dtype == polars.Time:  # Python's times would lose the nanoseconds
+        is_fine = (values.to_physical() % 1000).cast(bool).any()
+        values = values.cast(polars.Duration("ns")) if is_fine else values
     return Distinct(codes, _boxed(values.to_list()) if is_int128(values) else values.to_numpy())
 
 

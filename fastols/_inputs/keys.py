@@ -1,7 +1,7 @@
 """Group and cluster keys of any type, as numbers."""
 
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import UTC, date
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,9 @@ def comparable(key: Any) -> Any:
     """A key in a form that hashes alike whichever library's type holds its dates."""
     if isinstance(key, tuple):
         return tuple(map(comparable, key))
-    if isinstance(key, date | np.datetime64) and getattr(key, "tzinfo", None) is None:
+    if isinstance(key, date | np.datetime64):
+        if getattr(key, "tzinfo", None) and not hasattr(key, "asm8"):  # pandas' is in UTC already
+            key = key.astimezone(UTC).replace(tzinfo=None)  # type: ignore[union-attr]
         return f"\0{np.datetime64(getattr(key, 'asm8', key)).astype('M8[ns]')}"  # unlike any text
     return key
 
@@ -97,13 +99,15 @@ def factorize(column: Any, label: str) -> Keys:
 
 def crossed(columns: list[Keys]) -> Keys:
     """The combinations of several keys that occur. `values` has a row of their codes for each."""
-    codes, values = columns[0].codes, np.arange(len(columns[0].values))[:, None]
+    codes = columns[0].codes
+    values = np.arange(len(columns[0].values))[:, None]
     for column in columns[1:]:
         size = max(len(column.values), 1)
         pairs = np.where((codes < 0) | (column.codes < 0), -1, codes * size + column.codes)
         both = factorize(pairs, "")
         absent = int(len(both.values) > 0 and both.values[0] < 0)
-        codes, found = both.codes - absent, both.values[absent:]
+        codes = both.codes - absent
+        found = both.values[absent:]
         values = np.column_stack([values[found // size], found % size])
     return Keys(codes, values, any(column.has_nulls for column in columns))
 

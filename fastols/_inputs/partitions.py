@@ -34,7 +34,8 @@ def _measure(measure: Measure[T], request: Request, parts: dict[str, Any]) -> tu
 
 
 def _merge(merge: Merge[T], results: list[tuple[Any, int]]) -> tuple[Any, int]:
-    whole, rows = None, 0
+    whole = None
+    rows = 0
     for result, count in results:
         if isinstance(result, BadValueError):
             return result.after(rows), 0
@@ -150,10 +151,8 @@ class Partitions:
 
         if not self.parts:
             return None, 0
-        first, combine = (
-            delayed(partial(_measure, measure, self.request)),
-            delayed(partial(_merge, merge)),
-        )
+        first = delayed(partial(_measure, measure, self.request))
+        combine = delayed(partial(_merge, merge))
         level = [first(parts) for parts in self.parts]
         while len(level) > 1:
             level = [combine(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]

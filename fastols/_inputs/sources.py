@@ -186,7 +186,8 @@ def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Sour
     places = list(range(len(present))) if names is None else locate(present, names, label)
     wanted = [present[j] for j in places]
     if wanted and (source := _whole_frame(frame, present, places, label)):
-        source.names, source.backend = tuple(map(str, wanted)), backend_of(frame)
+        source.names = tuple(map(str, wanted))
+        source.backend = backend_of(frame)
         return source
     if backend_of(frame) == "pyarrow":  # only its field tells of a type that is not registered
         for j in places:
@@ -194,6 +195,11 @@ def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Sour
     if names is None and is_a(frame, "pandas", "DataFrame"):  # quicker than one by one
         return from_columns(frame, wanted, (series for _, series in frame.items()), label)
     return from_columns(frame, wanted, _columns_at(frame, present, places), label)
+
+
+def _has_masked_rows(value: Any) -> bool:
+    is_nested = isinstance(value, list | tuple) and len(value) > 0 and hasattr(value[0], "__len__")
+    return is_nested and np.ma.MaskedArray in set(map(type, value))
 
 
 def as_source(value: Any, label: str) -> Source:
@@ -213,12 +219,14 @@ def as_source(value: Any, label: str) -> Source:
         return from_frame(value, None, label)
     elif is_a(value, "scipy.sparse", "sparray", "spmatrix"):
         return from_sparse(value, label)
-    elif is_a(value, "numpy.ma", "MaskedArray"):
-        return from_array(np.asarray(value.data), label, np.asarray(value.mask))
+    elif is_a(value, "numpy.ma", "MaskedArray") or _has_masked_rows(value):
+        masked = np.ma.asarray(value)
+        return from_array(np.asarray(masked.data), label, np.asarray(masked.mask))
     else:
         return from_array(_as_array(value, label), label)
     name = getattr(value, "name", None)
-    source.names, source.backend = None if name in (None, "") else (str(name),), backend_of(value)
+    source.names = None if name in (None, "") else (str(name),)
+    source.backend = backend_of(value)
     return source
 
 

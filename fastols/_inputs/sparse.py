@@ -10,7 +10,7 @@ import numpy as np
 
 from fastols._inputs.arrays import PRECISION, Source, from_array, read_only
 from fastols._kernels.reading.readers import reader
-from fastols._kernels.reading.rows import Piece
+from fastols._kernels.reading.rows import Csr, Piece
 from fastols._kernels.sparse.structure import BAD_INDEX, BAD_POINTER, CANONICAL, check_structure
 
 
@@ -110,5 +110,5 @@ def from_sparse(matrix: Any, label: str) -> Source:
         precision=PRECISION[data.itemsize] if data.dtype.kind == "f" else 0,
         row_bytes=0,
     )
-    arrays = data, indices, indptr
+    arrays = Csr(data, indices, indptr)
     return Source(rows, width, False, [piece], arrays, sparse=arrays)

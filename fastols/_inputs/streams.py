@@ -77,11 +77,13 @@ class Stream:
                 table, keys = replace(self.request, data=batch).read()
                 if not table.rows:
                     continue
-                depth, result = 0, measure(table, keys)
+                depth = 0
+                result = measure(table, keys)
             except BadValueError as error:
                 raise error.after(rows) from None
             while pending and pending[-1][0] == depth:
-                depth, result = depth + 1, merge(pending.pop()[1], result)
+                depth = depth + 1
+                result = merge(pending.pop()[1], result)
             pending.append((depth, result))
             rows += table.rows
             show_progress(rows, None)
@@ -131,13 +133,16 @@ def open_stream(request: Request) -> Stream:
     data = request.data
     batches: Callable[[Any, list[str], int], Iterable[Any]]
     if is_a(data, "pyarrow.dataset", "Dataset"):
-        batches, present = _dataset_batches, data.schema.names
+        batches = _dataset_batches
+        present = data.schema.names
     elif is_a(data, "duckdb", "DuckDBPyRelation"):
         _require_method(data, "to_arrow_reader", "duckdb", "1.5")
-        batches, present = _duckdb_batches, data.columns
+        batches = _duckdb_batches
+        present = data.columns
     elif is_a(data, "polars", "LazyFrame"):
         _require_method(data, "collect_batches", "polars", "1.34")
-        batches, present = _polars_batches, data.collect_schema().names()
+        batches = _polars_batches
+        present = data.collect_schema().names()
     else:
         return _open_generic(request)
     columns = request.named_columns(present)

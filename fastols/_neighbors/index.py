@@ -35,7 +35,8 @@ class Index:
     """
 
     def __init__(self, X: np.ndarray, algorithm: str = "auto") -> None:
-        self.X, self.algorithm = X, algorithm
+        self.X = X
+        self.algorithm = algorithm
         self.centre, self.scale = _centre_and_scale(X)
         self.tree: Tree | None = None
         self.forgone = 0.0  # ns that a good tree would have saved so far
@@ -46,7 +47,8 @@ class Index:
 
     def search(self, queries: np.ndarray, k: int, p: float) -> Best:
         """The distances and numbers of each query's k nearest rows, by distance and then number."""
-        X, metric = read_only(self.X), (float(p), self.scale)
+        X = read_only(self.X)
+        metric = Metric(float(p), self.scale)
         queries = read_only(np.ascontiguousarray(queries, np.float64))
         count, width = queries.shape
         scanning = scanning_cost(X.shape, count, k, p)
@@ -62,7 +64,8 @@ class Index:
 
     def _tree_pays(self, queries: np.ndarray, metric: Metric) -> bool:
         """Whether a tree would have saved its own cost on the searches so far and this one."""
-        (rows, width), returns = self.X.shape, self.forgone / building_cost(self.X.shape)
+        rows, width = self.X.shape
+        returns = self.forgone / building_cost(self.X.shape)
         if returns < 1 or width > _MANY_COLUMNS:
             return False
         if width <= _FEW_COLUMNS or returns > _GAMBLE:

@@ -40,17 +40,19 @@ def scan(X: np.ndarray, queries: np.ndarray, centre: np.ndarray, metric: Metric,
     For a large k, a sample of the rows first suggests a radius that holds a few more than k. That
     spares most of the measuring, and the rare query for which it was too small is searched again.
     """
-    count, radii = len(queries), np.full(len(queries), np.inf)
-    worthwhile = 3 * _measuring_cost(X.shape, count, k) > _screening_cost(X.shape, count, metric[0])
+    count = len(queries)
+    radii = np.full(len(queries), np.inf)
+    worthwhile = 3 * _measuring_cost(X.shape, count, k) > _screening_cost(X.shape, count, metric.p)
     if not (worthwhile and _LARGE_K <= k <= len(X) // 8):
         return _scan_within(X, queries, radii, centre, metric, k)
-    sample, expected = read_only(X[::_SAMPLE_STEP].copy()), k / _SAMPLE_STEP
+    sample = read_only(X[::_SAMPLE_STEP].copy())
+    expected = k / _SAMPLE_STEP
     guesses = scan(sample, queries, centre, metric, int(expected + 3 * math.sqrt(expected)) + 1)[0]
     distances, rows = _scan_within(X, queries, guesses[:, -1].copy(), centre, metric, k)
     if (short := rows[:, -1] == NO_ROW).any():
         again = _scan_within(X, read_only(queries[short]), radii[short], centre, metric, k)
         distances[short], rows[short] = again
-    return distances, rows
+    return Best(distances, rows)
 
 
 def _scan_within(
@@ -61,8 +63,9 @@ def _scan_within(
     metric: Metric,
     k: int,
 ) -> Best:
-    (rows, width), count = X.shape, len(queries)
-    cost = scanning_cost(X.shape, count, k, metric[0])
+    rows, width = X.shape
+    count = len(queries)
+    cost = scanning_cost(X.shape, count, k, metric.p)
     threads = threads_for(cost)
     largest = max(PANEL, min(_GROUP, _GROUP_VALUES // (width + 4 * k)))
     groups = math.ceil(count / largest / threads) * threads
@@ -70,11 +73,11 @@ def _scan_within(
     groups = math.ceil(count / group)
     slices = max(threads // groups, math.ceil(cost / groups / _LONGEST_CHUNK))
     slices = max(1, min(slices, rows // (16 * k)))
-    best = np.empty((slices, count, k)), np.empty((slices, count, k), np.int64)
+    best = Best(np.empty((slices, count, k)), np.empty((slices, count, k), np.int64))
     arguments = X, queries, radii, centre, metric, group, best
     run(scan_kernels.scan, groups * slices, cost, arguments)
     if slices == 1:
-        return best[0][0], best[1][0]
+        return Best(best.distances[0], best.rows[0])
     distances, found = (np.concatenate(each, axis=1) for each in best)
     nearest = np.arange(count)[:, None], np.lexsort((found, distances))[:, :k]
-    return distances[nearest], found[nearest]
+    return Best(distances[nearest], found[nearest])

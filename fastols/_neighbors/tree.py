@@ -6,7 +6,7 @@ import numpy as np
 
 from fastols._inputs.arrays import read_only
 from fastols._kernels.neighbors.distances import Best, Metric
-from fastols._kernels.neighbors.tree import CHILD, LEAF_ROWS, START, STOP, split_level
+from fastols._kernels.neighbors.tree import CHILD, LEAF_ROWS, START, STOP, TreeArrays, split_level
 from fastols._kernels.neighbors.walk import QUERY_CHUNK, search
 from fastols._kernels.runtime.jit import LANES
 from fastols._neighbors.waves import run
@@ -37,21 +37,28 @@ class Tree:
 
     def __init__(self, X: np.ndarray) -> None:
         rows, width = X.shape
-        points, order = np.empty((width, rows + LANES)), np.arange(rows)
-        points[:, :rows], points[:, rows:] = X.T, np.inf
+        points = np.empty((width, rows + LANES))
+        order = np.arange(rows)
+        points[:, :rows] = X.T
+        points[:, rows:] = np.inf
         scratch = np.empty(rows, np.uint8), np.empty(rows)
-        nodes, levels, count = np.array([[0, rows, 0]]), [], 0
+        nodes = np.array([[0, rows, 0]])
+        levels = []
+        count = 0
         while len(nodes):
             level = nodes, np.empty((len(nodes), width)), np.empty((len(nodes), width))
             group = math.ceil(len(nodes) / _LEVEL_CHUNKS)
             cost = _level_cost((int((nodes[:, STOP] - nodes[:, START]).sum()), width))
-            arguments = (points, order, *level), group, *scratch
+            arguments = TreeArrays(points, order, *level), group, *scratch
             run(split_level, math.ceil(len(nodes) / group), cost, arguments)
             levels.append(level)
             count += len(nodes)
             nodes = _children(nodes, count)
-        self.arrays = points, order, *map(np.concatenate, zip(*levels, strict=True))
-        self.X, self.order, self.size, self.depth = read_only(X), order, count, len(levels)
+        self.arrays = TreeArrays(points, order, *map(np.concatenate, zip(*levels, strict=True)))
+        self.X = read_only(X)
+        self.order = order
+        self.size = count
+        self.depth = len(levels)
 
     def visits(self, queries: np.ndarray, metric: Metric, k: int) -> float:
         """How many nodes a query visits, on average over a few of them."""
@@ -66,7 +73,7 @@ class Tree:
         self, queries: np.ndarray, metric: Metric, k: int, expected: float
     ) -> tuple[Best, np.ndarray]:
         count, width = queries.shape
-        best = np.empty((count, k)), np.empty((count, k), np.int64)
+        best = Best(np.empty((count, k)), np.empty((count, k), np.int64))
         visits = np.empty(count, np.int64)
         # Queries that are close find each other's nodes in the cache; their own tree sorts them.
         sort = count >= _SORTED_QUERIES and self.X.size >= _CACHED_VALUES

@@ -170,8 +170,11 @@ class Fits:
             )
 
     def _fits_for(self, X: Any, table: Table, by: Any, lag: int) -> np.ndarray:
-        if operator.index(lag) < 0 or (lag and not self._rolling):
+        if not hasattr(lag, "__index__"):
+            raise TypeError(f"lag must be a whole number of rows, not {lag!r}")
+        if lag < 0 or (lag and not self._rolling):
             raise ValueError(f"lag must be 0, or for rolling fits positive, not {lag}")
+        lag = min(operator.index(lag), len(self))
         if not self._rolling:
             return self._codes(by, X, table)
         self._require_fitted_order(X, table, by)
@@ -227,5 +230,7 @@ class Fits:
         In pandas, windows have the index of the input.
         """
         targets = self._results.targets
-        index = self._index if self._index is None or targets == 1 else self._index.repeat(targets)
+        index = self._index
+        if index is not None:
+            index = index.copy() if targets == 1 else index.repeat(targets)
         return make_frame(self._columns(), backend, self._schema.backend, index)

@@ -2,20 +2,26 @@
 
 from typing import NamedTuple
 
+from fastols._designs.dense import suits_one_call
 from fastols._designs.sparse import design_of
 from fastols._inputs.plain import PlainRows
 from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.runtime.jit import undispatched
-from fastols._kernels.solving.batches import is_short, triangle_from_gram, with_batch
+from fastols._kernels.solving.batches import (
+    is_short,
+    serial_triangle,
+    triangle_from_gram,
+    with_batch,
+)
 from fastols._kernels.solving.problem import Model
 from fastols._kernels.solving.solution import BAD_VALUE
 from fastols._kernels.solving.solve import check_rows, read_gram
 from fastols._kernels.summaries.settling import settle
 from fastols._kernels.summaries.triangle import Triangle, merge_triangles
 
-_QUICK_VALUES = 2**18  # from here a batch is worth threads
+_QUICK_VALUES = 2**15  # a batch of so many takes about as long as the Python around a merge
 _QUICK_TERMS = 128
 
 
@@ -29,6 +35,8 @@ def triangle_of(table: Table, by_qr: bool = False) -> Triangle:
     design = design_of(table)
     if by_qr or is_short(table.view):
         triangle = design.triangle()
+    elif design.reads_every_cell and suits_one_call(table):
+        triangle = serial_triangle(table.view)
     else:
         triangle = triangle_from_gram(settle(design, read_gram), design)
     if check_rows(triangle.moments) == BAD_VALUE:

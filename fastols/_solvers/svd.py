@@ -6,8 +6,8 @@ import numpy as np
 
 from fastols._kernels.linalg.factor import Factor
 from fastols._kernels.solving.estimates import solve_factor
-from fastols._kernels.solving.problem import SVD, Model, Problem, apply_model
-from fastols._kernels.solving.rank import NOISE_MARGIN, on_basis, start_pivoting
+from fastols._kernels.solving.problem import NOISE_MARGIN, SVD, Model, Problem, apply_model
+from fastols._kernels.solving.rank import on_basis, start_pivoting
 from fastols._kernels.solving.solution import SOLVED, Solution, failure
 from fastols._kernels.solving.solve import check_rows, finish_triangle, penalised_factor
 from fastols._kernels.summaries.triangle import Triangle
@@ -24,5 +24,5 @@ def solve_by_svd(triangle: Triangle, design: Any, model: Model) -> Solution:
     if (status := check_rows(triangle.moments)) != SOLVED:
         return failure(problem, status)
     factor = penalised_factor(triangle, problem)
-    solved = solve_factor(problem, on_basis(problem, factor, rank_by_svd(problem, factor)), True)
-    return finish_triangle(triangle, solved, design, SVD)
+    factored = solve_factor(problem, on_basis(problem, factor, rank_by_svd(problem, factor)), True)
+    return finish_triangle(triangle, factored, design, SVD)

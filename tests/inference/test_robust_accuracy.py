@@ -197,3 +197,15 @@ def test_hard_fits_are_saved_with_the_same_bits(tmp_path, kind):
         assert_array_equal(copy.predict_interval(problem.X), fit.predict_interval(problem.X))
         rows = {"X": problem.X, "y": problem.y, "weights": problem.weights}
         assert_array_equal(copy.influence(**rows), fit.influence(**rows))
+
+
+@pytest.mark.parametrize("cov_type", ["classical", "HC0", "HC3"])
+@pytest.mark.parametrize(
+    ("far", "weight", "copies"), [(1e7, 1e3, 1), (1e12, 1e3, 1), (1e9, 1e9, 30)]
+)
+def test_a_far_and_heavy_row_rounds_no_other(far, weight, copies, cov_type):
+    x = np.append(np.arange(1.0, 10), [far] * copies)
+    y = x + 1e-8 * np.append(Y10[:9], [0] * copies)
+    weights = np.where(x == far, weight, 1)
+    found = ols(x, y, weights=weights, cov_type=cov_type).stderr
+    assert_eight_digits(found, regress(x[:, None], y, weights).stderr(cov_type))

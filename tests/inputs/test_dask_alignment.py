@@ -124,3 +124,13 @@ def test_clusters_that_name_the_index(frame):
 def test_xarray(frame, wrap):
     arrays = (xarray.DataArray(wrap(frame[name].to_numpy())) for name in (NAMES, "y", "w", "g"))
     assert_clustered_fit(frame, *arrays)
+
+
+def test_a_persisted_column_cannot_meet_a_new_shuffle(rng):
+    rows = pd.DataFrame({"k": rng.permutation(400), "x": rng.normal(size=400)})
+    keys = dd.from_pandas(pd.DataFrame({"k": np.arange(400)}), 4)
+    merged = dd.from_pandas(rows.assign(y=2 * rows.x), 4).merge(keys, on="k")
+    with pytest.raises(ValueError, match="Persist the whole frame"):
+        fastols.ols(merged[["x"]].persist(), merged["y"])
+    whole = merged.persist()
+    assert fastols.ols(whole[["x"]], whole["y"]).coef == pytest.approx([2])

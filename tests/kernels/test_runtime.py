@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fastols
+from fastols._kernels.runtime.interrupts import ctrl_c_deferred
 from fastols._kernels.runtime.structs import Struct
 from tests.kernels.memory import census
 
@@ -179,3 +181,20 @@ def test_no_two_structs_share_a_name():
     names = Counter(kind.__name__ for kind in Struct.__subclasses__())
     assert len(names) > 10
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_ctrl_c_waits_until_machine_code_is_in_place():
+    finished = []
+
+    def interrupted():
+        with ctrl_c_deferred():
+            signal.raise_signal(signal.SIGINT)
+            finished.append(True)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interrupted()
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert finished

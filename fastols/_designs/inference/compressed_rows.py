@@ -8,9 +8,9 @@ import numpy as np
 
 from fastols._designs.dense import Design
 from fastols._designs.sparse import SparseDesign
-from fastols._kernels.inference.combinations import Csr, compress
-from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.sparse.entries import side_scaling
+from fastols._kernels.inference.combinations import compress
+from fastols._kernels.reading.rows import Csr
+from fastols._kernels.reading.scaling import Scaling, side_scaling
 
 _CHUNK_VALUES = 2**19
 _USUAL_ENTRIES = 8  # in a sparse row

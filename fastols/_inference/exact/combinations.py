@@ -20,6 +20,7 @@ from fastols._kernels.inference.combinations import add_normal_products, combine
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import LANES
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF
+from fastols._kernels.solving.refinement import inexact_shifts
 
 _ROUNDOFF = 2.0**-94  # double-double's 2⁻¹⁰⁶, and room for long sums
 _MOST_PASSES = 16  # well-conditioned data take one or two, κ = 1e6 three
@@ -78,8 +79,8 @@ def _add_exactly(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 class Refiner:
     """Finds combinations by passes over the fitted rows, with a solution's R⁻¹ to guide each step.
 
-    Subtracting a shift rounds, so a column keeps its shift only where that dwarfs its spread:
-    a difference within a factor of 2 is exact. Dummies then keep their zeros, too.
+    Subtracting a shift rounds, so a column keeps its shift only where that dwarfs its spread.
+    Dummies then keep their zeros, too.
     """
 
     def __init__(self, regression: Regression, rows: FittedRows) -> None:
@@ -91,8 +92,7 @@ class Refiner:
         moments = regression.solution.moments
         sizes = self.bread.rounding.sizes
         shifts = regression.scaling.shifts[: len(sizes)]
-        is_exact = np.abs(shifts) * (sizes[0] / np.sqrt(regression.nobs)) > 2 * sizes
-        self.undone = np.where(is_exact, 0.0, shifts)
+        self.undone = inexact_shifts(moments, regression.scaling)
         self.scaling = regression.scaling.copy()
         self.scaling.shifts[: len(shifts)] -= self.undone
         means = moments.offsets + self.undone

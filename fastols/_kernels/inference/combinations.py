@@ -4,21 +4,16 @@ The work follows the stored entries of C, and vectors run across the columns of 
 matrix is a pair `high, low`. Its width, like that of `out`, is a multiple of LANES.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from fastols._kernels.reading.rows import Csr
 from fastols._kernels.runtime.jit import LANES, inlined, kernel
 from fastols._kernels.runtime.memory import zero_matrix, zero_vector
 from fastols._kernels.runtime.simd import add_product, load, muladd, smaller, splat, store, two_sum
 
 _STRIP = 4 * LANES  # four sums side by side hide the latency of a multiply-add
-
-
-class Csr(NamedTuple):
-    data: np.ndarray
-    indices: np.ndarray
-    indptr: np.ndarray
 
 
 @kernel

@@ -56,7 +56,8 @@ def _prefetch_in_order(builder: Any, ahead: Any, row: Any, stop: Any) -> None:
     Memory was measured to deliver one ascending stream 1.6 times as fast as two interleaved.
     """
     first, second = cgutils.unpack_tuple(builder, ahead)
-    offset, length = builder.mul(row, INT64(16)), builder.mul(stop, INT64(8))
+    offset = builder.mul(row, INT64(16))
+    length = builder.mul(stop, INT64(8))
     run = builder.select(
         builder.icmp_signed("<", offset, length), first, builder.sub(second, length)
     )

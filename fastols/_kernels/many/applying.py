@@ -68,7 +68,7 @@ def _inspect(rows: Rows, block: Block, scaling: Scaling, check: Check) -> bool:
         for i in range(rows.stop - rows.start):
             poison += 0.0 * values[j, i]
             has_rounded |= abs(values[j, i]) >= limit
-    check.poison += poison
+    check.nan_if_bad += poison
     return has_rounded
 
 

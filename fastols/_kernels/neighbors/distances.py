@@ -2,13 +2,9 @@
 
 A search may skip a row only when it can prove that the row is too far. Every other row goes
 through `consider`, so all searches return the same bits, in whatever order they meet the rows.
-
-`metric` is `(p, scale)`: the Minkowski power, and a power of two that brings typical differences
-near 1. `best` is `(distances, rows)`, with one row of k for each query. During a search the
-worst comes first, and the rest are in descending order or, for a very large k, a heap.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -34,12 +30,25 @@ from fastols._kernels.runtime.simd import (
     vector,
 )
 
-Metric = tuple[float, float]
-Best = tuple[np.ndarray, np.ndarray]
-
 NO_ROW = 2**62
 _MULTIPLIED = 32  # whole powers up to this are cheaper as products than through `pow`
 _SORTED = 400  # up to this k, shifting a sorted list by whole vectors beats sifting a heap
+
+
+class Metric(NamedTuple):
+    p: float  # the Minkowski power
+    scale: float  # a power of two that brings typical differences near 1
+
+
+class Best(NamedTuple):
+    """A row of k for each query.
+
+    During a search the worst comes first, and the rest are in descending order or, for a very
+    large k, a heap.
+    """
+
+    distances: np.ndarray
+    rows: np.ndarray
 
 
 @instruction(vector)
@@ -138,7 +147,8 @@ def _precedes(length: float, row: int, other_length: float, other_row: int) -> b
 @routine
 def _replace_worst(best: Best, slot: int, size: int, length: float, row: int) -> None:
     """The first `size` of a query's best form a heap, with the worst in front."""
-    distances, rows = best[0][slot], best[1][slot]
+    distances = best.distances[slot]
+    rows = best.rows[slot]
     parent = 0
     child = 1
     while child < size:
@@ -146,10 +156,12 @@ def _replace_worst(best: Best, slot: int, size: int, length: float, row: int) ->
         child += _precedes(distances[child], rows[child], distances[other], rows[other])
         if not _precedes(length, row, distances[child], rows[child]):
             break
-        distances[parent], rows[parent] = distances[child], rows[child]
+        distances[parent] = distances[child]
+        rows[parent] = rows[child]
         parent = child
         child = 2 * child + 1
-    distances[parent], rows[parent] = length, row
+    distances[parent] = length
+    rows[parent] = row
 
 
 @instruction(types.int64)
@@ -178,7 +190,8 @@ def reset(best: Best, slot: int, radius: float) -> None:
     """Start a search that will keep only rows within `radius`."""
     distances, rows = best
     for place in range(rows.shape[1]):
-        distances[slot, place], rows[slot, place] = radius, NO_ROW
+        distances[slot, place] = radius
+        rows[slot, place] = NO_ROW
 
 
 @inlined
@@ -193,7 +206,8 @@ def consider(best: Best, slot: int, length: float, row: int) -> bool:
     for place in range(0, rows.shape[1], LANES):
         moved = _shift_worse(distances, rows, slot, place + 1, length, row)
         if moved < LANES:
-            distances[slot, place + moved], rows[slot, place + moved] = length, row
+            distances[slot, place + moved] = length
+            rows[slot, place + moved] = row
             break
     return True
 
@@ -212,8 +226,10 @@ def finish(best: Best, slot: int) -> None:
             rows[slot, place], rows[slot, last] = rows[slot, last], rows[slot, place]
         return
     for last in range(rows.shape[1] - 1, 0, -1):
-        length, row = distances[slot, last], rows[slot, last]
-        distances[slot, last], rows[slot, last] = distances[slot, 0], rows[slot, 0]
+        length = distances[slot, last]
+        row = rows[slot, last]
+        distances[slot, last] = distances[slot, 0]
+        rows[slot, last] = rows[slot, 0]
         _replace_worst(best, slot, last, length, row)
 
 

@@ -73,7 +73,8 @@ def _screen_block(
 ) -> None:
     """Search the packed rows X, the first of which is row `offset`, for one panel's queries."""
     block, panel, norms, hits, inflated = work
-    (p, scale), width = metric, X.shape[1]
+    p, scale = metric
+    width = X.shape[1]
     first = next_hits(block, 0, len(X), panel, p, hits)
     while first < len(X):
         for word in range(HIT_WORDS):
@@ -81,11 +82,14 @@ def _screen_block(
             while bits:
                 bit = 64 * word + lowest_bit(bits)
                 bits &= bits - 1
-                row, query = first + bit // PANEL, bit % PANEL
-                if row >= len(X) or (best[0][query, 0] == 0 and best[1][query, 0] < offset + row):
+                row = first + bit // PANEL
+                query = bit % PANEL
+                if row >= len(X) or (
+                    best.distances[query, 0] == 0 and best.rows[query, 0] < offset + row
+                ):
                     continue
                 if consider(best, query, distance(X, row, queries, query, metric), offset + row):
-                    radius = best[0][query, 0] * scale
+                    radius = best.distances[query, 0] * scale
                     panel[width * PANEL + query] = limit(radius, norms[query], width, p, inflated)
         first = next_hits(block, first + TILE_ROWS, len(X), panel, p, hits)
 
@@ -101,25 +105,29 @@ def _screen_rows(
     work: tuple,
 ) -> None:
     block, panels, norms, hits = work
-    (p, scale), width = metric, X.shape[1]
+    p, scale = metric
+    width = X.shape[1]
     for first in range(0, len(queries), PANEL):
         panel = panels[first * (width + 1) :]
         _pack_queries(queries[first : first + PANEL], centre, scale, panel)
-    blocks, inflated = -(-len(X) // len(block)), inflation(width, p)
+    blocks = -(-len(X) // len(block))
+    inflated = inflation(width, p)
     for query in range(len(queries)):
         norms[query] = distance(centre, 0, queries, query, metric) * scale
         lane = (query // PANEL * (width + 1) + width) * PANEL + query % PANEL
-        panels[lane] = limit(best[0][query, 0] * scale, norms[query], width, p, inflated)
-    stride, place = _scattering_stride(blocks), 0
+        panels[lane] = limit(best.distances[query, 0] * scale, norms[query], width, p, inflated)
+    stride = _scattering_stride(blocks)
+    place = 0
     for _ in range(blocks):
         # In their own order, sorted rows would each improve on the last, and all be measured.
-        start, place = place * len(block), (place + stride) % blocks
+        start = place * len(block)
+        place = (place + stride) % blocks
         rows = X[start : start + len(block)]
         _pack_rows(rows, centre, scale, block, place * len(block) - start)
         for first in range(0, len(queries), PANEL):
             panel = panels[first * (width + 1) : (first + PANEL) * (width + 1)]
             part = block, panel, norms[first:], hits, inflated
-            tail = best[0][first:], best[1][first:]
+            tail = Best(best.distances[first:], best.rows[first:])
             _screen_block(rows, offset + start, queries[first:], metric, tail, part)
 
 
@@ -158,20 +166,23 @@ def scan(
     A chunk is one slice against one `group` of queries, a multiple of PANEL. Rows beyond a
     query's radius are left out.
     """
-    (count, width), slices = X.shape, len(best[0])
+    count, width = X.shape
+    slices = len(best.distances)
     pitch = -(-width // LANES) * LANES
     block = np.zeros((min(max(_BLOCK_VALUES // pitch // 16, 2), 8) * 16, pitch), np.float32)
     panels = np.empty(group * (width + 1) + 16, np.float32)
     panels = panels[-np.int64(panels.ctypes.data) % 64 // 4 :]  # start on a cache line
     work = block, panels, np.empty(group), np.empty(HIT_WORDS, np.int64)
     for chunk in claimed(counters):
-        part, first = chunk % slices, chunk // slices * group
-        start, stop = count * part // slices, count * (part + 1) // slices
+        part = chunk % slices
+        first = chunk // slices * group
+        start = count * part // slices
+        stop = count * (part + 1) // slices
         some = queries[first : first + group]
-        found = best[0][part][first:], best[1][part][first:]
+        found = Best(best.distances[part][first:], best.rows[part][first:])
         for query in range(len(some)):
             reset(found, query, radii[first + query])
-        if len(some) == 1 and width >= _WIDE and metric[0] in (1.0, 2.0):
+        if len(some) == 1 and width >= _WIDE and metric.p in (1.0, 2.0):
             _measure_rows(X[start:stop], start, some, metric, found)
         else:
             _screen_rows(X[start:stop], start, some, centre, metric, found, work)

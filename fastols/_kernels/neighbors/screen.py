@@ -27,7 +27,8 @@ HIT_WORDS = TILE_ROWS * PANEL // 64
 SQUARES, MAGNITUDES, LARGEST, POWERS = range(4)
 
 _FLOAT = ir.FloatType()
-_FLOATS, _WORDS = ir.VectorType(_FLOAT, _SINGLES), ir.VectorType(INT32, _SINGLES)
+_FLOATS = ir.VectorType(_FLOAT, _SINGLES)
+_WORDS = ir.VectorType(INT32, _SINGLES)
 _ROUNDING = 2.0**-23  # twice float32's, which also covers the float64 steps
 
 
@@ -37,8 +38,10 @@ def _cubic(function: Callable[[np.ndarray], np.ndarray]) -> list[float]:
 
 
 # On [1, 2] these are off by at most LOG_ERROR, and by a factor of at most 2 ** EXP_ERROR.
-LOG2, EXP2 = _cubic(np.log2), _cubic(lambda mantissa: 2 ** (mantissa - 1))
-LOG_ERROR, EXP_ERROR = 1e-3, 3e-4
+LOG2 = _cubic(np.log2)
+EXP2 = _cubic(lambda mantissa: 2 ** (mantissa - 1))
+LOG_ERROR = 1e-3
+EXP_ERROR = 3e-4
 
 
 def _filled(value: float, kind: Any = _FLOATS) -> Any:
@@ -156,7 +159,8 @@ def next_hits(
     `panel` holds PANEL values for each column, and then PANEL limits. Bit `row * PANEL + query`
     of `hits` says that this row of the tile may be within that query's limit.
     """
-    width, kind = len(panel) // PANEL - 1, _kind(p)
+    width = len(panel) // PANEL - 1
+    kind = _kind(p)
     while first < stop:
         if kind == SQUARES:
             found = _tile(SQUARES, block, first, panel, width, p, hits)
@@ -188,7 +192,8 @@ def limit(radius: float, norm: float, width: int, p: float, inflated: float) -> 
     """
     if not radius + norm < 1e30:
         return np.inf
-    drift, kind = 2 * _ROUNDING * norm, _kind(p)
+    drift = 2 * _ROUNDING * norm
+    kind = _kind(p)
     reach = radius + drift + width * 2.0**-120  # the last term, and the one below, for underflow
     if p < 1:
         reach = radius**p + drift**p + width * 2.0 ** (-120 * p)

@@ -6,6 +6,8 @@ CHILD) and of `lows` and `highs`. Its children are CHILD and CHILD + 1. Splits g
 stable, so equal rows end in one leaf, in their original order.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastols._kernels.runtime.chunks import claimed
@@ -13,8 +15,17 @@ from fastols._kernels.runtime.jit import LANES, routine, tuned_kernel
 from fastols._kernels.runtime.simd import if_less, lane, load
 
 START, STOP, CHILD = range(3)
-LEAF, EQUAL_ROWS = -1, -2  # in place of a child
+LEAF = -1  # in place of a child
+EQUAL_ROWS = -2
 LEAF_ROWS = 64  # at most the bits of a word
+
+
+class TreeArrays(NamedTuple):
+    points: np.ndarray
+    order: np.ndarray
+    nodes: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
 
 
 @routine
@@ -22,14 +33,17 @@ def _extent(points: np.ndarray, column: int, start: int, stop: int) -> tuple[flo
     low = high = points[column, start]
     if stop - start < LANES:
         for place in range(start, stop):
-            low, high = min(low, points[column, place]), max(high, points[column, place])
+            low = min(low, points[column, place])
+            high = max(high, points[column, place])
         return low, high
     lows = highs = load(points, column, stop - LANES)
     for place in range(start, stop - LANES, LANES):
         values = load(points, column, place)
-        lows, highs = if_less(values, lows, values, lows), if_less(highs, values, values, highs)
+        lows = if_less(values, lows, values, lows)
+        highs = if_less(highs, values, values, highs)
     for position in range(LANES):
-        low, high = min(low, lane(lows, position)), max(high, lane(highs, position))
+        low = min(low, lane(lows, position))
+        high = max(high, lane(highs, position))
     return low, high
 
 
@@ -51,31 +65,36 @@ def _threshold(values: np.ndarray, low: float, high: float) -> float:
 @routine
 def _partition(values: np.ndarray, right: np.ndarray, spare: np.ndarray) -> int:
     """Move the values marked `right` to the end, in order and without branches."""
-    moved = np.uint64(0)
-    for place in range(np.uint64(len(values))):
-        values[np.uint64(place) - moved] = spare[moved] = values[place]
+    moved = 0
+    for place in range(len(values)):
+        values[place - moved] = spare[moved] = values[place]
         moved += right[place]
-    tail = values[len(values) - np.int64(moved) :]
+    tail = values[len(values) - moved :]
     for index in range(len(tail)):
         tail[index] = spare[index]
     return len(values) - len(tail)
 
 
 @routine
-def _split(tree: tuple, node: int, right: np.ndarray, spare: np.ndarray) -> int:
+def _split(tree: TreeArrays, node: int, right: np.ndarray, spare: np.ndarray) -> int:
     """Find a node's box, and divide its rows along the longest side. Return where, or its kind."""
     points, order, nodes, lows, highs = tree
-    start, stop, longest = nodes[node, START], nodes[node, STOP], 0
+    start = nodes[node, START]
+    stop = nodes[node, STOP]
+    longest = 0
     for column in range(len(points)):
         lows[node, column], highs[node, column] = _extent(points, column, start, stop)
         if highs[node, column] - lows[node, column] > highs[node, longest] - lows[node, longest]:
             longest = column
-    low, high = lows[node, longest], highs[node, longest]
+    low = lows[node, longest]
+    high = highs[node, longest]
     if low == high:
         return EQUAL_ROWS
     if stop - start <= LEAF_ROWS:
         return LEAF
-    values, marks, room = points[longest][start:stop], right[start:stop], spare[start:stop]
+    values = points[longest][start:stop]
+    marks = right[start:stop]
+    room = spare[start:stop]
     threshold = _threshold(values, low, high)
     for place in range(len(values)):
         marks[place] = values[place] > threshold
@@ -86,10 +105,10 @@ def _split(tree: tuple, node: int, right: np.ndarray, spare: np.ndarray) -> int:
 
 @tuned_kernel
 def split_level(
-    counters: np.ndarray, tree: tuple, group: int, right: np.ndarray, spare: np.ndarray
+    counters: np.ndarray, tree: TreeArrays, group: int, right: np.ndarray, spare: np.ndarray
 ) -> None:
     """Split the nodes of one level, `group` to a chunk, leaving the place of each cut in CHILD."""
-    nodes = tree[2]
+    nodes = tree.nodes
     for chunk in claimed(counters):
         for node in range(chunk * group, min((chunk + 1) * group, len(nodes))):
             nodes[node, CHILD] = _split(tree, node, right, spare)

@@ -1,11 +1,10 @@
-"""Searching the k-d tree of `neighbors_tree`.
+"""Searching the k-d tree of `tree.py`.
 
-Boxes and leaves are judged by their sums in a cheap norm near the p-norm. `bound` is that norm's
-power, the most by which it can exceed the p-norm, and the most by which it can fall short.
+Boxes and leaves are judged by their sums in a cheap norm near the p-norm.
 A query and its `best` are the first rows of their arrays.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -25,14 +24,26 @@ from fastols._kernels.neighbors.distances import (
     lowest_bit,
     reset,
 )
-from fastols._kernels.neighbors.tree import CHILD, EQUAL_ROWS, LEAF, LEAF_ROWS, START, STOP
+from fastols._kernels.neighbors.tree import (
+    CHILD,
+    EQUAL_ROWS,
+    LEAF,
+    LEAF_ROWS,
+    START,
+    STOP,
+    TreeArrays,
+)
 from fastols._kernels.runtime.chunks import claimed
 from fastols._kernels.runtime.jit import LANES, inlined, routine, tuned_kernel
 from fastols._kernels.runtime.simd import first_lanes, if_less, instruction, lane, load, splat
 
 QUERY_CHUNK = 32
 
-_Bound = tuple[float, float, float]
+
+class _Bound(NamedTuple):
+    norm: float  # its power
+    to_norm: float  # the most by which it can exceed the p-norm
+    to_distance: float  # the most by which it can fall short
 
 
 @instruction(types.int64)
@@ -47,31 +58,33 @@ def _bound(metric: Metric, width: int) -> _Bound:
     """The ratios include the change of units, and a margin for rounding."""
     p, scale = metric
     norm = 1.0 if p < 1.3 else 2.0 if p < 4 else np.inf
-    ratio, margin = width ** (1 / norm - 1 / p), 1 + 1e-9
-    return norm, max(ratio, 1.0) * margin * scale, max(1 / ratio, 1.0) * margin / scale
+    ratio = width ** (1 / norm - 1 / p)
+    margin = 1 + 1e-9
+    return _Bound(norm, max(ratio, 1.0) * margin * scale, max(1 / ratio, 1.0) * margin / scale)
 
 
 @inlined
 def _limit(radius: float, bound: _Bound) -> float:
     """The largest sum of a row within `radius`. The small terms cover underflow."""
-    reach = (radius + 1e-320) * bound[1]
-    return (reach * reach if bound[0] == 2 else reach) + 1e-300
+    reach = (radius + 1e-320) * bound.to_norm
+    return (reach * reach if bound.norm == 2 else reach) + 1e-300
 
 
 @inlined
 def _radius(limit: float, bound: _Bound) -> float:
     """The largest distance of a row whose sum is within `limit`."""
     limit += 1e-300
-    return (np.sqrt(limit) if bound[0] == 2 else limit) * bound[2] + 1e-320
+    return (np.sqrt(limit) if bound.norm == 2 else limit) * bound.to_distance + 1e-320
 
 
 @inlined
-def _box_sum(tree: tuple, node: int, query: np.ndarray, norm: float, scale: float) -> float:
+def _box_sum(tree: TreeArrays, node: int, query: np.ndarray, norm: float, scale: float) -> float:
     """The least sum of any point in a node's box."""
     sums = splat(0.0)
     for column in range(0, query.shape[1], LANES):
         point = load_row(query, 0, column)
-        low, high = load_row(tree[3], node, column), load_row(tree[4], node, column)
+        low = load_row(tree.lows, node, column)
+        high = load_row(tree.highs, node, column)
         nearest = if_less(point, low, low, if_less(high, point, high, point))
         sums = accumulate(sums, (nearest - point) * splat(scale), norm)
     return combine(sums, norm)
@@ -90,12 +103,12 @@ def _point_sums(
 
 @inlined
 def _enclosing_sum(
-    tree: tuple, node: int, query: np.ndarray, norm: float, scale: float, k: int
+    tree: TreeArrays, node: int, query: np.ndarray, norm: float, scale: float, k: int
 ) -> float:
     """A sum that k rows are within: the k-th least of the minima of 2 LANES groups in a leaf."""
     even = odd = splat(np.inf)
-    for first in range(tree[2][node, START], tree[2][node, STOP], LANES):
-        sums = _point_sums(tree[0], first, query, norm, scale)
+    for first in range(tree.nodes[node, START], tree.nodes[node, STOP], LANES):
+        sums = _point_sums(tree.points, first, query, norm, scale)
         even, odd = odd, if_less(sums, even, sums, even)
     least = np.inf
     for position in range(LANES):
@@ -108,7 +121,7 @@ def _enclosing_sum(
 
 @inlined
 def _search_leaf(
-    tree: tuple,
+    tree: TreeArrays,
     node: int,
     X: np.ndarray,
     query: np.ndarray,
@@ -117,28 +130,37 @@ def _search_leaf(
     best: Best,
     near: Best,
 ) -> None:
-    points, order, nodes = tree[:3]
-    start, stop, k = nodes[node, START], nodes[node, STOP], best[1].shape[1]
-    if k <= 2 * LANES and best[0][0, 0] == np.inf and best[1][0, k - 1] == NO_ROW:
+    points = tree.points
+    order = tree.order
+    nodes = tree.nodes
+    start = nodes[node, START]
+    stop = nodes[node, STOP]
+    k = best.rows.shape[1]
+    if k <= 2 * LANES and best.distances[0, 0] == np.inf and best.rows[0, k - 1] == NO_ROW:
         # With nothing found yet, the whole leaf would be measured.
-        reset(best, 0, _radius(_enclosing_sum(tree, node, query, bound[0], metric[1], k), bound))
-    bits, limit = 0, splat(_limit(best[0][0, 0], bound))
+        reset(
+            best, 0, _radius(_enclosing_sum(tree, node, query, bound.norm, metric.scale, k), bound)
+        )
+    bits = 0
+    limit = splat(_limit(best.distances[0, 0], bound))
     for first in range(start, stop, LANES):
-        sums = _point_sums(points, first, query, bound[0], metric[1])
+        sums = _point_sums(points, first, query, bound.norm, metric.scale)
         bits |= _lanes_within(sums, limit, stop - first) << (first - start)
     # Measuring all before keeping any lets the processor overlap the reads from X.
-    (lengths, rows), count = near, 0
+    lengths, rows = near
+    count = 0
     while bits:
         row = rows[count] = order[start + lowest_bit(bits)]
         lengths[count] = distance(X, row, query, 0, metric)
-        bits, count = bits & (bits - 1), count + 1
+        bits = bits & (bits - 1)
+        count = count + 1
     for place in range(count):
         consider(best, 0, lengths[place], rows[place])
 
 
 @inlined
 def _search(
-    tree: tuple,
+    tree: TreeArrays,
     X: np.ndarray,
     query: np.ndarray,
     metric: Metric,
@@ -147,13 +169,17 @@ def _search(
     stack: tuple,
 ) -> int:
     """Search depth first, the nearer child first, and return the number of nodes visited."""
-    order, nodes = tree[1:3]
+    order = tree.order
+    nodes = tree.nodes
     pending, gaps, near = stack
-    pending[0], gaps[0], size, visits = 0, 0.0, 1, 0
+    pending[0] = 0
+    gaps[0] = 0.0
+    size = 1
+    visits = 0
     while size:
         size -= 1
         node = pending[size]
-        if gaps[size] > _limit(best[0][0, 0], bound):
+        if gaps[size] > _limit(best.distances[0, 0], bound):
             continue
         visits += 1
         child = nodes[node, CHILD]
@@ -165,10 +191,12 @@ def _search(
                 if not consider(best, 0, length, order[place]):
                     break
         else:
-            left = _box_sum(tree, child, query, bound[0], metric[1])
-            right = _box_sum(tree, child + 1, query, bound[0], metric[1])
-            pending[size], gaps[size] = child + (left <= right), max(left, right)
-            pending[size + 1], gaps[size + 1] = child + (left > right), min(left, right)
+            left = _box_sum(tree, child, query, bound.norm, metric.scale)
+            right = _box_sum(tree, child + 1, query, bound.norm, metric.scale)
+            pending[size] = child + (left <= right)
+            gaps[size] = max(left, right)
+            pending[size + 1] = child + (left > right)
+            gaps[size + 1] = min(left, right)
             size += 2
     return visits
 
@@ -176,7 +204,7 @@ def _search(
 @tuned_kernel
 def search(
     counters: np.ndarray,
-    tree: tuple,
+    tree: TreeArrays,
     depth: int,
     X: np.ndarray,
     queries: np.ndarray,
@@ -186,12 +214,12 @@ def search(
     visits: np.ndarray,
 ) -> None:
     """Fill `best` and `visits` for the queries in the order of `turns`, QUERY_CHUNK to a chunk."""
-    near = np.empty(LEAF_ROWS), np.empty(LEAF_ROWS, np.int64)
+    near = Best(np.empty(LEAF_ROWS), np.empty(LEAF_ROWS, np.int64))
     stack = np.empty(depth + 1, np.int64), np.empty(depth + 1), near
     bound = _bound(metric, X.shape[1])
     for chunk in claimed(counters):
         for query in turns[chunk * QUERY_CHUNK : (chunk + 1) * QUERY_CHUNK]:
-            found = best[0][query:], best[1][query:]
+            found = Best(best.distances[query:], best.rows[query:])
             reset(best, query, np.inf)
             visits[query] = _search(tree, X, queries[query:], metric, bound, found, stack)
             finish(best, query)

@@ -100,7 +100,7 @@ def predict_blocks(
         read_rows(own, scaling, block, 0)
         for t in range(len(slopes)):
             combine(values, own.stop - start, slopes, t, rows.terms, fitted, 0)
-            check.poison += write_outputs(own, values, fitted, scaling, rows.terms + t, out, t)
+            check.nan_if_bad += write_outputs(own, values, fitted, scaling, rows.terms + t, out, t)
 
 
 @inlined
@@ -138,7 +138,7 @@ def predict_long_rows(
     rows: Rows, check: Check, scaling: Scaling, slopes: np.ndarray, out: np.ndarray
 ) -> None:
     """`predict_blocks` where `suits_long_rows`, for float64 rows that are read in place."""
-    check.poison += _predict_long_rows(rows, scaling, slopes, out)
+    check.nan_if_bad += _predict_long_rows(rows, scaling, slopes, out)
 
 
 @brief_kernel

@@ -22,9 +22,9 @@ def merge_sums(whole: Sums, part: Sums) -> None:
 class Check(Struct):
     """The result of a pass that writes its output elsewhere."""
 
-    poison: float  # 0 times each value that it met: NaN unless all were finite
+    nan_if_bad: float  # 0 times each value that it met
 
 
 @brief_kernel
 def merge_checks(whole: Check, part: Check) -> None:
-    whole.poison += part.poison
+    whole.nan_if_bad += part.nan_if_bad

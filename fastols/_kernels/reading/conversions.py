@@ -108,7 +108,8 @@ def gather(builder: Any, code: int, *arguments: Any) -> Any:
 def transpose(builder: Any, code: int, *arguments: Any) -> None:
     """Convert up to LANES rows of up to LANES adjacent values, and store them as columns."""
     address, step, rows, columns, scale, shift, out, pitch = arguments
-    dtype, lines = _decode(code), []
+    dtype = _decode(code)
+    lines = []
     for source in _emit_addresses(builder, address, step, rows):
         bits = _emit_masked_load(builder, dtype, source, columns)
         lines.append(_emit_conversion(builder, dtype, bits, scale, shift))

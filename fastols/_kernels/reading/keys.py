@@ -13,10 +13,13 @@ def number_dense(tokens: np.ndarray, lowest: int, span: int) -> tuple[np.ndarray
     slots = np.full(span, -1, np.int64)
     for i in range(len(tokens)):
         slots[tokens[i] - lowest] = i
-    rows, count = np.empty(span, np.int64), 0
+    rows = np.empty(span, np.int64)
+    count = 0
     for slot in range(span):
         if slots[slot] >= 0:
-            rows[count], slots[slot], count = slots[slot], count, count + 1
+            rows[count] = slots[slot]
+            slots[slot] = count
+            count = count + 1
     if lowest == 0 and count == span:
         return tokens, rows[:count]
     codes = np.empty(len(tokens), np.int64)
@@ -28,10 +31,14 @@ def number_dense(tokens: np.ndarray, lowest: int, span: int) -> tuple[np.ndarray
 @kernel
 def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number any tokens in order of appearance. Also gives a row for each."""
-    codes, rows = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
-    bits, count, i = 10, 0, 0
+    codes = np.empty(len(tokens), np.int64)
+    rows = np.empty(len(tokens), np.int64)
+    bits = 10
+    count = 0
+    i = 0
     while True:  # each round fills a table four times as large to a quarter
-        table, mask = np.full((1 << bits, 2), -1, np.int64), (1 << bits) - 1
+        table = np.full((1 << bits, 2), -1, np.int64)
+        mask = (1 << bits) - 1
         known = 0
         while i < len(tokens) and 4 * count <= mask:
             token = tokens[rows[known]] if known < count else tokens[i]
@@ -41,11 +48,15 @@ def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 slot = slot + 1 & mask
             fresh = known == count
             if table[slot, 1] < 0:
-                table[slot, 0], table[slot, 1], known = token, known, known + 1
+                table[slot, 0] = token
+                table[slot, 1] = known
+                known = known + 1
                 if fresh:
-                    rows[count], count = i, count + 1
+                    rows[count] = i
+                    count = count + 1
             if fresh:
-                codes[i], i = table[slot, 1], i + 1
+                codes[i] = table[slot, 1]
+                i = i + 1
         if i == len(tokens):
             return codes, rows[:count].copy()
         bits += 2
@@ -57,13 +68,15 @@ def sort_positions(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarra
 
     Rows of code -1 go last. If no row moves, the second array is empty.
     """
-    bounds, in_order = np.zeros(count + 2, np.int64), True
+    bounds = np.zeros(count + 2, np.int64)
+    in_order = True
     for i in range(len(codes)):
         bounds[codes[i] + 1 if codes[i] >= 0 else count + 1] += 1
         in_order &= codes[i] >= (codes[i - 1] if i else 0)
     for g in range(count):
         bounds[g + 1] += bounds[g]
-    positions, filled = np.empty(0 if in_order else len(codes), np.int64), bounds.copy()
+    positions = np.empty(0 if in_order else len(codes), np.int64)
+    filled = bounds.copy()
     for i in range(len(positions)):
         slot = codes[i] if codes[i] >= 0 else count
         positions[i] = filled[slot]

@@ -6,6 +6,8 @@ Columns are numbered 0 for the weights, 1 to `terms - 1` for the features, and `
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastols._kernels.runtime.jit import routine
 from fastols._kernels.runtime.memory import record_loader
 
@@ -39,6 +41,14 @@ class Piece(NamedTuple):
 
 PIECE_BYTES = 8 * len(Piece._fields)
 piece_at = record_loader(Piece)
+
+
+class Csr(NamedTuple):
+    """A sparse matrix, as SciPy compresses its rows."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
 
 
 class Rows(NamedTuple):

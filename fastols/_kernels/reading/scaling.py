@@ -3,7 +3,7 @@
 import math
 
 from fastols._kernels.reading.rows import NO_PRECISION, PIECE_BYTES, Rows, piece_at
-from fastols._kernels.runtime.jit import brief_kernel, routine
+from fastols._kernels.runtime.jit import brief_kernel, kernel, routine
 from fastols._kernels.runtime.structs import Struct, Vector
 
 SPARE_COLUMNS = 8  # for readers that load whole vectors; the same on every processor
@@ -53,3 +53,13 @@ def scale_for(size: float) -> float:
         return 1.0
     exponent = math.frexp(size)[1] // 2 * 2
     return math.ldexp(1.0, min(max(-exponent, -1022), 1022))
+
+
+@kernel
+def side_scaling(side: Rows, scaling: Scaling, terms: int) -> Scaling:
+    """The part of a scaling that is for the weights and targets."""
+    part = plain_scaling(side)
+    for j in range(side.columns):
+        part.scales[j] = scaling.scales[terms - 1 + j if j else 0]
+        part.shifts[j] = scaling.shifts[terms - 1 + j if j else 0]
+    return part

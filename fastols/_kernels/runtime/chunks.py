@@ -22,6 +22,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 from fastols._kernels.runtime.jit import brief_kernel, routine
 from fastols._kernels.runtime.memory import INT64
 from fastols._kernels.runtime.simd import instruction
+from fastols._progress import for_this_call
 from fastols._threads import offer
 
 _NEXT, _STOP, _DONE = range(3)
@@ -105,7 +106,7 @@ def _share_wave(shared: Callable, wave: range, threads: int, arguments: tuple, o
         except Exception as error:
             outcomes.put(error)
 
-    offer(job, min(threads, len(wave)) - 1)
+    offer(for_this_call(job), min(threads, len(wave)) - 1)
     try:
         shared(counters, *arguments)
         while not _finishes_soon(counters):

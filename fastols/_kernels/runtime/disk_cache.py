@@ -14,6 +14,8 @@ from typing import Any
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
+from fastols._kernels.runtime.interrupts import ctrl_c_deferred
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -65,5 +67,5 @@ class CheckedCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that compiling needs, SciPy too: a third of a start-up."""
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        with ctrl_c_deferred(), self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)

@@ -17,7 +17,8 @@ _ADDRESS = ir.IntType(64)
 
 def emit_call(context: Any, builder: Any, address: Any, signature: Any, values: Sequence) -> Any:
     """Emit a call of the compiled function at `address`, passing its exceptions on."""
-    result_type, argument_types = signature.return_type, signature.args
+    result_type = signature.return_type
+    argument_types = signature.args
     convention = context.call_conv
     kind = convention.get_function_type(result_type, argument_types)
     function = builder.inttoptr(address, kind.as_pointer())

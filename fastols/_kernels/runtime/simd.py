@@ -16,7 +16,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from fastols._kernels.runtime.jit import LANES
 from fastols._kernels.runtime.lowering import emit_bounds_check
 
-INT32, INT64, DOUBLE = ir.IntType(32), ir.IntType(64), ir.DoubleType()
+INT32 = ir.IntType(32)
+INT64 = ir.IntType(64)
+DOUBLE = ir.DoubleType()
 VECTOR = ir.VectorType(DOUBLE, LANES)
 
 Emitter = Callable[..., Any]
@@ -290,7 +292,8 @@ def split_exponent(builder: Any, value: Any) -> Any:
 def emit_masked_load(builder: Any, kind: Any, address: Any, count: Any, rest: Any = None) -> Any:
     """Emit a load of the first `count` lanes that touches no memory past them."""
     element = "f64" if kind == VECTOR else f"i{kind.element.width}"
-    pointer, mask = builder.inttoptr(address, kind.as_pointer()), first_lanes(builder, count)
+    pointer = builder.inttoptr(address, kind.as_pointer())
+    mask = first_lanes(builder, count)
     name = f"llvm.masked.load.v{LANES}{element}.p0"
     return call(builder, name, kind, pointer, INT32(1), mask, rest or kind(None))
 

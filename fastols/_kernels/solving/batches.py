@@ -51,11 +51,9 @@ def triangle_from_gram(gram: Gram, design: Any) -> Triangle:
 
 
 @kernel
-def _with_long_batch(triangle: Triangle, rows: Rows) -> Triangle:
-    whole = duplicate(triangle)
+def serial_triangle(rows: Rows) -> Triangle:
     design = SerialDesign(rows, NEVER)
-    merge_triangles(whole, triangle_from_gram(settle(design, read_gram), design))
-    return whole
+    return triangle_from_gram(settle(design, read_gram), design)
 
 
 @kernel
@@ -64,7 +62,8 @@ def with_batch(triangle: Triangle, rows: Rows) -> Triangle | None:
     if is_short(rows):
         whole = with_rows(triangle, for_reflectors(rows))
     else:
-        whole = _with_long_batch(triangle, rows)
+        whole = duplicate(triangle)
+        merge_triangles(whole, serial_triangle(rows))
     return whole if is_finite(whole.moments) else None
 
 

@@ -11,7 +11,7 @@ from fastols._kernels.runtime.jit import kernel, portable, routine
 from fastols._kernels.runtime.memory import zero_vector
 from fastols._kernels.runtime.simd import larger
 from fastols._kernels.runtime.structs import Matrix, Struct, Vector
-from fastols._kernels.solving.problem import UNIT_ROUNDOFF, Problem
+from fastols._kernels.solving.problem import CLEARLY_FULL_RANK, UNIT_ROUNDOFF, Problem
 
 
 class Estimates(Struct):
@@ -68,7 +68,7 @@ def _bound_condition(
             row += abs(inverse[j, i]) * sums[i]
         largest = larger(row * problem.sizes[factor.order[j]], largest)
     estimates.bound = trace if 1.0 < trace < largest else largest
-    estimates.is_full_rank = noise < 1 / 16
+    estimates.is_full_rank = noise < CLEARLY_FULL_RANK
 
 
 @routine
@@ -125,14 +125,14 @@ def solve_factor(problem: Problem, factor: Factor, by_qr: bool) -> Factorisation
 
 
 @kernel
-def subtract_penalty(solved: Factorisation) -> None:
+def subtract_penalty(factored: Factorisation) -> None:
     """Turn penalised sums of squares into the rss, losing digits if the penalty is most of it."""
-    estimates = solved.estimates
+    estimates = factored.estimates
     loss = 1.0
     for t in range(estimates.targets):
         total = rss = estimates.rss[t]
-        for j in range(1, solved.factor.terms):
-            penalised = estimates.high[t, j] * solved.problem.roots[solved.factor.order[j]]
+        for j in range(1, factored.factor.terms):
+            penalised = estimates.high[t, j] * factored.problem.roots[factored.factor.order[j]]
             rss -= penalised * penalised
         estimates.rss[t] = larger(rss, 0.0)
         loss = larger(total / estimates.rss[t], loss)
@@ -140,16 +140,16 @@ def subtract_penalty(solved: Factorisation) -> None:
 
 
 @kernel
-def measure_rss(solved: Factorisation, unpenalised: Factor) -> None:
+def measure_rss(factored: Factorisation, unpenalised: Factor) -> None:
     """Replace penalised sums of squares by the rss, summed from the rows' own factor."""
-    estimates = solved.estimates
-    order = solved.factor.order
+    estimates = factored.estimates
+    order = factored.factor.order
     rows = unpenalised.matrix
     loss = 1.0
     for t in range(estimates.targets):
         target = unpenalised.terms + t
         residuals = zero_vector(unpenalised.terms)
-        for j in range(solved.factor.terms):
+        for j in range(factored.factor.terms):
             for i in range(order[j] + 1):
                 residuals[i] += estimates.high[t, j] * rows[order[j], i]
         rss = unpenalised.unexplained[target]

@@ -119,11 +119,11 @@ def _spread(tableau: _Tableau, scales: np.ndarray, shares: np.ndarray, slopes: n
 
 
 @tuned_kernel
-def spread_over_dependents(solved: Factorisation, slopes: np.ndarray) -> None:
+def spread_over_dependents(factored: Factorisation, slopes: np.ndarray) -> None:
     """Fill in `slopes`, (targets, terms) in the table's order, after `cut_noise`."""
-    high = solved.estimates.high
-    order = solved.factor.order
-    scales = solved.problem.scaling.scales
+    high = factored.estimates.high
+    order = factored.factor.order
+    scales = factored.problem.scaling.scales
     tableau = _Tableau(places=len(order), links=high.shape)
     tableau.targets = len(slopes)
     for j in range(len(order)):

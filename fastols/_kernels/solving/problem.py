@@ -23,6 +23,9 @@ AUTO, CHOLESKY, QR, SVD = range(4)
 
 UNIT_ROUNDOFF = 2.0**-53
 NOISE_FLOOR = 2.0**-47  # of a column's size: what summarising adds, even to exact integers
+NOISE_MARGIN = 4.0  # a column depends on others that explain it to within so many times the noise
+# No column can, if the sum of the squares of each one's noise over its unexplained part is below:
+CLEARLY_FULL_RANK = 1 / NOISE_MARGIN**2
 _MOST_LOG_WEIGHT = math.log(1e12)  # of the heaviest row, against the geometric mean
 _LARGEST_ROOT = 2.0**160  # of a penalty, so that its square can be squared
 
@@ -50,6 +53,17 @@ class Problem(Struct):
     roots: Vector  # of each term's penalty; 0 for targets
     sizes: Vector  # each column's norm about its shift, its penalty included
     noise: Vector  # the part of that norm which may be rounding; infinite for a constant
+
+
+@routine
+def seeks_constant(model: Model) -> bool:
+    """Whether to look for a constant column to stand in for the intercept."""
+    return model.adopts_constant and not (model.intercept or model.ridge > 0)
+
+
+@routine
+def fits_intercept(model: Model, constant_term: int) -> bool:
+    return model.intercept or constant_term > 0
 
 
 @kernel
@@ -125,9 +139,9 @@ def _measure_column(problem: Problem, j: int) -> None:
 def apply_model(scaling: Scaling, moments: Moments, model: Model) -> Problem:
     columns = len(moments.offsets)
     problem = Problem(scaling=scaling, moments=moments, roots=columns, sizes=columns, noise=columns)
-    if model.adopts_constant and not (model.intercept or model.ridge):
+    if seeks_constant(model):
         problem.constant_term = lone_constant(scaling, moments)
-    problem.has_intercept = model.intercept or problem.constant_term > 0
+    problem.has_intercept = fits_intercept(model, problem.constant_term)
     problem.ridge = model.ridge
     if not problem.has_intercept:
         _undo_shifts(problem)

@@ -17,9 +17,8 @@ from fastols._kernels.runtime.memory import zero_indexes, zero_vector
 from fastols._kernels.runtime.simd import load, muladd, round_up, smaller, splat, store, total
 from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
 from fastols._kernels.solving.estimates import Factorisation
-from fastols._kernels.solving.problem import Problem
+from fastols._kernels.solving.problem import NOISE_MARGIN, Problem
 
-NOISE_MARGIN = 4.0
 UNKNOWN_RANK = -1
 _MOST_AMPLIFICATION = 1024.0  # cutting links any larger than this times the noise harms the fit
 
@@ -132,47 +131,47 @@ def without_skipped(factor: Factor) -> Factor:
 
 
 @routine
-def _combined(solved: Factorisation, t: int, per_column: np.ndarray) -> float:
+def _combined(factored: Factorisation, t: int, per_column: np.ndarray) -> float:
     """The root of the sum of squares of `per_column` over a dependent column and its links."""
-    order = solved.factor.order
-    own = per_column[order[solved.factor.terms + t]]
+    order = factored.factor.order
+    own = per_column[order[factored.factor.terms + t]]
     squares = own * own
-    for j in range(1, solved.factor.terms):
-        part = solved.estimates.high[t, j] * per_column[order[j]]
+    for j in range(1, factored.factor.terms):
+        part = factored.estimates.high[t, j] * per_column[order[j]]
         squares += part * part
     return math.sqrt(squares)
 
 
 @kernel
-def all_depend(solved: Factorisation) -> bool:
+def all_depend(factored: Factorisation) -> bool:
     """Whether the rule confirms every column that was set aside."""
-    estimates = solved.estimates
+    estimates = factored.estimates
     confirmed = True
     for t in range(estimates.targets, len(estimates.rss)):
-        noise = _combined(solved, t, solved.problem.noise)
+        noise = _combined(factored, t, factored.problem.noise)
         confirmed &= math.sqrt(estimates.rss[t]) <= NOISE_MARGIN * noise
     return confirmed
 
 
 @routine
-def residual_share(solved: Factorisation, t: int) -> float:
+def residual_share(factored: Factorisation, t: int) -> float:
     """What the basis leaves of a dependent column, relative to the columns involved."""
-    size = _combined(solved, t, solved.problem.sizes)
-    return math.sqrt(solved.estimates.rss[t]) / size if size else 0.0
+    size = _combined(factored, t, factored.problem.sizes)
+    return math.sqrt(factored.estimates.rss[t]) / size if size else 0.0
 
 
 @kernel
-def cut_noise(solved: Factorisation) -> None:
+def cut_noise(factored: Factorisation) -> None:
     """Zero the links that are only noise; else columns of far-apart scales would ruin the fit."""
-    factor = solved.factor
-    links = solved.estimates.high
+    factor = factored.factor
+    links = factored.estimates.high
     reach = zero_vector(factor.terms)
     for j in range(1, factor.terms):
-        squares = sum_of_squares(solved.inverse.matrix, j, round_up(factor.terms, LANES))
-        most = _MOST_AMPLIFICATION / solved.problem.sizes[factor.order[j]]
+        squares = sum_of_squares(factored.inverse.matrix, j, round_up(factor.terms, LANES))
+        most = _MOST_AMPLIFICATION / factored.problem.sizes[factor.order[j]]
         reach[j] = smaller(math.sqrt(squares), most)
-    for t in range(solved.estimates.targets, len(links)):
-        noise = NOISE_MARGIN * _combined(solved, t, solved.problem.noise)
+    for t in range(factored.estimates.targets, len(links)):
+        noise = NOISE_MARGIN * _combined(factored, t, factored.problem.noise)
         for j in range(1, factor.terms):
             if abs(links[t, j]) <= noise * reach[j]:
                 links[t, 0] += links[t, j] * factor.matrix[j, 0] / factor.matrix[0, 0]

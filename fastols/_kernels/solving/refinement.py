@@ -7,13 +7,14 @@ import numpy as np
 
 from fastols._kernels.linalg.factor import back_substitute, forward_substitute
 from fastols._kernels.reading.rows import Rows
+from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import brief_kernel, kernel, portable, routine
-from fastols._kernels.runtime.memory import zero_matrix
+from fastols._kernels.runtime.memory import zero_matrix, zero_vector
 from fastols._kernels.runtime.simd import add_product, larger, smaller, two_sum
 from fastols._kernels.solving.estimates import Estimates, Factorisation
 from fastols._kernels.solving.gradient import Candidate, Gradient, empty_gradient
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF, Problem
-from fastols._kernels.summaries.moments import reach
+from fastols._kernels.summaries.moments import Moments, dwarfs_spread
 
 # A design's `effort`: how readily its rows are read again.
 NEVER = 0  # they are gone
@@ -25,7 +26,7 @@ FEW_VALUES = 2**10
 # One pass is enough below these estimates, which random trials found at most 10 times too low.
 _COEF_TOLERANCE = 5e-14
 RSS_TOLERANCE = 1e-10
-_ROUGH_LINKS = 1e8  # from this bound on κ², the errors of links are too large to cut as noise
+_ROUGH_LINKS = 1e8  # a bound on κ², past which the links of `rank.py` are too rough to cut
 _MOST_REFINEMENTS = 16  # well-conditioned data take one, κ = 1e9 three
 
 
@@ -71,12 +72,21 @@ def needs_refinement(estimates: Estimates, effort: int) -> bool:
     return effort >= ALWAYS or (effort == IF_NEEDED and is_doubtful(estimates))
 
 
+@kernel
+def inexact_shifts(moments: Moments, scaling: Scaling) -> np.ndarray:
+    """Each column's shift, or 0 where it dwarfs the spread."""
+    shifts = zero_vector(len(moments.offsets))
+    for j in range(1, len(shifts)):
+        shifts[j] = 0.0 if dwarfs_spread(moments, j, scaling.shifts[j]) else scaling.shifts[j]
+    return shifts
+
+
 @routine
 def split_shifts(problem: Problem, candidate: Candidate) -> None:
     """Have the rows read less only those shifts that round nothing, and carry the others.
 
-    A difference is exact within a factor of 2 (Sterbenz) and between integers. The shifts that are
-    left are at most 2 sqrt(n) deviations, which double-double has digits to spare for.
+    A difference is exact within a factor of 2 (Sterbenz) and between integers. Double-double has
+    digits to spare for the shifts that are left.
     """
     scaling = candidate.scaling
     candidate.needs_remainders = problem.has_fine_detail
@@ -85,21 +95,21 @@ def split_shifts(problem: Problem, candidate: Candidate) -> None:
         j = candidate.order[place]
         shift = scaling.shifts[j]
         is_whole = not scaling.roundoff[j] and shift == np.floor(shift)
-        is_exact = is_whole or abs(shift) > 2 * reach(problem.moments, j)
+        is_exact = is_whole or dwarfs_spread(problem.moments, j, shift)
         if problem.has_fine_detail or not is_exact:
             rest[place] = shift
             scaling.shifts[j] = 0.0
 
 
 @brief_kernel
-def _as_candidate(solved: Factorisation, effort: int) -> Candidate:
-    estimates = solved.estimates
-    order = solved.factor.order
+def _as_candidate(factored: Factorisation, effort: int) -> Candidate:
+    estimates = factored.estimates
+    order = factored.factor.order
     count = len(estimates.rss) if can_refine_dependents(estimates, effort) else estimates.targets
-    shape = count, solved.factor.terms
+    shape = count, factored.factor.terms
     columns = len(order)
     candidate = Candidate(
-        scaling=solved.problem.scaling,
+        scaling=factored.problem.scaling,
         order=columns,
         carried=columns,
         subtracted=columns,
@@ -109,7 +119,7 @@ def _as_candidate(solved: Factorisation, effort: int) -> Candidate:
     for j in range(columns):
         candidate.order[j] = order[j]
     _copy_coefficients(estimates, candidate)
-    split_shifts(solved.problem, candidate)
+    split_shifts(factored.problem, candidate)
     return candidate
 
 
@@ -123,13 +133,13 @@ def _copy_coefficients(estimates: Estimates, candidate: Candidate) -> None:
 
 @routine
 def _downhill(
-    solved: Factorisation, candidate: Candidate, gradient: Gradient, t: int, out: np.ndarray
+    factored: Factorisation, candidate: Candidate, gradient: Gradient, t: int, out: np.ndarray
 ) -> None:
     """The gradient with the carried shifts and the penalty taken into account, as `out[0]`."""
     total_high, total_low = two_sum(gradient.high[t, 0], gradient.low[t, 0])
-    out[0, 0] = total_high if solved.problem.has_intercept else 0.0
+    out[0, 0] = total_high if factored.problem.has_intercept else 0.0
     for j in range(1, out.shape[1]):
-        root = solved.problem.roots[candidate.order[j]]
+        root = factored.problem.roots[candidate.order[j]]
         high, low = add_product(
             gradient.high[t, j], gradient.low[t, j], -candidate.carried[j], total_high, total_low
         )
@@ -138,12 +148,12 @@ def _downhill(
 
 
 @routine
-def _take_step(solved: Factorisation, t: int, rss: float, step: np.ndarray) -> float:
+def _take_step(factored: Factorisation, t: int, rss: float, step: np.ndarray) -> float:
     """A Newton step from the gradient in `step[0]`.
 
     Returns its change in the fitted values, relative to the largest coefficient times size.
     """
-    problem, factor, _, estimates = solved
+    problem, factor, _, estimates = factored
     forward_substitute(factor.matrix, factor.terms, step, 0)
     gain = 0.0
     for j in range(factor.terms):
@@ -173,18 +183,18 @@ def _note_step(estimates: Estimates, size: float) -> None:
 
 
 @kernel
-def _correct(solved: Factorisation, candidate: Candidate, gradient: Gradient) -> None:
-    step = zero_matrix(1, solved.factor.terms)
+def _correct(factored: Factorisation, candidate: Candidate, gradient: Gradient) -> None:
+    step = zero_matrix(1, factored.factor.terms)
     largest = 0.0
     for t in range(len(gradient.rss)):
-        _downhill(solved, candidate, gradient, t, step)
-        largest = larger(_take_step(solved, t, gradient.rss[t], step), largest)
-    _note_step(solved.estimates, largest)
+        _downhill(factored, candidate, gradient, t, step)
+        largest = larger(_take_step(factored, t, gradient.rss[t], step), largest)
+    _note_step(factored.estimates, largest)
 
 
 @portable
-def refine(solved: Factorisation, design: Any) -> None:
+def refine(factored: Factorisation, design: Any) -> None:
     """Improve the estimates in place, as far as the rule asks."""
-    while needs_refinement(solved.estimates, design.effort):
-        candidate = _as_candidate(solved, design.effort)
-        _correct(solved, candidate, design.gradient(candidate))
+    while needs_refinement(factored.estimates, design.effort):
+        candidate = _as_candidate(factored, design.effort)
+        _correct(factored, candidate, design.gradient(candidate))

@@ -9,8 +9,8 @@ from fastols._kernels.runtime.simd import add_product, larger, two_sum
 from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
 from fastols._kernels.solving.estimates import Factorisation
 from fastols._kernels.solving.minimum_norm import spread_over_dependents
-from fastols._kernels.solving.problem import CHOLESKY, NOISE_FLOOR, Problem
-from fastols._kernels.solving.rank import NOISE_MARGIN, cut_noise, residual_share
+from fastols._kernels.solving.problem import CHOLESKY, NOISE_FLOOR, NOISE_MARGIN, Problem
+from fastols._kernels.solving.rank import cut_noise, residual_share
 from fastols._kernels.solving.refinement import is_doubtful
 from fastols._kernels.summaries.moments import Moments
 
@@ -154,57 +154,57 @@ def find_params(solution: Solution) -> None:
 
 
 @routine
-def _note_dependence(solved: Factorisation, t: int, solution: Solution) -> None:
+def _note_dependence(factored: Factorisation, t: int, solution: Solution) -> None:
     """Flag the terms in one dependence. A constant column alone does not count against term 0."""
-    order = solved.factor.order
-    links = solved.estimates.high
-    shifts = solved.problem.scaling.shifts
-    own = order[solved.factor.terms + t]
+    order = factored.factor.order
+    links = factored.estimates.high
+    shifts = factored.problem.scaling.shifts
+    own = order[factored.factor.terms + t]
     solution.involved[own] = 1
     constant = links[t, 0] + shifts[own]
     size = abs(links[t, 0]) + abs(shifts[own])
     is_linked = False
-    for j in range(1, solved.factor.terms):
+    for j in range(1, factored.factor.terms):
         if links[t, j]:
             solution.involved[order[j]] = is_linked = True
             constant -= links[t, j] * shifts[order[j]]
             size += abs(links[t, j] * shifts[order[j]])
-    spread = solved.problem.sizes[own] / solved.problem.sizes[0]
+    spread = factored.problem.sizes[own] / factored.problem.sizes[0]
     if is_linked and abs(constant) > 1e-6 * spread + 1e-12 * size:
         solution.involved[0] = 1
     if len(solution.null):
         row = t - len(solution.rss)
         solution.null[row, own] = -1.0
-        for j in range(solved.factor.terms):
+        for j in range(factored.factor.terms):
             solution.null[row, order[j]] = links[t, j]
 
 
 @kernel
-def _include_dependents(solved: Factorisation, solution: Solution) -> None:
-    problem = solved.problem
-    dependents = range(len(solution.rss), len(solved.estimates.rss))
+def _include_dependents(factored: Factorisation, solution: Solution) -> None:
+    problem = factored.problem
+    dependents = range(len(solution.rss), len(factored.estimates.rss))
     worst = 0.0
     for t in dependents:
-        worst = larger(residual_share(solved, t), worst)
-    cut_noise(solved)
-    spread_over_dependents(solved, solution.slopes)
+        worst = larger(residual_share(factored, t), worst)
+    cut_noise(factored)
+    spread_over_dependents(factored, solution.slopes)
     is_exact = worst <= (0.0 if problem.has_fine_detail else _EXACT_SHARE)
     if not problem.ridge:
         # What float64 rounds away passes for exact, if no column of the basis comes near it.
-        stands_out = solved.estimates.bound < _NO_GAP and not problem.has_fine_detail
+        stands_out = factored.estimates.bound < _NO_GAP and not problem.has_fine_detail
         passes_for_exact = stands_out and worst <= NOISE_MARGIN * NOISE_FLOOR
         has_spare_rows = problem.moments.nobs > solution.rank
         solution.is_rounding_dependent = has_spare_rows and not (is_exact or passes_for_exact)
         for t in dependents:
-            _note_dependence(solved, t, solution)
+            _note_dependence(factored, t, solution)
     elif not is_exact:  # the ridge is lost in rounding, so the least norm need not be the answer
         solution.error = 1.0
         solution.is_inexact = True
 
 
 @routine
-def _copy_estimates(solved: Factorisation, solution: Solution, low_parts: np.ndarray) -> None:
-    _, factor, inverse, estimates = solved
+def _copy_estimates(factored: Factorisation, solution: Solution, low_parts: np.ndarray) -> None:
+    _, factor, inverse, estimates = factored
     for t in range(len(solution.rss)):
         solution.rss[t] = estimates.rss[t]
         for j in range(factor.terms):
@@ -220,9 +220,9 @@ def _copy_estimates(solved: Factorisation, solution: Solution, low_parts: np.nda
 
 
 @kernel
-def conclude(solved: Factorisation, solver: int, promised_error: float) -> Solution:
+def conclude(factored: Factorisation, solver: int, promised_error: float) -> Solution:
     """The solution of least norm, in the table's order of columns."""
-    problem, factor, _, estimates = solved
+    problem, factor, _, estimates = factored
     rank = factor.terms - (not problem.has_intercept)
     dependents = problem.moments.terms - factor.terms
     basis = 0 if problem.ridge else factor.terms
@@ -235,8 +235,8 @@ def conclude(solved: Factorisation, solver: int, promised_error: float) -> Solut
     solution.is_inexact = estimates.coef_error > promised_error
     solution.is_final = not is_doubtful(estimates)
     low_parts = zero_matrix(estimates.targets, problem.moments.terms)
-    _copy_estimates(solved, solution, low_parts)
+    _copy_estimates(factored, solution, low_parts)
     if dependents:
-        _include_dependents(solved, solution)
+        _include_dependents(factored, solution)
     _unscale(solution, low_parts)
     return solution

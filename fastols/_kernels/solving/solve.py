@@ -73,13 +73,13 @@ def check_rows(moments: Moments) -> int:
 
 
 @brief_kernel
-def _suits_cholesky(solved: Factorisation, model: Model, effort: int) -> bool:
+def _suits_cholesky(factored: Factorisation, model: Model, effort: int) -> bool:
     """Cross-products cannot tell a dependent column from a nearly dependent one; refining can."""
-    estimates = solved.estimates
+    estimates = factored.estimates
     if model.ridge:  # which leaves nothing dependent, and no standard errors to spoil
         return estimates.bound <= _RIDGE_LIMIT and len(estimates.rss) == estimates.targets
     can_confirm = model.solver == AUTO and can_refine_dependents(estimates, effort)
-    can_confirm &= not solved.problem.has_fine_detail
+    can_confirm &= not factored.problem.has_fine_detail
     is_trusted = estimates.is_full_rank and estimates.bound <= CHOLESKY_LIMIT
     return is_trusted and (can_confirm or not estimates.unconfirmed)
 
@@ -90,22 +90,22 @@ def _solve_gram(gram: Gram, design: Any, model: Model) -> Solution:
     status = check_rows(gram.moments)
     if status != SOLVED:
         return failure(problem, status)
-    is_plain = problem.has_intercept and not model.ridge
-    products = gram.products if is_plain else restated_products(gram, problem)
+    needs_no_restating = problem.has_intercept and not model.ridge
+    products = gram.products if needs_no_restating else restated_products(gram, problem)
     factor = cholesky(products, 1 / _RIDGE_LIMIT if model.ridge else SMALLEST_PIVOT)
     if factor.skipped:
         factor = without_skipped(factor)
-    solved = solve_factor(problem, factor, False)
-    if not _suits_cholesky(solved, model, design.effort):
+    factored = solve_factor(problem, factor, False)
+    if not _suits_cholesky(factored, model, design.effort):
         return failure(problem, ILL_CONDITIONED)
     if model.ridge:
-        subtract_penalty(solved)
-    refine(solved, design)
-    if solved.estimates.coef_error > PROMISED_ERROR:
+        subtract_penalty(factored)
+    refine(factored, design)
+    if factored.estimates.coef_error > PROMISED_ERROR:
         return failure(problem, ILL_CONDITIONED)
-    if solved.estimates.unconfirmed and not all_depend(solved):
+    if factored.estimates.unconfirmed and not all_depend(factored):
         return failure(problem, ILL_CONDITIONED)
-    return conclude(solved, CHOLESKY, PROMISED_ERROR)
+    return conclude(factored, CHOLESKY, PROMISED_ERROR)
 
 
 @brief_kernel
@@ -143,20 +143,20 @@ def penalised_factor(triangle: Triangle, problem: Problem) -> Any:
 
 
 @portable
-def finish_qr(solved: Factorisation, design: Any, solver: int) -> Solution:
+def finish_qr(factored: Factorisation, design: Any, solver: int) -> Solution:
     """Refine if the rows are at hand, and conclude."""
-    refine(solved, design)
-    return conclude(solved, solver, ONE_PASS_ERROR if design.effort == NEVER else PROMISED_ERROR)
+    refine(factored, design)
+    return conclude(factored, solver, ONE_PASS_ERROR if design.effort == NEVER else PROMISED_ERROR)
 
 
 @portable
 def finish_triangle(
-    triangle: Triangle, solved: Factorisation, design: Any, solver: int
+    triangle: Triangle, factored: Factorisation, design: Any, solver: int
 ) -> Solution:
-    problem = solved.problem
+    problem = factored.problem
     if problem.ridge:
-        measure_rss(solved, restated_factor(triangle, problem))
-    solution = finish_qr(solved, design, solver)
+        measure_rss(factored, restated_factor(triangle, problem))
+    solution = finish_qr(factored, design, solver)
     if not problem.has_intercept and nearly_fits_constant(solution):
         solution.is_centred = triangle_spans_constant(triangle, solution)
     return solution
@@ -170,10 +170,10 @@ def solve_triangle(triangle: Triangle, design: Any, model: Model) -> Solution:
     if status != SOLVED:
         return failure(problem, status)
     factor = penalised_factor(triangle, problem)
-    solved = solve_factor(problem, factor, True)
-    if not solved.estimates.is_full_rank:
-        solved = solve_factor(problem, on_basis(problem, factor, UNKNOWN_RANK), True)
-    return finish_triangle(triangle, solved, design, QR)
+    factored = solve_factor(problem, factor, True)
+    if not factored.estimates.is_full_rank:
+        factored = solve_factor(problem, on_basis(problem, factor, UNKNOWN_RANK), True)
+    return finish_triangle(triangle, factored, design, QR)
 
 
 @portable

@@ -5,11 +5,11 @@ import numpy as np
 from fastols._kernels.passes.column_sums import ColumnSums, add_column
 from fastols._kernels.passes.sums import Sums
 from fastols._kernels.reading.blocks import Block, load_block, new_block
-from fastols._kernels.reading.rows import Rows
-from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.reading.rows import Csr, Rows
+from fastols._kernels.reading.scaling import Scaling, side_scaling
 from fastols._kernels.runtime.jit import inlined, kernel, routine
 from fastols._kernels.runtime.simd import muladd
-from fastols._kernels.sparse.entries import Csr, Entries, new_entries, read_entries, side_scaling
+from fastols._kernels.sparse.entries import Entries, new_entries, read_entries
 from fastols._kernels.summaries.moments import count_rows, weigh
 
 

@@ -1,13 +1,9 @@
 """Reading one sparse row as a list of scaled entries."""
 
-import numpy as np
-
-from fastols._kernels.reading.rows import Rows
-from fastols._kernels.reading.scaling import Scaling, plain_scaling
+from fastols._kernels.reading.rows import Csr
+from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import inlined, kernel
 from fastols._kernels.runtime.structs import Indexes, Struct, Vector
-
-Csr = tuple[np.ndarray, np.ndarray, np.ndarray]  # data, indices, indptr
 
 
 class Entries(Struct):
@@ -54,13 +50,3 @@ def read_entries(csr: Csr, i: int, scaling: Scaling, entries: Entries) -> int:
             values[count] = data[entry] * scales[j]
             count += 1
     return count
-
-
-@kernel
-def side_scaling(side: Rows, scaling: Scaling, terms: int) -> Scaling:
-    """The part of a scaling that is for the weights and targets."""
-    part = plain_scaling(side)
-    for j in range(side.columns):
-        part.scales[j] = scaling.scales[terms - 1 + j if j else 0]
-        part.shifts[j] = scaling.shifts[terms - 1 + j if j else 0]
-    return part

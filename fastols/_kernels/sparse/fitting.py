@@ -4,13 +4,13 @@ import numpy as np
 
 from fastols._kernels.linalg.products import Products
 from fastols._kernels.reading.blocks import Block, load_block, new_block
-from fastols._kernels.reading.rows import Rows
-from fastols._kernels.reading.scaling import Scaling, plain_scaling
+from fastols._kernels.reading.rows import Csr, Rows
+from fastols._kernels.reading.scaling import Scaling, plain_scaling, side_scaling
 from fastols._kernels.runtime.jit import inlined, kernel, routine
 from fastols._kernels.runtime.memory import zero_indexes, zero_matrix
 from fastols._kernels.runtime.simd import add_product, larger, smaller, two_sum
 from fastols._kernels.solving.gradient import Candidate, Gradient, constant_part
-from fastols._kernels.sparse.entries import Csr, Entries, new_entries, read_entries, side_scaling
+from fastols._kernels.sparse.entries import Entries, new_entries, read_entries
 from fastols._kernels.summaries.gram import Gram
 from fastols._kernels.summaries.moments import count_rows, weigh
 from fastols._kernels.summaries.ranges import Ranges, add_to_ranges, empty_ranges, widen

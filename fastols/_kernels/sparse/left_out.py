@@ -10,12 +10,12 @@ from fastols._kernels.passes.left_out import (
     take_weights,
 )
 from fastols._kernels.reading.blocks import load_block, new_block
-from fastols._kernels.reading.rows import Rows
-from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.reading.rows import Csr, Rows
+from fastols._kernels.reading.scaling import Scaling, side_scaling
 from fastols._kernels.runtime.jit import LANES, inlined, kernel
 from fastols._kernels.runtime.memory import zero_matrix
 from fastols._kernels.runtime.simd import load, muladd, splat, store
-from fastols._kernels.sparse.entries import Csr, Entries, new_entries, read_entries, side_scaling
+from fastols._kernels.sparse.entries import Entries, new_entries, read_entries
 
 
 @inlined

@@ -5,12 +5,12 @@ import numpy as np
 from fastols._kernels.passes.predictions import write_outputs
 from fastols._kernels.passes.sums import Check
 from fastols._kernels.reading.blocks import new_block, read_rows
-from fastols._kernels.reading.rows import Rows
-from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.reading.rows import Csr, Rows
+from fastols._kernels.reading.scaling import Scaling, side_scaling
 from fastols._kernels.runtime.jit import kernel, routine
 from fastols._kernels.runtime.memory import zero_matrix
 from fastols._kernels.runtime.simd import muladd, smaller
-from fastols._kernels.sparse.entries import Csr, Entries, new_entries, read_entries, side_scaling
+from fastols._kernels.sparse.entries import Entries, new_entries, read_entries
 
 
 @routine
@@ -45,4 +45,4 @@ def predict_entries(
         read_rows(own, of_side, block, 0)
         for t in range(len(slopes)):
             _combine(csr, own, scaling, entries, slopes, t, fitted)
-            check.poison += write_outputs(own, block.values, fitted, scaling, terms + t, out, t)
+            check.nan_if_bad += write_outputs(own, block.values, fitted, scaling, terms + t, out, t)

@@ -187,6 +187,15 @@ def reach(moments: Moments, j: int) -> float:
 
 
 @routine
+def dwarfs_spread(moments: Moments, j: int, shift: float) -> bool:
+    """Whether a column lies within a factor of 2 of its shift, so that subtracting rounds nothing.
+
+    With weights, the margin covers rows that are 1e12 times lighter than is typical.
+    """
+    return abs(shift) > (2e6 if moments.log_weights else 2.0) * reach(moments, j)
+
+
+@routine
 def is_constant(scaling: Scaling, moments: Moments, j: int) -> bool:
     """The rule: a column is constant when its range is within 4 roundoffs of its size."""
     width = moments.highest[j] - moments.lowest[j]

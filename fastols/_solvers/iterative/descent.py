@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastols._kernels.linalg.conjugate import Metric, Search, advance
-from fastols._solvers.iterative.gauge import Gauge
+from fastols._solvers.iterative.gauge import ErrorGauge
 from fastols._solvers.iterative.objective import Objective, Point
 from fastols._solvers.iterative.vectors import dots
 
@@ -22,7 +22,7 @@ class Descent:
     """Runs rounds of steps until its `budget` of iterations is spent."""
 
     objective: Objective
-    gauge: Gauge
+    gauge: ErrorGauge
     diagonal: np.ndarray  # sets each feature's unit of distance
     flatness: np.ndarray  # as in `Metric`
     budget: int

@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._kernels.linalg.conjugate import Search
-from fastols._kernels.solving.problem import NOISE_FLOOR
-from fastols._kernels.solving.rank import NOISE_MARGIN
+from fastols._kernels.solving.problem import NOISE_FLOOR, NOISE_MARGIN
 from fastols._solvers.iterative.descent import Descent
 from fastols._solvers.iterative.objective import Objective, Point
 from fastols._solvers.iterative.vectors import dots

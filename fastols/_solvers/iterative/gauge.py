@@ -11,7 +11,7 @@ _MARGIN = 10.0  # on an estimate of the reach, which can only err low
 
 
 @dataclass
-class Gauge:
+class ErrorGauge:
     """Turns a gradient into the error of the slopes: at most `reach` times its size.
 
     The reach is learnt from how the slopes and the gradient have changed together, unless the
@@ -25,12 +25,12 @@ class Gauge:
     assumed_reach: float = 0.0  # a precaution: the least that errors are estimated with
 
     @classmethod
-    def learning(cls, objective: Objective, diagonal: np.ndarray) -> "Gauge":
+    def learning(cls, objective: Objective, diagonal: np.ndarray) -> "ErrorGauge":
         """`diagonal` is the descent's: only in its units are the flat directions the slow ones."""
         return cls(objective, 1 / diagonal, _MARGIN, learns=True)
 
     @classmethod
-    def bounding(cls, objective: Objective) -> "Gauge":
+    def bounding(cls, objective: Objective) -> "ErrorGauge":
         """No direction curves less than the penalties P, so ‖P^½ error‖ <= ‖P^-½ gradient‖."""
         penalties = np.maximum(objective.penalties, 1e-100 * objective.diagonal).clip(1e-300)
         reach = (objective.norms / np.sqrt(penalties)).max(initial=0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastols._solvers.iterative.descent import Descent
 from fastols._solvers.iterative.flat_directions import LEAST_VARIATION, Probe, flatness, probe
-from fastols._solvers.iterative.gauge import Gauge
+from fastols._solvers.iterative.gauge import ErrorGauge
 from fastols._solvers.iterative.objective import Objective
 
 _LOOSEST_BOUND = 1e7  # a ridge's bound past this costs more iterations than a probe does
@@ -52,10 +52,10 @@ def _plan_with_ridge(objective: Objective, budget: int) -> Plan:
         # Standardising would stray into the null space, where only the ridge pulls back.
         unscaled = _common_units(objective, objective.free)
         diagonal = np.maximum(unscaled, diagonal / _LARGEST_UNSCALED)
-    bound = Gauge.bounding(objective)
+    bound = ErrorGauge.bounding(objective)
     descent = Descent(objective, bound, diagonal, flatness(objective, by_dtype=False), budget)
     if bound.reach**2 > _LOOSEST_BOUND:
-        trial = replace(descent, gauge=Gauge.learning(objective, diagonal), history=[])
+        trial = replace(descent, gauge=ErrorGauge.learning(objective, diagonal), history=[])
         if not probe(trial).missed.any():
             descent.gauge = trial.gauge
     return Plan(descent, np.zeros_like(objective.free), is_doubtful=False)
@@ -69,7 +69,7 @@ def _rests_on_rounding(descent: Descent, missed: np.ndarray) -> bool:
     exact = flatness(objective, by_dtype=False)
     if not (descent.flatness > exact)[missed].any():
         return False
-    gauge = Gauge.learning(objective, objective.diagonal)
+    gauge = ErrorGauge.learning(objective, objective.diagonal)
     found = probe(replace(descent, gauge=gauge, flatness=exact, history=[]))
     return not (found.is_dependence and np.array_equal(found.missed, missed))
 
@@ -79,7 +79,7 @@ def plan_descent(objective: Objective, budget: int, minimum_norm: bool) -> Plan:
     if objective.ridge:
         return _plan_with_ridge(objective, budget)
     flat = flatness(objective, by_dtype=minimum_norm)
-    gauge = Gauge.learning(objective, objective.diagonal)
+    gauge = ErrorGauge.learning(objective, objective.diagonal)
     descent = Descent(objective, gauge, objective.diagonal, flat, budget)
     found = Probe(np.zeros_like(objective.free), is_dependence=True)
     if minimum_norm and objective.is_wide:

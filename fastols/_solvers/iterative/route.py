@@ -1,7 +1,6 @@
 """When X is better iterated on than factored."""
 
 from fastols._designs.dense import Design
-from fastols._designs.descent import is_compressed
 from fastols._kernels.solving.problem import AUTO, Model
 from fastols._kernels.solving.solution import Solution
 from fastols._solvers.iterative.fitting import MOST_ITERATIONS, solve_iteratively
@@ -32,7 +31,7 @@ def solve_by_iteration(design: Design, model: Model) -> Solution | None:
     """The fit by conjugate gradients, or None to have X factored."""
     if model.solver != AUTO:
         return None
-    if design.table.terms > WIDEST_FACTOR and is_compressed(design):
+    if design.table.terms > WIDEST_FACTOR and design.is_compressed:
         return solve_iteratively(design, model, tol=TOLERANCE, minimum_norm=True)
     if design.reads_every_cell:
         return None

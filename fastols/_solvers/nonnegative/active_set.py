@@ -14,7 +14,7 @@ from fastols._kernels.solving.problem import NOISE_FLOOR, Model
 from fastols._kernels.solving.solution import Solution
 from fastols._solvers.iterative.fitting import Outcome
 from fastols._solvers.iterative.flat_directions import LEAST_VARIATION
-from fastols._solvers.iterative.gauge import Gauge
+from fastols._solvers.iterative.gauge import ErrorGauge
 from fastols._solvers.iterative.objective import Objective
 from fastols._solvers.iterative.vectors import ratio
 from fastols._solvers.nonnegative.projected import add_within_bounds, nonnegative_solution
@@ -96,7 +96,7 @@ def refine_nonnegative(
 ) -> Solution:
     """Go on from exact gradients. `triangle` is the features' factor, with any ridge in it."""
     objective = Objective(design, model)
-    gauge = Gauge.learning(objective, objective.diagonal)
+    gauge = ErrorGauge.learning(objective, objective.diagonal)
     factor = _standardised(triangle) * objective.free
     norms = np.sqrt(objective.diagonal)
     high = rough.params[:, 1:] / objective.scales * objective.target_scales[:, None]

@@ -6,8 +6,8 @@ import scipy.linalg
 from fastols._designs.dense import Design
 from fastols._designs.ridge_path import Weighting, centred_features, row_products
 from fastols._errors import require_memory
+from fastols._kernels.reading.scaling import side_scaling
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF
-from fastols._kernels.sparse.entries import side_scaling
 from fastols._solvers.columns import measure_columns
 from fastols._solvers.ridge_path.path import (
     MARGIN,

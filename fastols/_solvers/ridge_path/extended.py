@@ -27,7 +27,7 @@ from fastols._kernels.linalg.double_double import (
 )
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import LANES
-from fastols._kernels.solving.problem import UNIT_ROUNDOFF, Problem
+from fastols._kernels.solving.problem import UNIT_ROUNDOFF, Problem, penalty_root
 
 _ROUNDOFF = UNIT_ROUNDOFF**2
 _LEAST_SLACK = 1e-6  # of 1 - leverage, in a row that is not kept apart
@@ -115,9 +115,9 @@ class ExtendedLeftOut:
             yield _Chunk(slice(start, stop), rows, weights)
 
     def _penalties(self, ridge: float) -> np.ndarray:
-        scales = self.scaling.scales[: self.table.terms]
         with np.errstate(over="ignore"):
-            penalties = ((np.sqrt(ridge) * np.sqrt(scales[0]) * scales) ** 2).clip(1e-240, 1e240)
+            roots = [penalty_root(ridge, self.scaling, j) for j in range(self.table.terms)]
+            penalties = np.square(roots).clip(1e-240, 1e240)
         penalties[0] = 0
         return np.asarray(penalties)
 

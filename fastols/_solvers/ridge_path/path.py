@@ -11,7 +11,7 @@ import scipy.linalg
 
 from fastols._designs.dense import Design
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.solving.problem import AUTO, Model, apply_model
+from fastols._kernels.solving.problem import AUTO, Model, apply_model, penalty_root
 from fastols._kernels.solving.solution import Solution
 from fastols._kernels.summaries.moments import Moments
 from fastols._solvers.columns import require_sound_rows
@@ -80,8 +80,9 @@ class RidgePath(ABC):
         offsets = self.problem.moments.offsets * self.intercept  # what centring takes away
         self.offsets = offsets[1:terms]
         self.target_offsets = offsets[terms:]
+        common = 1 + int(scales[1:terms].argmin())
         with np.errstate(over="ignore"):
-            penalties = self.ridges * self.weight_scale * self.common_scale * self.common_scale
+            penalties = self.ridges * np.square(penalty_root(1.0, self.problem.scaling, common))
         self.penalties = penalties.clip(_LEAST_PENALTY, 1e200)
 
     def _spread(self, largest: float) -> float:

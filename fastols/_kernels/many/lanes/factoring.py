@@ -95,7 +95,7 @@ def set_constant_aside(lanes: Lanes) -> None:
 
 
 @routine
-def measure_columns(lanes: Lanes, scaling: Scaling, has_intercept: bool) -> None:
+def measure_lanes(lanes: Lanes, scaling: Scaling, has_intercept: bool) -> None:
     terms = lanes.terms
     root_weight = get(lanes.factor, 0)
     require_less(lanes, splat(SMALLEST), root_weight * root_weight)

@@ -6,7 +6,7 @@ from fastols._kernels.many.lanes.factoring import (
     absorb_loose,
     drop_intercept,
     load_windows,
-    measure_columns,
+    measure_lanes,
     set_constant_aside,
     with_penalty,
 )
@@ -24,7 +24,13 @@ from fastols._kernels.runtime.simd import (
     splat,
     two_sum,
 )
-from fastols._kernels.solving.problem import UNIT_ROUNDOFF, Model, penalty_root
+from fastols._kernels.solving.problem import (
+    CLEARLY_FULL_RANK,
+    UNIT_ROUNDOFF,
+    Model,
+    fits_intercept,
+    penalty_root,
+)
 from fastols._kernels.solving.quality import FIT_ROUNDING
 from fastols._kernels.solving.solve import ONE_PASS_ERROR
 from fastols._kernels.summaries.triangle import Triangle
@@ -55,7 +61,7 @@ def _invert(lanes: Lanes) -> None:
             bound = muladd(get(lanes.squares, i), squares, bound)
             put(lanes.unit_errors, i, root(squares))
     put(lanes.bound, 0, bound)
-    require_less(lanes, noise, splat(1 / 16))
+    require_less(lanes, noise, splat(CLEARLY_FULL_RANK))
 
 
 @routine
@@ -147,12 +153,12 @@ def _judge_fit(lanes: Lanes, scaling: Scaling, ridge: float, t: int) -> None:
 
 @routine
 def _solve(lanes: Lanes, scaling: Scaling, model: Model) -> None:
-    has_intercept = model.intercept or lanes.constant_term > 0
+    has_intercept = fits_intercept(model, lanes.constant_term)
     lanes.rank = lanes.terms - (not model.intercept)
     if lanes.constant_term:
         set_constant_aside(lanes)
     absorb_loose(lanes, 0)
-    measure_columns(lanes, scaling, has_intercept)
+    measure_lanes(lanes, scaling, has_intercept)
     if not has_intercept:
         drop_intercept(lanes, scaling)
     _invert(lanes)
