@@ -167,7 +167,9 @@ def _solve_by_rows(problem: Problem, factor: Factor, model: Model) -> Solution |
 
 
 def solve_wide(design: Design, model: Model) -> Solution | None:
-    """None for a ridge that only the p x p side can fit accurately."""
+    """None for a square X, or for a ridge that only the p x p side can fit accurately."""
+    if not model.intercept and design.table.terms - 1 == design.table.rows:
+        return None
     problem, factor = factor_problem(design, model)
     if (status := check_rows(problem.moments)) != SOLVED:
         return failure(problem, status)

@@ -206,7 +206,9 @@ def test_r2_is_centred_only_if_the_columns_add_up_to_a_constant(rng):
     x = rng.standard_normal(90)
     y = 5 + x + rng.standard_normal(90)
     dummies = np.eye(3)[np.arange(90) % 3]
-    for X, total in [(np.c_[x, dummies], y - y.mean()), (np.c_[x, dummies[:, 1:]], y)]:
+    times = 1e12 + rng.integers(1000, size=90)
+    cases = [(np.c_[x, dummies], y - y.mean()), (np.c_[x, dummies[:, 1:]], y), (np.c_[times], y)]
+    for X, total in cases:
         rss = np.linalg.lstsq(X, y)[1][0]
         found = fastols.gradient_descent(X, y, intercept=False).r2
         assert found == pytest.approx(1 - rss / (total @ total), rel=1e-9)

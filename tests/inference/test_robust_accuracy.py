@@ -209,3 +209,11 @@ def test_a_far_and_heavy_row_rounds_no_other(far, weight, copies, cov_type):
     weights = np.where(x == far, weight, 1)
     found = ols(x, y, weights=weights, cov_type=cov_type).stderr
     assert_eight_digits(found, regress(x[:, None], y, weights).stderr(cov_type))
+
+
+def test_one_row_that_outweighs_all_others_on_a_close_fit(rng):
+    X = rng.standard_normal((16, 2))
+    y = X.sum(axis=1) + 1e-6 * rng.standard_normal(16)
+    weights = np.append(1e40, np.ones(15))
+    found = ols(X, y, weights=weights, cov_type="HC1").stderr
+    assert_eight_digits(found, regress(X, y, weights).stderr("HC1"))

@@ -72,3 +72,11 @@ def test_a_sparse_fit_of_minimum_norm_has_nan_errors(rng, cov_type):
     for values in (fit.stderr, fit.pvalues, fit.fvalue, fit.predict_interval(X[:2])):
         assert np.isnan(values).all()
     assert "nan" in fit.summary()
+
+
+def test_a_square_fit_without_an_intercept_has_nan_errors(rng):
+    X = rng.standard_normal((60, 60))
+    y = rng.standard_normal(60)
+    fit = ols(X, y, intercept=False)
+    np.testing.assert_allclose(fit.coef, np.linalg.solve(X, y), rtol=1e-9)
+    assert np.isnan(fit.stderr).all()

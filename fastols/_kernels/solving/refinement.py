@@ -27,6 +27,7 @@ FEW_VALUES = 2**10
 _COEF_TOLERANCE = 5e-14
 RSS_TOLERANCE = 1e-10
 _ROUGH_LINKS = 1e8  # a bound on κ², past which the links of `rank.py` are too rough to cut
+_MOST_CARRIED = 2.0**41  # deviations: what double-double has to spare, beyond float64
 _MOST_REFINEMENTS = 16  # well-conditioned data take one, κ = 1e9 three
 
 
@@ -74,10 +75,12 @@ def needs_refinement(estimates: Estimates, effort: int) -> bool:
 
 @kernel
 def inexact_shifts(moments: Moments, scaling: Scaling) -> np.ndarray:
-    """Each column's shift, or 0 where it dwarfs the spread."""
+    """Each column's shift, or 0 where it dwarfs the spread, or carrying it would round more."""
     shifts = zero_vector(len(moments.offsets))
     for j in range(1, len(shifts)):
-        shifts[j] = 0.0 if dwarfs_spread(moments, j, scaling.shifts[j]) else scaling.shifts[j]
+        shift = scaling.shifts[j]
+        is_huge = moments.weight * shift * shift > _MOST_CARRIED**2 * moments.squares[j]
+        shifts[j] = 0.0 if is_huge or dwarfs_spread(moments, j, shift) else shift
     return shifts
 
 

@@ -122,7 +122,8 @@ def _fits_constant(objective: Objective, slopes: np.ndarray) -> bool:
     target_means = moments.offsets[objective.terms :]
     sizes = objective.target_norms / np.sqrt(moments.weight)
     is_fitted = np.abs(target_means - dots(slopes, means)) <= 1e-8 * sizes
-    is_telling = np.abs(target_means) > 1e-5 * sizes
+    # A column with a large offset fits a mean too.
+    is_telling = (np.abs(target_means) > 1e-5 * sizes) & (objective.variation > 1e-3).all()
     return bool(has_constant.any() or (is_fitted.all() and is_telling.any()))
 
 
