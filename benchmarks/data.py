@@ -3,6 +3,10 @@
 import numpy as np
 
 KINDS = ("independent", "correlated", "one-hot", "near-perfect")
+TABLES = ("pandas categorical", "pandas text", "pandas objects", "Polars text")
+LEVELS = (12, 50, 200)
+# Labels have 8, 10 and 16 bytes: short and long text are stored and compared in different ways.
+_CATEGORICALS = ("team", "region", "product_line")
 
 
 def points(n, seed=0):
@@ -28,3 +32,45 @@ def regression(n, p, kind="independent", targets=None, seed=0):
     shape = () if targets is None else (targets,)
     noise = rng.standard_normal((n, *shape)) * (1e-8 if kind == "near-perfect" else 1.0)
     return X, X @ rng.standard_normal((p, *shape)) + 3 + noise
+
+
+def with_categories(n, p, levels, seed=0):
+    """X and y as in `regression`, and the codes of categorical variables, whose levels shift y.
+
+    `levels` has the number of levels of each. They are equal in size and in random order.
+    """
+    X, y = regression(n, p, seed=seed)
+    rng = np.random.default_rng([seed, 5])
+    codes = {}
+    for name, count in zip(_CATEGORICALS, levels, strict=False):
+        codes[name] = rng.permutation(n) % count
+        y += rng.standard_normal(count)[codes[name]]
+    return X, y, codes
+
+
+def labels(name, codes):
+    """The text of each level, in the order of the codes, which is also the sorted one."""
+    return [f"{name}_{code:03}" for code in range(codes.max() + 1)]
+
+
+def formula(X, codes):
+    """The formula that fits every column of `table`."""
+    return "y ~ " + " + ".join([*(f"x{j}" for j in range(X.shape[1])), *codes])
+
+
+def table(X, y, codes, kind="pandas categorical"):
+    """What `with_categories` gives as a frame, whose `kind` is one of `TABLES`."""
+    import pandas as pd
+
+    columns = {f"x{j}": column for j, column in enumerate(np.ascontiguousarray(X.T))}
+    for name, each in codes.items():
+        columns[name] = pd.Categorical.from_codes(each, labels(name, each))
+    frame = pd.DataFrame({**columns, "y": y})
+    if kind == "pandas categorical":
+        return frame
+    frame = frame.astype(dict.fromkeys(codes, object if kind == "pandas objects" else "str"))
+    if kind == "Polars text":
+        import polars
+
+        return polars.from_pandas(frame)
+    return frame

@@ -12,6 +12,7 @@ from fastols._fitting.simple import simple
 from fastols._results.fit import Fit, load
 from fastols._results.fits import Fits
 from fastols._results.line import Line
+from fastols._results.side_by_side import to_latex
 from fastols._threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:  # at run time, `__getattr__` supplies these
@@ -40,6 +41,7 @@ __all__ = [
     "rolling",
     "set_num_threads",
     "simple",
+    "to_latex",
 ]
 
 # Imported on first use, so that a plain fit does not wait for scikit-learn. They stay out of

@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
-from fastols._designs.sparse import design_of
 from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.encoding.formulas import Variable
+from fastols._inputs.encoding.reading import RawRows, as_columns, as_frame, targets_in
+from fastols._inputs.schema import Schema
 from fastols._inputs.sources import (
     as_source,
     column_names,
     from_columns,
     from_frame,
     is_a,
+    named_source,
     pick,
     refuse_name,
 )
@@ -27,6 +31,16 @@ from fastols._kernels.solving.solution import Solution
 # Up to this many values, describing an array to the readers costs more than the sums.
 _FEW = 4096
 _FEW_IN_LONG_ROWS = 32768
+
+
+def raw_features_of(X: Any, schema: Schema, width: int, weights: Source | None = None) -> Source:
+    """New rows for a fit, encoded as the fitted ones were."""
+    if not schema.needs_encoding:
+        return features_of(X, schema.feature_names, width)
+    assert schema.encoding is not None
+    rows = RawRows.like_fitted(schema.encoding, as_frame(X, schema.encoding), schema.drops)
+    rows.note_unseen(schema.encoding, weights)
+    return rows.features(schema.encoding)
 
 
 def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
@@ -56,11 +70,30 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
     return source
 
 
-def targets_of(y: Any, names: tuple[str, ...] | None) -> Source:
-    """Observed values: a frame's columns by name if it has the fitted ones, else by position."""
-    refuse_name(y, "y")
-    named = names and set(names) <= set(map(str, column_names(y) or ()))
-    return from_frame(y, names, "y") if named else as_source(y, "y")
+def targets_of(X: Any, y: Any, schema: Schema) -> Source:
+    """Observed values: a frame's columns by name if it has the fitted ones, else by position.
+
+    With no `y`, they are found in X by their names or their formula.
+    """
+    names = schema.target_names
+    if y is not None:
+        refuse_name(y, "y")
+        is_named = names and set(names) <= set(map(str, column_names(y) or ()))
+        return from_frame(y, names, "y") if is_named else as_source(y, "y")
+    if not names or column_names(X) is None:
+        raise TypeError(
+            "y is needed, unless X is a frame that has the columns that y was fitted from"
+        )
+    targets = schema.encoding and schema.encoding.formula.targets
+    return targets_in(as_columns(X), targets or tuple(map(Variable, names)))
+
+
+def weights_of(X: Any, weights: Any) -> Source | None:
+    """They may be named, if X is a frame."""
+    if isinstance(weights, str) and column_names(X) is not None:
+        return named_source(X, weights, "weights")
+    refuse_name(weights, "weights")
+    return None if weights is None else as_source(weights, "weights")
 
 
 def predict_small(X: Any, solution: Solution) -> np.ndarray | None:

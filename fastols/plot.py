@@ -1,6 +1,6 @@
 """Pictures of a fit. They need matplotlib, which the `plot` extra installs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -8,25 +8,56 @@ from scipy.special import ndtr, ndtri
 from fastols import _rows
 from fastols._errors import require_extra
 from fastols._inputs.arrays import Source
-from fastols._inputs.sources import refuse_name
-from fastols._inputs.table import Table
+from fastols._inputs.encoding.formulas import Variable, column_names_in
+from fastols._inputs.encoding.reading import as_frame
+from fastols._inputs.encoding.variables import Frame
+from fastols._inputs.table import Table, as_doubles
 from fastols._results.fit import Fit
+from fastols._results.text import printable
 
 __all__ = ["diagnostics", "fit"]
 
 _MOST_POINTS = 5000  # more would hide each other, so their density is drawn
 _CELLS = 160  # along each side of a density
+_GRID = 100  # points along a line
 _POINTS = "C0"
 _LINE = "C1"
 _AS_TYPED = {"parse_math": False, "usetex": False}
 
 
-def _values(source: Source, column: int = 0) -> np.ndarray:
-    return np.asarray(Table(None, source).values()[1 + column])
+class _Observed(NamedTuple):
+    """One target on the rows to draw. Residuals are NaN for rows that were not fitted."""
+
+    name: str
+    actual: np.ndarray
+    residuals: np.ndarray
+    labels: Any  # the pandas index, or None
 
 
-def _targets(result: Fit, y: Any) -> Source:
-    return _rows.targets_of(y, result._schema.target_names)
+def _observe(result: Fit, X: Any, y: Any, weights: Any, target: int) -> _Observed:
+    table = result._observed(X, y, weights)
+    assert table.y is not None
+    residuals = _rows.apply(table, result._solution)[target]
+    if table.weights:
+        residuals[as_doubles(table.weights) == 0] = np.nan
+    name = table.y.names[target] if table.y.names else "y"
+    return _Observed(name, Table(None, table.y).values()[1 + target], residuals, table.index)
+
+
+def _only_column(result: Fit, X: Any) -> tuple[str, np.ndarray] | None:
+    """The name and values of the column of numbers that all terms come from, if there is one."""
+    encoding = result._schema.encoding
+    if encoding is None or encoding.is_plain:
+        if result.coef.shape[-1] != 1:
+            return None
+        features = _rows.features_of(X, result.feature_names, 1)
+        return (result.feature_names or features.names or ["x"])[0], as_doubles(features)
+    names = column_names_in(encoding.formula.variables)
+    if len(names) != 1 or encoding.levels:
+        return None
+    column = Variable(names[0])
+    values = Frame(as_frame(X, encoding), [column], "X").as_it_is(column)
+    return (column.name, as_doubles(values)) if isinstance(values, Source) else None
 
 
 def _of_target(values: np.ndarray, result: Fit, target: int) -> np.ndarray:
@@ -91,23 +122,39 @@ def _cloud(ax: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.array([x.min(), x.max()]) if len(x) else np.zeros(2)
 
 
+def _spread_sample(values: np.ndarray) -> np.ndarray:
+    """Some of the values, spread both along the axis and among the rows.
+
+    A formula need not be defined between them, so its curve is drawn through these.
+    """
+    ordered = np.unique(values[np.isfinite(values)])
+    if len(ordered) <= _GRID:
+        return ordered
+    along_axis = np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], _GRID))
+    among_rows = np.linspace(0, len(ordered) - 1, _GRID).astype(np.intp)
+    return ordered[np.union1d(along_axis, among_rows)]
+
+
 def _band(ax: Any, result: Fit, grid: np.ndarray, target: int, level: float) -> None:
     for kind, alpha in (("prediction", 0.12), ("confidence", 0.35)):
-        bounds = result.predict_interval(grid[:, None], level=level, kind=kind)
+        bounds = result.predict_interval(grid, level=level, kind=kind)
         low, high = _of_target(bounds, result, target).T
         label = f"{100 * level:g}% {kind} band"
         ax.fill_between(grid, low, high, color=_LINE, alpha=alpha, linewidth=0, label=label)
 
 
 def fit(
-    fit: Any, X: Any, y: Any, *, ax: Any = None, level: float | None = 0.95, target: int = 0
+    fit: Any, X: Any, y: Any = None, *, ax: Any = None, level: float | None = 0.95, target: int = 0
 ) -> Any:
     """Draw the points and the line, or with several features the predicted against the actual.
+
+    A formula in one column of numbers, such as "y ~ x + I(x**2)", is drawn as a curve.
 
     Parameters
     ----------
     fit : Fit, or a fitted linear estimator of fastols
     X, y : the rows to draw. More than 5,000 are drawn as a density.
+        Without `y`, it is found in the frame X by its name or its formula.
     ax : matplotlib Axes, optional
         By default, those of a new figure.
     level : float or None
@@ -123,22 +170,21 @@ def fit(
     result = _as_fit(fit, target)
     if level is not None and not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
-    residuals = _of_target(result.residuals(X, y), result, target)
-    targets = _targets(result, y)
-    actual = _values(targets, target)
-    name = targets.names[target] if targets.names else "y"
+    name, actual, residuals, _ = _observe(result, X, y, result._weights_in(X), target)
     if ax is None:
         ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-    if result.coef.shape[-1] == 1:
-        features = _rows.features_of(X, result.feature_names, 1)
-        lowest, highest = _cloud(ax, _values(features), actual)
-        grid = np.linspace(lowest, highest, 100)
-        line = _of_target(result.predict(grid[:, None]), result, target)
+    if column := _only_column(result, X):
+        x_name, x = column
+        x = np.where(np.isnan(residuals), np.nan, x)
+        lowest, highest = _cloud(ax, x, actual)
+        is_curve = result._schema.needs_encoding
+        grid = _spread_sample(x) if is_curve else np.linspace(lowest, highest, _GRID)
+        line = _of_target(result.predict(grid), result, target)
         ax.plot(grid, line, color=_LINE, label="fit")
         if level is not None and _has_errors(result):
             _band(ax, result, grid, target, level)
-        _label(ax, (result.feature_names or features.names or ["x"])[0], name)
-        rising = line[-1] >= line[0]
+        _label(ax, x_name, name)
+        rising = bool((line[-1:] >= line[:1]).all())
     else:
         ends = _cloud(ax, actual, actual - residuals)
         rising = True
@@ -166,7 +212,14 @@ def _quantiles(ax: Any, residuals: np.ndarray) -> None:
     _label(ax, "normal quantile", "residual")
 
 
-def _leverages(ax: Any, influence: Any, result: Fit, target: int) -> None:
+def _row_label(index: Any, row: int) -> str:
+    if index is None:
+        return str(row)
+    parts = (index.get_level_values(i)[[row]].astype(str)[0] for i in range(index.nlevels))
+    return printable(", ".join(map(str, parts)))
+
+
+def _leverages(ax: Any, influence: Any, result: Fit, target: int, index: Any) -> None:
     leverage = influence.leverage
     studentized = _of_target(influence.studentized, result, target)
     _cloud(ax, leverage, studentized)
@@ -178,28 +231,31 @@ def _leverages(ax: Any, influence: Any, result: Fit, target: int) -> None:
             point = leverage[row], studentized[row]
             ax.scatter(*point, s=50, facecolors="none", edgecolors="C3")
             side, align = (-6, "right") if point[0] > sum(ax.get_xlim()) / 2 else (6, "left")
-            ax.annotate(str(row), point, (side, -4), textcoords="offset points", ha=align)
+            label = _row_label(index, row)
+            ax.annotate(label, point, (side, -4), textcoords="offset points", ha=align, **_AS_TYPED)
     ax.set_title("Leverage (most influential rows ringed)")
     ax.locator_params(axis="x", nbins=5)
     _label(ax, "leverage", "studentised residual")
 
 
 def diagnostics(
-    fit: Any, X: Any, y: Any, *, axes: Any = None, weights: Any = None, target: int = 0
+    fit: Any, X: Any, y: Any = None, *, axes: Any = None, weights: Any = None, target: int = 0
 ) -> np.ndarray:
     """Draw the residuals against the fitted values, their normal quantiles and their leverages.
 
-    The third panel numbers the three rows of largest Cook's distance. It is left out for a fit
-    without standard errors, and if `axes` are only two.
+    The third panel labels the three rows of largest Cook's distance, by their pandas index or else
+    their position. It is left out for a fit without standard errors, and if `axes` are only two.
 
     Parameters
     ----------
     fit : Fit, or a fitted linear estimator of fastols
     X, y : the rows that were fitted. More than 5,000 are drawn as a density.
+        Without `y`, it is found in the frame X by its name or its formula.
     axes : two or three matplotlib Axes, optional
         By default, those of a new figure.
     weights : optional
-        Those of a weighted fit, which has no third panel without them.
+        Those of a weighted fit, which has no third panel without them. By default, the column of
+        X that the fit named as its weights.
     target : int
         Which column of `y` to draw.
 
@@ -208,10 +264,10 @@ def diagnostics(
     array of the matplotlib Axes that were drawn on
     """
     result = _as_fit(fit, target)
-    refuse_name(weights, "weights")
+    weights = result._weights_in(X) if weights is None else weights
     if axes is not None and np.size(axes) < 2:
         raise ValueError("axes must be two or three matplotlib Axes")
-    residuals = _of_target(result.residuals(X, y), result, target)
+    _, actual, residuals, index = _observe(result, X, y, weights, target)
     weighable = weights is not None or not result._schema.weighted
     wanted = _has_errors(result) and weighable and (axes is None or np.size(axes) > 2)
     influence = result.influence(X, y, weights=weights) if wanted else None
@@ -220,11 +276,11 @@ def diagnostics(
         pyplot = require_extra("matplotlib.pyplot", "plot")
         axes = pyplot.subplots(1, panels, figsize=(4.4 * panels, 4), layout="constrained")[1]
     axes = np.ravel(axes)[:panels]
-    _cloud(axes[0], _values(_targets(result, y), target) - residuals, residuals)
+    _cloud(axes[0], actual - residuals, residuals)
     axes[0].axhline(0, color=_LINE)
     axes[0].set_title("Residuals")
     _label(axes[0], "fitted value", "residual")
     _quantiles(axes[1], residuals)
     if influence is not None:
-        _leverages(axes[2], influence, result, target)
+        _leverages(axes[2], influence, result, target, index)
     return axes

@@ -5,11 +5,15 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import pytest
 from mlxtend.data import boston_housing_data
 from numpy.testing import assert_allclose
+from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
+from statsmodels.datasets import grunfeld
+from statsmodels.formula.api import ols
 
 import fastols
 
@@ -46,6 +50,21 @@ def test_housing(run):
     printed = run("housing")
     for figure in ("24.1566", "4.9149", "3.5431", "0.8009", "0.6027", "0.6243", "0.7353"):
         assert figure in printed
+
+
+def test_investment(run):
+    firms = grunfeld.load_pandas().data
+    earlier, later = firms[firms["year"] < 1950], firms[firms["year"] >= 1950]
+    oracle = ols("np.log(invest) ~ np.log(value) + np.log(capital) + firm", earlier).fit()
+    r2 = r2_score(np.log(later["invest"]), oracle.predict(later))
+    new = pd.DataFrame({"firm": ["IBM"], "value": [1000], "capital": [250]})
+    (forecast,) = oracle.predict(new)
+    printed = run("investment")
+    assert "firm[T.IBM]" in printed
+    assert [line.split()[-1] for line in printed.splitlines()[-2:]] == [
+        f"{r2:.4f}",
+        f"{forecast:.4f}",
+    ]
 
 
 def test_forecast_covers_the_business_days_after_the_last_price(run):

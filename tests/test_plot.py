@@ -140,3 +140,24 @@ def test_a_name_in_place_of_a_column_gets_advice_that_works():
             draw(fit, frame, "y")
     for y in (frame["y"], frame):
         assert_allclose(drawn(plot.fit(fit, frame, y)), frame.T)
+
+
+def test_a_formula_in_one_column_is_a_curve(rng):
+    frame = pd.DataFrame({"x": rng.random(300) - 0.1, "y": rng.random(300)})
+    fit = fastols.ols("y ~ np.log(x)", data=frame, missing="drop")
+    ax = plot.fit(fit, frame)
+    assert_allclose(drawn(ax), frame[frame["x"] > 0].T)
+    grid, line = ax.lines[0].get_data()
+    assert_allclose(line, fit.intercept + fit.coef * np.log(grid))
+
+
+def test_raw_rows_with_a_category_are_labelled_by_their_index(rng):
+    labels = [f"$row {i}$" for i in range(40)]
+    frame = pd.DataFrame({"g": ["c"] + ["a", "b", "b"] * 13, "y": rng.random(40)}, index=labels)
+    frame["w"] = frame["g"] != "c"
+    frame.loc["$row 7$", "y"] = 50
+    fit = fastols.ols("y ~ g", data=frame, weights="w")
+    assert drawn(plot.fit(fit, frame)).shape == (2, 39)
+    texts = plot.diagnostics(fit, frame)[2].texts
+    assert "$row 7$" in [text.get_text() for text in texts]
+    assert not any(text.get_parse_math() for text in texts)

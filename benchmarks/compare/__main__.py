@@ -44,7 +44,8 @@ def _measure(names, saved, path):
         saved["records"].pop(name, None)
         if record:
             saved["records"][name] = record
-            if name in plan.ROWS and not (mine := record["results"][US]).get("right"):
+            is_race = name in plan.ROWS or name in plan.TABLE_ROWS
+            if is_race and not (mine := record["results"][US]).get("right"):
                 error = mine.get("error", "the answer is wrong")
         if error:
             failed.append(name)
@@ -70,8 +71,9 @@ def main(arguments=None):
     quick = loaded["quick"] if loaded else options.quick
     if options.quick and not quick:
         parser.error("--quick results cannot join full ones")
-    if options.write and options.root == ROOT and (quick or (options.only and not loaded)):
-        parser.error("--write needs a full run, made now or given by --load")
+    is_whole = loaded or not options.only or set(names) == plan.TABLES
+    if options.write and options.root == ROOT and (quick or not is_whole):
+        parser.error("--write needs a full run, made now or given by --load, or --only '^table'")
 
     saved = loaded or {"quick": quick, "machine": machine.describe(quick), "records": {}}
     failed = _measure([] if loaded and not options.only else names, saved, options.save)

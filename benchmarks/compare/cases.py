@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data import points, regression
+from benchmarks.data import formula, labels, points, regression, table, with_categories
 
 FRAMES = ("pandas", "polars", "arrow")
 METRICS = ("mean_squared_error", "root_mean_squared_error", "mean_absolute_error", "r2_score")
@@ -38,6 +38,7 @@ class Case:
     cov_type: str = "classical"
     metric: str = METRICS[0]
     size: int = 0  # the task's own number: groups, clusters, lags, window, batches or queries
+    levels: tuple[int, ...] = ()  # of each categorical variable, beside the p numbers
     seed: int = 0
 
     @property
@@ -206,3 +207,32 @@ class Data:
             return X, self.y, self.weights
         keep = ~np.isnan(X).any(axis=1)
         return X[keep], self.y[keep], None if self.weights is None else self.weights[keep]
+
+
+class TableData(Data):
+    """The numbers of a case that has categorical variables too."""
+
+    def __init__(self, case):
+        X, y, self.codes = with_categories(case.n, case.p, case.levels, case.seed)
+        super().__init__(case, (X, y))
+        self.formula = formula(X, self.codes)
+        self.table = table(X, y, self.codes)
+
+    @cached_property
+    def terms(self):
+        dummies = (
+            f"{name}[T.{label}]"
+            for name, codes in self.codes.items()
+            for label in labels(name, codes)[1:]
+        )
+        return ["intercept", *self.names, *dummies]
+
+    @cached_property
+    def one_hot(self):
+        """The columns of `terms` as a CSR matrix."""
+        from scipy import sparse
+
+        blocks = [sparse.csr_array(self.design)]
+        for codes, count in zip(self.codes.values(), self.case.levels, strict=True):
+            blocks.append(sparse.csr_array(np.eye(count)[:, 1:])[codes])
+        return sparse.hstack(blocks, format="csr")

@@ -114,7 +114,8 @@ def describe(quick):
         / _best_seconds(lambda chains: _spin(chains, steps, 0.5), [chains] * threads)
         for chains in (6, 12)
     ]  # fmt: skip
-    libraries = ["numpy", "numba", "polars", *(distribution for distribution, _ in PEERS.values())]
+    libraries = ["numpy", "numba", "pandas", "polars", "formulaic"]
+    libraries += [distribution for distribution, _ in PEERS.values()]
     return {
         "processor": _processor(),
         "system": f"{platform.system()} {platform.machine()}",

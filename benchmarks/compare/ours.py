@@ -110,5 +110,16 @@ def neighbor_search(data):
     return Way("KNeighborsRegressorCV", lambda: model.fit(X, data.y).best_score_)
 
 
-_ALL = (simple, ols, errors, stream, rolling, grouped, metric, predict)
+def formula(data, table=None):
+    table = data.table if table is None else table
+
+    def fit():
+        result = fastols.ols(data.formula, data=table)
+        return result.params, result.stderr
+
+    return Way("ols", fit)
+
+
+_ALL = (simple, ols, errors, stream, rolling, grouped, metric, predict, formula)
 TASKS = {task.__name__: task for task in (*_ALL, ridge_search, neighbors, neighbor_search)}
+TASKS["categories"] = formula  # the same call, beside peers that take no formula

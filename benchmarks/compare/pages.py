@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from benchmarks.compare import charts, tables
+from benchmarks.compare import charts, plan, tables
 
 PAGES = {
     "docs/performance.md": tables.SECTIONS,
@@ -20,6 +20,9 @@ _PICTURES = {
 
 def render(saved):
     """The Markdown of every section whose measurements are in `saved`, by name."""
+    if saved["records"] and set(saved["records"]) <= plan.TABLES:
+        # The machine and the count of targets on the page belong to the other measurements.
+        return {"categories": tables.categories(saved)}
     texts = {}
     for sections in PAGES.values():
         for name, section in sections.items():

@@ -7,6 +7,7 @@ from benchmarks.compare import nist, studies
 from benchmarks.compare.cases import METRICS, Case
 from benchmarks.compare.race import race
 from benchmarks.compare.timing import FULL, QUICK
+from benchmarks.data import LEVELS
 
 FASTEST = "the fastest peer"
 SKLEARN = "scikit-learn"
@@ -15,6 +16,7 @@ MILLION = 10**6
 PUBLISHED_LOOP_RATIO = 60
 LOOP_TARGET = 1000
 INPUT_TARGET = 1.3
+TEXT_TARGET = 2.5
 MEMORY_TARGET = 32e6
 STEP_TARGET = 2  # a cliff: time grows this much faster than the data between neighbouring sizes
 START_UP_TARGET = 0.7
@@ -65,6 +67,15 @@ ROWS = {
     "kNN grid of 60, 5 folds, 3000 x 13": Row(Case("neighbor_search", 3000, 13), 30),
 }
 
+CATEGORIES = "table of 1e6 x 5 and 3 categoricals"
+TEXT = "table of text"
+TABLE_ROWS = {
+    CATEGORIES: Row(Case("categories", MILLION, 5, levels=LEVELS), 4, "tabmat"),
+    "table of 1000 x 5 and 1 categorical": Row(Case("formula", 1000, 5, levels=LEVELS[:1]), 10),
+}
+# These have a section of their own, so they can be published without the rest.
+TABLES = {*TABLE_ROWS, TEXT}
+
 
 def _run(case, quick):
     if quick:
@@ -76,6 +87,8 @@ def _run(case, quick):
 # name: a function of `quick` that returns a record for JSON
 MEASUREMENTS = {
     **{name: partial(_run, row.case) for name, row in ROWS.items()},
+    **{name: partial(_run, row.case) for name, row in TABLE_ROWS.items()},
+    TEXT: studies.text,
     "methods": studies.methods,
     "inputs 10": partial(studies.inputs, 10),
     "inputs 50": partial(studies.inputs, 50),

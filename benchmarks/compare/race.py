@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from benchmarks.compare import ours, references
-from benchmarks.compare.cases import Data, Way
+from benchmarks.compare.cases import Data, TableData, Way
 from benchmarks.compare.machine import installed
 from benchmarks.compare.peers import PEERS
 from benchmarks.compare.timing import burst, gauge, interleave, settle
@@ -76,7 +76,8 @@ def _try_all(data, pace):
 
 def race(case, pace):
     """The record of a case: for each contestant an error, or its way, time, memory and digits."""
-    data, needed = Data(case), _RIGHT.get(case.dtype, _RIGHT_OTHERWISE)
+    data = TableData(case) if case.levels else Data(case)
+    needed = _RIGHT.get(case.dtype, _RIGHT_OTHERWISE)
     trials, errors = _try_all(data, pace)
     digits_of = references.judge(data, {name: each[0].answer for name, each in trials.items()})
     best = {}

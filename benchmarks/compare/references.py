@@ -80,6 +80,20 @@ def _errors(data):
     return np.sqrt(np.diag(bread @ meat @ bread.T))
 
 
+def _fit_with_categories(data):
+    """Newton steps on residuals in extended precision. An answer may leave out its errors."""
+    design = data.one_hot
+    inverse = np.linalg.inv((design.T @ design).toarray())
+    design = design.astype(np.longdouble)
+    params = np.zeros(len(inverse), np.longdouble)
+    for _ in range(3):
+        residuals = data.y - design @ params
+        params += inverse @ (design.T @ residuals)
+    variance = (residuals**2).sum() / (len(residuals) - len(params))
+    truths = params, np.sqrt(variance * np.diag(inverse))
+    return lambda answer: min(map(correct_digits, np.atleast_2d(answer), truths))
+
+
 def _rolling(data):
     windows = [slice(last + 1 - data.case.size, last + 1) for last in data.checked]
     return [least_squares(data.X[rows], data.y[rows])[0] for rows in windows]
@@ -133,6 +147,8 @@ def judge(data, answers):
     scikit-learn defines the cross-validated searches, so its entry in `answers` is their truth.
     """
     task = data.case.task
+    if data.case.levels:
+        return _fit_with_categories(data)
     if task in ("simple", "ols", "stream"):
         return _fit(data)
     truth = _TRUTHS[task](data) if task in _TRUTHS else answers.get("scikit-learn", np.nan)

@@ -12,9 +12,9 @@ import psutil
 
 import fastols
 from benchmarks.compare import ours, references
-from benchmarks.compare.cases import Case, Data, frame_of
+from benchmarks.compare.cases import Case, Data, TableData, frame_of
 from benchmarks.compare.timing import BRISK, FULL, QUICK, gauge, interleave
-from benchmarks.data import regression
+from benchmarks.data import LEVELS, TABLES, regression, table
 
 METHODS = ("loop", "vectorized", "jit_loop", "jit_vectorized")
 PLAIN_INPUT = "C order, float64"
@@ -68,6 +68,14 @@ def inputs(p, quick):
         other_numbers = case.weighted or case.dtype != plain.case.dtype
         judges[name] = references.judge(data, {}) if other_numbers else judge
     return {"n": plain.case.n, "p": p, "results": _compare(ways, judges, QUICK if quick else FULL)}
+
+
+def text(quick):
+    """One fit with three categorical variables, from each way that a frame holds them."""
+    data = TableData(Case("categories", 1000 if quick else 10**6, 5, levels=LEVELS))
+    ways = {kind: ours.formula(data, table(data.X, data.y, data.codes, kind)) for kind in TABLES}
+    judges = dict.fromkeys(ways, references.judge(data, {}))
+    return {"n": data.case.n, "results": _compare(ways, judges, QUICK if quick else FULL)}
 
 
 def _curve(shapes, quick):

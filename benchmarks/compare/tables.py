@@ -77,7 +77,8 @@ def _cell(result):
 
 
 def peers(saved):
-    run, names = races(saved["records"]), [US, *PEERS]
+    run = races(saved["records"])
+    names = [n for n in (US, *PEERS) if any(n in record["results"] for _, _, record in run)]
     rows = ([name, *(_cell(record["results"].get(n)) for n in names)] for name, _, record in run)
     failures = [
         f"- {peer}, {name}: `{result['error'].replace('`', '')}`"
@@ -136,9 +137,37 @@ def inputs(saved):
     return _table(["input", "shape", "time", "extra memory", "digits"], rows)
 
 
-def checks(saved):
-    rows = ([v.work, v.measured, v.target, _met(v)] for v in verdicts.on_studies(saved["records"]))
+def _targets(judged):
+    rows = ([v.work, v.measured, v.target, _met(v)] for v in judged)
     return _table(["work", "measured", "target", "met"], rows)
+
+
+def checks(saved):
+    return _targets(verdicts.on_studies(saved["records"]))
+
+
+def _contestant_row(name, record):
+    result = record["results"][name]
+    if "error" in result:
+        return [name, f"failed: `{result['error'].replace('`', '')}`", "", "", "", ""]
+    seconds, memory, digits = _own_cells(result)
+    digits = digits if result["right"] else f"**{digits}: wrong**"
+    ratio = "" if name == US else times(speedup(record, name))
+    return [name, result["way"], seconds, memory, digits, ratio]
+
+
+def categories(saved):
+    """It names its own machine, since it may be measured without the other sections."""
+    records, headings = saved["records"], ["time", "extra memory", "digits"]
+    parts = [_targets(verdicts.on_tables(records))]
+    for work, _, record in races(records, plan.TABLE_ROWS):
+        rows = (_contestant_row(name, record) for name in record["results"])
+        parts.append(_table([work, "best way", *headings, "speedup of fastols"], rows))
+    if plan.TEXT in records:
+        results = records[plan.TEXT]["results"]
+        rows = ([kind, *_own_cells(result)] for kind, result in results.items())
+        parts.append(_table([f"{plan.CATEGORIES}, as", *headings], rows))
+    return "\n\n".join([*parts, machine(saved)])
 
 
 def descent(saved):
@@ -197,5 +226,5 @@ def headline(saved):
 
 SECTIONS = {
     section.__name__: section
-    for section in (machine, summary, peers, methods, inputs, checks, descent, losses)
+    for section in (machine, summary, peers, categories, methods, inputs, checks, descent, losses)
 }

@@ -35,9 +35,9 @@ def megabytes(size):
     return "" if size is None else f"{size / 1e6:,.{0 if size >= 1e7 else 1}f} MB"
 
 
-def races(records):
+def races(records, rows=plan.ROWS):
     """The name, row and record of every race that was run, in the plan's order."""
-    return [(name, row, records[name]) for name, row in plan.ROWS.items() if name in records]
+    return [(name, row, records[name]) for name, row in rows.items() if name in records]
 
 
 def on_race(name, row, record):
@@ -123,3 +123,18 @@ def on_studies(records):
 
 def on_everything(records):
     return [on_race(*each) for each in races(records)] + on_studies(records)
+
+
+def on_tables(records):
+    for name, row, record in races(records, plan.TABLE_ROWS):
+        yield on_race(name, row, record)
+        memory, target = record["results"][US].get("memory"), plan.MEMORY_TARGET
+        if name == plan.CATEGORIES and memory is not None:
+            limit = f"under {megabytes(target)}"
+            yield Verdict("its extra memory", megabytes(memory), limit, memory < target)
+    if plan.TEXT in records:
+        results, target = records[plan.TEXT]["results"], plan.TEXT_TARGET
+        for kind in ("pandas text", "Polars text"):
+            ratio = results[kind]["seconds"] / results["pandas categorical"]["seconds"]
+            measured = f"{times(ratio)} the time of pandas categorical"
+            yield Verdict(kind, measured, f"at most {target}x", ratio <= target)

@@ -22,6 +22,12 @@ def require(name, *arguments):
             raise NotImplementedError(f"in this commit fastols.{name} takes no {argument}")
 
 
+def require_formulas():
+    """Skip the benchmark on a commit whose `ols` always needs a y."""
+    if inspect.signature(fastols.ols).parameters["y"].default is inspect.Parameter.empty:
+        raise NotImplementedError("this commit has no formulas")
+
+
 def problem(shape, kind="independent", **options):
     """X and y for a shape that is written as "1000x10"."""
     return data.regression(*map(int, shape.split("x")), kind, **options)

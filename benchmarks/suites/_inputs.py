@@ -4,6 +4,8 @@ import importlib
 
 import numpy as np
 
+from . import data
+
 
 def names(X):
     return [f"x{j}" for j in range(X.shape[1])]
@@ -37,3 +39,11 @@ def arrow_batches(X, y, count):
     table = _library("pyarrow").table({**columns(X), "y": y})
     rows = -(-len(y) // count)
     return [table.slice(start, rows) for start in range(0, len(y), rows)]
+
+
+def formula_and_table(n, levels, kind="pandas categorical"):
+    """Five numbers and categorical variables with so many `levels`."""
+    for name in ("pandas", "polars", "pyarrow") if kind == "Polars text" else ("pandas",):
+        _library(name)
+    X, y, codes = data.with_categories(n, 5, levels)
+    return data.formula(X, codes), data.table(X, y, codes, kind)

@@ -4,8 +4,9 @@ import tracemalloc
 
 import fastols
 
-from ._define import problem, tracked
-from ._inputs import LAYOUTS
+from . import data
+from ._define import problem, require_formulas, tracked
+from ._inputs import LAYOUTS, formula_and_table
 
 
 class Process:
@@ -26,19 +27,32 @@ class Process:
         fastols.ols(self.X, self.y, solver=solver)
 
 
-@tracked("bytes", layout=["C", "float32", "pandas"])
-def track_allocated(layout):
-    """The peak that one fit allocates, counted as at least 1 MB. A copy of X would be 20 or 40."""
-    X, y = problem("500000x10")
-    X = LAYOUTS[layout](X)
-    fastols.ols(X, y)
+def _allocated(call):
+    """The peak that a warm call allocates, counted as at least 1 MB."""
+    call()
 
     def peak():
         tracemalloc.start()
         try:
-            fastols.ols(X, y)
+            call()
             return max(tracemalloc.get_traced_memory()[1], 10**6)
         finally:
             tracemalloc.stop()
 
     return peak
+
+
+@tracked("bytes", layout=["C", "float32", "pandas"])
+def track_allocated(layout):
+    """A copy of X would be 20 or 40 MB."""
+    X, y = problem("500000x10")
+    X = LAYOUTS[layout](X)
+    return _allocated(lambda: fastols.ols(X, y))
+
+
+@tracked("bytes", kind=["pandas categorical", "pandas text"])
+def track_allocated_for_categories(kind):
+    """The dummies would be 2 GB."""
+    require_formulas()
+    formula, table = formula_and_table(10**6, data.LEVELS, kind)
+    return _allocated(lambda: fastols.ols(formula, data=table).stderr)

@@ -104,6 +104,24 @@ def _frames(X: np.ndarray, y: np.ndarray) -> None:
         fastols.ols(["x", "flag"], "y", data=frame, missing="drop").predict(frame)
 
 
+def _formulas(X: np.ndarray, y: np.ndarray) -> None:
+    X = X[:70_000]  # enough for threads
+    y = y[:70_000]
+    rows = np.arange(len(y))
+    columns = {"x": X[:, 0], "y": y, "g": rows % 40, "text": (rows % 3).astype(str).astype(object)}
+    formula = "y ~ x * C(text) + C(g)"
+    for cov_type in ("classical", "HC1", "HC3"):
+        fastols.ols(formula, data=columns, cov_type=cov_type, missing="drop").predict(columns)
+    fastols.ols(formula, data=columns, solver="qr").test_term("g")
+    fastols.grouped(formula, data=columns, by=rows % 7)
+    for dtype in ("int8", "int16", "int32", "uint8", "uint16", "uint32"):  # as frames hold codes
+        codes = (2 * columns["g"]).astype(dtype)
+        fastols.ols("y ~ C(g)", data=columns | {"g": codes}, cov_type="cluster", clusters=rows % 7)
+        fastols.grouped(X[:, 0], y, by=codes // 2)
+    for library in filter(find_spec, BACKENDS):
+        fastols.ols(formula, data=[make_frame(columns.items(), library, None)])
+
+
 def _inference(X: np.ndarray, y: np.ndarray) -> None:
     fit = fastols.ols(X, y)
     keys = np.arange(len(y)) % 7
@@ -176,6 +194,7 @@ _STEPS: dict[str, Step] = {
     "predictions and metrics": _predictions,
     "dtypes and layouts": _layouts,
     "frames": _frames,
+    "formulas and categories": _formulas,
     "inference": _inference,
     "streams": _streams,
     "rolling and grouped": _many,
@@ -204,10 +223,20 @@ def _helpers_working_backwards() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _at_least_two_threads() -> Iterator[None]:
+    """Sharing work has a kernel too, and the cache may serve a machine with more CPUs."""
+    fastols.set_num_threads(max(fastols.get_num_threads(), 2))
+    try:
+        yield
+    finally:
+        fastols.set_num_threads(None)
+
+
 def run() -> int:
     if (folder := cache_folder()) is None:
         raise OSError("no folder is writable for the kernel cache; set NUMBA_CACHE_DIR to one")
-    with _helpers_working_backwards():
+    with _helpers_working_backwards(), _at_least_two_threads():
         for name in _STEPS:
             start = time.perf_counter()
             _run_step(name)

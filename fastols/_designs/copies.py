@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastols._designs.categorical.design import CategoricalDesign
 from fastols._designs.dense import Design
 from fastols._errors import require_memory
 from fastols._inputs.arrays import Source, from_array, precision_note
+from fastols._inputs.dummies import Dummies, side_by_side
 from fastols._inputs.integers import exact_column, split_copy
 from fastols._inputs.sources import as_source, from_columns
 from fastols._inputs.table import Table
@@ -26,7 +28,7 @@ class CopiedRows:
     roundoff: np.ndarray  # of each column's original type
     integers: dict[int, np.ndarray]  # the columns that float64 would round
 
-    def _source(self, start: int, stop: int) -> Source | None:
+    def source(self, start: int, stop: int) -> Source | None:
         absent = len(self.roundoff) - self.values.shape[1]
         if start == stop or start < absent:
             return None
@@ -44,9 +46,9 @@ class CopiedRows:
         return replace(source, pieces=source.pieces + notes, names=None)
 
     def table(self) -> Table:
-        X = self._source(1, self.terms)
-        y = self._source(self.terms, len(self.roundoff))
-        return Table(X, y, self._source(0, 1), self.drops)
+        X = self.source(1, self.terms)
+        y = self.source(self.terms, len(self.roundoff))
+        return Table(X, y, self.source(0, 1), self.drops)
 
 
 def copy_rows(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
@@ -66,6 +68,28 @@ def copy_rows(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
         order = np.argsort(positions)
         integers = {j: exact_column(rounded[j], lost[j])[order] for j in large}
     return CopiedRows(table.terms, table.drops, values, roundoff, integers)
+
+
+def reordered(table: Table, positions: np.ndarray) -> Table:
+    """A copy in which row i is at `positions[i]`, and dummies are still only codes."""
+    X = table.X
+    if X is None or X.parts is None:
+        return copy_rows(table, positions).table()
+    design = CategoricalDesign(table)
+    design.survey()  # so that an error has the whole table's names
+    copied = copy_rows(design.layout.plain_side.table, positions)
+    order = np.empty_like(positions)
+    order[positions] = np.arange(len(positions))
+    parts: list[Any] = []
+    column = 1
+    for part in X.parts:
+        if isinstance(part, Dummies):
+            parts.append(part.taken(order))
+        else:
+            parts.append(copied.source(column, column + part.width))
+            column += part.width
+    side = copied.table()
+    return Table(side_by_side(parts, X.rows), side.y, side.weights, side.drops)
 
 
 @dataclass(frozen=True)

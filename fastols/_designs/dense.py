@@ -94,7 +94,7 @@ class Design:
 
     def survey(self) -> Ranges:
         """Raise for the first bad value, or else return each column's range."""
-        ranges = self._ranges()
+        ranges = self.ranges()
         if ranges.bad_block < np.inf:
             raise first_bad_value(self.table, int(ranges.bad_block))
         return ranges
@@ -121,8 +121,10 @@ class Design:
         """
         self.table.require_targets(len(slopes))
         out = np.empty((len(slopes), self.table.rows))
-        if self.table.rows and self._predict(scaling, slopes, out).nan_if_bad != 0:
+        if self.table.rows and self.predict_into(scaling, slopes, out).nan_if_bad != 0:
             self.survey()
+        if self.table.X and self.table.X.missing is not None:
+            out[:, self.table.X.missing] = np.nan
         return out
 
     def refuse_bad_value(self) -> NoReturn:
@@ -130,13 +132,13 @@ class Design:
         self.survey()
         raise ValueError("a row of weight 0 is too many orders of magnitude larger than the others")
 
-    def _ranges(self) -> Ranges:
+    def ranges(self) -> Ranges:
         return self.run(add_to_ranges, empty_ranges(self.table.columns), merge_ranges)
 
     def _sum_products(self, empty: Gram) -> Gram:
         return self.run(add_to_gram, empty, merge_grams, least=32 * self.table.terms)
 
-    def _predict(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
+    def predict_into(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
         table = self.table
         in_place = table.has_plain_rows and not table.y and suits_long_rows(scaling, slopes)
         predict = predict_long_rows if in_place else predict_blocks

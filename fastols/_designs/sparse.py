@@ -1,4 +1,4 @@
-"""Passes that follow the stored entries of a sparse X, and the choice of them."""
+"""Passes that follow the stored entries of a sparse X."""
 
 from collections.abc import Callable
 from typing import Any
@@ -73,20 +73,20 @@ class SparseDesign(Design):
         empty = empty_gradient(candidate)
         return self.run_on_entries(add_entries_to_gradient, empty, merge_gradients, candidate)
 
-    def _ranges(self) -> Ranges:
+    def ranges(self) -> Ranges:
         empty = empty_ranges(self.table.columns)
         return self.run_on_entries(add_entries_to_ranges, empty, merge_ranges)
 
     def _sum_products(self, empty: Gram) -> Gram:
         return self.run_on_entries(add_entries_to_gram, empty, merge_grams, products=True)
 
-    def _predict(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
+    def predict_into(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
         if np.count_nonzero(scaling.shifts) > _MOST_DENSITY * self.table.terms:
-            return super()._predict(scaling, slopes, out)
+            return super().predict_into(scaling, slopes, out)
         return self.run_on_entries(predict_entries, Check(), merge_checks, scaling, slopes, out)
 
 
-def _suits_entries(table: Table) -> bool:
+def suits_sparse_passes(table: Table) -> bool:
     assert table.X is not None
     data = table.X.sparse.data
     if not table.rows or len(data) > _MOST_DENSITY * table.X.rows * table.terms:
@@ -94,9 +94,3 @@ def _suits_entries(table: Table) -> bool:
     if data.dtype.kind != "f":  # only readers keep large integers exact
         return bool(data.itemsize < 8 or np.abs(data).max(initial=0) < 2**53)
     return data.itemsize > 2 and not (table.drops and np.isnan(data).any())
-
-
-def design_of(table: Table) -> Design:
-    """The design that makes the quickest passes over a table."""
-    is_sparse = table.X is not None and table.X.sparse is not None and _suits_entries(table)
-    return SparseDesign(table) if is_sparse else Design(table)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
-from fastols._designs.sparse import design_of
+from fastols._designs.choice import design_of
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.schema import Schema
 from fastols._kernels.solving.problem import AUTO, Model, apply_model

@@ -10,8 +10,8 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import process_routing
 
+from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
-from fastols._designs.sparse import design_of
 from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table

@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from fastols._designs.sparse import design_of
+from fastols._designs.choice import design_of
 from fastols._errors import AccuracyWarning, warn
 from fastols._fitting.report import report
 from fastols._inputs.table import read_table

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
 from fastols._designs.running import ONE_THREAD
-from fastols._designs.sparse import design_of
 from fastols._errors import require_memory
 from fastols._fitting.series import SortedRows, count_of, empty_results, report_many, sort_by_keys
+from fastols._inputs.request import Request
 from fastols._inputs.sources import is_a
-from fastols._inputs.table import Table, read_table
+from fastols._inputs.table import Table
 from fastols._kernels.many.groups import fit_groups
 from fastols._kernels.many.results import Results, enter_solution, leave_all_blank
 from fastols._kernels.many.windows import Windows, fit_windows
@@ -33,6 +34,13 @@ def _share(kernel: Callable, chunks: int, table: Table, *arguments: Any) -> None
     threads = get_num_threads() if chunks > 1 else 1
     wave = threads * max(1, min(32, chunks * _WAVE_WORK // (table.rows * table.terms**2)))
     share(kernel, range(chunks), threads, (table.view, *arguments), wave=wave, owner=table)
+
+
+def _read(request: Request, model: Model) -> tuple[Table, Model]:
+    table = request.read_without_keys()
+    model = model._replace(intercept=request.has_intercept)
+    require_terms(model, table.terms)
+    return table, model
 
 
 def _constant_throughout(table: Table, model: Model) -> int:
@@ -59,7 +67,7 @@ def _plan_windows(rows: SortedRows, window: int | None, model: Model) -> Windows
 
 def rolling(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     window: int | None,
     by: Any = None,
@@ -92,11 +100,10 @@ def rolling(
     min_rows = window if min_rows is None else count_of(min_rows, "min_rows")
     if window and min_rows and min_rows > window:
         raise ValueError(f"min_rows ({min_rows}) cannot exceed the window ({window})")
-    table = read_table(X, y, data, weights, missing)
-    require_terms(model, table.terms)
+    table, model = _read(Request(X, y, data, weights, by, missing, model.intercept, "by"), model)
     rows = sort_by_keys(table, by, data)
     windows = _plan_windows(rows, window, model)
-    results = empty_results(table, table.rows, min_rows or table.terms - (not intercept))
+    results = empty_results(table, table.rows, min_rows or table.terms - (not model.intercept))
     keyed = int(rows.bounds[-1])
     _share(fit_windows, -(-keyed // windows.chunk_rows), rows.table, model, results, windows)
     if keyed < table.rows:
@@ -104,7 +111,7 @@ def rolling(
     report_many(results, table, "windows")
     index = by.index if is_a(by, "pandas", "Series", "DataFrame") else table.index
     return Fits._of_windows(
-        results, table.schema(intercept, ridge), rows.keys, rows.key_names, index
+        results, table.schema(model.intercept, ridge), rows.keys, rows.key_names, index
     )
 
 
@@ -122,7 +129,7 @@ def _fit_groups(rows: SortedRows, model: Model, results: Results) -> None:
 
 def grouped(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     by: Any,
     min_rows: int | None = None,
@@ -151,11 +158,12 @@ def grouped(
     min_rows = None if min_rows is None else count_of(min_rows, "min_rows")
     if by is None:
         raise TypeError("by must hold a key for each row, or name columns of data=")
-    table = read_table(X, y, data, weights, missing)
-    require_terms(model, table.terms)
+    table, model = _read(Request(X, y, data, weights, by, missing, model.intercept, "by"), model)
     rows = sort_by_keys(table, by, data)
     assert rows.keys is not None
-    results = empty_results(table, len(rows.bounds) - 1, min_rows or table.terms - (not intercept))
+    results = empty_results(
+        table, len(rows.bounds) - 1, min_rows or table.terms - (not model.intercept)
+    )
     _fit_groups(rows, model, results)
     report_many(results, table, "groups", int((results.nobs < results.min_rows).sum()))
-    return Fits._of_groups(results, table.schema(intercept, ridge), rows.keys, rows.key_names)
+    return Fits._of_groups(results, table.schema(model.intercept, ridge), rows.keys, rows.key_names)

@@ -1,5 +1,6 @@
 """Ordinary, weighted and ridge least squares."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,9 @@ from fastols._inputs.dask_graphs import is_dask
 from fastols._inputs.keys import Keys
 from fastols._inputs.partitions import Partitions
 from fastols._inputs.plain import plain_rows
+from fastols._inputs.request import Request
 from fastols._inputs.sources import column_names
-from fastols._inputs.streams import Batches, Request, open_stream
+from fastols._inputs.streams import Batches, open_stream
 from fastols._inputs.table import Table, check_missing
 from fastols._kernels.solving.problem import QR, SVD, Model
 from fastols._progress import progress_bar, show_progress
@@ -28,7 +30,7 @@ _QUICK = 2**24  # values; fits this small never last long enough for a progress 
 
 def ols(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     data: Any = None,
     weights: Any = None,
@@ -46,7 +48,8 @@ def ols(
     Parameters
     ----------
     X, y : arrays, lists, frames, series, sparse matrices or Dask collections
-        `X` is (n,), (n, p), or None for an intercept alone; `y` is (n,) or (n, k).
+        `X` is (n,), (n, p), or None for an intercept alone; `y` is (n,) or (n, k). Its text and
+        categorical columns become dummies. With no `y`, `X` is a formula such as "y ~ x + z".
     data : frame or stream, optional
         With it, `X`, `y`, `weights` and `clusters` are column names.
     weights : (n,), optional
@@ -79,16 +82,18 @@ def ols(
     has_no_options = is_classical and data is weights is progress is None and missing == "raise"
     if has_no_options and (fit := _fit_arrays(X, y, model)):
         return fit
-    request = Request(X, y, data, weights, clusters, missing)
+    request = Request(X, y, data, weights, clusters, missing, model.intercept)
+    if y is None:
+        model = model._replace(intercept=request.has_intercept)
     if (batches := _batches_of(request)) is not None:
         with progress_bar(progress):
             return _fit_batches(batches, model, covariance)
     table, keys = request.read()
     if progress is None and table.rows * table.columns < _QUICK:
-        return _fit_table(table, keys, model, covariance)
+        return _fit_table(request, table, keys, model, covariance)
     with progress_bar(progress):
         show_progress(0, table.rows)
-        fit = _fit_table(table, keys, model, covariance)
+        fit = _fit_table(request, table, keys, model, covariance)
         show_progress(table.rows, table.rows)
     return fit
 
@@ -107,20 +112,26 @@ def _fit_arrays(X: Any, y: Any, model: Model) -> Fit | None:
 def _batches_of(request: Request) -> Batches | None:
     data = request.data
     is_arrays = type(request.X) is type(request.y) is np.ndarray
-    if is_arrays and data is request.weights is request.clusters is None:
+    if is_arrays and data is request.weights is request.keys is None:
         return None
     check_missing(request.missing)
-    if any(map(is_dask, (request.X, request.y, data, request.weights, request.clusters))):
-        return Partitions(request)
-    return None if data is None or column_names(data) is not None else open_stream(request)
+    if any(map(is_dask, (request.X, request.y, data, request.weights, request.keys))):
+        return Partitions(replace(request, is_batch=True))
+    if data is None or column_names(data) is not None:
+        return None
+    return open_stream(replace(request, is_batch=True))
 
 
-def _fit_table(table: Table, keys: list[Keys], model: Model, covariance: CovType) -> Fit:
+def _fit_table(
+    request: Request, table: Table, keys: list[Keys], model: Model, covariance: CovType
+) -> Fit:
     solution = solve_table(table, model)
     robust = None
     if covariance is not CLASSICAL:
         robust = robust_of_table(Regression.of(solution), covariance, table, keys)
     schema = table.schema(model.intercept, model.ridge)
+    if request.weights_name:
+        schema = schema._replace(weights_name=request.weights_name)
     report(solution, schema)
     return Fit(solution, schema, robust)
 
@@ -140,6 +151,8 @@ def _fit_batches(batches: Batches, model: Model, covariance: CovType) -> Fit:
     summarise = partial(_summarise, model.solver in (QR, SVD))
     accumulated, rows = batches.reduce(summarise, Accumulated.merged)
     triangle, schema = (accumulated or Accumulated()).ready(model)
+    schema = schema._replace(weights_name=batches.request.weights_name)
+    batches.request = replace(batches.request, encoding=schema.encoding)
     solution = solve_triangle(triangle, model)
     robust = None
     if covariance is not CLASSICAL:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fastols._designs.copies import copy_rows
+from fastols._designs.choice import design_of
+from fastols._designs.copies import reordered
 from fastols._designs.dense import Design
 from fastols._errors import AccuracyWarning, RankWarning, require_memory, warn
 from fastols._inputs.keys import Keys, combined, read_keys
@@ -53,9 +54,9 @@ def sort_by_keys(table: Table, by: Any, data: Any) -> SortedRows:
         keys = combined(columns)
         bounds, positions = sort_positions(keys.codes, len(keys.values))
     if len(positions):
-        table = copy_rows(table, positions).table()
+        table = reordered(table, positions)
     else:
-        Design(table).survey()
+        design_of(table).survey()
     return SortedRows(table, bounds, positions, keys, tuple(names))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
 from fastols._designs.inference.plan import Sandwich, SandwichPlan
 from fastols._designs.inference.sandwich import (
@@ -12,7 +13,6 @@ from fastols._designs.inference.sandwich import (
     scores_of_batch,
 )
 from fastols._designs.inference.scores import merge_scores
-from fastols._designs.sparse import design_of
 from fastols._inputs.keys import Keys
 from fastols._inputs.streams import Batches
 from fastols._inputs.table import Table

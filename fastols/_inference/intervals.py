@@ -74,9 +74,12 @@ def _robust_variances(design: Design, covariance: Covariance, t: int) -> np.ndar
 
 
 def half_widths(
-    design: Design, covariance: Covariance, level: float, prediction: bool
+    design: Design, covariance: Covariance, level: float, weights: np.ndarray | float | None
 ) -> np.ndarray:
-    """(targets, rows): half the width of each interval; a new observation has weight 1."""
+    """(targets, rows): half the width of each interval.
+
+    They hold new observations of these `weights`, or with None the means.
+    """
     regression = covariance.regression
     solution = regression.solution
     critical = covariance.critical_value(level)
@@ -88,8 +91,9 @@ def half_widths(
         spread = variance * squared_norms(design, solution.scaling, whitening)
     else:
         spread = np.array([_robust_variances(design, covariance, t) for t in range(len(variance))])
-    if prediction:
-        spread += variance / units.scale_weights(solution, 1.0)
+    if weights is not None:
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            spread += variance / np.abs(units.scale_weights(solution, weights))  # not -0
     _blank_inestimable(spread, design, solution)
     with np.errstate(invalid="ignore"):
         np.sqrt(spread, out=spread)

@@ -13,10 +13,14 @@ from fastols._kernels.runtime.memory import address_of_array
 
 PRECISION = {2: 11, 4: 24, 8: 53}
 _BOOL = np.dtype(bool)
+_ENCODED_WHERE = (
+    "Only ols, rolling and grouped make dummies, of a frame's columns in X. Elsewhere, encode it "
+    "first (get_dummies, to_dummies)."
+)
 _REMEDIES = {
-    "text": "Encode it as numbers first, for example as dummy columns (get_dummies, to_dummies).",
-    "categories": "Encode them as dummy columns first (get_dummies, to_dummies).",
-    "times": "Convert them to numbers first, for example to days since a start.",
+    "text": _ENCODED_WHERE,
+    "categories": _ENCODED_WHERE,
+    "times": "Convert them, for example to days since a start, or use C() in a formula.",
     "complex numbers": "Split them into real and imaginary columns first.",
 }
 _KINDS = {"U": "text", "S": "text", "T": "text", "M": "times", "m": "times", "c": "complex numbers"}
@@ -34,16 +38,24 @@ class Source:
     names: tuple[str, ...] | None = None
     index: Any = None
     backend: str | None = None
-    sparse: Any = None  # CSR's data, indices and indptr
+    sparse: Any = None  # a `Csr`
+    parts: list[Any] | None = None  # its sources and `Dummies` in order, if it has any of those
+    missing: np.ndarray | None = None  # flags rows that are missing, whatever their cells hold
+    encoding: Any = None  # the `Encoding` that made it
 
     def is_doubles(self, layout: str) -> bool:
         """Whether it is native float64 in one piece of this layout, which needs no converting."""
         return len(self.pieces) == 1 and reads_doubles(self.pieces[0].reader, layout)
 
 
+class NotEncodedError(TypeError):
+    """Text or categories, which can become dummies."""
+
+
 def not_numeric(label: str, content: str) -> TypeError:
     remedy = _REMEDIES.get(content, "Convert it to numbers first.")
-    return TypeError(f"{label} holds {content}, and least squares needs real numbers. {remedy}")
+    kind = NotEncodedError if content in ("text", "categories") else TypeError
+    return kind(f"{label} holds {content}, and least squares needs real numbers. {remedy}")
 
 
 def strided_piece(

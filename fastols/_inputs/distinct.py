@@ -7,25 +7,48 @@ import numpy as np
 
 from fastols._inputs.arrays import read_only
 from fastols._inputs.arrow_types import decoded
+from fastols._inputs.codes import for_kernels, recode
 from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.sources import is_a, is_int128
-from fastols._kernels.reading.keys import number_dense, number_hashed
+from fastols._inputs.text import number_arrow_text
+from fastols._kernels.reading.keys import find_examples, number_hashed
 
 
 class Distinct(NamedTuple):
     """Row i has `values[codes[i]]`, or -1 for none. Values are in any order, and may be NaN."""
 
-    codes: np.ndarray
+    codes: np.ndarray  # of any integer type
     values: np.ndarray
+    is_declared: bool = False  # whether the values are a dtype's, in its order and maybe unused
+
+
+def _is_null(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA is neither equal nor unequal to itself
+        return True
+
+
+def null_flags(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "O":
+        return np.fromiter(map(_is_null, values), bool, len(values))
+    return np.asarray(values != values)
 
 
 def _number(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A code for each integer, and a row for each code."""
-    tokens = read_only(np.require(tokens, np.int64, ["C", "A"]))
-    lowest, highest = (int(tokens.min()), int(tokens.max())) if len(tokens) else (0, -1)
-    if highest - lowest < 2 * len(tokens):
-        return number_dense(tokens, lowest, highest - lowest + 1)
-    return number_hashed(tokens)
+    tokens = for_kernels(tokens)
+    lowest = int(tokens.min()) if len(tokens) else 0
+    span = int(tokens.max()) + 1 - lowest if len(tokens) else 0
+    if span > 2 * len(tokens):
+        return number_hashed(read_only(tokens.astype(np.int64, copy=False)))
+    rows = np.full(span, -1)
+    find_examples(tokens, lowest, rows)
+    is_present = rows >= 0
+    if lowest == 0 and is_present.all():
+        return tokens, rows
+    ranks = np.cumsum(is_present, dtype=np.int64 if tokens.itemsize == 8 else np.int32) - 1
+    return recode(tokens, ranks, lowest), rows[is_present]
 
 
 def _boxed(values: Any) -> np.ndarray:
@@ -37,7 +60,7 @@ def _in_array(array: np.ndarray) -> Distinct:
         codes, rows = _number((array + np.float64(0)).view(np.int64))  # -0.0 + 0.0 is 0.0
         return Distinct(codes, array[rows] + 0)
     if array.dtype.kind in "iubmM":
-        codes, rows = _number(array.astype(np.int64, copy=False))
+        codes, rows = _number(array)
         return Distinct(codes, array[rows])
     seen: dict[Any, int] = {}
     codes = np.fromiter((seen.setdefault(key, len(seen)) for key in array.tolist()), np.int64)
@@ -52,9 +75,37 @@ def _in_masked(column: Any) -> Distinct:
     return Distinct(codes, found.values)
 
 
+def _in_text(column: Any) -> Distinct:
+    codes, texts = number_arrow_text(column)
+    return Distinct(codes, _boxed(texts))
+
+
+def _in_dictionary(column: Any) -> Distinct:
+    import pyarrow
+
+    chunks = column.chunks if isinstance(column, pyarrow.ChunkedArray) else [column]
+    found = _in_arrow(pyarrow.chunked_array([c.dictionary for c in chunks], column.type.value_type))
+    codes = [np.empty(0, np.int32)]
+    start = 0
+    for chunk in chunks:
+        stop = start + len(chunk.dictionary)
+        indices = chunk.indices.cast("int64").fill_null(-1) if chunk.null_count else chunk.indices
+        lookup = np.append(-1, found.codes[start:stop]).astype(np.int32)
+        codes.append(recode(np.asarray(indices), lookup, -1))
+        start = stop
+    return Distinct(codes[1] if len(chunks) == 1 else np.concatenate(codes), found.values, True)
+
+
 def _in_arrow(column: Any) -> Distinct:
     import pyarrow.compute
 
+    if pyarrow.types.is_dictionary(column.type):
+        return _in_dictionary(column)
+    if (
+        column.type in (pyarrow.string(), pyarrow.large_string())
+        or str(column.type) == "string_view"
+    ):
+        return _in_text(column)
     plain = decoded(column)
     if plain.null_count == len(plain):
         return Distinct(np.full(len(plain), -1), np.empty(0, object))
@@ -66,8 +117,11 @@ def _in_arrow(column: Any) -> Distinct:
 
 
 def _in_pandas(column: Any) -> Distinct:
-    if is_a(column.dtype, "pandas", "ArrowDtype") and column.dtype.kind not in "mM":
-        return _in_arrow(getattr(column, "array", column).__arrow_array__())
+    array = getattr(column, "array", column)
+    if is_a(array, "pandas", "Categorical"):
+        return Distinct(array.codes, np.asarray(array.categories), True)
+    if is_a(array, "pandas.arrays", "ArrowExtensionArray") and column.dtype.kind not in "mM":
+        return _in_arrow(array.__arrow_array__())
     codes, values = column.factorize()
     return Distinct(codes, np.asarray(values))
 
@@ -79,8 +133,16 @@ def _in_polars(column: Any) -> Distinct:
         return _in_array(_boxed(column.to_list()))
     if column.dtype.is_float():
         return _in_array(column.to_numpy())
-    text = column.dtype == polars.String
-    tokens = (column.cast(polars.Categorical) if text else column).to_physical()
+    if column.dtype == polars.String:
+        return _in_text(column)
+    tokens = column.to_physical()
+    if column.dtype == polars.Enum:
+        codes = (
+            tokens.cast(polars.Int32).fill_null(-1) if tokens.has_nulls() else tokens
+        ).to_numpy()
+        return Distinct(codes, _boxed(column.dtype.categories.to_list()), True)
+    if column.dtype == polars.Categorical and tokens.has_nulls():
+        tokens = tokens.cast(polars.Int64).fill_null(-1)
     if tokens.has_nulls() or not tokens.dtype.is_integer() or is_int128(tokens):
         tokens = tokens.rank("dense").fill_null(0)
     codes, rows = _number(tokens.to_numpy())
@@ -96,7 +158,7 @@ def _in_polars(column: Any) -> Distinct:
 
 
 def distinct(column: Any, label: str) -> Distinct:
-    """Number a column's values. Frames number their own text, far faster."""
+    """Number a column's values."""
     if is_a(column, "pandas", "Series", "Index") or is_a(
         column, "pandas.api.extensions", "ExtensionArray"
     ):

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import flag_piece
+from fastols._inputs.arrays import Source
 from fastols._inputs.bad_values import missing_value
-from fastols._inputs.distinct import distinct
+from fastols._inputs.codes import present_codes, recode
+from fastols._inputs.distinct import distinct, null_flags
 from fastols._inputs.sources import column_names, is_a, is_names, locate, names_columns, pick
 from fastols._inputs.table import Table, check_indexes
 
@@ -60,13 +61,6 @@ def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str |
     return columns, [None if name in (None, "") else str(name) for name in names]
 
 
-def _is_null(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA is neither equal nor unequal to itself
-        return True
-
-
 def comparable(key: Any) -> Any:
     """A key in a form that hashes alike whichever library's type holds its dates."""
     if isinstance(key, tuple):
@@ -82,18 +76,17 @@ def factorize(column: Any, label: str) -> Keys:
     kind = str(getattr(column, "type", getattr(column, "dtype", ""))).lower()
     if kind.startswith(("list", "large_list", "fixed_size_list", "array", "struct")):
         raise TypeError(f"{label} holds nested values; pass each part as a column of its own")
-    codes, values = distinct(column, label)
-    boxed = values.dtype.kind == "O"
-    nulls = np.fromiter(map(_is_null, values), bool, len(values)) if boxed else values != values
-    (present,) = np.nonzero(~nulls)
+    codes, values, is_declared = distinct(column, label)
+    is_key = ~null_flags(values)
+    (present,) = np.nonzero(is_key & present_codes(codes, len(values)) if is_declared else is_key)
     try:
         order = present[np.argsort(values[present], kind="stable")]
     except TypeError:  # keys of several types sort by type first
         order = np.array(sorted(present, key=lambda g: (type(values[g]).__name__, str(values[g]))))
-    if not np.array_equal(order, np.arange(len(values))):
+    if codes.dtype != np.int64 or not np.array_equal(order, np.arange(len(values))):
         ranks = np.full(len(values) + 1, -1)
-        ranks[order] = np.arange(len(order))
-        codes = ranks[codes]
+        ranks[order + 1] = np.arange(len(order))
+        codes = recode(codes, ranks, lowest=-1)
     return Keys(codes, values[order], bool(codes.min(initial=0) < 0))
 
 
@@ -142,13 +135,15 @@ def read_keys(
     return numbered, names
 
 
+def null_rows(columns: list[Keys]) -> np.ndarray | None:
+    """Flags the rows that lack a key; None if there is none."""
+    nulls = [column.codes < 0 for column in columns if column.has_nulls]
+    return np.asarray(np.logical_or.reduce(nulls)) if nulls else None
+
+
 def without_null_keys(table: Table, columns: list[Keys]) -> Table:
-    """The table with y missing wherever a key is."""
-    if not any(column.has_nulls for column in columns):
+    """The table with those rows missing."""
+    if (rows := null_rows(columns)) is None:
         return table
-    assert table.y is not None
-    mask = np.logical_or.reduce([column.codes < 0 for column in columns])
-    pieces = [*table.y.pieces, flag_piece("mask", mask.ctypes.data, (1, 0), table.rows)]
-    return Table(
-        table.X, replace(table.y, pieces=pieces, owner=(table.y.owner, mask)), table.weights, True
-    )
+    X = table.X or Source(table.rows, 0, False, [], None)
+    return Table(replace(X, missing=rows), table.y, table.weights, True)

@@ -14,12 +14,13 @@ from fastols._inputs.dask_graphs import (
     known_lengths,
     require_fixed_order,
 )
+from fastols._inputs.request import Request
 from fastols._inputs.sources import is_a
-from fastols._inputs.streams import Measure, Merge, Request, T
+from fastols._inputs.streams import Measure, Merge, T
 from fastols._progress import show_progress
 from fastols._threads import single_threaded
 
-_ARGUMENTS = ("X", "y", "weights", "clusters")
+_FIELDS = {"X": "X", "y": "y", "weights": "weights", "clusters": "keys"}  # of a request, by label
 _FAN_IN = 8
 
 
@@ -138,8 +139,9 @@ class Partitions:
         if request.data is not None:
             split = {"data": list(_named_part(request).to_delayed())}
         else:
-            arguments = {label: getattr(request, label) for label in _ARGUMENTS}
+            arguments = {label: getattr(request, field) for label, field in _FIELDS.items()}
             split = _split({label: each for label, each in arguments.items() if each is not None})
+            split = {_FIELDS[label]: parts for label, parts in split.items()}
         self.request = replace(request, **dict.fromkeys(split))  # type: ignore[arg-type]
         self.parts = [
             dict(zip(split, each, strict=True)) for each in zip(*split.values(), strict=True)

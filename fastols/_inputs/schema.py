@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from fastols._inputs.encoding.columns import Encoding
+
 
 class Schema(NamedTuple):
     feature_names: tuple[str, ...] | None
@@ -12,6 +14,13 @@ class Schema(NamedTuple):
     drops: bool  # whether rows with a missing value were dropped
     weighted: bool
     backend: str | None  # the frame library that the input came in
+    encoding: Encoding | None = None  # if there was a formula, text or a category
+    weights_name: str | None = None  # if the call named that column
+
+    @property
+    def needs_encoding(self) -> bool:
+        """Whether the features differ from the columns of the raw rows."""
+        return self.encoding is not None and not self.encoding.is_plain
 
     def terms(self, features: int) -> tuple[str, ...]:
         names = self.feature_names or tuple(f"x{j}" for j in range(features))

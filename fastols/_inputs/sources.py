@@ -1,9 +1,11 @@
 """Telling what kind of object an argument is. No frame library is imported to find out."""
 
 import sys
+import weakref
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -23,12 +25,28 @@ def is_a(value: Any, module: str, *classes: str) -> bool:
     return library is not None and any(isinstance(value, getattr(library, c)) for c in classes)
 
 
+_latest_names: tuple[Any, list[Hashable]] = (lambda: None, [])
+
+
+def _pandas_names(columns: Any) -> list[Hashable]:
+    """Listing them takes as long as a small fit, and one call asks several times.
+
+    A pandas index never changes, so the latest one's list is kept.
+    """
+    global _latest_names
+    reference, names = _latest_names
+    if reference() is not columns:
+        names = columns.tolist()
+        _latest_names = weakref.ref(columns), names
+    return names
+
+
 def column_names(frame: Any) -> list[Hashable] | None:
     """The names in an in-memory frame or a dict of columns; None for anything else."""
     if is_a(frame, "polars", "DataFrame"):
         return list(frame.columns)
     if is_a(frame, "pandas", "DataFrame"):
-        return list(frame.columns.tolist())
+        return list(_pandas_names(frame.columns))
     if is_a(frame, "pyarrow", "Table", "RecordBatch"):
         return list(frame.schema.names)
     if isinstance(frame, np.ndarray) and frame.dtype.names:
@@ -67,7 +85,9 @@ def locate(present: list[Any], names: Iterable[Hashable], argument: str) -> list
         if len(places.get(name, ())) not in (1, count):
             problem = "are several columns" if name in places else "is no column"
             listed = ", ".join(map(repr, present[:20])) + ", ..." * (len(present) > 20)
-            raise ValueError(f"{argument}: there {problem} named {name!r} among {listed}")
+            nearest = [] if name in places else get_close_matches(name, list(places), 1)
+            hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
+            raise ValueError(f"{argument}: there {problem} named {name!r} among {listed}{hint}")
     return [places[name].pop(0) if len(places[name]) > 1 else places[name][0] for name in wanted]
 
 
@@ -123,7 +143,7 @@ def _from_pandas(series: Any, label: str) -> Source:
     return from_array(series.to_numpy(), label)
 
 
-def _column_label(label: str, name: Hashable) -> str:
+def column_label(label: str, name: Hashable) -> str:
     return f"{label}, column {name!r},"
 
 
@@ -131,7 +151,7 @@ def from_columns(
     frame: Any, names: Sequence[Hashable], values: Iterable[Any], label: str
 ) -> Source:
     """Describe some of a frame's columns as one matrix."""
-    labels = [_column_label(label, name) for name in names]
+    labels = [column_label(label, name) for name in names]
     columns = [as_source(value, each) for value, each in zip(values, labels, strict=True)]
     index = next((column.index for column in columns if column.index is not None), None)
     rows = columns[0].rows if columns else len(frame)
@@ -191,7 +211,7 @@ def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Sour
         return source
     if backend_of(frame) == "pyarrow":  # only its field tells of a type that is not registered
         for j in places:
-            require_plain_type(frame.field(j), _column_label(label, present[j]))
+            require_plain_type(frame.field(j), column_label(label, present[j]))
     if names is None and is_a(frame, "pandas", "DataFrame"):  # quicker than one by one
         return from_columns(frame, wanted, (series for _, series in frame.items()), label)
     return from_columns(frame, wanted, _columns_at(frame, present, places), label)

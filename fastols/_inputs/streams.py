@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from fastols._errors import BadValueError
-from fastols._inputs.keys import Keys, read_keys, without_null_keys
-from fastols._inputs.sources import column_names, is_a, is_names, names_columns, resolve
-from fastols._inputs.table import Table, read_table
+from fastols._inputs.keys import Keys
+from fastols._inputs.request import Request
+from fastols._inputs.sources import column_names, is_a
+from fastols._inputs.table import Table
 from fastols._progress import show_progress
 
 T = TypeVar("T")
@@ -18,39 +19,8 @@ Merge = Callable[[T, T], T]
 _BATCH_VALUES = 2**20  # 8 MB: enough for threads, and readers queue several
 
 
-@dataclass(slots=True)
-class Request:
-    """The arguments of a fit that say which rows it is about."""
-
-    X: Any
-    y: Any
-    data: Any
-    weights: Any
-    clusters: Any
-    missing: str
-
-    def read(self) -> tuple[Table, list[Keys]]:
-        table = read_table(self.X, self.y, self.data, self.weights, self.missing)
-        if self.clusters is None:
-            return table, []
-        keys, _ = read_keys(self.clusters, self.data, table, "clusters")
-        return without_null_keys(table, keys), keys
-
-    def named_columns(self, present: Iterable[Any] | None = None) -> list[Any]:
-        """The columns to read, once each, checked against those `present` if they are known."""
-        names: list[Any] = []
-        known = [] if present is None else list(present)
-        for label in ("X", "y", "weights", "clusters"):
-            if (value := getattr(self, label)) is None and label != "y":
-                continue
-            if value is None or not names_columns(value):
-                raise TypeError(f"with a stream as data, {label} must name its columns")
-            listed = list(value) if is_names(value, known) else [value]
-            names += listed if present is None else resolve(known, listed, label)
-        return list(dict.fromkeys(names))
-
-
 class Batches(Protocol):
+    request: Request
     reopens: bool
 
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.arrays import Source
+from fastols._inputs.arrays import Source, flag_piece
 from fastols._inputs.schema import Schema
 from fastols._inputs.sources import as_source, column_names, named_source
-from fastols._kernels.reading.blocks import copy_rows
+from fastols._kernels.reading.blocks import copy_rows, flag_fitted
 from fastols._kernels.reading.rows import Piece, Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
+from fastols._kernels.runtime.memory import address_of_array
 
 _PIECE_WORDS = len(Piece._fields)
 
@@ -86,6 +87,9 @@ class Table:
             self._add(X, 1, labels.X)
         if y:
             self._add(y, terms, labels.y)
+        if X and X.missing is not None and columns > 1:
+            address = address_of_array(X.missing)
+            self.pieces.extend(flag_piece("mask", address, (1, 0), X.rows).at_column(columns - 1))
         if weights:
             self._add(weights, 0, labels.weights)
             if weights.width != 1:
@@ -122,7 +126,7 @@ class Table:
         y = self.y
         assert y is not None
         return Schema(
-            feature_names=X.names if X else None,
+            feature_names=(X.names or None) if X else None,
             target_names=y.names,
             one_target=y.vector,
             intercept=bool(intercept),
@@ -130,6 +134,7 @@ class Table:
             drops=self.drops,
             weighted=self.weights is not None,
             backend=(X and X.backend) or y.backend,
+            encoding=X.encoding if X else None,
         )
 
     def between(self, start: int, stop: int) -> "Table":
@@ -142,7 +147,7 @@ class Table:
     def without_features(self) -> "Table":
         """The weights and targets alone."""
         assert self.X is not None
-        nothing = Source(self.X.rows, 0, False, [], None)
+        nothing = Source(self.X.rows, 0, False, [], None, missing=self.X.missing)
         side = Table(nothing, self.y, self.weights, self.drops, self.labels)
         return side.between(self.view.start, self.view.stop)
 
@@ -175,6 +180,29 @@ class Table:
         return block.values[: self.columns, : self.rows]
 
 
+def as_doubles(vector: Source) -> np.ndarray:
+    """A float64 copy, with NaN for missing cells."""
+    return np.asarray(Table(None, vector).values()[1])
+
+
+def fitted_rows(table: Table) -> np.ndarray | None:
+    """Flags the rows that count; None if all of them must."""
+    if not (table.drops or table.weights):
+        return None
+    flags = np.empty(table.rows, np.uint8)
+    flag_fitted(table.eager_view, flags)
+    return flags.view(bool)
+
+
+def read_argument(value: Any, data: Any, label: str) -> Source:
+    """Describe an argument, which names columns if there is `data`."""
+    if data is None:
+        return as_source(value, label)
+    if column_names(data) is None:
+        raise TypeError(f"data must be a frame or a dict of columns, not {type(data).__name__}")
+    return named_source(data, value, label)
+
+
 def read_table(
     X: Any,
     y: Any,
@@ -182,17 +210,10 @@ def read_table(
     weights: Any = None,
     missing: str = "raise",
 ) -> Table:
-    """Check the arguments that every fit takes, and put them side by side."""
+    """Check the numeric arguments that every fit takes, and put them side by side."""
     drops = check_missing(missing)
-    if data is None:
-        features = None if X is None else as_source(X, "X")
-        targets = as_source(y, "y")
-        weighting = None if weights is None else as_source(weights, "weights")
-    elif column_names(data) is None:
-        raise TypeError(f"data must be a frame or a dict of columns, not {type(data).__name__}")
-    else:
-        features = None if X is None else named_source(data, X, "X")
-        targets = named_source(data, y, "y")
-        weighting = None if weights is None else named_source(data, weights, "weights")
+    features = None if X is None else read_argument(X, data, "X")
+    targets = read_argument(y, data, "y")
+    weighting = None if weights is None else read_argument(weights, data, "weights")
     features = features if features and features.width else None
     return Table(features, targets, weighting, drops)

@@ -11,7 +11,6 @@ from fastols._inference import units
 from fastols._inference.regression import Regression
 from fastols._inputs.arrays import from_array, read_only
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import as_source, refuse_name
 from fastols._inputs.table import Table
 from fastols._kernels.solving.quality import r_squared
 from fastols._kernels.solving.solution import Solution
@@ -131,16 +130,14 @@ class FitEstimates:
         return float(np.linalg.cond(solution.inverse[1:, 1:] * np.sqrt(squares)[:, None]))
 
     def _features(self, X: Any) -> Table:
-        features = _rows.features_of(X, self.feature_names, self._width)
+        features = _rows.raw_features_of(X, self._schema, self._width)
         return Table(features, None, drops=self._schema.drops)
 
     def _observed(self, X: Any, y: Any, weights: Any = None) -> Table:
-        targets = _rows.targets_of(y, self._schema.target_names)
-        features = _rows.features_of(
-            targets if X is None and not self._width else X, self.feature_names, self._width
-        )
-        refuse_name(weights, "weights")
-        weighting = None if weights is None else as_source(weights, "weights")
+        targets = _rows.targets_of(X, y, self._schema)
+        weighting = _rows.weights_of(X, weights)
+        X = targets if X is None and not self._width else X
+        features = _rows.raw_features_of(X, self._schema, self._width, weighting)
         return Table(features, targets, weighting, self._schema.drops)
 
     def _per_row(self, values: np.ndarray) -> np.ndarray:
@@ -149,19 +146,23 @@ class FitEstimates:
     def predict(self, X: Any) -> np.ndarray:
         """Predictions, (n,) or (n, k).
 
-        A frame's or dict's columns are picked by name, if the fit has names. A (p,) array is one
-        row when p > 1. A missing value gives NaN if the fit dropped those, and else raises.
+        A frame's or dict's columns are picked by name, if the fit has names, and encoded as the
+        fitted ones were. A (p,) array is one row when p > 1. A missing value or an unseen level
+        gives NaN if the fit dropped missing rows, and else raises.
         """
-        predictions = _rows.predict_small(X, self._solution)
+        predictions = None if self._schema.encoding else _rows.predict_small(X, self._solution)
         if predictions is None:
             predictions = _rows.apply(self._features(X), self._solution)
         return self._per_row(predictions)
 
-    def residuals(self, X: Any, y: Any) -> np.ndarray:
-        """`y - predict(X)`, without the rounding that an offset in `y` would add."""
+    def residuals(self, X: Any, y: Any = None) -> np.ndarray:
+        """`y - predict(X)`, without the rounding that an offset in `y` would add.
+
+        Without `y`, it is found in the frame X by its name or its formula.
+        """
         return self._per_row(_rows.apply(self._observed(X, y), self._solution))
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any = None) -> float:
         """R² of the predictions about the mean of `y`, averaged over the targets."""
         table = self._observed(X, y)
         table.require_rows()

@@ -189,7 +189,7 @@ class Fits:
         return np.where(earlier >= bounds[self._keys.codes], places[earlier.clip(0)], -1)
 
     def _apply(self, X: Any, targets: Source | None, by: Any, lag: int) -> np.ndarray:
-        features = _rows.features_of(X, self._schema.feature_names, self._width)
+        features = _rows.raw_features_of(X, self._schema, self._width)
         table = Table(features, targets, drops=self._schema.drops)
         values = _rows.apply_each(table, self._results, self._fits_for(X, table, by, lag))
         return values[:, 0] if self._schema.one_target else values
@@ -202,9 +202,9 @@ class Fits:
         """
         return self._apply(X, None, by, lag)
 
-    def residuals(self, X: Any, y: Any, *, by: Any = None, lag: int = 0) -> np.ndarray:
+    def residuals(self, X: Any, y: Any = None, *, by: Any = None, lag: int = 0) -> np.ndarray:
         """`y - predict(X)`."""
-        return self._apply(X, _rows.targets_of(y, self._schema.target_names), by, lag)
+        return self._apply(X, _rows.targets_of(X, y, self._schema), by, lag)
 
     def _columns(self) -> Iterator[tuple[str, np.ndarray]]:
         schema = self._schema

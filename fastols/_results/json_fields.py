@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+Fields = dict[str, Any]  # a JSON object
+
 
 def encode(array: Any) -> Any:
     """Nested lists. JSON has no NaN or infinity, so those become "nan", "inf" and "-inf"."""
@@ -18,7 +20,7 @@ def encode(array: Any) -> Any:
     return boxed.tolist()
 
 
-def read_array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray:
+def read_array(fields: Fields, name: str, *shape: int) -> np.ndarray:
     """An array of this shape, where -1 is any length. Kernels check no bounds, so this must."""
     try:
         array = np.array(fields[name], dtype=object).astype(np.float64)
@@ -33,7 +35,7 @@ def read_array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray:
     return array
 
 
-def read_optional_array(fields: dict[str, Any], name: str, *shape: int) -> np.ndarray | None:
+def read_optional_array(fields: Fields, name: str, *shape: int) -> np.ndarray | None:
     return None if fields[name] is None else read_array(fields, name, *shape)
 
 
@@ -47,27 +49,42 @@ def checked_count(name: str, value: Any, least: int = 0, most: int = sys.maxsize
     return value
 
 
-def read_plain(fields: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
-    for name, kind in kinds.items():
-        value = fields[name]
-        if kind is int:
-            checked_count(name, value)
-        elif kind is float:
-            if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
-                raise bad_field(name, value)
-        elif type(value) is not kind:
-            raise bad_field(name, value)
-    return {name: fields[name] for name in kinds}
+def read_field(fields: Fields, name: str, kind: type) -> Any:
+    """A value of this type. An int must not be negative, and a float must be finite."""
+    value = fields[name]
+    if kind is int:
+        return checked_count(name, value)
+    if kind is float:
+        is_valid = type(value) in (int, float) and abs(value) <= sys.float_info.max
+    else:
+        is_valid = type(value) is kind
+    if not is_valid:
+        raise bad_field(name, value)
+    return value
 
 
-def read_terms(fields: dict[str, Any], name: str, terms: int) -> list[int]:
-    listed = fields[name] if isinstance(fields[name], list) else [fields[name]]
+def read_optional_field(fields: Fields, name: str, kind: type) -> Any:
+    return None if fields[name] is None else read_field(fields, name, kind)
+
+
+def read_plain(fields: Fields, kinds: dict[str, type]) -> Fields:
+    return {name: read_field(fields, name, kind) for name, kind in kinds.items()}
+
+
+def read_choice(fields: Fields, name: str, choices: tuple[str, ...]) -> str:
+    if fields[name] not in choices:
+        raise bad_field(name, fields[name])
+    return str(fields[name])
+
+
+def read_terms(fields: Fields, name: str, terms: int) -> list[int]:
+    listed: list[int] = read_field(fields, name, list)
     if not all(type(j) is int and 0 <= j < terms for j in listed):
         raise ValueError(f"{name} names a term that the fit does not have")
     return listed
 
 
-def read_names(fields: dict[str, Any], name: str, count: int) -> tuple[str, ...] | None:
+def read_names(fields: Fields, name: str, count: int) -> tuple[str, ...] | None:
     names = fields[name]
     if names is None:
         return None

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fastols._designs.choice import design_of
 from fastols._designs.dense import Design, suits_one_call
-from fastols._designs.sparse import design_of
 from fastols._inputs.plain import PlainRows
 from fastols._inputs.table import Table
 from fastols._kernels.reading.rows import Rows

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from fastols._designs.choice import design_of
 from fastols._designs.dense import suits_one_call
-from fastols._designs.sparse import design_of
 from fastols._inputs.plain import PlainRows
 from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
@@ -19,7 +19,8 @@ from fastols._kernels.solving.problem import Model
 from fastols._kernels.solving.solution import BAD_VALUE
 from fastols._kernels.solving.solve import check_rows, read_gram
 from fastols._kernels.summaries.settling import settle
-from fastols._kernels.summaries.triangle import Triangle, merge_triangles
+from fastols._kernels.summaries.triangle import Triangle
+from fastols._solvers.merging import Summarised, merged, without_bases
 
 _QUICK_VALUES = 2**15  # a batch of so many takes about as long as the Python around a merge
 _QUICK_TERMS = 128
@@ -42,12 +43,6 @@ def triangle_of(table: Table, by_qr: bool = False) -> Triangle:
     if check_rows(triangle.moments) == BAD_VALUE:
         design.refuse_bad_value()
     return triangle
-
-
-def _describe(schema: Schema, terms: int, columns: int) -> str:
-    features = list(schema.feature_names or ()) or terms - 1
-    targets = list(schema.target_names or ()) or columns - terms
-    return f"features {features} and targets {targets}"
 
 
 class Accumulated(NamedTuple):
@@ -88,29 +83,13 @@ class Accumulated(NamedTuple):
             return other
         if other.triangle is None or other.schema is None:
             return self
-        mine = self.schema
-        theirs = other.schema
-        features = {mine.feature_names, theirs.feature_names} - {None}
-        targets = {mine.target_names, theirs.target_names} - {None}
-        shape = self.terms, self.columns
-        other_shape = other.terms, other.columns
-        if shape != other_shape or len(features) > 1 or len(targets) > 1:
-            raise ValueError(
-                f"this batch has {_describe(theirs, *other_shape)}, but those before it have "
-                f"{_describe(mine, *shape)}; the columns must be the same, in the same order"
-            )
-        schema = mine._replace(
-            feature_names=mine.feature_names or theirs.feature_names,
-            target_names=mine.target_names or theirs.target_names,
-            drops=mine.drops or theirs.drops,
-            weighted=mine.weighted or theirs.weighted,
-        )
-        triangle = self.triangle.copy()
-        merge_triangles(triangle, other.triangle)
-        return self._replace(triangle=triangle, schema=schema)
+        mine = Summarised(self.triangle, self.schema)
+        triangle, schema = merged(mine, Summarised(other.triangle, other.schema))
+        return Accumulated(triangle, schema, triangle.moments.terms, len(triangle.moments.offsets))
 
     def ready(self, model: Model) -> tuple[Triangle, Schema]:
         """The triangle and the schema of a fit of these batches."""
         if self.triangle is None or self.schema is None:
             raise ValueError("there are no rows to fit: the data is empty, or a spent stream")
-        return self.triangle, self.schema._replace(intercept=model.intercept, ridge=model.ridge)
+        triangle, schema = without_bases(Summarised(self.triangle, self.schema))
+        return triangle, schema._replace(intercept=model.intercept, ridge=model.ridge)

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.compare import nist, ours, pages, plan, race, references, tables, timing, verdicts
 from benchmarks.compare.__main__ import ROOT, main
-from benchmarks.compare.cases import Case, Way
+from benchmarks.compare.cases import Case, TableData, Way
 from benchmarks.compare.machine import least_seconds
 from benchmarks.compare.peers import PEERS
 from benchmarks.data import regression
@@ -44,6 +44,19 @@ def test_the_reference_fit_matches_exact_fractions(n, ridge):
     assert unique
     truth = exact.solve(X, y, weights, ridge=ridge)
     assert references.correct_digits(params, [truth.intercept, *truth.coef]) > 14.5
+
+
+def test_the_reference_for_categories_checks_estimates_and_errors():
+    formulas = pytest.importorskip("statsmodels.formula.api")
+    data = TableData(Case("formula", 200, 2, levels=(3, 5)))
+    fit = formulas.ols(data.formula, data.table).fit()
+    terms = ["Intercept", *data.terms[1:]]
+    params, stderr = fit.params[terms], fit.bse[terms]
+    digits_of = references.judge(data, {})
+    assert digits_of([params, stderr]) > 12
+    assert digits_of(params) > 12
+    assert digits_of([params, 1.001 * stderr]) == pytest.approx(3)
+    assert digits_of([1.001 * params, stderr]) == pytest.approx(3)
 
 
 def test_digits_count_the_worst_entry_and_nothing_for_nonsense():
@@ -119,6 +132,13 @@ def test_a_target_is_judged_against_its_own_peer_and_a_loss_is_listed():
     assert "raw BLAS is 2.00x as fast as fastols" in tables.losses(saved)
 
 
+def test_the_targets_of_tables_are_judged():
+    results = {"fastols": timed(1) | {"memory": 40e6}, "tabmat": timed(5), "scikit-learn": timed(2)}
+    frames = {"pandas categorical": timed(1), "pandas text": timed(2), "Polars text": timed(3)}
+    records = {plan.CATEGORIES: {"results": results}, plan.TEXT: {"results": frames}}
+    assert [verdict.met for verdict in verdicts.on_tables(records)] == [True, False, True, False]
+
+
 def test_the_limit_is_the_slower_of_memory_and_arithmetic():
     assert least_seconds(asdict(Case("ols", 10**6, 10)), MACHINE) == pytest.approx(1e-3)
     assert least_seconds(asdict(Case("ols", 10**6, 50)), MACHINE) == pytest.approx(1e-2)
@@ -144,7 +164,7 @@ def test_nist_scores_match_the_published_ones(reference_data):
     assert digits["lstsq"]["NoInt1"] > 14
 
 
-@pytest.mark.parametrize("options", [["--quick"], ["--only", "simple"]])
+@pytest.mark.parametrize("options", [["--quick"], ["--only", "simple"], ["--only", "of text"]])
 def test_a_quick_or_partial_run_is_not_published(options, capsys):
     with pytest.raises(SystemExit, match="2"):
         main([*options, "--write"])
@@ -159,6 +179,26 @@ def test_the_handicaps_of_openblas_are_dropped():
     environment = os.environ | {"OPENBLAS_L2_SIZE": "512"}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment, cwd=ROOT)
     assert output.split() == [b"False"]
+
+
+def test_the_tables_are_right_and_can_be_published_alone(tmp_path):
+    for module in ("matplotlib", "pandas", "polars", "pyarrow"):
+        pytest.importorskip(module)
+    (tmp_path / "docs").mkdir()
+    for page in pages.PAGES:
+        shutil.copy(ROOT / page, tmp_path / page)
+    file = tmp_path / "run.json"
+    options = ["--quick", "--only", "^table", "--save", str(file), "--write"]
+    assert main([*options, "--root", str(tmp_path)]) == 0
+
+    saved = json.loads(file.read_text())
+    assert all(each["digits"] > 11 for each in saved["records"][plan.TEXT]["results"].values())
+    for page in pages.PAGES:
+        expected = (ROOT / page).read_text(encoding="utf-8")
+        if page == "docs/performance.md":
+            expected = pages.fill(expected, "categories", tables.categories(saved))
+        assert (tmp_path / page).read_text(encoding="utf-8") == expected
+    assert not (tmp_path / "docs" / "images").exists()
 
 
 def test_a_quick_run_fills_every_section_and_one_row_can_be_redone(tmp_path):

@@ -1,6 +1,7 @@
 import pytest
 
-from benchmarks.suites._define import require, timed
+import fastols
+from benchmarks.suites._define import require, require_formulas, timed
 
 
 def test_a_case_is_prepared_and_warmed_once():
@@ -22,3 +23,10 @@ def test_a_missing_api_skips(missing):
     require("ols", "weights")
     with pytest.raises(NotImplementedError, match=missing[-1]):
         require(*missing)
+
+
+def test_a_commit_without_formulas_skips(monkeypatch):
+    require_formulas()
+    monkeypatch.setattr(fastols, "ols", lambda X, y, *, data=None: None)
+    with pytest.raises(NotImplementedError, match="no formulas"):
+        require_formulas()

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, fields, replace
 
-from tests.differential.containers import CONTAINERS, SPARSE
+from tests.differential.categories import CATEGORIES
+from tests.differential.containers import CONTAINERS, FRAMES, SPARSE
 from tests.differential.data import FEATURES, RESPONSES, WEIGHTS
 from tests.differential.entries import ENTRIES, RIDGES
 from tests.differential.problems import generator
-from tests.differential.sizes import ONLY_SPARSE, SIZES
+from tests.differential.sizes import ONLY_CATEGORIES, ONLY_SPARSE, SIZES
 
 # The first of each is the plainest.
 CHOICES = {
     "entry": list(ENTRIES),
+    "categories": list(CATEGORIES),
+    "declared": [False, True],  # whether levels have a categorical type, or are text
+    "by_level": [False, True],  # whether even a small table takes the passes that follow levels
     "size": list(SIZES),
     "features": list(FEATURES),
     "response": list(RESPONSES),
@@ -25,13 +29,24 @@ CHOICES = {
     "solver": ["auto", "cholesky", "qr", "svd"],
 }
 # How often the plainest is taken without a draw; else hard choices would hide each other.
-_PLAIN_SHARE = {"entry": 0.2, "size": 0.1, "features": 0, "container": 0, "cov": 0.2}
+_PLAIN_SHARE = {
+    "entry": 0.2,
+    "size": 0.1,
+    "features": 0,
+    "container": 0,
+    "cov": 0.2,
+    "declared": 0,
+    "by_level": 0,
+}
 
 
 @dataclass(frozen=True)
 class Case:
     seed: int
     entry: str = "ols"
+    categories: str = "none"
+    declared: bool = False
+    by_level: bool = False
     size: str = "small"
     features: str = "plain"
     response: str = "noisy"
@@ -51,8 +66,26 @@ class Case:
         return f"Case({', '.join([str(self.seed), *arguments])})"
 
 
+def _suits_categories(case, name, choice):
+    """Whether a choice goes with the case's categorical terms, or with its lack of them."""
+    if name == "categories":
+        return choice == "none" or ENTRIES[case.entry].formulas
+    if case.categories == "none":
+        return not choice if name in ("declared", "by_level") else choice not in ONLY_CATEGORIES
+    if name == "size":
+        size = SIZES[choice]
+        return size.blocks == 1 and not size.columns and not size.wide
+    if name == "container":
+        return choice in FRAMES or case.entry == "dask frame"
+    return choice != "many levels"  # which would make the fractions slow
+
+
 def _allowed(case, name):
     """The choices for `name` that go with those before it in `CHOICES`."""
+    return [choice for choice in _possible(case, name) if _suits_categories(case, name, choice)]
+
+
+def _possible(case, name):
     size = SIZES[case.size]
     # These two are past what float64 can tell apart, and get a RankWarning. In blocks, a column of
     # times is a dummy to 12 digits; and no shift equals the time in a row of weight 1e40.

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 import fastols
+from tests.differential.categories import CATEGORIES, raw_columns
 from tests.differential.containers import CONTAINERS, FRAMES, columns_of, dense
 from tests.differential.problems import LAGS, generator
 from tests.differential.promises import Promise
-from tests.differential.sizes import ONLY_SPARSE, SIZES
+from tests.differential.sizes import ONLY_CATEGORIES, ONLY_SPARSE, SIZES
 
 RIDGES = {"none": 0.0, "plain": 1.0, "small": 1e-6, "tiny": 1e-14, "large": 1e6}
 
@@ -37,7 +38,11 @@ class Answer:
 
 def _answer(fit, case, problem, predict=None):
     iterated = fit.solver == "conjugate"
-    predictions = (predict or fit.predict)(CONTAINERS[case.container](problem.probes()))
+    if problem.raw.factors:
+        probes = _frame(case, problem.raw)
+    else:
+        probes = CONTAINERS[case.container](problem.probes())
+    predictions = (predict or fit.predict)(probes)
     return Answer(
         coef=np.atleast_2d(fit.coef),
         intercept=np.atleast_1d(fit.intercept),
@@ -90,9 +95,29 @@ def _batches(case, rows):
     return [rows[picks] for picks in np.split(np.arange(len(rows)), sorted(cuts)[1:])]
 
 
-def _columns(rows):
+def _columns(case, rows):
     weights = {} if rows.weights is None else {"w": rows.weights}
-    return columns_of(rows.X) | columns_of(rows.Y, "y") | columns_of(rows.clusters, "g") | weights
+    X = columns_of(rows.X) | raw_columns(rows.factors, case.declared)
+    return X | columns_of(rows.Y, "y") | columns_of(rows.clusters, "g") | weights
+
+
+def _frame(case, rows):
+    return FRAMES.get(case.container, pd.DataFrame)(_columns(case, rows))
+
+
+def _formula(case, rows):
+    targets = " + ".join(f"y{t}" for t in range(case.targets))
+    features = " + ".join(f"x{j}" for j in range(rows.X.shape[1]))
+    return f"{targets} ~ {features} + {CATEGORIES[case.categories].terms}"
+
+
+def _arguments(case, rows):
+    """X, y and data; and the same rows as `predict` takes them."""
+    if rows.factors:
+        data = _frame(case, rows)
+        return {"X": _formula(case, rows), "data": data}, data
+    X, y = _arrays(case, rows)
+    return {"X": X, "y": y}, X
 
 
 def _ols_by_names(case, problem, select, **data):
@@ -102,32 +127,32 @@ def _ols_by_names(case, problem, select, **data):
     y = "y0" if case.targets == 1 else [f"y{t}" for t in range(case.targets)]
     weights = None if rows.weights is None else select("w")
     options = _ols_options(case, [select("g0"), select(["g0", "g1"])])
-    fit = fastols.ols(select(X), select(y), weights=weights, **data, **options)
+    variables = [_formula(case, rows)] if rows.factors else [select(X), select(y)]
+    fit = fastols.ols(*variables, weights=weights, **data, **options)
     return _answer(fit, case, problem)
 
 
 def _ols(case, problem):
     rows = problem.rows
     options = _ols_options(case, [rows.clusters[:, 0], rows.clusters])
-    return _answer(
-        fastols.ols(*_arrays(case, rows), weights=rows.weights, **options), case, problem
-    )
+    arguments, _ = _arguments(case, rows)
+    return _answer(fastols.ols(**arguments, weights=rows.weights, **options), case, problem)
 
 
 def _stream(case, problem):
-    frames = [FRAMES[case.container](_columns(rows)) for rows in _batches(case, problem.rows)]
+    frames = [_frame(case, rows) for rows in _batches(case, problem.rows)]
     return _ols_by_names(case, problem, lambda names: names, data=frames)
 
 
 def _dask_frame(case, problem):
-    frame = dd.from_pandas(pd.DataFrame(_columns(problem.rows)), npartitions=3)
+    frame = dd.from_pandas(_frame(case, problem.rows), npartitions=3)
     return _ols_by_names(case, problem, lambda names: names, data=frame)
 
 
 def _dask_merged(case, problem):
     """Columns picked from a shuffled frame, whose order of rows Dask does not fix."""
     keys = np.arange(len(problem.rows)) % 7
-    left = dd.from_pandas(pd.DataFrame(_columns(problem.rows)).assign(key=keys), npartitions=3)
+    left = dd.from_pandas(_frame(case, problem.rows).assign(key=keys), npartitions=3)
     right = dd.from_pandas(pd.DataFrame({"key": range(7), "unused": 0}), npartitions=2)
     return _ols_by_names(case, problem, left.merge(right, on="key").__getitem__)
 
@@ -167,15 +192,15 @@ def _alternating(rows):
 
 def _grouped(case, problem):
     rows, by = _alternating(problem.rows)
-    X, y = _arrays(case, rows)
-    fits = fastols.grouped(X, y, by=by, weights=rows.weights, min_rows=1, **_model(case))
+    arguments, X = _arguments(case, rows)
+    fits = fastols.grouped(**arguments, by=by, weights=rows.weights, min_rows=1, **_model(case))
     return _answer_among(fits, 1, case, fits.predict(X, by=by)[-1])
 
 
 def _last_window(case, problem, rows, **series):
-    X, y = _arrays(case, rows)
+    arguments, X = _arguments(case, rows)
     fits = fastols.rolling(
-        X, y, weights=rows.weights, min_rows=problem.nobs, **series, **_model(case)
+        **arguments, weights=rows.weights, min_rows=problem.nobs, **series, **_model(case)
     )
     return _answer_among(fits, -1, case, fits.predict(X)[-1])
 
@@ -236,25 +261,32 @@ class Entry:
     only: dict = field(default_factory=dict)  # the choices that it takes, where not all
     estimator: bool = False  # no constant acts as its intercept, and exact dependence is quiet
     other_fits: bool = False  # it also fits other rows, which may draw warnings of their own
+    formulas: bool = False  # it takes them, and so categorical terms
 
 
 _FACTORED = {"size": [name for name in SIZES if name not in ONLY_SPARSE]}
 _NARROW = {"size": [name for name, size in SIZES.items() if size.columns < 100]}
+_WINDOWS = {"size": [name for name in _NARROW["size"] if name not in ONLY_CATEGORIES]}
 _STREAMED = {"cov": ["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "two-way"]}
 _DASK = _STREAMED | _NARROW | {"container": ["array"]}
 _PLAIN = {"cov": ["classical"], "solver": ["auto"]}
 _SKLEARN = _PLAIN | {"missing": ["raise"], "container": [c for c in CONTAINERS if c != "masked"]}
 
 ENTRIES = {
-    "ols": Entry(_ols, Promise.IN_MEMORY),
-    "stream": Entry(_stream, Promise.ONE_PASS, _STREAMED | _FACTORED | {"container": list(FRAMES)}),
+    "ols": Entry(_ols, Promise.IN_MEMORY, formulas=True),
+    "stream": Entry(
+        _stream,
+        Promise.ONE_PASS,
+        _STREAMED | _FACTORED | {"container": list(FRAMES)},
+        formulas=True,
+    ),
     "dask array": Entry(_dask_array, Promise.ONE_PASS, _DASK),
-    "dask frame": Entry(_dask_frame, Promise.ONE_PASS, _DASK),
+    "dask frame": Entry(_dask_frame, Promise.ONE_PASS, _DASK, formulas=True),
     "dask merged": Entry(_dask_merged, Promise.ONE_PASS, _DASK),
     "accumulator": Entry(_accumulator, Promise.ONE_PASS, _PLAIN | _FACTORED),
-    "grouped": Entry(_grouped, Promise.IN_MEMORY, _PLAIN | _FACTORED),
-    "rolling": Entry(_rolling, Promise.ONE_PASS, _PLAIN | _NARROW, other_fits=True),
-    "expanding": Entry(_expanding, Promise.ONE_PASS, _PLAIN | _NARROW),
+    "grouped": Entry(_grouped, Promise.IN_MEMORY, _PLAIN | _FACTORED, formulas=True),
+    "rolling": Entry(_rolling, Promise.ONE_PASS, _PLAIN | _WINDOWS, other_fits=True, formulas=True),
+    "expanding": Entry(_expanding, Promise.ONE_PASS, _PLAIN | _WINDOWS, formulas=True),
     "estimator": Entry(_estimator, Promise.IN_MEMORY, _SKLEARN, estimator=True),
     "RidgeCV": Entry(
         _ridge_cv,

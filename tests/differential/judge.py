@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from tests.differential.promises import (
     Promise,
     noise_of,
 )
+from tests.formulas.passes import forced
 
 _CHOLESKY_SURE = 1000  # up to this condition, solver="cholesky" has no reason to refuse
 
@@ -59,7 +61,8 @@ class Trial:
         self.problem = build(case)
         self.intercept = case.intercept
         self.answer = self.error = None
-        with warnings.catch_warnings(record=True, action="always") as caught:
+        passes = forced("by level") if case.by_level else nullcontext()
+        with passes, warnings.catch_warnings(record=True, action="always") as caught:
             try:
                 self.answer = self.entry.run(case, self.problem)
             except Exception as error:

@@ -47,8 +47,10 @@ SIZES = {
     **_both_sides("long rows of descent", columns=31),
     **_both_sides("the wide route", columns=47, wide=True),
     **_both_sides("shared Cholesky", columns=198),
+    "long enough to follow levels": Size(rows=100_000),
     "very wide": Size(columns=300, wide=True),
     "quicker to iterate": Size(columns=1500),
     "too wide to factor": Size(columns=4096, above=True),
 }
 ONLY_SPARSE = ("quicker to iterate", "too wide to factor")
+ONLY_CATEGORIES = ("long enough to follow levels",)

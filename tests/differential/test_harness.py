@@ -1,10 +1,12 @@
 """The differential test's own parts: its shortcuts to the truth, its reach, and its judge."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from fastols._designs.categorical.design import CategoricalDesign
 from tests import exact, exact_inference
 from tests.conftest import QUICK_SEEDS
 from tests.differential import truth as oracle
@@ -46,6 +48,14 @@ def test_the_default_seeds_take_every_choice():
     cases = [draw(seed) for seed in range(QUICK_SEEDS)]
     for name, choices in CHOICES.items():
         assert {getattr(case, name) for case in cases} == set(choices)
+
+
+@pytest.mark.parametrize("choice", [{"size": "long enough to follow levels"}, {"by_level": True}])
+def test_categories_reach_the_passes_that_follow_levels(choice):
+    with mock.patch("fastols._designs.choice.CategoricalDesign", wraps=CategoricalDesign) as design:
+        trial = Trial(Case(1, categories="one factor", container="pandas", **choice))
+    assert design.called
+    assert not dict(trial.faults())
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastols
-from fastols._designs.sparse import design_of
+from fastols._designs.choice import design_of
 from fastols._inputs.table import read_table
 from fastols._solvers.iterative.fitting import solve_iteratively
 from fastols._solvers.model import checked_model

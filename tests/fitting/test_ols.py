@@ -224,13 +224,15 @@ def test_bad_values_are_named(rng, shape, value, word):
         ({"X": np.ones((3, 1, 1))}, "X must have 1 or 2 dimensions"),
         ({"X": [[1], [2, 3], [4]]}, "X is not a rectangular"),
         ({"y": np.ones((3, 0))}, "y is empty"),
-        ({"y": None}, "y must hold numbers"),
+        ({"y": None}, "y is missing"),
         ({"weights": [0, 0, 0]}, "all weights are zero"),
         ({"weights": [1, -2, 1]}, r"negative weight \(-2\) at row 1"),
         ({"weights": [1, -2, 1], "missing": "drop"}, "negative weight"),
         ({"weights": np.ones((3, 2))}, "weights must be one column"),
         ({"y": [np.nan] * 3, "missing": "drop"}, "every row has a missing value"),
-        ({"X": ["a", "b", "c"]}, "X holds text"),
+        ({"y": ["a", "b", "c"]}, "y holds text"),
+        ({"weights": ["a", "b", "c"]}, "weights holds text"),
+        ({"X": [["a", 1], ["b", 2], ["c", 3]]}, "X holds text"),
         ({"X": [1j, 2, 3]}, "complex"),
         ({"solver": "lu"}, "solver must be one of"),
         ({"missing": "skip"}, "missing must be"),
@@ -282,13 +284,19 @@ def test_a_fit_is_frozen_small_and_picklable(rng):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
 
 
+def test_a_list_of_text_becomes_dummies():
+    fit = ols(["b", "a", "c", "a"], [5, 1, 9, 3])
+    assert fit.terms == ("intercept", "x0[T.b]", "x0[T.c]")
+    assert fit.params == approx([2, 3, 7])
+
+
 def test_score_of_large_integers_and_named_targets(rng):
     i = np.arange(100)
     assert ols(i, 17 * 10**17 + i).score(i, 17 * 10**17 + i) == approx(1)
     targets = {"a": rng.random(100), "b": i + rng.random(100)}
     fit = ols(i, targets)
     assert fit.score(i, dict(reversed(targets.items()))) == approx(fit.r2.mean())
-    with pytest.raises(TypeError, match="y must hold numbers"):
+    with pytest.raises(TypeError, match="y is needed"):
         fit.residuals(i, None)
 
 

@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 
 import fastols
 from fastols import AccuracyWarning, RankWarning, grouped, ols, rolling
-from tests import exact
+from tests import exact, exact_inference
 
 
 def by_accumulator(X, y, weights=None, intercept=True, cuts=(2,)):
@@ -204,3 +204,17 @@ def test_an_estimator_says_when_rounding_hides_a_column(rng, dtype):
 def test_a_window_too_long_to_count():
     with pytest.raises(ValueError, match="window is too large"):
         rolling([1, 2, 3], [1, 2, 4], window=10**30)
+
+
+@pytest.mark.filterwarnings("ignore::fastols.RankWarning", "ignore::fastols.AccuracyWarning")
+def test_collinear_columns_stay_out_of_a_dependence_beside_them(rng):
+    for _ in range(30):
+        x = rng.standard_normal(30)
+        g = rng.permutation(30) % 6
+        X = np.column_stack([x, x + 3e-6 * rng.standard_normal(30), np.eye(6)[g, 1:], g >= 3])
+        y = rng.standard_normal(30)
+        expected = exact_inference.regress(X[:, :-1], y).stderr()[1] * np.sqrt(
+            (30 - 8) / (2400 - 8)
+        )
+        fit = fastols.Accumulator().update(np.tile(X, (80, 1)), np.tile(y, 80)).solve()
+        assert fit.stderr[1] == pytest.approx(expected, rel=1e-8)

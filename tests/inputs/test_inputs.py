@@ -101,7 +101,9 @@ def test_mixed_frames_and_names(rng, kind):
     y, w = rng.standard_normal(500), rng.random(500)
     values = np.column_stack(list(columns.values()))
     assert_same(FRAMES[kind](columns), values, y)
-    frame = FRAMES[kind]({"text": ["t"] * 500, "y": y, "w": w} | dict(reversed(columns.items())))
+    frame = FRAMES[kind](
+        {"text": ["t", "s"] * 250, "y": y, "w": w} | dict(reversed(columns.items()))
+    )
     fit = ols(["a", "b", "c"], "y", data=frame, weights="w")
     np.testing.assert_allclose(fit.params, ols(values, y, weights=w).params, rtol=1e-12)
     assert (fit.feature_names, fit.terms) == (("a", "b", "c"), ("intercept", "a", "b", "c"))
@@ -110,8 +112,13 @@ def test_mixed_frames_and_names(rng, kind):
     assert ols("a", ["y", "w"], data=frame).coef.shape == (2, 1)
     with pytest.raises(ValueError, match="no column named 'd'"):
         ols(["a", "d"], "y", data=frame)
-    with pytest.raises(TypeError, match=r"column 'text', holds text.*dummy"):
-        ols(["a", "text"], "y", data=frame)
+    encoded = ols(["a", "text"], "y", data=frame)
+    assert encoded.terms == ("intercept", "a", "text[T.t]")
+    assert exact.solve((columns["a"], np.tile([1, 0], 250)), y).error(encoded.coef) < 1e-13
+    with pytest.raises(TypeError, match=r"y, column 'text', holds text"):
+        ols("a", "text", data=frame)
+    with pytest.raises(TypeError, match=r"column 'text', holds text.*dummies"):
+        fastols.Accumulator().update(frame, y)
 
 
 def test_nulls_in_chunked_and_nullable_columns(rng):
@@ -155,13 +162,19 @@ def test_series_of_other_types(series):
         ols(series([datetime.datetime(2020, 1, day) for day in (1, 2, 3)]), [1, 2, 3])
 
 
-def test_categoricals_raise():
-    for column in (
-        pd.Series([1, 2], dtype="category"),
-        pl.Series(["a", "b"], dtype=pl.Categorical),
-    ):
-        with pytest.raises(TypeError, match=r"categories.*dummy"):
-            ols(column, [1, 2])
+@pytest.mark.parametrize(
+    "column",
+    [pd.Series([7, 5, 7], dtype="category"), pl.Series(["7", "5", "7"], dtype=pl.Categorical)],
+)
+def test_categoricals_are_never_read_as_their_numbers(column):
+    fit = ols(column, [4, 1, 6])
+    assert fit.terms == ("intercept", "x0[T.7]")
+    np.testing.assert_allclose(fit.params, [1, 4])
+    np.testing.assert_allclose(fit.predict(column), [5, 1, 5])
+    with pytest.raises(TypeError, match=r"categories.*dummies"):
+        fastols.simple(column, [4, 1, 6])
+    with pytest.raises(TypeError, match="y holds categories"):
+        ols([4, 1, 6], column)
 
 
 def test_pandas_indexes_must_agree():

@@ -114,3 +114,62 @@ def test_a_bad_field_is_named(tmp_path, changes):
     (tmp_path / "fit.json").write_text(json.dumps(json.loads(FIXTURE.read_text()) | changes))
     with pytest.raises(ValueError, match=f"damaged fastols fit: {next(iter(changes))} "):
         fastols.load(tmp_path / "fit.json")
+
+
+# The fit of "np.log(y) ~ x + g" with weights "w", where log(y) is 1 + 2 x + 3 (g == "b") but for
+# residuals that leave those estimates as they are.
+WITH_FORMULA = FIXTURE.with_name("fit-v2-formula.json")
+PLANTED = '__import__("os").getcwd()'
+
+
+def test_a_saved_formula_takes_raw_rows():
+    fit = fastols.load(WITH_FORMULA)
+    rows = {"x": [0, 1], "g": ["b", "a"], "y": [1, 1]}
+    assert fit.predict(rows) == pytest.approx([4, 3])
+    assert fit.residuals(rows) == pytest.approx([-4, -3])
+    assert fit.test_term("g").statistic == pytest.approx(fit["g[T.b]"].t ** 2)
+
+
+def load_changed(folder, path, value):
+    fields = group = json.loads(WITH_FORMULA.read_text())
+    for key in path[:-1]:
+        group = group[key]
+    group[path[-1]] = value
+    (folder / "fit.json").write_text(json.dumps(fields))
+    return fastols.load(folder / "fit.json")
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (["encoding"], []),
+        (["encoding", "terms"], [[0], [7]]),
+        (["encoding", "terms"], [[0], []]),
+        (["encoding", "terms"], [[0]]),
+        (["encoding", "variables", 1, "levels"], None),
+        (["encoding", "variables", 1, "levels"], [1, 2]),
+        (["encoding", "variables", 1, "levels", 0, "value"], []),
+        (["encoding", "targets", 0, "name"], "np.log(z)"),
+        (["sample", "features", "origins"], [0]),
+        (["regression", "constant_term"], 3),
+        (["regression", "dependent_terms"], [3]),
+        (["qr", "basis"], [1, 1, 2]),
+        (["qr", "r_inverse"], [[1]]),
+        (["call"], None),
+    ],
+    ids=str,
+)
+def test_damage_in_version_2(tmp_path, path, value):
+    with pytest.raises(ValueError, match="damaged"):
+        load_changed(tmp_path, path, value)
+
+
+@pytest.mark.parametrize("group", ["targets", "variables"])
+@pytest.mark.parametrize("name", [PLANTED, f"I({PLANTED})", f"C(g, Treatment({PLANTED}))"])
+def test_planted_code_never_runs(tmp_path, monkeypatch, group, name):
+    variable = {"name": name, "is_column": False, "levels": None}
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "getcwd", lambda: pytest.fail("the code ran"))
+        with pytest.raises(ValueError, match=r"damaged.*__import__"):
+            load_changed(tmp_path, ["encoding", group, 0], variable)
+        assert PLANTED in load_changed(tmp_path, ["encoding", "formula"], PLANTED).summary()

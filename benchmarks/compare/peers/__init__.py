@@ -4,16 +4,25 @@ A peer maps a task to a generator of `Way`s, its default first. It yields nothin
 it cannot do, and imports its library only when asked.
 """
 
-from benchmarks.compare.peers import numpy_peers, polars_peers, sklearn_peers, statsmodels_peer
+from benchmarks.compare.peers import (
+    numpy_peers,
+    polars_peers,
+    sklearn_peers,
+    statsmodels_peer,
+    table_peers,
+)
 
 # name: (distribution, tasks)
 PEERS = {
-    "scikit-learn": ("scikit-learn", sklearn_peers.SCIKIT_LEARN),
+    "scikit-learn": ("scikit-learn", sklearn_peers.SCIKIT_LEARN | table_peers.SCIKIT_LEARN),
     "intelex": ("scikit-learn-intelex", sklearn_peers.INTELEX),
     "polars-ds": ("polars-ds", polars_peers.POLARS_DS),
     "polars-ols": ("polars-ols", polars_peers.POLARS_OLS),
-    "statsmodels": ("statsmodels", statsmodels_peer.STATSMODELS),
+    "statsmodels": ("statsmodels", statsmodels_peer.STATSMODELS | table_peers.STATSMODELS),
     "lstsq": ("numpy", numpy_peers.LSTSQ),
     "raw BLAS": ("scipy", numpy_peers.RAW_BLAS),
     "NumPy": ("numpy", numpy_peers.EXPRESSIONS),
+    "tabmat": ("tabmat", table_peers.TABMAT),
+    "tabmat from the frame": ("tabmat", table_peers.TABMAT_FROM_FRAME),
+    "pyfixest": ("pyfixest", table_peers.PYFIXEST),
 }

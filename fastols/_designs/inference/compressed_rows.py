@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._designs.categorical.design import CategoricalDesign
 from fastols._designs.dense import Design
 from fastols._designs.sparse import SparseDesign
 from fastols._kernels.inference.combinations import compress
@@ -64,6 +65,32 @@ def _(design: SparseDesign, scaling: Scaling, start: int, stop: int) -> Compress
     side = compressed_rows(Design(design.side), of_side, start, stop)
     matrix = hstack([side.matrix[:, :1], features, side.matrix[:, 1:]], format="csr")
     return CompressedRows(matrix, side.weights)
+
+
+@compressed_rows.register
+def _(design: CategoricalDesign, scaling: Scaling, start: int, stop: int) -> CompressedRows:
+    from scipy.sparse import csr_array
+
+    if (side := design.layout.side_for(scaling)) is None:
+        return compressed_rows(Design(design.table), scaling, start, stop)
+    block = side.table.between(start, stop).values(side.scaling_within(scaling))
+    weights = np.where(np.isnan(block).any(axis=0), 0.0, block[0])
+    block[0] = 1
+    entries = list(block)
+    columns = [np.full(stop - start, column) for column in side.columns]
+    is_in_side = np.zeros(design.table.columns, bool)
+    is_in_side[side.columns] = True
+    for first, each in design.layout.dummies.items():
+        codes, multipliers, _, _ = each.taken(slice(start, stop))
+        columns.append(np.where(codes > 0, first - 1 + codes, 0))
+        entries.append(
+            np.where(is_in_side[columns[-1]], 0, 1 if multipliers is None else multipliers)
+        )
+    values = np.column_stack(entries)
+    is_stored = (values != 0) & (weights > 0)[:, None]
+    indptr = np.append(0, is_stored.sum(axis=1).cumsum())
+    arrays = values[is_stored], np.column_stack(columns)[is_stored], indptr
+    return CompressedRows(csr_array(arrays, shape=(stop - start, design.table.columns)), weights)
 
 
 def chunks(

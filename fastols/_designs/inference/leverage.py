@@ -4,6 +4,7 @@ from functools import singledispatch
 
 import numpy as np
 
+from fastols._designs.categorical.design import CategoricalDesign
 from fastols._designs.dense import Design
 from fastols._designs.inference.compressed_rows import chunks, for_kernels
 from fastols._designs.inference.plan import Bread
@@ -41,8 +42,9 @@ def unweighted_leverage(design: Design, scaling: Scaling, bread: Bread) -> np.nd
     return squared_norms(design, scaling, bread.whitening)
 
 
-@unweighted_leverage.register
-def _(design: SparseDesign, scaling: Scaling, bread: Bread) -> np.ndarray:
+@unweighted_leverage.register(SparseDesign)
+@unweighted_leverage.register(CategoricalDesign)
+def _(design: Design, scaling: Scaling, bread: Bread) -> np.ndarray:
     if not suits_entries(bread):
         return squared_norms(design, scaling, bread.whitening)
     out = np.empty(design.table.rows)

@@ -62,10 +62,16 @@ class SandwichPlan(NamedTuple):
     residuals_of: Callable[[Design], Residuals] | None  # in place of those from `slopes`
 
     @property
+    def must_whiten(self) -> bool:
+        """Whether a meat in the terms' own coordinates would be wrong, or lose too many digits."""
+        return (
+            self.score_columns is not None or self.bread.rounding.most_inflation > _MOST_INFLATION
+        )
+
+    @property
     def is_whitened(self) -> bool:
-        """Whether blocks of scores are put in the effects' coordinates."""
-        is_needed = self.power > 0 or self.score_columns is not None
-        return is_needed or self.bread.rounding.most_inflation > _MOST_INFLATION
+        """Whether blocks of scores are put in the effects' coordinates, as leverage needs."""
+        return self.power > 0 or self.must_whiten
 
     def score_model(self) -> ScoreModel:
         bread = self.bread
@@ -85,3 +91,15 @@ class Sandwich(NamedTuple):
     groups: tuple[int, ...] = ()  # the number of clusters in each way
     high_count: int = 0  # of the rows that were left out for their leverage
     odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
+
+    def with_leverage(self, residuals: Residuals, power: int) -> "Sandwich":
+        """For a pass that found the rows' slack apart from their scores."""
+        if (slack := residuals.slack) is None:
+            return self
+        roots = np.sqrt(residuals.weights * np.abs(1 - slack))
+        noises = np.abs(residuals.inflated(power) * roots[:, None]).max(axis=0)
+        return self._replace(
+            variances=self.variances._replace(noises=noises),
+            high_count=int((slack == 0).sum()),
+            odds=((1 / slack[slack > 0] - 1) ** 2).sum(),
+        )

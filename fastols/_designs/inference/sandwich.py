@@ -4,7 +4,9 @@ from functools import singledispatch
 
 import numpy as np
 
+from fastols._designs.categorical.design import CategoricalDesign
 from fastols._designs.dense import Design
+from fastols._designs.inference.categorical_sandwich import residuals_by_level, scores_by_level
 from fastols._designs.inference.leverage import suits_entries
 from fastols._designs.inference.plan import Sandwich, SandwichPlan
 from fastols._designs.inference.products import product
@@ -27,8 +29,11 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sco
 
 def sandwich_of_scores(plan: SandwichPlan, scores: Scores) -> Sandwich:
     """From the merged scores of all the batches."""
+    return _sandwich(plan, scores, plan.is_whitened)
+
+
+def _sandwich(plan: SandwichPlan, scores: Scores, is_whitened: bool) -> Sandwich:
     meat = scores.meat(plan.correction)
-    is_whitened = plan.is_whitened
     outer = plan.bread.from_effects if is_whitened else plan.bread.from_scores
     values = np.einsum("tej,je->tj", product(meat.matrix, outer.T), outer, order="C")
     magnitudes = np.einsum("te,je->tj", meat.magnitudes, outer * outer, order="C")
@@ -48,3 +53,13 @@ def _(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
     if suits_entries(plan.bread) and plan.score_columns is None:
         return sparse_sandwich(design, keys, plan)
     return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
+
+
+@sandwich_of_design.register
+def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
+    side = design.layout.side_for(plan.scaling)
+    if side is None or plan.lags or plan.must_whiten or not plan.bread.is_from_cross_products:
+        return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
+    residuals = residuals_by_level(design, plan)
+    scores = scores_by_level(design, side, keys, plan, residuals)
+    return _sandwich(plan, scores, is_whitened=False).with_leverage(residuals, plan.power)

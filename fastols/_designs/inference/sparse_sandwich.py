@@ -95,9 +95,5 @@ def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) 
             variances.values[t] += part
             variances.magnitudes[t] += np.abs(part)
             _add_products(meat[t], factor * plan.correction, sums)
-    if (slack := residuals.slack) is None:
-        return Sandwich(meat, False, variances, groups=tuple(way.shape[0] for way in ways[:2]))
-    roots = np.sqrt(rows.weights * np.abs(1 - slack))
-    variances.noises[:] = np.abs(inflated * roots[:, None]).max(axis=0)
-    odds = ((1 / slack[slack > 0] - 1) ** 2).sum()
-    return Sandwich(meat, False, variances, high_count=int((slack == 0).sum()), odds=odds)
+    groups = tuple(way.shape[0] for way in ways[:2])
+    return Sandwich(meat, False, variances, groups).with_leverage(residuals, plan.power)

@@ -6,9 +6,9 @@ is repeated with exact residuals, and the variances still in doubt come from the
 
 import numpy as np
 
+from fastols._designs.choice import design_of
 from fastols._designs.inference.plan import Sandwich, SandwichPlan
 from fastols._designs.inference.scores import find_clusters, merge_scores
-from fastols._designs.sparse import design_of
 from fastols._inference.bread import Bread
 from fastols._inference.cov_types import CovType
 from fastols._inference.exact.combinations import Refiner

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastols._kernels.reading.readers import ReadRequest
 from fastols._kernels.reading.rows import PIECE_BYTES, Rows, piece_at
-from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.reading.scaling import Scaling, plain_scaling
 from fastols._kernels.runtime.jit import LANES, kernel, routine
 from fastols._kernels.runtime.linking import call_at
 from fastols._kernels.runtime.simd import (
@@ -165,6 +165,18 @@ def plan_prefetch(rows: Rows, start: int, block: Block) -> None:
         _list_runs(rows, start + rows.block_rows, block)
     else:
         _end_list(block, 0)
+
+
+@kernel
+def flag_fitted(rows: Rows, flags: np.ndarray) -> None:
+    """Flag the rows that have a positive weight and are not dropped."""
+    scaling = plain_scaling(rows)
+    block = new_block(rows.columns, rows.block_rows)
+    values = block.values
+    for start in range(rows.start, rows.stop, rows.block_rows):
+        load_block(rows, start, scaling, block)
+        for i in range(block.rows):
+            flags[start + i] = values[0, i] > 0
 
 
 @kernel

@@ -2,30 +2,35 @@
 
 import numpy as np
 
-from fastols._kernels.runtime.jit import kernel
+from fastols._kernels.runtime.jit import kernel, tuned_kernel
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def number_dense(tokens: np.ndarray, lowest: int, span: int) -> tuple[np.ndarray, np.ndarray]:
-    """Number tokens from `lowest` to `lowest + span` in order. Also gives a row for each."""
-    slots = np.full(span, -1, np.int64)
+def find_examples(tokens: np.ndarray, lowest: int, rows: np.ndarray) -> None:
+    """Set `rows[token - lowest]` to a row that has each token."""
     for i in range(len(tokens)):
-        slots[tokens[i] - lowest] = i
-    rows = np.empty(span, np.int64)
-    count = 0
-    for slot in range(span):
-        if slots[slot] >= 0:
-            rows[count] = slots[slot]
-            slots[slot] = count
-            count = count + 1
-    if lowest == 0 and count == span:
-        return tokens, rows[:count]
-    codes = np.empty(len(tokens), np.int64)
-    for i in range(len(tokens)):
-        codes[i] = slots[tokens[i] - lowest]
-    return codes, rows[:count]
+        rows[tokens[i] - lowest] = i
+
+
+@tuned_kernel
+def look_up(codes: np.ndarray, lookup: np.ndarray, lowest: int, out: np.ndarray) -> None:
+    for i in range(len(codes)):
+        out[i] = lookup[codes[i] - lowest]
+
+
+@kernel
+def flag_present(codes: np.ndarray, among: np.ndarray, flags: np.ndarray) -> None:
+    """Flag the codes of the rows flagged in `among`, or of all rows if that is empty."""
+    left = len(flags)
+    for i in range(len(codes)):
+        code = codes[i]
+        if code >= 0 and not flags[code] and (not len(among) or among[i]):
+            flags[code] = 1
+            left -= 1
+            if not left:
+                return
 
 
 @kernel

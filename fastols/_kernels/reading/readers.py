@@ -9,18 +9,16 @@ outside them.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import typeof, types
+from numba import typeof
 
 from fastols._kernels.reading.conversions import encode, fetch, gather, transpose
 from fastols._kernels.reading.rows import piece_at
+from fastols._kernels.runtime.addresses import doubles_at, int32s_at, unsigned_at
 from fastols._kernels.runtime.jit import LANES, Kernel
 from fastols._kernels.runtime.simd import (
-    INT64,
-    instruction,
     lane,
     load_at,
     prefetch,
@@ -45,17 +43,6 @@ class ReadRequest(NamedTuple):
 Reader = Callable[[ReadRequest], None]
 
 
-@instruction(types.CPointer(types.float64))
-def _doubles_at(builder: Any, address: Any) -> Any:
-    return builder.inttoptr(address, ir.DoubleType().as_pointer())
-
-
-@instruction(types.int64, specialised=True)
-def _unsigned_at(builder: Any, size: int, address: Any) -> Any:
-    value = builder.load(builder.inttoptr(address, ir.IntType(8 * size).as_pointer()), align=1)
-    return builder.zext(value, INT64)
-
-
 def _by_column(dtype: np.dtype, adjacent: bool) -> Reader:
     code = encode(dtype)
 
@@ -66,8 +53,8 @@ def _by_column(dtype: np.dtype, adjacent: bool) -> Reader:
         for j in range(piece.width):
             source = piece.address + request.first * step + j * piece.column_step
             target = request.out + j * request.pitch
-            scale = splat(_doubles_at(request.scales)[j])
-            shift = splat(_doubles_at(request.shifts)[j])
+            scale = splat(doubles_at(request.scales)[j])
+            shift = splat(doubles_at(request.shifts)[j])
             for i in range(0, whole, LANES):
                 if adjacent:
                     if request.eager:
@@ -122,19 +109,38 @@ def _sparse_rows(dtype: np.dtype, index_size: int) -> Reader:
         piece = piece_at(request.piece)
         indptr = piece.row_step + request.first * index_size
         indices = piece.column_step
-        scales = _doubles_at(request.scales)
-        shifts = _doubles_at(request.shifts)
+        scales = doubles_at(request.scales)
+        shifts = doubles_at(request.shifts)
         for j in range(piece.width):
             for i in range(0, request.rows, LANES):
                 store_at(request.out + j * request.pitch + 8 * i, splat(-shifts[j]))
         for i in range(request.rows):
-            first = _unsigned_at(index_size, indptr + i * index_size)
-            stop = _unsigned_at(index_size, indptr + (i + 1) * index_size)
+            first = unsigned_at(index_size, indptr + i * index_size)
+            stop = unsigned_at(index_size, indptr + (i + 1) * index_size)
             for entry in range(first, stop):
-                j = _unsigned_at(index_size, indices + entry * index_size)
+                j = unsigned_at(index_size, indices + entry * index_size)
                 address = piece.address + entry * size
                 value = fetch(code, address, 1, splat(scales[j]), splat(shifts[j]))
-                _doubles_at(request.out + j * request.pitch)[i] = lane(value, 0)
+                doubles_at(request.out + j * request.pitch)[i] = lane(value, 0)
+
+    return read
+
+
+def _dummies() -> Reader:
+    def read(request: ReadRequest) -> None:
+        piece = piece_at(request.piece)
+        codes = int32s_at(piece.address + 4 * request.first)
+        multipliers = doubles_at(piece.row_step + 8 * request.first)
+        scales = doubles_at(request.scales)
+        shifts = doubles_at(request.shifts)
+        for j in range(piece.width):
+            for i in range(0, request.rows, LANES):
+                store_at(request.out + j * request.pitch + 8 * i, splat(-shifts[j]))
+        for i in range(request.rows):
+            j = codes[i] - piece.column_step
+            if 0 <= j < piece.width:
+                value = multipliers[i] if piece.row_step else 1.0
+                doubles_at(request.out + j * request.pitch)[i] = value * scales[j] - shifts[j]
 
     return read
 
@@ -142,12 +148,12 @@ def _sparse_rows(dtype: np.dtype, index_size: int) -> Reader:
 def _bitmap(validity: bool) -> Reader:
     def read(request: ReadRequest) -> None:
         piece = piece_at(request.piece)
-        column = _doubles_at(request.out)
-        scale = _doubles_at(request.scales)[0]
-        shift = _doubles_at(request.shifts)[0]
+        column = doubles_at(request.out)
+        scale = doubles_at(request.scales)[0]
+        shift = doubles_at(request.shifts)[0]
         for i in range(request.rows):
             place = piece.row_step + request.first + i
-            bit = _unsigned_at(1, piece.address + (place >> 3)) >> (place & 7) & 1
+            bit = unsigned_at(1, piece.address + (place >> 3)) >> (place & 7) & 1
             if not validity:
                 column[i] = bit * scale - shift
             elif not bit:
@@ -160,10 +166,10 @@ def _byte_mask() -> Reader:
     def read(request: ReadRequest) -> None:
         piece = piece_at(request.piece)
         for j in range(piece.width):
-            column = _doubles_at(request.out + j * request.pitch)
+            column = doubles_at(request.out + j * request.pitch)
             source = piece.address + request.first * piece.row_step + j * piece.column_step
             for i in range(request.rows):
-                if _unsigned_at(1, source + i * piece.row_step):
+                if unsigned_at(1, source + i * piece.row_step):
                     column[i] = np.nan
 
     return read
@@ -175,6 +181,7 @@ _BUILDERS: dict[str, Callable[[np.dtype], Reader]] = {
     "rows": _by_row,
     "csr4": lambda dtype: _sparse_rows(dtype, 4),
     "csr8": lambda dtype: _sparse_rows(dtype, 8),
+    "dummies": lambda dtype: _dummies(),
     "bits": lambda dtype: _bitmap(validity=False),
     "validity": lambda dtype: _bitmap(validity=True),
     "mask": lambda dtype: _byte_mask(),

@@ -18,7 +18,8 @@ class Piece(NamedTuple):
     """A rectangle of the input. Pieces that follow each other down the same columns are a series.
 
     For a bitmap, `row_step` is the offset of its first bit. For CSR, `address`, `row_step` and
-    `column_step` are the addresses of its data, indptr and indices.
+    `column_step` are the addresses of its data, indptr and indices. For dummies they are the
+    addresses of their codes and of their multipliers (or 0), and the code of the first column.
     """
 
     column: int  # its first

@@ -67,10 +67,34 @@ def constant_part(candidate: Candidate, t: int) -> tuple[float, float]:
     return two_sum(high, low)
 
 
+@kernel
+def fill_constant_parts(candidate: Candidate, parts: np.ndarray) -> None:
+    """With the high and the low part of each target's."""
+    for t in range(len(parts)):
+        parts[t, 0], parts[t, 1] = constant_part(candidate, t)
+
+
 @routine
 def _half_run(block: Block, sweep: int) -> int:
     """Each column is swept twice, so each sweep prefetches the next half of a run."""
     return block.ahead[smaller(sweep >> 1, block.runs)] + (sweep & 1) * 4 * block.length
+
+
+@routine
+def add_multiple(
+    block: Block, column: int, high: float, low: float, residuals: np.ndarray, sweep: int
+) -> None:
+    """Add a column times `high + low` to the residuals."""
+    values = block.values
+    run = _half_run(block, sweep)
+    for i in range(0, block.length, LANES):
+        prefetch(run + 4 * i)
+        x = load(values, column, i)
+        sum_high, sum_low = add_product(
+            load(residuals, 0, i), load(residuals, 1, i), x, splat(high), splat(low)
+        )
+        store(residuals, 0, i, sum_high)
+        store(residuals, 1, i, sum_low)
 
 
 @routine
@@ -86,22 +110,15 @@ def find_residuals(block: Block, candidate: Candidate, t: int, residuals: np.nda
         store(residuals, 0, i, high)
         store(residuals, 1, i, low - splat(constant_low))
     for j in range(1, terms):
-        column = candidate.order[j]
-        slope_high = splat(-candidate.high[t, j])
-        slope_low = splat(-candidate.low[t, j])
-        run = _half_run(block, 2 * t * terms + j - 1)
-        for i in range(0, length, LANES):
-            prefetch(run + 4 * i)
-            x = load(values, column, i)
-            high, low = add_product(
-                load(residuals, 0, i), load(residuals, 1, i), x, slope_high, slope_low
-            )
-            store(residuals, 0, i, high)
-            store(residuals, 1, i, low)
+        slope_high = -candidate.high[t, j]
+        slope_low = -candidate.low[t, j]
+        add_multiple(
+            block, candidate.order[j], slope_high, slope_low, residuals, 2 * t * terms + j - 1
+        )
 
 
 @routine
-def _weigh_residuals(block: Block, residuals: np.ndarray) -> float:
+def weigh_residuals(block: Block, residuals: np.ndarray) -> float:
     """Multiply them by the weights. Returns r'W r."""
     zero = squares = splat(0.0)
     for i in range(0, block.length, LANES):
@@ -114,29 +131,36 @@ def _weigh_residuals(block: Block, residuals: np.ndarray) -> float:
 
 
 @routine
-def _add_products(
-    block: Block, candidate: Candidate, t: int, first: int, residuals: np.ndarray, sums: np.ndarray
+def add_to_sums(
+    block: Block, column: int, residuals: np.ndarray, sums: np.ndarray, row: int, sweep: int
 ) -> None:
-    """Add each term from `first` on times the residuals to a row of `sums`: high, then low."""
+    """Add a term times the residuals to a row of `sums`: high lanes, then low."""
     values = block.values
-    length = block.length
-    terms = candidate.high.shape[1]
-    for j in range(first, terms):
-        column = candidate.order[j]
-        run = _half_run(block, (2 * t + 1) * terms + j - 1)
-        high = load(sums, t * terms + j, 0)
-        low = load(sums, t * terms + j, LANES)
-        for i in range(0, length, LANES):
-            prefetch(run + 4 * i)
-            x = load(values, column, i) if j else splat(1.0)
-            high, low = add_product(high, low, x, load(residuals, 0, i), load(residuals, 1, i))
-        high, low = two_sum(high, low)
-        store(sums, t * terms + j, 0, high)
-        store(sums, t * terms + j, LANES, low)
+    run = _half_run(block, sweep)
+    high = load(sums, row, 0)
+    low = load(sums, row, LANES)
+    for i in range(0, block.length, LANES):
+        prefetch(run + 4 * i)
+        x = load(values, column, i) if column else splat(1.0)
+        high, low = add_product(high, low, x, load(residuals, 0, i), load(residuals, 1, i))
+    high, low = two_sum(high, low)
+    store(sums, row, 0, high)
+    store(sums, row, LANES, low)
 
 
 @routine
-def _add_lanes(sums: np.ndarray, gradient: Gradient) -> None:
+def _add_products(
+    block: Block, candidate: Candidate, t: int, first: int, residuals: np.ndarray, sums: np.ndarray
+) -> None:
+    """Of each term from `first` on."""
+    terms = candidate.high.shape[1]
+    for j in range(first, terms):
+        sweep = (2 * t + 1) * terms + j - 1
+        add_to_sums(block, candidate.order[j], residuals, sums, t * terms + j, sweep)
+
+
+@routine
+def add_lanes(sums: np.ndarray, gradient: Gradient) -> None:
     targets, terms = gradient.high.shape
     for t in range(targets):
         for j in range(terms):
@@ -178,7 +202,7 @@ def _add_block_with_remainders(
             residuals[1, i] += lost[candidate.order[terms + t], i]
             for j in range(1, terms):
                 residuals[1, i] -= candidate.high[t, j] * lost[candidate.order[j], i]
-        gradient.rss[t] += _weigh_residuals(block, residuals)
+        gradient.rss[t] += weigh_residuals(block, residuals)
         _add_products(block, candidate, t, 0, residuals, sums)
         _add_products(remainders, candidate, t, 1, residuals, sums)
 
@@ -197,9 +221,9 @@ def add_to_gradient(rows: Rows, gradient: Gradient, candidate: Candidate) -> Non
             continue
         for t in range(len(gradient.rss)):
             find_residuals(block, candidate, t, residuals)
-            gradient.rss[t] += _weigh_residuals(block, residuals)
+            gradient.rss[t] += weigh_residuals(block, residuals)
             _add_products(block, candidate, t, 0, residuals, sums)
-    _add_lanes(sums, gradient)
+    add_lanes(sums, gradient)
 
 
 @kernel

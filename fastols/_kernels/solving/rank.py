@@ -160,19 +160,45 @@ def residual_share(factored: Factorisation, t: int) -> float:
     return math.sqrt(factored.estimates.rss[t]) / size if size else 0.0
 
 
+@routine
+def _effect_of_cutting(
+    factored: Factorisation, t: int, noise: float, reach: np.ndarray, moved: np.ndarray
+) -> float:
+    """How far a dependent column's fit moves without its links of at most `noise * reach`."""
+    factor = factored.factor
+    links = factored.estimates.high
+    for j in range(1, factor.terms):
+        moved[j] = 0.0
+        for i in range(1, j + 1 if 0 < abs(links[t, j]) <= noise * reach[j] else 0):
+            moved[i] += links[t, j] * factor.matrix[j, i]
+    squares = 0.0
+    for i in range(factor.terms):
+        squares += moved[i] * moved[i]
+    return math.sqrt(squares)
+
+
 @kernel
 def cut_noise(factored: Factorisation) -> None:
-    """Zero the links that are only noise; else columns of far-apart scales would ruin the fit."""
+    """Zero the links that are only noise; else columns of far-apart scales would ruin the fit.
+
+    Nearly collinear columns amplify it. Their links are cut only if they cancel each other.
+    """
     factor = factored.factor
     links = factored.estimates.high
     reach = zero_vector(factor.terms)
+    safe_reach = zero_vector(factor.terms)
+    scratch = zero_vector(factor.terms)
+    is_amplified = False
     for j in range(1, factor.terms):
         squares = sum_of_squares(factored.inverse.matrix, j, round_up(factor.terms, LANES))
+        reach[j] = math.sqrt(squares)
         most = _MOST_AMPLIFICATION / factored.problem.sizes[factor.order[j]]
-        reach[j] = smaller(math.sqrt(squares), most)
+        safe_reach[j] = smaller(reach[j], most)
+        is_amplified |= reach[j] > most
     for t in range(factored.estimates.targets, len(links)):
         noise = NOISE_MARGIN * _combined(factored, t, factored.problem.noise)
+        do_cancel = is_amplified and _effect_of_cutting(factored, t, noise, reach, scratch) <= noise
         for j in range(1, factor.terms):
-            if abs(links[t, j]) <= noise * reach[j]:
+            if abs(links[t, j]) <= noise * (reach[j] if do_cancel else safe_reach[j]):
                 links[t, 0] += links[t, j] * factor.matrix[j, 0] / factor.matrix[0, 0]
                 links[t, j] = 0.0

@@ -9,7 +9,7 @@ from fastols._kernels.reading.scaling import Scaling, plain_scaling, side_scalin
 from fastols._kernels.runtime.jit import inlined, kernel, routine
 from fastols._kernels.runtime.memory import zero_indexes, zero_matrix
 from fastols._kernels.runtime.simd import add_product, larger, smaller, two_sum
-from fastols._kernels.solving.gradient import Candidate, Gradient, constant_part
+from fastols._kernels.solving.gradient import Candidate, Gradient, fill_constant_parts
 from fastols._kernels.sparse.entries import Entries, new_entries, read_entries
 from fastols._kernels.summaries.gram import Gram
 from fastols._kernels.summaries.moments import count_rows, weigh
@@ -125,8 +125,7 @@ def add_entries_to_gradient(side: Rows, gradient: Gradient, csr: Csr, candidate:
     for j in range(len(order)):
         places[order[j]] = j
     constants = zero_matrix(len(gradient.rss), 2)
-    for t in range(len(constants)):
-        constants[t, 0], constants[t, 1] = constant_part(candidate, t)
+    fill_constant_parts(candidate, constants)
     for start in range(side.start, side.stop, side.block_rows):
         load_block(side, start, of_side, block)
         for i in range(block.rows):

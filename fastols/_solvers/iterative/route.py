@@ -33,7 +33,7 @@ def solve_by_iteration(design: Design, model: Model) -> Solution | None:
         return None
     if design.table.terms > WIDEST_FACTOR and design.is_compressed:
         return solve_iteratively(design, model, tol=TOLERANCE, minimum_norm=True)
-    if design.reads_every_cell:
+    if design.reads_every_cell or not design.is_compressed:
         return None
     budget = min(_iterations_for_a_factor(design, model), MOST_ITERATIONS)
     if budget < _FEWEST_ITERATIONS:

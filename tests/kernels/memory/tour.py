@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import fastols
 from tests import exact, exact_inference
-from tests.kernels.memory import naive
+from tests.kernels.memory import naive, tables
 
 # Ragged and whole vectors and tiles, one block and several, short rows and long ones.
 SHAPES = [(19, 1), (1025, 1), (64, 2), (37, 3), (512, 6), (131, 9), (264, 16), (1301, 21)]
@@ -325,6 +325,8 @@ ONCE = [
     without_an_intercept,
     rows_read_again,
     fits_left_blank,
+    tables.categories,
+    tables.text_keys,
     long_series,
     large_shapes,
 ]

@@ -1,0 +1,101 @@
+"""The Wald test of linear restrictions. Arrays have a first axis over the targets.
+
+The restrictions are restated as orthonormal directions among the effects. There the classical
+covariance is σ² I, so no ill-conditioned matrix is ever formed.
+"""
+
+import numpy as np
+
+from fastols._designs.inference.products import diagonals, product, row_norms
+from fastols._inference.covariance import Covariance
+from fastols._inference.restrictions import (
+    Restrictions,
+    are_estimable,
+    centred,
+    estimate_scales,
+    independent,
+    scaled,
+)
+from fastols._inference.robust.result import Robust
+from fastols._inference.significance import t_statistics
+from fastols._inference.wald import REGULAR, SINGULAR, FTest, has_too_few_clusters, wald_form
+
+
+def _among_effects(
+    covariance: Covariance, restrictions: Restrictions
+) -> tuple[np.ndarray, np.ndarray]:
+    """The tested directions, (restrictions, effects), and how far the fit misses along each."""
+    from scipy.linalg import solve_triangular
+
+    matrix, misses = centred(restrictions, covariance.regression.solution)
+    directions, triangle = np.linalg.qr(product(covariance.bread.whitening, matrix.T))
+    return directions.T, solve_triangular(triangle, misses.T, "T", check_finite=False).T
+
+
+def _wald_of_effects(
+    covariance: Covariance, robust: Robust, directions: np.ndarray, misses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    outer = directions if robust.is_whitened else product(directions, covariance.bread.whitening)
+    magnitudes = product(np.abs(diagonals(robust.meat)), outer.T**2).max(axis=1)
+    # A meat of nothing but rounding can look regular, though not beside the classical variance.
+    magnitudes = np.maximum(magnitudes, covariance.regression.residual_variance)
+    return wald_form(misses, product(product(outer, robust.meat), outer.T), magnitudes)
+
+
+def _wald_of_estimates(
+    covariance: Covariance, robust: Robust, restrictions: Restrictions
+) -> tuple[np.ndarray, np.ndarray]:
+    """From the estimates' own covariance, which outliers and unequal noise often spare."""
+    solution = covariance.regression.solution
+    (used,) = np.nonzero(restrictions.matrix.any(axis=0))
+    rows = restrictions.matrix[:, used]
+    estimates = solution.params / estimate_scales(solution) * solution.target_scales[:, None]
+    misses = product(estimates[:, used], rows.T) - restrictions.values.T
+    matrix = covariance.scaled_matrix[:, used[:, None], used]
+    magnitudes = np.abs(diagonals(matrix))
+    if robust.covariance is None and len(used) > 1:  # what cancelled on the way is lost
+        from_meat = product(np.abs(diagonals(robust.meat)), covariance.outer[used].T ** 2)
+        magnitudes = np.maximum(magnitudes, from_meat)
+    sizes = np.sqrt(product(magnitudes, rows.T**2))
+    matrix = product(product(rows, matrix), rows.T) / sizes[:, :, None] / sizes[:, None, :]
+    return wald_form(misses / sizes, matrix, 1.0)
+
+
+def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
+    robust = covariance.robust
+    variance = covariance.regression.residual_variance
+    directions, misses = _among_effects(covariance, restrictions)
+    if robust is None:
+        wald = (misses**2).sum(axis=1) / variance
+    else:
+        wald, ratios = _wald_of_effects(covariance, robust, directions, misses)
+        is_doubtful = robust.covariance is not None or (ratios < REGULAR).any()
+        if is_doubtful and robust.variances is not None:
+            others, other_ratios = _wald_of_estimates(covariance, robust, restrictions)
+            wald = np.where(other_ratios > ratios, others, wald)
+            ratios = np.fmax(ratios, other_ratios)
+        wald[~(ratios > SINGULAR)] = np.nan
+    rounding = covariance.bread.rounding.of_effects
+    wald[np.isnan(t_statistics(row_norms(misses), np.sqrt(variance), rounding))] = np.nan
+    return np.asarray(wald)
+
+
+def linear_test(covariance: Covariance, given: Restrictions) -> FTest:
+    """NaN if the restrictions are not estimable, or their covariance is singular."""
+    regression = covariance.regression
+    solution = regression.solution
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        given = scaled(given, solution)
+        if not all(np.isfinite(part).all() for part in given):
+            raise ValueError("the hypothesis has a number that is missing, infinite or too large")
+        restrictions = independent(given, solution)
+        count = len(restrictions.matrix)
+        is_testable = (
+            regression.bread is not None
+            and regression.df_resid > 0
+            and count <= regression.bread.size
+            and not has_too_few_clusters(covariance, count)
+            and are_estimable(given, solution)
+        )
+        wald = _wald(covariance, restrictions) if is_testable else solution.rss * np.nan
+    return FTest.of(wald, count, covariance)

@@ -1,0 +1,147 @@
+"""Restrictions R b = q on the scaled estimates, and equivalent ones that are safe to test."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._designs.inference.products import product
+from fastols._kernels.solving.solution import Solution
+
+# Shares of the numbers that a difference came from. Below them it is only their rounding.
+_CANCELLED = 1e-12  # in R
+_CONSISTENT = 1e-9  # in q
+
+
+class Restrictions(NamedTuple):
+    matrix: np.ndarray  # (restrictions, terms): R, whose column 0 is the intercept's
+    values: np.ndarray  # (restrictions, targets): q
+
+
+class Centred(NamedTuple):
+    """Restrictions on the level and the slopes, in which the columns' offsets have cancelled."""
+
+    matrix: np.ndarray  # (restrictions, terms)
+    misses: np.ndarray  # (targets, restrictions): how far the fit is from meeting each
+
+
+def estimate_scales(solution: Solution) -> np.ndarray:
+    """For each term, what turns its scaled estimate into the real one, but for y's scale."""
+    return np.append(1.0, solution.scaling.scales[1 : solution.moments.terms])
+
+
+def _typical_estimates(solution: Solution) -> np.ndarray:
+    """The slopes that would each move y by 1. They make the entries of a row comparable."""
+    moments = solution.moments
+    terms = slice(moments.terms)
+    squares = moments.squares[terms] / moments.weight + moments.offsets[terms] ** 2
+    return np.asarray(np.where(squares > 0, squares, 1.0) ** -0.5)
+
+
+def scaled(given: Restrictions, solution: Solution) -> Restrictions:
+    """From the data's own units. Each row is also brought to a size near 1, without rounding."""
+    matrix = given.matrix * estimate_scales(solution)
+    _, exponents = np.frexp((np.abs(matrix) * _typical_estimates(solution)).max(axis=1))
+    values = given.values * solution.target_scales
+    return Restrictions(*(np.ldexp(part, -exponents[:, None]) for part in (matrix, values)))
+
+
+def independent(restrictions: Restrictions, solution: Solution) -> Restrictions:
+    """The same hypothesis with no redundant row, and the intercept in no row but the first.
+
+    This is Gaussian elimination. An entry counts as 0 by how much cancelled in it, which does not
+    depend on the columns' units.
+    """
+    terms = solution.moments.terms
+    intercept = solution.constant_term
+    typical = _typical_estimates(solution)
+    rows = np.hstack(restrictions)
+    first = np.abs(rows[:, intercept]).argmax()
+    rows[[0, first]] = rows[[first, 0]]
+    magnitudes = np.abs(rows)
+    for i, row in enumerate(rows):
+        pivot = intercept if row[intercept] else (np.abs(row[:terms]) * typical).argmax()
+        if not row[pivot]:
+            continue
+        later = i + 1 + np.flatnonzero(rows[i + 1 :, pivot])
+        removed = np.outer(rows[later, pivot] / row[pivot], row)
+        magnitudes[later] = np.maximum(magnitudes[later], np.abs(removed))
+        rows[later] -= removed
+        rows[later, :terms] *= np.abs(rows[later, :terms]) > _CANCELLED * magnitudes[later, :terms]
+    is_kept = rows[:, :terms].any(axis=1)
+    if (np.abs(rows[~is_kept]) > _CONSISTENT * magnitudes[~is_kept]).any():
+        raise ValueError("the restrictions contradict each other: no estimates could meet them")
+    if not is_kept.any():
+        raise ValueError("the hypothesis restricts no term")
+    return Restrictions(rows[is_kept, :terms], rows[is_kept, terms:])
+
+
+def _constant_value(solution: Solution) -> float:
+    """That of the column which the intercept multiplies."""
+    j = solution.constant_term
+    return float(solution.scaling.shifts[j] + solution.moments.offsets[j]) if j else 1.0
+
+
+def _varying_shifts(solution: Solution) -> np.ndarray:
+    """The shifts that move the intercept. That of a constant column does not."""
+    shifts = solution.scaling.shifts[: solution.moments.terms].copy()
+    links = solution.null[:, 1:] != 0
+    shifts[1:][links[links.sum(axis=1) == 1].any(axis=0)] = 0
+    return shifts
+
+
+def are_estimable(restrictions: Restrictions, solution: Solution) -> bool:
+    """Whether all least-squares solutions give R b the same value. The margins are a fit's own."""
+    null = solution.null
+    if not len(null):
+        return True
+    moments = solution.moments
+    shifts = _varying_shifts(solution)[1:]
+    links = null[:, 1:]
+    levels = np.where(np.count_nonzero(links, axis=1) > 1, null[:, 0], 0.0)
+    on_level = restrictions.matrix[:, [solution.constant_term]] / _constant_value(solution)
+    on_slopes = restrictions.matrix[:, 1:].copy()
+    if solution.constant_term:
+        on_slopes[:, solution.constant_term - 1] = 0
+    about_shifts = on_slopes - on_level * shifts
+    changes = product(about_shifts, links.T) + on_level * levels
+    spreads = np.sqrt((links**2 * moments.squares[1 : moments.terms]).sum(axis=1) / moments.weight)
+    margins = 1e-6 * product(np.minimum(np.abs(on_slopes), np.abs(about_shifts)), np.abs(links).T)
+    margins += np.abs(on_level) * (1e-6 * spreads + 1e-12 * np.abs(links * shifts).sum(axis=1))
+    return bool((np.abs(changes) <= margins).all())
+
+
+def _exact(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.frompyfunc(Fraction, 1, 1)(values))
+
+
+def _centred_intercept(restrictions: Restrictions, solution: Solution) -> Centred:
+    """The first restriction, which has the intercept, less what the others imply.
+
+    Far from 0 the intercept is nearly a multiple of the slopes, so this is done in fractions.
+    """
+    terms = solution.moments.terms
+    j = solution.constant_term
+    rows = np.hstack(restrictions)
+    row = _exact(rows[0])
+    on_level = row[j] / Fraction(_constant_value(solution))
+    shifts = np.append(_varying_shifts(solution), solution.scaling.shifts[terms : len(row)])
+    row -= on_level * _exact(shifts)
+    row[j] = on_level * Fraction(solution.moments.offsets[j])
+    row[0] = on_level
+    typical = _typical_estimates(solution)
+    for other in rows[1:]:
+        pivot = (np.abs(other[:terms]) * typical).argmax()
+        (used,) = np.nonzero(other)
+        row[used] -= Fraction(float(row[pivot]) / other[pivot]) * _exact(other[used])
+    misses = _exact(solution.slopes) @ row[:terms] - row[terms:]
+    return Centred(row[None, :terms].astype(float), misses[:, None].astype(float))
+
+
+def centred(restrictions: Restrictions, solution: Solution) -> Centred:
+    """For restrictions that are `independent`."""
+    matrix = restrictions.matrix.copy()
+    misses = product(solution.slopes, matrix.T) - restrictions.values.T
+    if matrix[0, solution.constant_term]:
+        matrix[:1], misses[:, :1] = _centred_intercept(restrictions, solution)
+    return Centred(matrix, misses)

@@ -1,0 +1,47 @@
+"""What all Wald tests share. Arrays have a first axis over the targets."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._designs.inference.products import product
+from fastols._inference.covariance import Covariance
+
+# Ratios of a matrix's extreme eigenvalues: one that may be rounding, and one that leaves 8 digits.
+SINGULAR = 1e-13
+REGULAR = 1e-5
+
+
+class FTest(NamedTuple):
+    """The test of a hypothesis. With k targets, `statistic` and `pvalue` are (k,)."""
+
+    statistic: Any  # F: the Wald statistic over `df`
+    pvalue: Any
+    df: int  # the number of independent restrictions
+    df_denom: int
+
+    @classmethod
+    def of(cls, wald: np.ndarray, df: int, covariance: Covariance) -> "FTest":
+        from scipy.special import fdtrc
+
+        statistic = wald / (df or np.nan)
+        return cls(statistic, fdtrc(df, covariance.df, statistic), df, covariance.df)
+
+
+def wald_form(
+    values: np.ndarray, matrix: np.ndarray, magnitude: np.ndarray | float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """`values' matrix⁻¹ values` for each target, and the ratio of its extreme eigenvalues.
+
+    If the matrix was added up from numbers of a larger `magnitude`, the ratio is to that.
+    """
+    eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(matrix, posinf=0, neginf=0))
+    wald = (product(values[:, None], vectors)[:, 0] ** 2 / eigenvalues).sum(axis=1)
+    largest = np.maximum(np.abs(eigenvalues[:, -1]), magnitude)
+    return wald, np.nan_to_num(eigenvalues[:, 0] / largest)
+
+
+def has_too_few_clusters(covariance: Covariance, restrictions: int) -> bool:
+    """G clusters give a covariance of rank G - 1 at most."""
+    robust = covariance.robust
+    return robust is not None and len(robust.groups) == 1 and restrictions > covariance.df

@@ -1,0 +1,68 @@
+"""Dummy columns, described by one code for each row and never stored."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._inputs.arrays import Source
+from fastols._kernels.reading.readers import reader
+from fastols._kernels.reading.rows import Piece
+from fastols._kernels.runtime.memory import address_of_array
+
+
+class Dummies(NamedTuple):
+    """Row i is 0, but for `multipliers[i]`, or else 1, in its column `codes[i] - first_code`."""
+
+    codes: np.ndarray  # int32; 0 for a row that has no column
+    multipliers: np.ndarray | None  # finite float64
+    width: int
+    first_code: int = 1
+
+    @property
+    def multipliers_address(self) -> int:
+        return 0 if self.multipliers is None else address_of_array(self.multipliers)
+
+    def piece(self, column: int) -> Piece:
+        return Piece(
+            column=column,
+            width=self.width,
+            start=0,
+            stop=len(self.codes),
+            series=1,
+            reader=reader("dummies", self.codes.dtype),
+            address=address_of_array(self.codes),
+            row_step=self.multipliers_address,
+            column_step=self.first_code,
+            precision=0 if self.multipliers is None else 53,
+            row_bytes=0,
+        )
+
+    def column(self, j: int) -> "Dummies":
+        return self._replace(width=1, first_code=self.first_code + j)
+
+    def taken(self, rows: np.ndarray | slice) -> "Dummies":
+        multipliers = None if self.multipliers is None else self.multipliers[rows]
+        return self._replace(codes=self.codes[rows], multipliers=multipliers)
+
+
+def side_by_side(
+    parts: list[Source | Dummies],
+    rows: int,
+    names: tuple[str, ...] | None = None,
+    index: Any = None,
+    backend: str | None = None,
+) -> Source:
+    """Several sources and sets of dummies as one matrix."""
+    parts = [part for part in parts if part.width]
+    pieces = []
+    width = 0
+    for part in parts:
+        if isinstance(part, Dummies):
+            pieces.append(part.piece(width))
+        else:
+            pieces += [piece.at_column(width + piece.column) for piece in part.pieces]
+        width += part.width
+    has_dummies = any(isinstance(part, Dummies) for part in parts)
+    source = Source(rows, width, False, pieces, parts, names, index, backend)
+    source.parts = parts if has_dummies else None
+    return source

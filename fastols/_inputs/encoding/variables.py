@@ -1,0 +1,192 @@
+"""The values of a formula's variables in one frame."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._inputs.arrays import NotEncodedError, Source, from_array, not_numeric
+from fastols._inputs.codes import present_codes, recode
+from fastols._inputs.distinct import Distinct, distinct, null_flags
+from fastols._inputs.encoding.columns import MOST_COLUMNS, too_many_levels
+from fastols._inputs.encoding.expressions import evaluate, keeps_integers, needs_exact_values
+from fastols._inputs.encoding.formulas import Variable, column_names_in
+from fastols._inputs.encoding.levels import (
+    Key,
+    Levels,
+    in_order,
+    key_of,
+    label_of,
+    looks_like_number,
+)
+from fastols._inputs.sources import as_source, backend_of, column_label, is_a, pick
+from fastols._inputs.table import Table, as_doubles, check_indexes
+from fastols._kernels.reading.remainders import LARGEST_EXACT
+from fastols._kernels.reading.scaling import plain_scaling
+
+
+class Categories(NamedTuple):
+    """A categorical variable's value in each row."""
+
+    found: Distinct
+    is_null: np.ndarray  # for each distinct value
+    is_text: bool  # rather than of a type, or in a C(), that says it is categorical
+    is_dictionary: bool
+
+    def rows_with(self, flags: np.ndarray, for_null: bool) -> np.ndarray | None:
+        """Flags the rows whose value is flagged; None if there is none."""
+        codes = self.found.codes
+        if not flags.any() and not (for_null and codes.min(initial=0) < 0):
+            return None
+        rows = np.append(flags, for_null)[codes]
+        return rows if rows.any() else None
+
+    def values_at(self, places: np.ndarray) -> list[Any]:
+        values = self.found.values[places]
+        return list(values) if values.dtype.kind in "mM" else list(values.tolist())
+
+    def keys(self) -> dict[int, Key]:
+        """The key of each code that a row has."""
+        present = present_codes(self.found.codes, len(self.is_null))
+        (places,) = np.nonzero(present & ~self.is_null)
+        return dict(zip(places.tolist(), map(key_of, self.values_at(places)), strict=True))
+
+    def _text_rows(self, fitted: np.ndarray | None, keys: dict[int, Key]) -> dict[Key, int]:
+        codes = self.found.codes if fitted is None else self.found.codes[fitted]
+        counts = np.bincount(codes).tolist()
+        return {key: counts[code] for code, key in keys.items()}
+
+    def levels(self, name: str, fitted: np.ndarray | None, is_batch: bool) -> Levels:
+        """Those of the `fitted` rows, none of which is null, or else of all rows."""
+        (places,) = np.nonzero(present_codes(self.found.codes, len(self.is_null), fitted))
+        if len(places) > MOST_COLUMNS + 1 and not self.is_text:
+            raise too_many_levels(name, len(places), len(places) - 1)
+        values = self.values_at(places)
+        keys = list(map(key_of, values))
+        labels = dict(zip(keys, map(label_of, values), strict=True))
+        declared = text_rows = None
+        if self.is_text and (is_batch or any(map(looks_like_number, keys))):
+            text_rows = self._text_rows(fitted, dict(zip(places.tolist(), keys, strict=True)))
+        if not self.found.is_declared:
+            labels = {key: labels[key] for key in in_order(labels)}
+        elif is_batch:
+            declared = tuple(map(key_of, self.values_at(~self.is_null)))
+        return Levels(labels, declared, self.is_dictionary, text_rows)
+
+    def coded(self, keys: dict[int, Key], numbers: dict[Key, int], otherwise: int) -> np.ndarray:
+        """Each row's level's number, as int32. The `keys` are those of `keys()`."""
+        lookup = np.full(len(self.is_null) + 1, otherwise, np.int32)
+        lookup[[code + 1 for code in keys]] = [numbers.get(key, otherwise) for key in keys.values()]
+        return recode(self.found.codes, lookup, lowest=-1)
+
+
+class Frame:
+    """The columns that some variables use. They all have the same rows."""
+
+    def __init__(self, frame: Any, variables: list[Variable], label: str) -> None:
+        names = column_names_in(variables)
+        self.label = label
+        self.columns = dict(zip(names, pick(frame, names, label), strict=True))
+        is_dict = isinstance(frame, Mapping)
+        self.rows = _rows_of_dict(frame, self.columns, label) if is_dict else len(frame)
+        self.index = frame.index if is_a(frame, "pandas", "DataFrame") else None
+        for name, column in self.columns.items() if is_dict else ():
+            if is_a(column, "pandas", "Series"):
+                check_indexes(self.index, column.index, column_label(label, name))
+                self.index = column.index
+
+    def _source(self, name: str) -> Source:
+        source = as_source(self.columns[name], column_label(self.label, name))
+        if not source.vector:
+            raise ValueError(f"{column_label(self.label, name)} must be a vector")
+        return source
+
+    def _categories(self, column: Any, name: str, is_forced: bool) -> Categories:
+        found = distinct(column, column_label(self.label, name))
+        is_typed = found.is_declared or is_a(
+            getattr(column, "dtype", None), "polars", "Categorical"
+        )
+        is_text = not (is_forced or is_typed)
+        return Categories(found, null_flags(found.values), is_text, backend_of(column) == "pyarrow")
+
+    def numbers(self, name: str) -> np.ndarray:
+        return as_doubles(self._source(name))
+
+    def _roundoff(self, name: str) -> float:
+        table = Table(None, self._source(name))
+        return float(plain_scaling(table.view).roundoff[1])
+
+    def as_stored(self, name: str, number: float) -> float:
+        narrow: Any = {2.0**-24: np.float32, 2.0**-11: np.float16}.get(self._roundoff(name), float)
+        return float(narrow(number))
+
+    def _refuse_rounded_integers(self, variable: Variable) -> None:
+        for name in column_names_in([variable]):
+            with suppress(NotEncodedError):
+                if not self._roundoff(name) and (np.abs(self.numbers(name)) > LARGEST_EXACT).any():
+                    raise ValueError(
+                        f"{variable.name} is computed in float64, which rounds the integers in "
+                        f"{name!r}. Add it to the data as a column"
+                    )
+
+    def equals(self, name: str, text: str) -> np.ndarray:
+        categories = self._categories(self.columns[name], name, True)
+        keys = categories.keys()
+        if not all(isinstance(key, str) for key in keys.values()):
+            raise TypeError(f"{column_label(self.label, name)} is not text, so cannot be {text!r}")
+        answers = categories.coded(keys, {key: key == text for key in keys.values()}, -1)
+        return np.where(answers < 0, np.nan, answers)
+
+    def _computed(self, variable: Variable) -> np.ndarray:
+        if needs_exact_values(variable.expression.root):
+            self._refuse_rounded_integers(variable)
+        with np.errstate(all="ignore"):
+            values = evaluate(variable.expression.root, self)
+        return np.ascontiguousarray(np.broadcast_to(values, self.rows), np.float64)
+
+    def as_numbers(self, variable: Variable) -> Source:
+        try:
+            if variable.is_column:
+                return self._source(variable.name)
+            return from_array(self._computed(variable), variable.name)
+        except NotEncodedError:
+            where = column_label(self.label, variable.name)
+            raise not_numeric(where, "text or categories where numbers belong") from None
+
+    def _gives_integers(self, variable: Variable) -> bool:
+        """If so, its levels are named like 199, and not 199.0."""
+        if not keeps_integers(variable.expression.root):
+            return False
+        sources = map(self._source, column_names_in([variable]))
+        return not any(piece.precision for source in sources for piece in source.pieces)
+
+    def as_categories(self, variable: Variable) -> Categories:
+        expression = variable.expression
+        if (name := expression.bare_column) is not None:
+            return self._categories(self.columns[name], name, expression.is_categorical)
+        values: Any = self._computed(variable)
+        if expression.is_comparison:
+            values = np.ma.array(values > 0, mask=np.isnan(values))
+        elif self._gives_integers(variable) and not (np.abs(values) >= 2**63).any():
+            values = np.ma.array(np.nan_to_num(values).astype(np.int64), mask=np.isnan(values))
+        return self._categories(values, variable.name, True)
+
+    def as_it_is(self, variable: Variable) -> Source | Categories:
+        """Categories for text, for a categorical type and for C(); else numbers."""
+        if variable.expression.is_categorical:
+            return self.as_categories(variable)
+        if not variable.is_column:
+            return self.as_numbers(variable)
+        try:
+            return self._source(variable.name)
+        except NotEncodedError:
+            return self.as_categories(variable)
+
+
+def _rows_of_dict(frame: Any, columns: dict[str, Any], label: str) -> int:
+    rows = len(next(iter((columns or frame).values()), ()))
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise ValueError(f"{column_label(label, name)} must have {rows} rows, like the first")
+    return rows

@@ -1,0 +1,177 @@
+"""Numbering text in Arrow's layouts, with a hash table that holds short texts whole."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._kernels.runtime.addresses import unsigned_at
+from fastols._kernels.runtime.chunks import claimed
+from fastols._kernels.runtime.jit import inlined, kernel, routine
+from fastols._kernels.runtime.memory import record_loader, zero_indexes
+from fastols._kernels.runtime.simd import address_of, larger, smaller
+
+VIEW_BYTES = 16  # a length, and then up to 12 bytes or else a buffer's number and an offset in it
+_WHOLE = 16  # bytes that a slot of the table holds
+_PAGE = 4096  # no memory page is smaller
+_MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
+
+# A slot of the table. Of a longer text, its second word is a hash of all but the first 8 bytes.
+_FIRST, _SECOND, _LENGTH, _CODE = range(4)  # the code is stored plus 1, so 0 is an empty slot
+_SLOT = 4
+
+
+class TextRows(NamedTuple):
+    """Some rows of one Arrow array. Row i is its element `i + offset`."""
+
+    start: int
+    stop: int
+    offset: int
+    validity: int  # the address of a bitmap, or 0
+    entry_bytes: int  # of an offset into the data, or VIEW_BYTES
+    entries: int
+    data: int  # for views, the address of the buffers' addresses
+
+
+_text_rows_at = record_loader(TextRows)
+
+
+@inlined
+def _locate(rows: TextRows, element: int) -> tuple[int, int]:
+    """A text's address and length."""
+    entry = rows.entries + element * rows.entry_bytes
+    if rows.entry_bytes == 8:
+        return rows.data + unsigned_at(8, entry), unsigned_at(8, entry + 8) - unsigned_at(8, entry)
+    if rows.entry_bytes == 4:
+        return rows.data + unsigned_at(4, entry), unsigned_at(4, entry + 4) - unsigned_at(4, entry)
+    length = unsigned_at(4, entry)
+    if length <= 12:
+        return entry + 4, length
+    buffer = unsigned_at(8, rows.data + 8 * unsigned_at(4, entry + 8))
+    return buffer + unsigned_at(4, entry + 12), length
+
+
+@inlined
+def _first_bytes(word: int, count: int) -> int:
+    bits = 4 * larger(smaller(count, 8), 0)
+    return word & ~(-1 << bits << bits)  # in two steps, since one cannot shift by 64
+
+
+@routine
+def _bytewise(address: int, count: int) -> int:
+    word = 0
+    for i in range(smaller(count, 8)):
+        word |= unsigned_at(1, address + i) << 8 * i
+    return word
+
+
+@inlined
+def _words(address: int, length: int) -> tuple[int, int]:
+    """What a slot holds of a text."""
+    if length > _WHOLE:
+        mixed = unsigned_at(8, address + length - 8)
+        for i in range(8, length - 8, 8):
+            mixed = (mixed ^ mixed >> 29) * _MIXER + unsigned_at(8, address + i)
+        return unsigned_at(8, address), mixed
+    if length and address & _PAGE - 1 <= _PAGE - _WHOLE:  # reading on within a page cannot fault
+        first = _first_bytes(unsigned_at(8, address), length)
+        return first, _first_bytes(unsigned_at(8, address + 8), length - 8)
+    return _bytewise(address, length), _bytewise(address + 8, length - 8)
+
+
+@routine
+def _are_equal(first: int, second: int, length: int) -> bool:
+    """Of two texts at these addresses, longer than 8 bytes."""
+    differences = unsigned_at(8, first + length - 8) ^ unsigned_at(8, second + length - 8)
+    for i in range(0, length - 8, 8):
+        differences |= unsigned_at(8, first + i) ^ unsigned_at(8, second + i)
+    return differences == 0
+
+
+@inlined
+def _first_place(first: int, second: int, mask: int) -> int:
+    mixed = first + second * _MIXER
+    return ((mixed ^ mixed >> 32) * _MIXER >> 30) & mask
+
+
+@routine
+def _number_rows(
+    rows: TextRows,
+    start: int,
+    table: np.ndarray,
+    codes: np.ndarray,
+    examples: np.ndarray,
+    count: int,
+) -> tuple[int, int]:
+    """Stops when the table is a quarter full. Returns the row reached, and the count of texts."""
+    mask = len(table) - _SLOT
+    for i in range(start, rows.stop):
+        element = i + rows.offset
+        if (
+            rows.validity
+            and not unsigned_at(1, rows.validity + (element >> 3)) >> (element & 7) & 1
+        ):
+            codes[i] = -1
+            continue
+        address, length = _locate(rows, element)
+        first, second = _words(address, length)
+        slot = _first_place(first, second, mask)
+        while table[slot + _CODE]:
+            differences = table[slot + _FIRST] ^ first | table[slot + _SECOND] ^ second
+            if not differences | table[slot + _LENGTH] ^ length:
+                known = table[slot + _CODE] - 1
+                if length <= _WHOLE or _are_equal(address, examples[known, 0], length):
+                    break
+            slot = slot + _SLOT & mask
+        if not table[slot + _CODE]:
+            if 4 * _SLOT * count >= len(table):
+                return i, count
+            examples[count, 0] = address
+            examples[count, 1] = length
+            count += 1
+            table[slot + _FIRST] = first
+            table[slot + _SECOND] = second
+            table[slot + _LENGTH] = length
+            table[slot + _CODE] = count
+        codes[i] = table[slot + _CODE] - 1
+    return rows.stop, count
+
+
+@routine
+def _move_slots(old: np.ndarray, new: np.ndarray) -> None:
+    mask = len(new) - _SLOT
+    for source in range(0, len(old), _SLOT):
+        if old[source + _CODE]:
+            slot = _first_place(old[source + _FIRST], old[source + _SECOND], mask)
+            while new[slot + _CODE]:
+                slot = slot + _SLOT & mask
+            for word in range(_SLOT):
+                new[slot + word] = old[source + word]
+
+
+@kernel
+def number_text(
+    counters: np.ndarray,
+    stretches: np.ndarray,
+    firsts: np.ndarray,
+    codes: np.ndarray,
+    examples: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Number each part on its own. Part p is the `TextRows` from `firsts[p]` in `stretches`.
+
+    From its first row on, `examples` gets the address and length of each of its texts.
+    """
+    for part in claimed(counters):
+        table = zero_indexes(_SLOT << 11)
+        own = examples[stretches[firsts[part], 0] :]
+        count = 0
+        for stretch in range(firsts[part], firsts[part + 1]):
+            rows = _text_rows_at(address_of(stretches, stretch, 0))
+            row = rows.start
+            while row < rows.stop:
+                row, count = _number_rows(rows, row, table, codes, own, count)
+                if row < rows.stop:
+                    larger_table = zero_indexes(4 * len(table))
+                    _move_slots(table, larger_table)
+                    table = larger_table
+        counts[part] = count

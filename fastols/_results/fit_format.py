@@ -1,0 +1,251 @@
+"""A fit as the groups of fields that docs/saving.md describes. Any change needs a new version."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastols._inference.cov_types import COV_TYPES, CovType
+from fastols._inference.regression import Regression
+from fastols._inference.robust.result import Robust
+from fastols._inputs.schema import Schema
+from fastols._kernels.reading.scaling import SPARE_COLUMNS, Scaling
+from fastols._kernels.solving.solution import SOLVER_NAMES, Solution
+from fastols._kernels.summaries.moments import Moments
+from fastols._results.encoding_format import encoding_document, read_encoding
+from fastols._results.json_fields import (
+    Fields,
+    checked_count,
+    encode,
+    read_array,
+    read_choice,
+    read_field,
+    read_names,
+    read_optional_array,
+    read_optional_field,
+    read_terms,
+)
+
+FitParts = tuple[Solution, Schema, Robust | None]
+
+
+def _call_document(schema: Schema) -> Fields:
+    return {
+        "intercept": bool(schema.intercept),
+        "ridge": float(schema.ridge),
+        "missing": "drop" if schema.drops else "raise",
+        "weighted": bool(schema.weighted),
+        "one_target": bool(schema.one_target),
+        "backend": schema.backend,
+    }
+
+
+def _columns_document(solution: Solution, columns: slice) -> Fields:
+    return {
+        "scales": encode(solution.scaling.scales[columns]),
+        "origins": encode(solution.scaling.shifts[columns]),
+        "means": encode(solution.moments.offsets[columns]),
+        "sums_of_squares": encode(solution.moments.squares[columns]),
+    }
+
+
+def _sample_document(solution: Solution) -> Fields:
+    moments = solution.moments
+    return {
+        "nobs": moments.nobs,
+        "n_dropped": moments.dropped,
+        "weights": {
+            "scale": encode(solution.scaling.scales[0]),
+            "sum": encode(moments.weight),
+            "sum_of_logs": moments.log_weights,
+        },
+        "features": _columns_document(solution, slice(1, moments.terms)),
+        "targets": _columns_document(solution, slice(moments.terms, len(moments.offsets))),
+    }
+
+
+def _regression_document(solution: Solution) -> Fields:
+    return {
+        "solver": solution.solver_name,
+        "losses": encode(solution.losses),
+        "rank": solution.rank,
+        "has_intercept": solution.has_intercept,
+        "constant_term": solution.constant_term or None,
+        "spans_constant": solution.is_centred,
+        "value_at_origin": encode(solution.slopes[:, 0]),
+        "slopes": encode(solution.slopes[:, 1:]),
+        "rss": encode(solution.rss),
+        "dependent_terms": np.flatnonzero(solution.involved).tolist(),
+        "null_space": encode(solution.null) if len(solution.null) else None,
+    }
+
+
+def _qr_document(solution: Solution) -> Fields:
+    fitted = slice(0 if solution.has_intercept else 1, None)
+    return {
+        "basis": solution.basis[fitted].tolist(),
+        "r_inverse": encode(solution.inverse[fitted, fitted]),
+        "effects": encode(solution.effects[:, fitted]),
+    }
+
+
+def _robust_document(robust: Robust) -> Fields:
+    return {
+        "cov_type": robust.cov_type.name,
+        "n_clusters": robust.groups,
+        "lags": robust.cov_type.lags,
+        "meat": encode(robust.meat),
+        "meat_of": "effects" if robust.is_whitened else "scores",
+        "variances": encode(robust.variances),
+        "covariance": encode(robust.covariance),
+    }
+
+
+def fit_document(solution: Solution, schema: Schema, robust: Robust | None) -> Fields:
+    return {
+        "feature_names": schema.feature_names,
+        "target_names": schema.target_names,
+        "weights_name": schema.weights_name,
+        "params": encode(solution.params),
+        "call": _call_document(schema),
+        "encoding": schema.encoding and encoding_document(schema.encoding),
+        "sample": _sample_document(solution),
+        "regression": _regression_document(solution),
+        "qr": _qr_document(solution) if len(solution.basis) else None,
+        "robust": robust and _robust_document(robust),
+    }
+
+
+def _read_sample(sample: Fields, targets: int, terms: int) -> tuple[Scaling, Moments]:
+    weights = read_field(sample, "weights", dict)
+
+    def columns(name: str, of_weights: Any = 0.0) -> np.ndarray:
+        """In the order of a table, where the weights come first."""
+        of_features = read_array(read_field(sample, "features", dict), name, terms - 1)
+        of_targets = read_array(read_field(sample, "targets", dict), name, targets)
+        return np.hstack([of_weights, of_features, of_targets])
+
+    scaling = Scaling(
+        scales=np.append(columns("scales", read_array(weights, "scale")), np.ones(SPARE_COLUMNS)),
+        shifts=np.append(columns("origins"), np.zeros(SPARE_COLUMNS)),
+        roundoff=terms + targets + SPARE_COLUMNS,
+    )
+    moments = Moments(
+        terms=terms,
+        nobs=checked_count("nobs", sample["nobs"], least=1),
+        dropped=read_field(sample, "n_dropped", int),
+        weight=float(read_array(weights, "sum")),
+        log_weights=read_field(weights, "sum_of_logs", float),
+        offsets=columns("means"),
+        squares=columns("sums_of_squares"),
+        lowest=terms + targets,
+        highest=terms + targets,
+    )
+    return scaling, moments
+
+
+def _read_qr(qr: Fields, regression: Fields, targets: int, terms: int) -> dict[str, np.ndarray]:
+    """A solution keeps a place for the intercept in these, even if it has none."""
+    basis = read_terms(qr, "basis", terms)
+    rank = len(basis)
+    if rank != regression["rank"]:
+        raise ValueError(f"basis has {rank} terms, but rank is {regression['rank']}")
+    spare = 0 if regression["has_intercept"] else 1
+    basis = [0] * spare + basis
+    if basis[:1] != [0] or len(set(basis)) < len(basis):
+        raise ValueError("basis repeats a term, or misplaces the intercept")
+    null = read_optional_array(regression, "null_space", -1, terms)
+    return {
+        "basis": np.array(basis),
+        "inverse": np.pad(read_array(qr, "r_inverse", rank, rank), (spare, 0)),
+        "effects": np.pad(read_array(qr, "effects", targets, rank), ((0, 0), (spare, 0))),
+        "null": np.empty((0, terms)) if null is None else null,
+    }
+
+
+def read_params(fields: Fields) -> np.ndarray:
+    """Their shape, (targets, terms), decides all the others."""
+    params = read_array(fields, "params", -1, -1)
+    if not params.size:
+        raise ValueError("params is empty")
+    return params
+
+
+def _read_solution(fields: Fields) -> Solution:
+    params = read_params(fields)
+    targets, terms = params.shape
+    scaling, moments = _read_sample(read_field(fields, "sample", dict), targets, terms)
+    regression = read_field(fields, "regression", dict)
+    qr = read_optional_field(fields, "qr", dict)
+    constant_term = read_optional_field(regression, "constant_term", int) or 0
+    involved = np.zeros(terms, np.int64)
+    involved[read_terms(regression, "dependent_terms", terms)] = 1
+    levels = read_array(regression, "value_at_origin", targets)
+    return Solution(
+        solver=SOLVER_NAMES.index(read_choice(regression, "solver", SOLVER_NAMES)),
+        rank=checked_count("rank", regression["rank"], most=terms),
+        has_intercept=read_field(regression, "has_intercept", bool),
+        constant_term=checked_count("constant_term", constant_term, most=terms - 1),
+        is_centred=read_field(regression, "spans_constant", bool),
+        error=math.nan,
+        is_dependent=bool(involved[1:].any()),
+        scaling=scaling,
+        moments=moments,
+        params=params,
+        slopes=np.column_stack([levels, read_array(regression, "slopes", targets, terms - 1)]),
+        rss=read_array(regression, "rss", targets),
+        involved=involved,
+        losses=read_array(regression, "losses", -1),
+        **({} if qr is None else _read_qr(qr, regression, targets, terms)),
+    )
+
+
+def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
+    call = read_field(fields, "call", dict)
+    schema = Schema(
+        feature_names=read_names(fields, "feature_names", terms - 1),
+        target_names=read_names(fields, "target_names", targets),
+        weights_name=read_optional_field(fields, "weights_name", str),
+        intercept=read_field(call, "intercept", bool),
+        ridge=read_field(call, "ridge", float),
+        drops=read_choice(call, "missing", ("raise", "drop")) == "drop",
+        weighted=read_field(call, "weighted", bool),
+        one_target=read_field(call, "one_target", bool),
+        backend=read_optional_field(call, "backend", str),
+    )
+    if (saved := read_optional_field(fields, "encoding", dict)) is None:
+        return schema
+    encoding = read_encoding(saved, schema.intercept, schema.feature_names)
+    target_names = tuple(target.name for target in encoding.formula.targets)
+    if len(encoding.names) != terms - 1 or target_names not in ((), schema.target_names):
+        raise ValueError("its encoding does not give its features and targets")
+    return schema._replace(encoding=encoding)
+
+
+def _read_robust(robust: Fields, solution: Solution) -> Robust:
+    targets, terms = solution.params.shape
+    name = read_choice(robust, "cov_type", COV_TYPES[1:])
+    counts = read_field(robust, "n_clusters", list)
+    is_whitened = read_choice(robust, "meat_of", ("effects", "scores")) == "effects"
+    bread = Regression.of(solution).bread
+    effects = bread.size if bread else 1
+    size = effects if is_whitened else terms
+    variances = read_optional_array(robust, "variances", targets, terms)
+    if variances is not None and bread is None:
+        raise ValueError("it has variances, but no qr")
+    return Robust(
+        cov_type=CovType(name, read_optional_field(robust, "lags", int)),
+        meat=read_array(robust, "meat", targets, size, size),
+        groups=tuple(checked_count("n_clusters", count, least=2) for count in counts),
+        is_whitened=is_whitened,
+        variances=variances,
+        covariance=read_optional_array(robust, "covariance", targets, terms, terms),
+    )
+
+
+def read_fit(fields: Fields) -> FitParts:
+    """A damaged field raises KeyError, TypeError or ValueError."""
+    solution = _read_solution(fields)
+    schema = _read_schema(fields, *solution.params.shape)
+    robust = read_optional_field(fields, "robust", dict)
+    return solution, schema, None if robust is None else _read_robust(robust, solution)

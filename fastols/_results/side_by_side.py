@@ -1,0 +1,101 @@
+"""Fits side by side, through maketables. It reads attributes, so fastols never imports it."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastols._errors import require_extra
+from fastols._results.text import describe_errors, printable
+
+_COLUMNS = {"b": "estimate", "se": "stderr", "t": "t", "p": "p", "ci95l": "lower", "ci95u": "upper"}
+
+_STATISTICS: dict[str, Callable[[Any], Any]] = {
+    "N": lambda fit: fit.nobs,
+    "r2": lambda fit: fit.r2,
+    "adj_r2": lambda fit: fit.adj_r2,
+    "rmse": lambda fit: math.sqrt(fit.rss / fit.nobs),
+    "df_model": lambda fit: fit.rank - fit._solution.is_centred,
+    "df_resid": lambda fit: fit.df_resid,
+}
+_STATISTICS_WITH_ERRORS: dict[str, Callable[[Any], Any]] = {
+    "fvalue": lambda fit: fit.fvalue,
+    "f_pvalue": lambda fit: fit.f_pvalue,
+    "aic": lambda fit: fit.aic,
+    "bic": lambda fit: fit.bic,
+    "ll": lambda fit: fit.rank - fit.aic / 2,
+    "se_type": describe_errors,
+    "n_clusters": lambda fit: min(fit._robust.groups, default=None) if fit._robust else None,
+}
+
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {sign: f"{{{sign}}}" for sign in "[]*"}  # at the start of a row, these would extend its \\
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def _distinct(names: tuple[str, ...]) -> list[str]:
+    """Rows are matched by name, so a name that is already taken gains underscores."""
+    taken: dict[str, None] = {}
+    for name in map(printable, names):
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
+
+class MaketablesPlugin:
+    """What maketables reads from a `Fit`. One of several targets it first splits with `to_list`."""
+
+    @property
+    def __maketables_coef_table__(self: Any) -> Any:
+        (fit,) = self.to_list()
+        found = fit._coefficient_table()
+        unknown = np.full_like(found["estimate"], np.nan)
+        columns = {theirs: found.get(ours, unknown)[0] for theirs, ours in _COLUMNS.items()}
+        columns["b"] = np.where(fit._is_identified, columns["b"], np.nan)
+        if fit._has_errors:
+            columns["ci90l"], columns["ci90u"] = fit.conf_int(level=0.9).T
+        pandas = require_extra("pandas")
+        return pandas.DataFrame(columns, pandas.Index(_distinct(fit.terms), name="Coefficient"))
+
+    @property
+    def __maketables_depvar__(self: Any) -> str:
+        return printable(self._schema.targets(1)[0])
+
+    @property
+    def __maketables_fixef_string__(self) -> str | None:
+        return None
+
+    @property
+    def __maketables_vcov_info__(self: Any) -> dict[str, Any]:
+        return {"vcov_type": self.cov_type if self._has_errors else None, "clustervar": None}
+
+    def __maketables_stat__(self: Any, key: str) -> Any:
+        known = _STATISTICS | (_STATISTICS_WITH_ERRORS if self._has_errors else {})
+        return known[key](self) if key in known else None
+
+
+def _as_latex(label: Any) -> str:
+    return str(label).translate(_LATEX)
+
+
+def to_latex(table: Any, **options: Any) -> str:
+    """A table of maketables as LaTeX, with the names of its rows and columns as plain text.
+
+    Its own `make("tex")` escapes nothing, so there a name with `_`, `&` or `%` breaks the document,
+    and one with a backslash runs as a command. The `options` go to `make`.
+    """
+    escaped = copy.copy(table)
+    escaped.df = table.df.rename(index=_as_latex, columns=_as_latex)
+    return str(escaped.make("tex", **options))

@@ -1,0 +1,48 @@
+"""One target's part of a fit of several."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastols._inference.robust.result import Robust
+from fastols._inputs.schema import Schema
+from fastols._kernels.solving.solution import Solution
+
+
+def _changed(struct: Any, **changes: Any) -> Any:
+    kept = {field.name: getattr(struct, field.name) for field in type(struct).fields}
+    return type(struct)(**kept | changes)
+
+
+def solution_of_target(solution: Solution, t: int) -> Solution:
+    targets, terms = solution.params.shape
+    others = [terms + other for other in range(targets) if other != t]
+
+    def without_others(struct: Any, *vectors: str) -> Any:
+        return _changed(struct, **{v: np.delete(getattr(struct, v), others) for v in vectors})
+
+    by_target = ("params", "slopes", "rss", "effects")
+    return _changed(
+        solution,
+        scaling=without_others(solution.scaling, "scales", "shifts", "roundoff"),
+        moments=without_others(solution.moments, "offsets", "squares", "lowest", "highest"),
+        **{name: getattr(solution, name)[t : t + 1] for name in by_target},
+    )
+
+
+def schema_of_target(schema: Schema, t: int, targets: int) -> Schema:
+    encoding = schema.encoding
+    if encoding is not None:
+        formula = encoding.formula._replace(targets=encoding.formula.targets[t : t + 1])
+        encoding = replace(encoding, formula=formula)
+    names = schema.targets(targets)[t : t + 1]
+    return schema._replace(target_names=names, one_target=True, encoding=encoding)
+
+
+def robust_of_target(robust: Robust, t: int) -> Robust:
+    return robust._replace(
+        meat=robust.meat[t : t + 1],
+        variances=None if robust.variances is None else robust.variances[t : t + 1],
+        covariance=None if robust.covariance is None else robust.covariance[t : t + 1],
+    )

@@ -1,0 +1,62 @@
+"""Categorical terms to put beside any features. formulaic makes their dummies for the truth."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import formulaic
+import numpy as np
+import pandas as pd
+
+_LEVELS = [f"level {code:02}" for code in range(20)]  # more than any rows have
+
+
+def _even(rng, n, levels):
+    return 1 + rng.permutation(n) % levels
+
+
+def _two_factors(rng, n):
+    return {"g": _even(rng, n, 4), "h": _even(rng, n, 3)}
+
+
+def _nested(rng, n):
+    g = _even(rng, n, 6)
+    return {"g": g, "h": g // 3}
+
+
+def _rare_base(rng, n):
+    return {"g": np.minimum(rng.permutation(n), 1)}
+
+
+def _slopes(rng, n):
+    return {"g": _even(rng, n, 3), "m": rng.integers(1, 99, n) + rng.choice([0, 20_000])}
+
+
+class Categories(NamedTuple):
+    terms: str
+    draw: Callable  # (rng, rows) -> the codes of g and h, and the numbers m, by name
+
+
+CATEGORIES = {
+    "none": None,
+    "one factor": Categories("g", lambda rng, n: {"g": _even(rng, n, 12)}),
+    "rare base": Categories("g", _rare_base),
+    "two factors": Categories("g + h", _two_factors),
+    "nested": Categories("g + h", _nested),
+    "crossed": Categories("g * h", _two_factors),
+    "slopes": Categories("g + m:g", _slopes),
+}
+
+
+def raw_columns(factors, declared=False):
+    """Codes, with NaN for a null, as text or as a categorical type that has unused levels."""
+    columns = dict(factors)
+    for name in columns.keys() - {"m"}:
+        codes = np.nan_to_num(columns[name], nan=-1).astype(int)
+        column = pd.Series(pd.Categorical.from_codes(codes, _LEVELS))
+        columns[name] = column if declared else column.astype("string")
+    return columns
+
+
+def dummies_of(factors, terms, intercept):
+    frame = pd.DataFrame(factors).astype({name: "category" for name in factors if name != "m"})
+    return formulaic.model_matrix(f"{intercept:d} + {terms}", frame).to_numpy()[:, intercept:]
