@@ -85,7 +85,8 @@ class Request:
             return self.data, list(X) if is_names(X, column_names(self.data) or ()) else [X]
         if (names := column_names(X)) is not None:
             return X, names
-        if X is None or getattr(X, "ndim", 1) != 1 or isinstance(X[0], list | tuple):
+        is_nested = isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) > 0
+        if X is None or is_nested or getattr(X, "ndim", 1) != 1:
             return None
         name = getattr(X, "name", None) or "x0"
         return {name: X}, [name]
@@ -103,21 +104,19 @@ class Request:
             raise TypeError(f"a formula needs data=, a frame or a dict of columns, not {kind}")
         if "-" in self.X:
             locate(present, bare_names(self.X), "the formula")
-        formula = parse_formula(self.X, self._without_groups(present))._replace(
-            intercept=self.has_intercept
-        )
+        formula = parse_formula(self.X, self._without_groups(present))
+        formula = formula._replace(intercept=self.has_intercept)
         return self._encode(formula, self.data, targets_in(self.data, formula.targets))
 
     def _encode(self, formula: Formula, data: Any, y: Source) -> tuple[Table, list[Keys]]:
         drops = check_missing(self.missing)
-        weights = (
-            None if self.weights is None else read_argument(self.weights, self.data, "weights")
-        )
-        if self.encoding:
-            rows = RawRows.like_fitted(self.encoding, data, drops)
+        weights = None
+        if self.weights is not None:
+            weights = read_argument(self.weights, self.data, "weights")
+        if encoding := self.encoding:
+            rows = RawRows.like_fitted(encoding, data, drops)
         else:
             rows = RawRows.to_fit(formula, data, drops)
-        encoding = self.encoding
         keys: list[Keys] = []
         fitted: np.ndarray | None = None
         if drops or weights or self.keys is not None:
@@ -125,9 +124,8 @@ class Request:
             keys = self._keys(Table(numbers, y, weights, drops))
             rows.drop(null_rows(keys))
             if rows.categories and not encoding:
-                fitted = fitted_rows(
-                    Table(replace(numbers, missing=rows.missing), y, weights, drops)
-                )
+                numbers = replace(numbers, missing=rows.missing)
+                fitted = fitted_rows(Table(numbers, y, weights, drops))
         if encoding:
             rows.note_unseen(encoding, weights)
         else:

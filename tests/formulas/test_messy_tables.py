@@ -73,3 +73,9 @@ def test_a_dot_leaves_out_the_groups(frame):
 def test_a_frame_in_the_place_of_y(frame):
     with pytest.raises(TypeError, match="as data="):
         ols("y ~ x", frame)
+
+
+def test_a_series_of_text_with_any_index(frame):
+    rows = frame.assign(g=np.array(["a", "b", "c"])[frame["k"]])[5:]
+    fit = ols(rows["g"], rows["y"])
+    assert_allclose(fit.predict(["a", "b", "c"]), rows.groupby("g")["y"].mean())

@@ -79,9 +79,8 @@ class RawRows:
         for variable, each in self.categories.items():
             known = encoding.levels[variable].labels
             is_unseen = np.zeros_like(each.is_null)
-            is_unseen[[code for code, key in self.keys[variable].items() if key not in known]] = (
-                True
-            )
+            for code, key in self.keys[variable].items():
+                is_unseen[code] = key not in known
             if (rows := each.rows_with(is_unseen, False)) is None:
                 continue
             if weights is not None and weights.rows == len(rows):
@@ -98,9 +97,8 @@ class RawRows:
         first, *others = (as_doubles(self.numbers[variable]) for variable in variables)
         with np.errstate(all="ignore"):
             for other in others:
-                is_infinite = np.isinf(first) | np.isinf(
-                    other
-                )  # times 0, it would pass for missing
+                # Infinity times 0 would pass for a missing value.
+                is_infinite = np.isinf(first) | np.isinf(other)
                 first = np.where(is_infinite, np.inf, first * other)
         return np.ascontiguousarray(first)
 
@@ -112,9 +110,8 @@ class RawRows:
         if not np.isfinite(values).all():
             name = ":".join(variable.name for variable in variables)
             if (is_infinite := np.isinf(values)).any():
-                raise BadValueError(
-                    "X has infinity", int(is_infinite.argmax()), f", column {name!r}"
-                )
+                row = int(is_infinite.argmax())
+                raise BadValueError("X has infinity", row, f", column {name!r}")
             self._note_missing(np.isnan(values), name)
             values[np.isnan(values)] = 0.0
         return values
@@ -158,9 +155,8 @@ def targets_in(data: Any, variables: tuple[Variable, ...]) -> Source:
 
 
 def _is_column(value: Any) -> bool:
-    return (
-        hasattr(value, "__len__") and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
-    )
+    is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
+    return is_sized and not isinstance(value, str)
 
 
 def as_columns(frame: Any) -> Any:

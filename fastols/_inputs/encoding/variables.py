@@ -32,7 +32,7 @@ class Categories(NamedTuple):
     found: Distinct
     is_null: np.ndarray  # for each distinct value
     is_text: bool  # rather than of a type, or in a C(), that says it is categorical
-    is_dictionary: bool
+    is_dictionary: bool  # whether it came as an Arrow array
 
     def rows_with(self, flags: np.ndarray, for_null: bool) -> np.ndarray | None:
         """Flags the rows whose value is flagged; None if there is none."""
@@ -57,10 +57,15 @@ class Categories(NamedTuple):
         counts = np.bincount(codes).tolist()
         return {key: counts[code] for code, key in keys.items()}
 
+    def _may_be_numbers(self, places: np.ndarray) -> bool:
+        """If so, that is the better error, and worth the time that all the values take."""
+        sample = map(key_of, self.values_at(places[:100]))
+        return self.is_text and any(map(looks_like_number, sample))
+
     def levels(self, name: str, fitted: np.ndarray | None, is_batch: bool) -> Levels:
         """Those of the `fitted` rows, none of which is null, or else of all rows."""
         (places,) = np.nonzero(present_codes(self.found.codes, len(self.is_null), fitted))
-        if len(places) > MOST_COLUMNS + 1 and not self.is_text:
+        if len(places) > MOST_COLUMNS + 1 and not self._may_be_numbers(places):
             raise too_many_levels(name, len(places), len(places) - 1)
         values = self.values_at(places)
         keys = list(map(key_of, values))
@@ -104,9 +109,8 @@ class Frame:
 
     def _categories(self, column: Any, name: str, is_forced: bool) -> Categories:
         found = distinct(column, column_label(self.label, name))
-        is_typed = found.is_declared or is_a(
-            getattr(column, "dtype", None), "polars", "Categorical"
-        )
+        dtype = getattr(column, "dtype", None)
+        is_typed = found.is_declared or is_a(dtype, "polars", "Categorical")
         is_text = not (is_forced or is_typed)
         return Categories(found, null_flags(found.values), is_text, backend_of(column) == "pyarrow")
 
