@@ -24,10 +24,12 @@ TASKS = {
     "grouped": 2,
     "predict": 2,
     "neighbors": 2,
+    "categories": 1,
+    "formula": 1,
     "simple": 1,
     "metric": 1,
     "ridge_search": 1,
-    "neighbor_search": 0.3,
+    "neighbor_search": 0.5,
 }
 _CONTAINERS = {"C": 4, "F": 2, "strided": 1, **dict.fromkeys(FRAMES, 1)}
 _DTYPES = {"float64": 6, "float32": 2, "int64": 1, "int8": 1}
@@ -96,6 +98,10 @@ def _draw_options(rng, case):
         case "predict":
             interface = _pick(rng, ("function", "estimator"))
             return replace(case, n=5 * p + 10, size=_between(rng, 1, n), interface=interface)
+        case "categories" | "formula":
+            levels = [_between(rng, 2, min(n // 20, 1000)) for _ in range(rng.integers(1, 4))]
+            n = max(n, 5 * (p + sum(levels)))
+            return replace(case, n=n, levels=tuple(levels), dtype="float64", container="C")
         case "neighbors":  # floats, for whole numbers tie
             return replace(case, size=_between(rng, 1, 10**5), dtype="float64")
         case "neighbor_search":
@@ -114,13 +120,16 @@ def _operations(case):
         "neighbor_search": n * n * p * 200,
         "ridge_search": n * p * 400,
         "predict": case.size * p * 50,
+        "categories": n * 1000 + (p + sum(case.levels)) ** 3,
+        "formula": n * (p + sum(case.levels)) ** 2 + p * 10**6,
     }
     return n * p * (min(n, p) + k) + 50 * n * (p + k) + extra.get(case.task, 0)
 
 
 def _values(case):
     rows = case.size if case.task == "predict" else case.n
-    return max(rows, case.p) * (case.p + (case.targets or 1))
+    dummies = sum(case.levels) if case.task == "formula" else 0  # which those peers store
+    return max(rows, case.p) * (case.p + dummies + (case.targets or 1))
 
 
 def draw(seed, index, gigabytes, call_seconds):

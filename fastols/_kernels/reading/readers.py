@@ -17,7 +17,7 @@ from numba import typeof
 from fastols._kernels.reading.conversions import encode, fetch, gather, transpose
 from fastols._kernels.reading.rows import piece_at
 from fastols._kernels.runtime.addresses import doubles_at, int32s_at, unsigned_at
-from fastols._kernels.runtime.jit import LANES, Kernel
+from fastols._kernels.runtime.jit import LANES, Kernel, routine
 from fastols._kernels.runtime.simd import (
     lane,
     load_at,
@@ -101,6 +101,14 @@ def _by_row(dtype: np.dtype) -> Reader:
     return read
 
 
+@routine
+def _write_zeros(request: ReadRequest, width: int) -> None:
+    shifts = doubles_at(request.shifts)
+    for j in range(width):
+        for i in range(0, request.rows, LANES):
+            store_at(request.out + j * request.pitch + 8 * i, splat(-shifts[j]))
+
+
 def _sparse_rows(dtype: np.dtype, index_size: int) -> Reader:
     code = encode(dtype)
     size = dtype.itemsize
@@ -111,9 +119,7 @@ def _sparse_rows(dtype: np.dtype, index_size: int) -> Reader:
         indices = piece.column_step
         scales = doubles_at(request.scales)
         shifts = doubles_at(request.shifts)
-        for j in range(piece.width):
-            for i in range(0, request.rows, LANES):
-                store_at(request.out + j * request.pitch + 8 * i, splat(-shifts[j]))
+        _write_zeros(request, piece.width)
         for i in range(request.rows):
             first = unsigned_at(index_size, indptr + i * index_size)
             stop = unsigned_at(index_size, indptr + (i + 1) * index_size)
@@ -133,9 +139,7 @@ def _dummies() -> Reader:
         multipliers = doubles_at(piece.row_step + 8 * request.first)
         scales = doubles_at(request.scales)
         shifts = doubles_at(request.shifts)
-        for j in range(piece.width):
-            for i in range(0, request.rows, LANES):
-                store_at(request.out + j * request.pitch + 8 * i, splat(-shifts[j]))
+        _write_zeros(request, piece.width)
         for i in range(request.rows):
             j = codes[i] - piece.column_step
             if 0 <= j < piece.width:
