@@ -24,7 +24,7 @@ from fastols._inputs.sources import (
 from fastols._inputs.table import Table
 from fastols._kernels.many.applying import apply_fits
 from fastols._kernels.many.results import Results
-from fastols._kernels.passes.predictions import LONG_ROW, predict_few
+from fastols._kernels.passes.predictions import LONG_ROW, unchecked_predict_few
 from fastols._kernels.passes.sums import Check, merge_checks
 from fastols._kernels.solving.solution import Solution
 
@@ -109,7 +109,7 @@ def predict_small(X: Any, solution: Solution) -> np.ndarray | None:
     if X.ndim != 2 or X.shape[1] != width or not X.flags.carray:
         return None
     out = np.empty((targets, len(X)))
-    return out if predict_few(X, solution, out) else None
+    return out if unchecked_predict_few()(X, solution, out) else None
 
 
 def apply(table: Table, solution: Solution) -> np.ndarray:

@@ -1,6 +1,10 @@
 """Predictions and residuals. `slopes[t]` is a target's level and slopes, in scaled values."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
+from numba import typeof
 
 from fastols._kernels.passes.sums import Check
 from fastols._kernels.reading.blocks import new_block, read_rows
@@ -175,3 +179,11 @@ def predict_few(X: np.ndarray, solution: Solution, out: np.ndarray) -> bool:
                 out[t, i] = _predict_value(X, i, scaling, slopes, t)
             poison += out[t, i] * 0.0
     return poison == 0
+
+
+@cache
+def unchecked_predict_few() -> Callable[..., bool]:
+    """For C-ordered float64 matrices. Checking their types would take a third of the time."""
+    matrix = typeof(np.empty((1, 1)))
+    signature = matrix, Solution._numba_type_, matrix  # type: ignore[attr-defined]
+    return predict_few.compile(signature)  # type: ignore[attr-defined]
