@@ -74,3 +74,27 @@ def table(X, y, codes, kind="pandas categorical"):
 
         return polars.from_pandas(frame)
     return frame
+
+
+def instrumented(n, p, instruments, strength=1.0, seed=0):
+    """X, the instruments Z and y. X's last column shares y's noise, and moves with Z."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    Z = rng.standard_normal((n, instruments))
+    noise = rng.standard_normal(n)
+    X[:, -1] += strength * Z.sum(axis=1) + X[:, :-1].sum(axis=1) / p + noise / 2
+    return X, Z, X @ rng.standard_normal(p) + 3 + noise
+
+
+def iv_columns(X, Z, y):
+    """What `instrumented` gives, by name."""
+    regressors = {f"x{j}": column for j, column in enumerate(np.ascontiguousarray(X.T))}
+    instruments = {f"z{j}": column for j, column in enumerate(np.ascontiguousarray(Z.T))}
+    return {**regressors, **instruments, "y": y}
+
+
+def iv_formula(X, Z):
+    """The formula that fits `iv_columns`."""
+    *exogenous, endogenous = (f"x{j}" for j in range(X.shape[1]))
+    instruments = " + ".join(f"z{j}" for j in range(Z.shape[1]))
+    return "y ~ " + " + ".join([*exogenous, f"[{endogenous} ~ {instruments}]"])

@@ -9,11 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.compare.cases import FRAMES, METRICS, Case
+from benchmarks.compare.effect_cases import WITH_ERRORS
 from benchmarks.compare.machine import installed, restart_fairly
 from benchmarks.compare.race import US, attempt, fastest_peer, race, speedup
 from benchmarks.compare.timing import BRISK, FULL
 from benchmarks.compare.verdicts import duration, megabytes, times
 from benchmarks.data import KINDS
+from benchmarks.panels import DESIGNS, YEARS
 
 # How often each task is drawn.
 TASKS = {
@@ -24,6 +26,8 @@ TASKS = {
     "grouped": 2,
     "predict": 2,
     "neighbors": 2,
+    "effects": 2,
+    "iv": 1,
     "categories": 1,
     "formula": 1,
     "simple": 1,
@@ -76,6 +80,27 @@ def _draw_fit(rng, case):
     return replace(case, missing=missing, solver=_pick(rng, {"auto": 8, "qr": 1, "svd": 1}))
 
 
+def _draw_effects(rng, case):
+    design = _pick(rng, list(DESIGNS))
+    cov_type = _pick(rng, ("classical", "cluster")) if design in WITH_ERRORS else "classical"
+    n = max(case.n, 200 + 20 * case.p) // YEARS * YEARS
+    shuffled = rng.random() < 0.5
+    return replace(case, n=n, kind=design, cov_type=cov_type, shuffled=shuffled, dtype="float64")
+
+
+def _draw_iv(rng, case):
+    instruments = _between(rng, 1, 50)
+    return replace(
+        case,
+        n=max(case.n, 10 * (case.p + instruments)),
+        size=instruments,
+        kind="independent",
+        dtype="float64",
+        container=_pick(rng, FRAMES),
+        cov_type=_pick(rng, ("classical", "HC1")),
+    )
+
+
 def _draw_options(rng, case):
     n, p = case.n, case.p
     match case.task:
@@ -102,6 +127,10 @@ def _draw_options(rng, case):
             levels = [_between(rng, 2, min(n // 20, 1000)) for _ in range(rng.integers(1, 4))]
             n = max(n, 5 * (p + sum(levels)))
             return replace(case, n=n, levels=tuple(levels), dtype="float64", container="C")
+        case "effects":
+            return _draw_effects(rng, case)
+        case "iv":
+            return _draw_iv(rng, case)
         case "neighbors":  # floats, for whole numbers tie
             return replace(case, size=_between(rng, 1, 10**5), dtype="float64")
         case "neighbor_search":
@@ -120,6 +149,8 @@ def _operations(case):
         "neighbor_search": n * n * p * 200,
         "ridge_search": n * p * 400,
         "predict": case.size * p * 50,
+        "effects": n * (p + 1) * 2000 + p * 10**6,
+        "iv": n * (p + case.size + 10) ** 2 * 20 + p * 10**6,
         "categories": n * 1000 + (p + sum(case.levels)) ** 3,
         "formula": n * (p + sum(case.levels)) ** 2 + p * 10**6,
     }
@@ -129,7 +160,8 @@ def _operations(case):
 def _values(case):
     rows = case.size if case.task == "predict" else case.n
     dummies = sum(case.levels) if case.task == "formula" else 0  # which those peers store
-    return max(rows, case.p) * (case.p + dummies + (case.targets or 1))
+    others = {"effects": 3, "iv": case.size}.get(case.task, 0)  # keys or instruments
+    return max(rows, case.p) * (case.p + dummies + others + (case.targets or 1))
 
 
 def draw(seed, index, gigabytes, call_seconds):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fastols import metrics
 from fastols._errors import AccuracyWarning, RankWarning
 from fastols._fitting.accumulator import Accumulator
+from fastols._fitting.iv import iv
 from fastols._fitting.many import grouped, rolling
 from fastols._fitting.ols import ols
 from fastols._fitting.simple import simple
@@ -35,6 +36,7 @@ __all__ = [
     "RankWarning",
     "get_num_threads",
     "grouped",
+    "iv",
     "load",
     "metrics",
     "ols",

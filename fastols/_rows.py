@@ -51,7 +51,7 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
             return from_frame(X, names, "X")
         columns = [c if hasattr(c, "__len__") else [c] for c in pick(X, names, "X")]
         return from_columns(X, names, columns, "X")
-    if names and width > 1 and is_a(X, "pandas", "Series") and set(names) <= set(map(str, X.index)):
+    if names and is_a(X, "pandas", "Series") and set(names) <= set(map(str, X.index)):
         return features_of(X.to_dict(), names, width)
     if isinstance(X, int | float | np.number) or (isinstance(X, np.ndarray) and not X.ndim):
         X = [X]

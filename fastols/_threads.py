@@ -7,12 +7,15 @@ children and calls at interpreter exit finish even if no helper ever arrives.
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
+
+_THREAD_ROWS = 2**17  # fewer take less time than waking a thread
 
 _chosen: int | None = None
 _alone = ContextVar("fastols.alone", default=False)
@@ -81,6 +84,27 @@ def offer(job: Callable[[], None], copies: int) -> None:
             _helpers.append(helper)
     for _ in range(min(copies, len(_helpers))):
         _jobs.put(job)
+
+
+def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any], rows: int) -> list[Any]:
+    """`map`, for calls that read so many rows without the GIL. The first item's error is raised."""
+    if rows < _THREAD_ROWS or len(items) < 2:
+        return list(map(function, items))
+    futures: list[Future] = [Future() for _ in items]
+    waiting = list(zip(items, futures, strict=True))[::-1]
+
+    def work() -> None:
+        with suppress(IndexError):  # none is left
+            while True:
+                item, future = waiting.pop()
+                try:
+                    future.set_result(function(item))
+                except Exception as error:
+                    future.set_exception(error)
+
+    offer(work, min(get_num_threads(), len(items)) - 1)
+    work()
+    return [future.result() for future in futures]
 
 
 def _forget_helpers() -> None:

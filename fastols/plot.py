@@ -13,7 +13,7 @@ from fastols._inputs.encoding.reading import as_frame
 from fastols._inputs.encoding.variables import Frame
 from fastols._inputs.table import Table, as_doubles
 from fastols._results.fit import Fit
-from fastols._results.text import printable
+from fastols._results.remarks import printable
 
 __all__ = ["diagnostics", "fit"]
 
@@ -34,10 +34,10 @@ class _Observed(NamedTuple):
     labels: Any  # the pandas index, or None
 
 
-def _observe(result: Fit, X: Any, y: Any, weights: Any, target: int) -> _Observed:
-    table = result._observed(X, y, weights)
+def _observe(result: Fit, X: Any, y: Any, weights: Any, absorb: Any, target: int) -> _Observed:
+    table = result._observed(X, y, weights, absorb)
     assert table.y is not None
-    residuals = _rows.apply(table, result._solution)[target]
+    residuals = result._apply(table)[target]
     if table.weights:
         residuals[as_doubles(table.weights) == 0] = np.nan
     name = table.y.names[target] if table.y.names else "y"
@@ -47,6 +47,8 @@ def _observe(result: Fit, X: Any, y: Any, weights: Any, target: int) -> _Observe
 def _only_column(result: Fit, X: Any) -> tuple[str, np.ndarray] | None:
     """The name and values of the column of numbers that all terms come from, if there is one."""
     encoding = result._schema.encoding
+    if result._effects:
+        return None
     if encoding is None or encoding.is_plain:
         if result.coef.shape[-1] != 1:
             return None
@@ -144,17 +146,27 @@ def _band(ax: Any, result: Fit, grid: np.ndarray, target: int, level: float) -> 
 
 
 def fit(
-    fit: Any, X: Any, y: Any = None, *, ax: Any = None, level: float | None = 0.95, target: int = 0
+    fit: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    absorb: Any = None,
+    ax: Any = None,
+    level: float | None = 0.95,
+    target: int = 0,
 ) -> Any:
     """Draw the points and the line, or with several features the predicted against the actual.
 
-    A formula in one column of numbers, such as "y ~ x + I(x**2)", is drawn as a curve.
+    A formula in one column of numbers, such as "y ~ x + I(x**2)", is drawn as a curve. A fit with
+    absorbed effects has no one line, so its predictions are drawn.
 
     Parameters
     ----------
     fit : Fit, or a fitted linear estimator of fastols
     X, y : the rows to draw. More than 5,000 are drawn as a density.
         Without `y`, it is found in the frame X by its name or its formula.
+    absorb : optional
+        The rows' keys, for absorbed factors that are not columns of X.
     ax : matplotlib Axes, optional
         By default, those of a new figure.
     level : float or None
@@ -170,7 +182,7 @@ def fit(
     result = _as_fit(fit, target)
     if level is not None and not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
-    name, actual, residuals, _ = _observe(result, X, y, result._weights_in(X), target)
+    name, actual, residuals, _ = _observe(result, X, y, result._weights_in(X), absorb, target)
     if ax is None:
         ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
     if column := _only_column(result, X):
@@ -239,18 +251,28 @@ def _leverages(ax: Any, influence: Any, result: Fit, target: int, index: Any) ->
 
 
 def diagnostics(
-    fit: Any, X: Any, y: Any = None, *, axes: Any = None, weights: Any = None, target: int = 0
+    fit: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    absorb: Any = None,
+    axes: Any = None,
+    weights: Any = None,
+    target: int = 0,
 ) -> np.ndarray:
     """Draw the residuals against the fitted values, their normal quantiles and their leverages.
 
     The third panel labels the three rows of largest Cook's distance, by their pandas index or else
-    their position. It is left out for a fit without standard errors, and if `axes` are only two.
+    their position. It is left out if `axes` are only two, and for a fit without standard errors,
+    with instruments or with several absorbed factors.
 
     Parameters
     ----------
     fit : Fit, or a fitted linear estimator of fastols
     X, y : the rows that were fitted. More than 5,000 are drawn as a density.
         Without `y`, it is found in the frame X by its name or its formula.
+    absorb : optional
+        The rows' keys, for absorbed factors that are not columns of X.
     axes : two or three matplotlib Axes, optional
         By default, those of a new figure.
     weights : optional
@@ -267,10 +289,11 @@ def diagnostics(
     weights = result._weights_in(X) if weights is None else weights
     if axes is not None and np.size(axes) < 2:
         raise ValueError("axes must be two or three matplotlib Axes")
-    _, actual, residuals, index = _observe(result, X, y, weights, target)
+    _, actual, residuals, index = _observe(result, X, y, weights, absorb, target)
     weighable = weights is not None or not result._schema.weighted
-    wanted = _has_errors(result) and weighable and (axes is None or np.size(axes) > 2)
-    influence = result.influence(X, y, weights=weights) if wanted else None
+    can_draw = _has_errors(result) and result._has_influence and weighable
+    wanted = can_draw and (axes is None or np.size(axes) > 2)
+    influence = result.influence(X, y, weights=weights, absorb=absorb) if wanted else None
     panels = 2 if influence is None else 3
     if axes is None:
         pyplot = require_extra("matplotlib.pyplot", "plot")

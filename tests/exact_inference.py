@@ -3,21 +3,22 @@
 X has full rank, and is an array or a tuple of columns. Rows of weight 0 are absent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from itertools import combinations
 
 import numpy as np
 
 from tests.exact import _reduce, _root
+from tests.exact_eigenvalues import positive_part
 
 
 def _fractions(column):
     return np.array([Fraction(value) for value in np.asarray(column).tolist()], dtype=object)
 
 
-def _roots(values):
-    """NaN for a negative value, and for None, which stands for no value."""
-    return np.array([np.nan if value is None or value < 0 else _root(value) for value in values])
+def _identity(size):
+    return np.eye(size, dtype=int).astype(object)
 
 
 def _cluster_products(pulls, keys):
@@ -39,23 +40,26 @@ class Regression:
     shares: np.ndarray  # (rows, terms): the estimates are `y @ shares`
     residuals: np.ndarray
     leverage: np.ndarray
+    centring: np.ndarray  # maps the estimates to those of the centred terms
+    mean_squares: np.ndarray  # of those terms
+    absorbed: int = 0  # the degrees of freedom of effects that are out of the columns already
 
     @property
     def df(self):
-        return len(self.weights) - len(self.params)
+        return len(self.weights) - len(self.params) - self.absorbed
 
     @property
     def rss(self):
         return self.weights @ self.residuals**2
 
     def cov(self, cov_type="classical", clusters=None, lags=None):
-        """The covariance of the estimates, as fractions. `clusters` is (n,) or (n, 2)."""
+        """The covariance of the estimates, as fractions. `clusters` is (n,) or (n, ways)."""
         n = len(self.weights)
         pulls = self.shares * self.residuals[:, None]
         if cov_type == "classical":
             return self.bread * self.rss / self.df
         if cov_type == "cluster":
-            return self._clustered(pulls, clusters) * Fraction(n - 1, self.df)
+            return self.repaired(self.unrepaired_cov(clusters))
         if cov_type in ("HC2", "HC3"):
             power = 1 if cov_type == "HC2" else 2
             factors = np.array([0 if h == 1 else (1 - h) ** -power for h in self.leverage], object)
@@ -66,19 +70,29 @@ class Regression:
             total = total + (lagged + lagged.T) * (1 - Fraction(lag, lags + 1))
         return total * Fraction(n, self.df) if cov_type == "HC1" else total
 
-    def _clustered(self, pulls, clusters):
+    def unrepaired_cov(self, clusters):
+        """The ways of clustering, less their pairs, plus their triples, and so on."""
+        pulls = self.shares * self.residuals[:, None]
         keys = np.asarray(clusters).reshape(len(self.kept), -1)[self.kept]
-        total = sum(_cluster_products(pulls, way.tolist()) for way in keys.T)
-        if keys.shape[1] == 2:
-            total = total - _cluster_products(pulls, map(tuple, keys.tolist()))
-        return total
+        total = 0
+        for size in range(1, keys.shape[1] + 1):
+            for ways in combinations(keys.T.tolist(), size):
+                total = total - (-1) ** size * _cluster_products(pulls, zip(*ways, strict=True))
+        return total * Fraction(len(self.weights) - 1, self.df)
+
+    def repaired(self, cov):
+        """With the negative eigenvalues set to 0 on the centred, scaled terms."""
+        centred = positive_part(self.centring @ cov @ self.centring.T, self.mean_squares)
+        back = 2 * _identity(len(cov)) - self.centring
+        return back @ centred @ back.T
 
     def stderr(self, cov_type="classical", clusters=None, lags=None):
-        """NaN for a negative variance, and for a clustered one in which real residuals cancel."""
+        """NaN for a clustered variance in which real residuals cancel."""
         variances = self.cov(cov_type, clusters, lags).diagonal()
-        errors = _roots(variances)
+        errors = np.array([_root(abs(variance)) for variance in variances])
         if cov_type == "cluster":
-            errors[(variances == 0) & (self.cov("HC0").diagonal() > 0)] = np.nan
+            is_zero = self.unrepaired_cov(clusters).diagonal() == 0
+            errors[is_zero & (self.cov("HC0").diagonal() > 0)] = np.nan
         return errors
 
     def wald(self, first, cov_type="classical", clusters=None, lags=None):
@@ -111,7 +125,20 @@ class Regression:
         return out
 
 
-def regress(X, y, weights=None, intercept=True):
+def _centring(A, weights, is_centred):
+    """A constant column, if there is one, takes the others' means."""
+    centring = _identity(A.shape[1])
+    means = weights @ A / weights.sum()
+    mean_squares = weights @ A**2 / weights.sum()
+    for j in np.flatnonzero((mean_squares == means**2) & is_centred):
+        centring[j] = means / means[j]
+        mean_squares -= means**2
+        mean_squares[j] = means[j] ** 2
+    return centring, mean_squares
+
+
+def regress(X, y, weights=None, intercept=True, *, anchors=True):
+    """With `anchors`, a constant column stands in for an absent intercept."""
     columns = list(X) if isinstance(X, tuple) else list(np.asarray(X).reshape(len(y), -1).T)
     w = _fractions(np.ones(len(y)) if weights is None else weights)
     kept = w > 0
@@ -120,11 +147,33 @@ def regress(X, y, weights=None, intercept=True):
     observed = _fractions(np.asarray(y)[kept])
     weighted = A * w[kept, None]
     terms = len(columns)
-    identity = np.eye(terms, dtype=int).astype(object)
-    solved, pivots = _reduce(np.hstack([weighted.T @ A, identity]), terms)
+    solved, pivots = _reduce(np.hstack([weighted.T @ A, _identity(terms)]), terms)
     assert len(pivots) == terms, "the columns are dependent"
     bread = solved[:, terms:]
     shares = weighted @ bread
     params = observed @ shares
     leverage = (shares * A).sum(axis=1)
-    return Regression(kept, w[kept], params, bread, shares, observed - A @ params, leverage)
+    residuals = observed - A @ params
+    scaling = _centring(A, w[kept], intercept or anchors)
+    return Regression(kept, w[kept], params, bread, shares, residuals, leverage, *scaling)
+
+
+def fitted_values(X, y, weights=None, intercept=True):
+    """As fractions, and 0 in the rows that are absent."""
+    fit = regress(X, y, weights, intercept)
+    fitted = np.zeros(len(y), object)
+    fitted[fit.kept] = _fractions(np.asarray(y)[fit.kept]) - fit.residuals
+    return fitted
+
+
+def two_stages(exogenous, endogenous, instruments, y, weights=None, intercept=True):
+    """Two-stage least squares, from three tuples of columns."""
+    fitted = [fitted_values(exogenous + instruments, x, weights, intercept) for x in endogenous]
+    second = regress((*exogenous, *fitted), y, weights, intercept)
+    residuals = second.residuals
+    for x, guess, slope in zip(endogenous, fitted, second.params[-len(fitted) :], strict=True):
+        residuals = residuals - slope * (_fractions(x[second.kept]) - guess[second.kept])
+    real = regress(exogenous + endogenous, y, weights, intercept, anchors=False)
+    return replace(
+        second, residuals=residuals, centring=real.centring, mean_squares=real.mean_squares
+    )

@@ -1,10 +1,12 @@
 """The oracle of robust errors and influence, against statsmodels."""
 
+import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from tests.exact_inference import regress
+from tests.inference import naive_clusters
 
 
 @pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3", "HAC", "one-way", "two-way"])
@@ -19,8 +21,24 @@ def test_errors(rng, kind):
         keys = rng.integers(9, size=(30, 2) if kind == "two-way" else 30)
         ours, theirs = {"cov_type": "cluster", "clusters": keys}, {"groups": keys}
     expected = sm.WLS(y, sm.add_constant(X), w).fit(cov_type=ours["cov_type"], cov_kwds=theirs)
-    assert_allclose(regress(X, y, w).cov(**ours).astype(float), expected.cov_params())
-    assert_allclose(regress(X, y, w).wald(1, **ours), expected.fvalue)
+    exact = regress(X, y, w)
+    if kind == "two-way":
+        assert_allclose(exact.unrepaired_cov(keys).astype(float), expected.cov_params())
+    else:
+        assert_allclose(exact.cov(**ours).astype(float), expected.cov_params())
+        assert_allclose(exact.wald(1, **ours), expected.fvalue)
+
+
+@pytest.mark.parametrize("first", [1.0, 3.0, np.arange(30.0)])
+def test_repaired_errors_of_three_ways(rng, first):
+    X = np.column_stack([np.broadcast_to(first, 30), rng.standard_normal((30, 3)) + 2])
+    y = rng.standard_normal(30)
+    w = rng.random(30)
+    keys = rng.integers(4, size=(30, 3))
+    unrepaired = naive_clusters.multiway(X, y, keys, w)
+    assert np.linalg.eigvalsh(unrepaired).min() < 0
+    found = regress(X, y, w, intercept=False).cov("cluster", keys).astype(float)
+    assert_allclose(found, naive_clusters.repaired(unrepaired, X, w))
 
 
 def test_influence(rng):

@@ -161,3 +161,44 @@ def test_raw_rows_with_a_category_are_labelled_by_their_index(rng):
     texts = plot.diagnostics(fit, frame)[2].texts
     assert "$row 7$" in [text.get_text() for text in texts]
     assert not any(text.get_parse_math() for text in texts)
+
+
+@pytest.mark.parametrize("in_frame", [False, True])
+@pytest.mark.parametrize("factors", [1, 2])
+def test_absorbed_effects(rng, in_frame, factors):
+    keys = pd.DataFrame(rng.integers(4, size=(50, factors))).add_prefix("k")
+    keys.iloc[-1, 0] = 9  # a singleton, which is not drawn
+    X, y = points(rng)
+    dummies = pd.get_dummies(keys[:-1].astype(str), drop_first=True, dtype=float)
+    expected = sm.OLS(y[:-1], sm.add_constant(np.hstack([X[:-1], dummies]))).fit()
+    if in_frame:
+        rows = {"X": keys.assign(x=X[:, 0], y=y)}
+        fit = fastols.ols(f"y ~ x | {' + '.join(keys)}", data=rows["X"])
+    else:
+        rows = {"X": X, "y": y, "absorb": keys.to_numpy()}
+        fit = fastols.ols(**rows)
+    assert_allclose(plot.fit(fit, **rows).collections[0].get_offsets()[:, 1], expected.fittedvalues)
+    axes = plot.diagnostics(fit, **rows)
+    assert_allclose(axes[0].collections[0].get_offsets()[:, 1], expected.resid)
+    assert len(axes) == (3 if factors == 1 else 2)
+    if factors == 1:
+        leverage = expected.get_influence().hat_matrix_diag
+        assert_allclose(axes[2].collections[0].get_offsets()[:, 0], leverage)
+
+
+def test_effects_alone(rng):
+    data = pd.DataFrame({"y": rng.standard_normal(40), "firm": np.arange(40) % 4})
+    fit = fastols.ols("y ~ 1 | firm", data=data)
+    means = data.groupby("firm")["y"].transform("mean")
+    assert_allclose(plot.fit(fit, data).collections[0].get_offsets()[:, 1], means)
+    assert_allclose(plot.diagnostics(fit, data)[2].collections[0].get_offsets()[:, 0], 0.1)
+
+
+def test_instruments(rng):
+    z, u = rng.standard_normal((2, 50))
+    data = pd.DataFrame({"z": z, "x": z + u, "y": 2 * z + 3 * u})
+    fit = fastols.iv("y ~ [x ~ z]", data=data)
+    slope = data["y"].cov(data["z"]) / data["x"].cov(data["z"])
+    grid, line = plot.fit(fit, data).lines[0].get_data()
+    assert_allclose(line, data["y"].mean() + slope * (grid - data["x"].mean()))
+    assert len(plot.diagnostics(fit, data)) == 2

@@ -18,10 +18,11 @@ def _parser():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
     add = parser.add_argument
     add("--only", metavar="PATTERN", help="measure only the names that match this expression")
+    add("--section", choices=plan.SECTIONS, nargs="+", help="measure only these sections' names")
     add("--list", action="store_true", help="print the names, and measure nothing")
     add("--quick", action="store_true", help="tiny sizes, to check that everything runs")
     add("--save", type=Path, metavar="FILE", help="save the results as JSON")
-    add("--load", type=Path, metavar="FILE", help="start from saved results; rerun only --only")
+    add("--load", type=Path, metavar="FILE", help="start from saved results; rerun what is named")
     add("--write", action="store_true", help="rewrite the documentation's figures and charts")
     add("--root", type=Path, default=ROOT, help="the checkout to write to; default: this one")
     return parser
@@ -44,26 +45,34 @@ def _measure(names, saved, path):
         saved["records"].pop(name, None)
         if record:
             saved["records"][name] = record
-            is_race = name in plan.ROWS or name in plan.TABLE_ROWS
-            if is_race and not (mine := record["results"][US]).get("right"):
+            if name in plan.RACES and not (mine := record["results"][US]).get("right"):
                 error = mine.get("error", "the answer is wrong")
         if error:
             failed.append(name)
         remark = error or ("NOISY: other processes were running" if noisy else "")
-        print(f"{name:<36}{seconds:6.1f} s  {remark}", file=sys.stderr, flush=True)
+        print(f"{name:<42}{seconds:6.1f} s  {remark}", file=sys.stderr, flush=True)
         _save(saved, path)  # after each, so that an interrupted run keeps what it has
     return failed
+
+
+def _selected(options):
+    names = [name for name in plan.MEASUREMENTS if re.search(options.only or "", name)]
+    if options.section:
+        return [name for name in names if any(name in plan.SECTIONS[s] for s in options.section)]
+    if options.only or options.list:
+        return names
+    return [] if options.load else [name for name in names if name not in plan.ON_REQUEST]
 
 
 def main(arguments=None):
     parser = _parser()
     options = parser.parse_args(arguments)
     try:
-        names = [name for name in plan.MEASUREMENTS if re.search(options.only or "", name)]
+        names = _selected(options)
         loaded = options.load and json.loads(options.load.read_text(encoding="utf-8"))
     except (re.error, OSError, ValueError) as error:
         parser.error(str(error))
-    if not names:
+    if options.only and not names:
         parser.error(f"no name matches {options.only!r}; see --list")
     if options.list:
         print(*names, sep="\n")
@@ -71,12 +80,12 @@ def main(arguments=None):
     quick = loaded["quick"] if loaded else options.quick
     if options.quick and not quick:
         parser.error("--quick results cannot join full ones")
-    is_whole = loaded or not options.only or set(names) == plan.TABLES
+    is_whole = loaded or not options.only or plan.whole_sections(names)
     if options.write and options.root == ROOT and (quick or not is_whole):
-        parser.error("--write needs a full run, made now or given by --load, or --only '^table'")
+        parser.error("--write needs a full run, made now or given by --load, or a whole --section")
 
     saved = loaded or {"quick": quick, "machine": machine.describe(quick), "records": {}}
-    failed = _measure([] if loaded and not options.only else names, saved, options.save)
+    failed = _measure(names, saved, options.save)
     _save(saved, options.save)
     for name, text in pages.render(saved).items():
         if name != "headline":

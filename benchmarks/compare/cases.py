@@ -37,8 +37,9 @@ class Case:
     solver: str = "auto"
     cov_type: str = "classical"
     metric: str = METRICS[0]
-    size: int = 0  # the task's own number: groups, clusters, lags, window, batches or queries
+    size: int = 0  # how many groups, clusters, lags, window rows, batches, queries or instruments
     levels: tuple[int, ...] = ()  # of each categorical variable, beside the p numbers
+    shuffled: bool = False  # a panel's rows
     seed: int = 0
 
     @property

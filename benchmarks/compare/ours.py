@@ -120,6 +120,27 @@ def formula(data, table=None):
     return Way("ols", fit)
 
 
-_ALL = (simple, ols, errors, stream, rolling, grouped, metric, predict, formula)
+def effects(data):
+    X, cov_type = data.contained(data.stored), data.case.cov_type
+    clusters = data.factors[0] if cov_type == "cluster" else None
+
+    def fit():
+        result = fastols.ols(X, data.y, absorb=data.factors, cov_type=cov_type, clusters=clusters)
+        return result.coef, result.stderr
+
+    return Way("ols", fit)
+
+
+def iv(data):
+    table = data.contained_table
+
+    def fit():
+        result = fastols.iv(data.formula, data=table, cov_type=data.case.cov_type)
+        return result.params, result.stderr
+
+    return Way("iv", fit)
+
+
+_ALL = (simple, ols, errors, stream, rolling, grouped, metric, predict, formula, effects, iv)
 TASKS = {task.__name__: task for task in (*_ALL, ridge_search, neighbors, neighbor_search)}
 TASKS["categories"] = formula  # the same call, beside peers that take no formula

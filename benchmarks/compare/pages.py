@@ -20,14 +20,14 @@ _PICTURES = {
 
 def render(saved):
     """The Markdown of every section whose measurements are in `saved`, by name."""
-    if saved["records"] and set(saved["records"]) <= plan.TABLES:
-        # The machine and the count of targets on the page belong to the other measurements.
-        return {"categories": tables.categories(saved)}
     texts = {}
     for sections in PAGES.values():
         for name, section in sections.items():
             with suppress(KeyError):
                 texts[name] = section(saved)
+    if set(saved["records"]) <= set().union(*plan.SECTIONS.values()):
+        # The machine and the count of targets on the page belong to the other measurements.
+        return {name: text for name, text in texts.items() if name in plan.SECTIONS}
     return texts
 
 

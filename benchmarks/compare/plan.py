@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from benchmarks import parquet
 from benchmarks.compare import nist, studies
 from benchmarks.compare.cases import METRICS, Case
 from benchmarks.compare.race import race
 from benchmarks.compare.timing import FULL, QUICK
 from benchmarks.data import LEVELS
+from benchmarks.panels import OTHER_SHAPES, WORKER_FIRM_YEAR
 
 FASTEST = "the fastest peer"
 SKLEARN = "scikit-learn"
@@ -21,6 +23,7 @@ MEMORY_TARGET = 32e6
 STEP_TARGET = 2  # a cliff: time grows this much faster than the data between neighbouring sizes
 START_UP_TARGET = 0.7
 COMPILE_TARGET = 8
+PARQUET_TARGET = 3e9
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Row:
     target: float
     against: str = FASTEST
     headline: bool = field(default=False, kw_only=True)
+    memory_share: float | None = field(default=None, kw_only=True)  # ours over theirs, at most
 
 
 ROWS = {
@@ -46,7 +50,7 @@ ROWS = {
     "correlated 1e6 x 50": Row(Case("ols", MILLION, 50, "correlated"), 8, SKLEARN),
     "one-hot 1e6 x 50": Row(Case("ols", MILLION, 50, "one-hot"), 8, SKLEARN),
     **{f"{name} 1e6": Row(Case("metric", MILLION, metric=name), 10, SKLEARN) for name in METRICS},
-    "predict 1e6 x 10": Row(Case("predict", 1000, 10, size=MILLION), 2),
+    "predict 1e6 x 10": Row(Case("predict", 1000, 10, size=MILLION), 1),
     "predict one row of 10": Row(Case("predict", 1000, 10, size=1), 10, SKLEARN),
     "classical errors 1e6 x 10": Row(Case("errors", MILLION, 10), 8),
     "HC1 errors 1e6 x 10": Row(Case("errors", MILLION, 10, cov_type="HC1"), 6, headline=True),
@@ -73,8 +77,54 @@ TABLE_ROWS = {
     CATEGORIES: Row(Case("categories", MILLION, 5, levels=LEVELS), 4, "tabmat"),
     "table of 1000 x 5 and 1 categorical": Row(Case("formula", 1000, 5, levels=LEVELS[:1]), 10),
 }
-# These have a section of their own, so they can be published without the rest.
-TABLES = {*TABLE_ROWS, TEXT}
+
+
+def _beside_within(design, n=MILLION, shuffled=False, target=3, memory_share=None):
+    name = f"effects 1e{len(str(n)) - 1}, {design}" + (", shuffled" if shuffled else "")
+    case = Case("effects", n, 2, design, shuffled=shuffled)
+    return name, Row(case, target, "within", memory_share=memory_share)
+
+
+EFFECT_ROWS = {
+    "effects 1e6, one factor": Row(Case("effects", MILLION, 2, "one factor"), 18, "pyfixest"),
+    "effects 1e6, two factors, clustered": Row(
+        Case("effects", MILLION, 2, "two factors", cov_type="cluster"), 18, "pyfixest"
+    ),
+    **dict(_beside_within(d, target=4 if d == "random" else 3) for d in WORKER_FIRM_YEAR),
+    "iv 1e6 x 5, HC1": Row(Case("iv", MILLION, 5, cov_type="HC1", size=2), 50),
+}
+SHAPE_ROWS = {
+    **dict(_beside_within(design, shuffled=True) for design in WORKER_FIRM_YEAR),
+    **dict(_beside_within(design) for design in OTHER_SHAPES),
+}
+LARGE_ROWS = dict(
+    _beside_within(design, 10 * MILLION, shuffled, memory_share=0.5)
+    for shuffled in (False, True)
+    for design in WORKER_FIRM_YEAR
+)
+PARQUET = {
+    "Parquet 1e8, in worker order": parquet.Study(),
+    "Parquet 1e8, shuffled": parquet.Study(shuffled=True),
+    "Parquet 1e8, 100 years": parquet.Study(years=100),
+}
+RACES = ROWS | TABLE_ROWS | EFFECT_ROWS | SHAPE_ROWS | LARGE_ROWS
+
+# The sections that can be published without the rest, and the names of their measurements.
+SECTIONS = {
+    "categories": {*TABLE_ROWS, TEXT},
+    "effects": {*EFFECT_ROWS},
+    "shapes": {*SHAPE_ROWS},
+    "large": {*LARGE_ROWS},
+    "parquet": {*PARQUET},
+}
+# These take minutes, so they run only when asked for.
+ON_REQUEST = {*SHAPE_ROWS, *LARGE_ROWS, *PARQUET}
+
+
+def whole_sections(names):
+    """The `SECTIONS` that `names` make up, or none if any name is left over."""
+    whole = {section: each for section, each in SECTIONS.items() if each <= set(names)}
+    return list(whole) if set().union(*whole.values()) == set(names) else []
 
 
 def _run(case, quick):
@@ -84,10 +134,14 @@ def _run(case, quick):
     return race(case, QUICK if quick else FULL)
 
 
+def _from_parquet(study, quick):
+    return parquet.measure(replace(study, rows=10_000) if quick else study)
+
+
 # name: a function of `quick` that returns a record for JSON
 MEASUREMENTS = {
-    **{name: partial(_run, row.case) for name, row in ROWS.items()},
-    **{name: partial(_run, row.case) for name, row in TABLE_ROWS.items()},
+    **{name: partial(_run, row.case) for name, row in RACES.items()},
+    **{name: partial(_from_parquet, study) for name, study in PARQUET.items()},
     TEXT: studies.text,
     "methods": studies.methods,
     "inputs 10": partial(studies.inputs, 10),

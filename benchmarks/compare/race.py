@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.compare import ours, references
 from benchmarks.compare.cases import Data, TableData, Way
+from benchmarks.compare.effect_cases import InstrumentData, PanelData
 from benchmarks.compare.machine import installed
 from benchmarks.compare.peers import PEERS
 from benchmarks.compare.timing import burst, gauge, interleave, settle
@@ -18,6 +19,7 @@ _RIGHT = {"float32": 4}
 _RIGHT_OTHERWISE = 6
 # A call that takes longer is timed once: next to it, warming up is nothing.
 _SLOW_SECONDS = 0.6
+_DATA = {"categories": TableData, "formula": TableData, "effects": PanelData, "iv": InstrumentData}
 
 
 @dataclass
@@ -76,7 +78,7 @@ def _try_all(data, pace):
 
 def race(case, pace):
     """The record of a case: for each contestant an error, or its way, time, memory and digits."""
-    data = TableData(case) if case.levels else Data(case)
+    data = _DATA.get(case.task, Data)(case)
     needed = _RIGHT.get(case.dtype, _RIGHT_OTHERWISE)
     trials, errors = _try_all(data, pace)
     digits_of = references.judge(data, {name: each[0].answer for name, each in trials.items()})

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from benchmarks.compare.effect_references import with_effects, with_instruments
+
 MOST_DIGITS = 15.0
 
 
@@ -81,7 +83,7 @@ def _errors(data):
 
 
 def _fit_with_categories(data):
-    """Newton steps on residuals in extended precision. An answer may leave out its errors."""
+    """Newton steps on residuals in extended precision."""
     design = data.one_hot
     inverse = np.linalg.inv((design.T @ design).toarray())
     design = design.astype(np.longdouble)
@@ -90,8 +92,7 @@ def _fit_with_categories(data):
         residuals = data.y - design @ params
         params += inverse @ (design.T @ residuals)
     variance = (residuals**2).sum() / (len(residuals) - len(params))
-    truths = params, np.sqrt(variance * np.diag(inverse))
-    return lambda answer: min(map(correct_digits, np.atleast_2d(answer), truths))
+    return params, np.sqrt(variance * np.diag(inverse))
 
 
 def _rolling(data):
@@ -139,6 +140,13 @@ _TRUTHS = {
     "predict": _predict,
     "neighbors": _neighbors,
 }
+# These give the estimates and then any standard errors, which an answer may leave out.
+_TRUTHS_WITH_ERRORS = {
+    "categories": _fit_with_categories,
+    "formula": _fit_with_categories,
+    "effects": with_effects,
+    "iv": with_instruments,
+}
 
 
 def judge(data, answers):
@@ -147,8 +155,9 @@ def judge(data, answers):
     scikit-learn defines the cross-validated searches, so its entry in `answers` is their truth.
     """
     task = data.case.task
-    if data.case.levels:
-        return _fit_with_categories(data)
+    if task in _TRUTHS_WITH_ERRORS:
+        truths = _TRUTHS_WITH_ERRORS[task](data)
+        return lambda answer: min(map(correct_digits, np.atleast_2d(answer), truths))
     if task in ("simple", "ols", "stream"):
         return _fit(data)
     truth = _TRUTHS[task](data) if task in _TRUTHS else answers.get("scikit-learn", np.nan)

@@ -170,6 +170,55 @@ def categories(saved):
     return "\n\n".join([*parts, machine(saved)])
 
 
+def _beside_peers(saved, rows):
+    """The targets, and then each contestant's time, extra memory, digits and best way."""
+    run = races(saved["records"], rows)
+    names = [n for n in (US, *PEERS) if any(n in record["results"] for _, _, record in run)]
+
+    def cell(name, result):
+        if result and "error" in result:
+            return f"failed: `{result['error'].replace('`', '')}`"
+        return _cell(result) + (f"<br>{result['way']}" if result and name != US else "")
+
+    cells = ([work, *(cell(n, r["results"].get(n)) for n in names)] for work, _, r in run)
+    targets = _targets(verdicts.on_effects(saved["records"], rows))
+    return "\n\n".join([targets, _table(["work", *names], cells), _measured_on(saved, names)])
+
+
+def _measured_on(saved, contestants):
+    """For a section that may be measured without the others."""
+    about = saved["machine"]
+    libraries = [US, *(PEERS[name][0] for name in contestants if name != US)]
+    versions = ", ".join(f"{name} {about['versions'][name]}" for name in libraries)
+    return f"Measured on {_hardware(about)}, with {versions}."
+
+
+def effects(saved):
+    return _beside_peers(saved, plan.EFFECT_ROWS)
+
+
+def shapes(saved):
+    return _beside_peers(saved, plan.SHAPE_ROWS)
+
+
+def large(saved):
+    return _beside_peers(saved, plan.LARGE_ROWS)
+
+
+def _parquet_row(name, record):
+    peak = record["peak"]
+    met = "" if peak is None else "yes" if peak < plan.PARQUET_TARGET else "**no**"
+    return [name, megabytes(record["file_size"]), duration(record["seconds"]), megabytes(peak), met]
+
+
+def parquet(saved):
+    records = saved["records"]
+    rows = (_parquet_row(name, records[name]) for name in plan.PARQUET if name in records)
+    target = f"under {megabytes(plan.PARQUET_TARGET)}"
+    table = _table(["work", "file", "time", "peak resident memory", target], rows)
+    return f"{table}\n\n{_measured_on(saved, [US])}"
+
+
 def descent(saved):
     curve = saved["records"]["descent"]
     behind = [point["p"] for point in curve if point["descent"] >= point["ols"]]
@@ -224,7 +273,6 @@ def headline(saved):
     )
 
 
-SECTIONS = {
-    section.__name__: section
-    for section in (machine, summary, peers, categories, methods, inputs, checks, descent, losses)
-}
+_TOGETHER = (machine, summary, peers, methods, inputs, checks, descent, losses)
+_ALONE = (categories, effects, shapes, large, parquet)
+SECTIONS = {section.__name__: section for section in (*_TOGETHER, *_ALONE)}

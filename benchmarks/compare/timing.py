@@ -69,7 +69,8 @@ def others_cpu_seconds():
     return busy - sum(psutil.Process().cpu_times()[:4])  # our own and our children's
 
 
-def _peak_bytes():
+def peak_bytes():
+    """This process's peak resident memory, since the last `gauge` began. Linux only."""
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
@@ -81,5 +82,5 @@ def gauge(call):
         Path("/proc/self/clear_refs").write_text("5")  # restart the peak from the present size
     except OSError:
         return *clock(call), None
-    before = _peak_bytes()
-    return *clock(call), max(_peak_bytes() - before, 0)
+    before = peak_bytes()
+    return *clock(call), max(peak_bytes() - before, 0)

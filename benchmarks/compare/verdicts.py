@@ -138,3 +138,21 @@ def on_tables(records):
             ratio = results[kind]["seconds"] / results["pandas categorical"]["seconds"]
             measured = f"{times(ratio)} the time of pandas categorical"
             yield Verdict(kind, measured, f"at most {target}x", ratio <= target)
+
+
+def on_memory(row, record):
+    """Our extra memory beside that of the row's peer; None with no target or no measurement."""
+    mine, theirs = (record["results"].get(name, {}).get("memory") for name in (US, row.against))
+    if row.memory_share is None or mine is None or not theirs:
+        return None
+    measured = f"{mine / theirs:.2f} of {row.against}'s"
+    return Verdict(
+        "its extra memory", measured, f"under {row.memory_share}", mine / theirs < row.memory_share
+    )
+
+
+def on_effects(records, rows):
+    for name, row, record in races(records, rows):
+        yield on_race(name, row, record)
+        if verdict := on_memory(row, record):
+            yield verdict

@@ -12,4 +12,6 @@ def _load(path):
     return module
 
 
-data, exact = _load("benchmarks/data.py"), _load("tests/exact.py")
+data = _load("benchmarks/data.py")
+panels = _load("benchmarks/panels.py")
+exact = _load("tests/exact.py")

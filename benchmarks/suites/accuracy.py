@@ -6,7 +6,7 @@ import numpy as np
 
 import fastols
 
-from . import data, exact
+from . import data, exact, panels
 from ._define import problem, require, tracked
 
 # Below this, errors move with any harmless change in the order of a sum.
@@ -75,3 +75,36 @@ def track_rolling():
     X, y = problem(f"{ROWS}x5")
     X[10] = 1e12
     return lambda: _coef_error(fastols.rolling(X, y, window=252).coef[-1], X[-252:], y[-252:])
+
+
+@tracked("relative error", design=["random", "ring", "movers 5%"], size=[1, 2**20])
+def track_absorb(design, size):
+    """Effects of about that size are added to columns that are known to have none."""
+    require("ols", "absorb")
+    keys, X, y = panels.panel(design, 10 * ROWS)
+    # Each row has a twin of the opposite sign, so every level sums to 0. Whole numbers add exactly.
+    half = np.round(2**10 * np.column_stack([X, y]))
+    within = np.vstack([half, -half])
+    keys = [np.tile(key, 2) for key in keys]
+    rng = np.random.default_rng(0)
+    columns = within + sum(rng.integers(2**10 * size, size=(k.max() + 1, 3))[k] for k in keys)
+
+    def error():
+        coef = fastols.ols(columns[:, :2], columns[:, 2], absorb=keys).coef
+        return _coef_error(coef, within[:, :2], within[:, 2])
+
+    return error
+
+
+@tracked("relative error", case=["strong", "weak", "offset"])
+def track_iv(case):
+    """With one instrument, the slope is its coefficient for y over that for the regressor."""
+    require("iv")
+    X, Z, y = data.instrumented(ROWS, 3, instruments=1, strength=0.01 if case == "weak" else 1)
+    if case == "offset":
+        X += 1e9
+    given = np.column_stack([X[:, :-1], Z])
+    slope = exact.solve(given, y).coef[-1] / exact.solve(given, X[:, -1]).coef[-1]
+    formula = data.iv_formula(X, Z)
+    columns = data.iv_columns(X, Z, y)
+    return lambda: _floored(abs(fastols.iv(formula, data=columns).coef[-1] / slope - 1))

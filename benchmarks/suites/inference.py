@@ -36,3 +36,15 @@ def time_stderr_of_many_targets(calls):
     X, Y = problem("500x5", targets=1_000)
     targets = [Y] if calls == "one" else list(Y.T)
     return lambda: [fastols.ols(X, y, cov_type="HC1").stderr for y in targets]
+
+
+@timed(p=[5, 200], hypothesis=["text", "matrix"], cov_type=["classical", "HC1"])
+def time_test(p, hypothesis, cov_type):
+    """`Fit.test` that every other slope is 0, on a fit that is already made."""
+    require("ols", "cov_type")
+    fit = fastols.ols(*problem(f"5000x{p}"), cov_type=cov_type)
+    if not hasattr(fit, "test"):
+        raise NotImplementedError("this commit has no Fit.test")
+    text = ", ".join(f"{term} = 0" for term in fit.terms[1::2])
+    restrictions = text if hypothesis == "text" else np.eye(p + 1)[1::2]
+    return lambda: fit.test(restrictions)

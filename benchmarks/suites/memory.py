@@ -1,11 +1,12 @@
 """Memory: a tall fit should need next to nothing beyond its input."""
 
 import tracemalloc
+from contextlib import suppress
 
 import fastols
 
-from . import data
-from ._define import problem, require_formulas, tracked
+from . import data, panels
+from ._define import problem, require, require_formulas, tracked
 from ._inputs import LAYOUTS, formula_and_table
 
 
@@ -25,6 +26,26 @@ class Process:
 
     def peakmem_ols(self, solver):
         fastols.ols(self.X, self.y, solver=solver)
+
+
+class Absorbing:
+    """The peak of the whole process, which includes the interpreter and 48 MB of input."""
+
+    params = panels.WORKER_FIRM_YEAR
+    param_names = ("design",)
+
+    def setup_cache(self):
+        with suppress(NotImplementedError):  # `setup` skips the cases
+            for design in self.params:
+                self.setup(design)
+                self.peakmem_absorb(design)
+
+    def setup(self, design):
+        require("ols", "absorb")
+        self.keys, self.X, self.y = panels.panel(design, 10**6)
+
+    def peakmem_absorb(self, design):
+        fastols.ols(self.X, self.y, absorb=self.keys)
 
 
 def _allocated(call):
@@ -56,3 +77,21 @@ def track_allocated_for_categories(kind):
     require_formulas()
     formula, table = formula_and_table(10**6, data.LEVELS, kind)
     return _allocated(lambda: fastols.ols(formula, data=table).stderr)
+
+
+@tracked("bytes", design=["one factor", *panels.WORKER_FIRM_YEAR], shuffled=[False, True])
+def track_allocated_for_effects(design, shuffled):
+    """A copy of three keys, X and y would be 48 MB."""
+    require("ols", "absorb")
+    keys, X, y = panels.panel(design, 10**6, shuffled=shuffled)
+    return _allocated(lambda: fastols.ols(X, y, absorb=keys).stderr)
+
+
+@tracked("bytes")
+def track_allocated_for_iv():
+    """A copy of the columns would be 64 MB."""
+    require("iv")
+    X, Z, y = data.instrumented(10**6, 5, instruments=2)
+    formula = data.iv_formula(X, Z)
+    columns = data.iv_columns(X, Z, y)
+    return _allocated(lambda: fastols.iv(formula, data=columns, cov_type="HC1").stderr)

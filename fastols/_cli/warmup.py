@@ -122,6 +122,36 @@ def _formulas(X: np.ndarray, y: np.ndarray) -> None:
         fastols.ols(formula, data=[make_frame(columns.items(), library, None)])
 
 
+def _effects(X: np.ndarray, y: np.ndarray) -> None:
+    X = X[:70_000, :5]  # enough for threads
+    y = y[:70_000]
+    rows = np.arange(len(y))
+    workers = rows // 5
+    firms = workers + rows % 2  # a chain, which needs a graph's factor
+    for factors in ([workers], [workers, firms], [rows % 4, rows % 6, np.minimum(rows, 1)]):
+        for weights in (None, np.abs(y)):
+            fit = fastols.ols(X, y, absorb=factors, weights=weights)
+            fit.predict(X, absorb=factors)
+        fastols.ols(X, y, absorb=factors, cov_type="cluster", clusters=rows % 4).summary()
+    fastols.ols(X + 1e6 * workers[:, None], y, absorb=workers, cov_type="HC3")  # more rounds
+    fastols.ols(X, X[:, 0] + 1e-12 * y, absorb=workers)  # in double-double
+    weak_link = np.where(rows[:50] // 5 == 4, 1e-13, 1.0)
+    fastols.ols(X[:50], y[:50], absorb=[workers[:50], firms[:50]], weights=weak_link)
+    columns = {"x": X[:, 0], "y": y, "firm": rows % 4, "year": rows % 3}
+    fastols.ols("y ~ x | firm + year", data=[columns, columns])
+    if find_spec("dask"):
+        from dask.array import from_array
+
+        fastols.ols(from_array(X, (len(y) // 2, -1)), y, absorb=columns["firm"])
+
+
+def _instruments(X: np.ndarray, y: np.ndarray) -> None:
+    columns = {"x": X[:, 0], "z": X[:, 1], "price": X[:, 1] + X[:, 2], "y": y}
+    columns["firm"] = np.arange(len(y)) % 7
+    for effects, cov_type in product(("", "| firm"), ("classical", "HC1")):
+        fastols.iv(f"y ~ x + [price ~ z] {effects}", data=columns, cov_type=cov_type).summary()
+
+
 def _inference(X: np.ndarray, y: np.ndarray) -> None:
     fit = fastols.ols(X, y)
     keys = np.arange(len(y)) % 7
@@ -195,6 +225,8 @@ _STEPS: dict[str, Step] = {
     "dtypes and layouts": _layouts,
     "frames": _frames,
     "formulas and categories": _formulas,
+    "absorbed effects": _effects,
+    "instruments": _instruments,
     "inference": _inference,
     "streams": _streams,
     "rolling and grouped": _many,

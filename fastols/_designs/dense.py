@@ -1,7 +1,7 @@
 """Passes that read every cell, a block at a time. They are right for any table."""
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -50,10 +50,22 @@ def suits_one_call(table: Table | PlainRows) -> bool:
     return table.rows * table.columns < most and table.terms < SHARED_TERMS
 
 
+class LevelLeverage(NamedTuple):
+    """The part of the rows' leverage that one absorbed factor gives them."""
+
+    levels: np.ndarray
+    shares: np.ndarray  # of their levels' weights
+
+    def take(self, which: np.ndarray | slice) -> "LevelLeverage":
+        return LevelLeverage(self.levels[which], self.shares[which])
+
+
 class Design:
     """Its methods from `plain_scaling` to `gradient` are those of `SerialDesign`, on threads."""
 
     reads_every_cell = True  # if so, a triangle costs only a few times what a Gram matrix does
+    has_own_gradient = False  # whether `SerialDesign`'s would be wrong for it
+    level_leverage: LevelLeverage | None = None
 
     def __init__(self, table: Table) -> None:
         self.table = table

@@ -13,7 +13,7 @@ from fastols._kernels.solving.batches import copy_if_finite
 from fastols._results.fit import Fit
 from fastols._solvers.auto import solve_triangle
 from fastols._solvers.batches import Accumulated, is_quick
-from fastols._solvers.model import checked_model
+from fastols._solvers.model import checked_model, require_terms
 
 _DOUBLE = np.dtype(np.float64)
 _HELD_VALUES = 2**14
@@ -137,6 +137,7 @@ class Accumulator:
         """The fit of all rows so far. More can be added afterwards."""
         model = checked_model(self.intercept, ridge)
         triangle, schema = self._all_batches().ready(model)
+        require_terms(model, triangle.moments.terms)
         solution = solve_triangle(triangle, model)
         report(solution, schema)
         return Fit(solution, schema)

@@ -37,6 +37,8 @@ def _share(kernel: Callable, chunks: int, table: Table, *arguments: Any) -> None
 
 
 def _read(request: Request, model: Model) -> tuple[Table, Model]:
+    if (formula := request.formula) is not None and (formula.absorbed or formula.endogenous):
+        raise ValueError("only ols and iv take a formula with | or [ ]. For dummies, use C()")
     table = request.read_without_keys()
     model = model._replace(intercept=request.has_intercept)
     require_terms(model, table.terms)

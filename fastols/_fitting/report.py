@@ -6,16 +6,23 @@ from fastols._kernels.solving.problem import UNIT_ROUNDOFF
 from fastols._kernels.solving.solution import Solution
 
 
-def _describe_dependence(solution: Solution, schema: Schema) -> str:
+def _listed(terms: list[int], schema: Schema) -> str:
     names = schema.feature_names
+    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in terms[:20])
+    return listed + (f" and {len(terms) - 20:,} more" if len(terms) > 20 else "")
+
+
+def _describe_dependence(solution: Solution, schema: Schema, has_effects: bool) -> str:
     dependent = solution.dependent
-    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in dependent[:20])
-    more = f" and {len(dependent) - 20:,} more" if len(dependent) > 20 else ""
     terms = solution.moments.terms
     message = (
         f"X has dependent columns (rank {solution.rank:,} of {terms - (not schema.intercept):,} "
-        f"terms): {listed}{more}. The coefficients are those of minimum norm."
+        f"terms): {_listed(dependent, schema)}. The coefficients are those of minimum norm."
     )
+    if has_effects:
+        absorbed = [j for j in dependent if not solution.moments.squares[j]]
+        note = f" The effects absorb {_listed(absorbed, schema)}, for which that is 0."
+        return message + (note if absorbed else " The effects may take part in the dependence.")
     means = solution.scaling.shifts[:terms] + solution.moments.offsets[:terms]
     is_constant = (means != 0) & ~solution.slopes.any(axis=0)
     if schema.intercept and is_constant[dependent].any():
@@ -27,10 +34,15 @@ def _describe_dependence(solution: Solution, schema: Schema) -> str:
     return message
 
 
-def report(solution: Solution, schema: Schema, mentions_exact_dependence: bool = True) -> None:
+def report(
+    solution: Solution,
+    schema: Schema,
+    mentions_exact_dependence: bool = True,
+    has_effects: bool = False,
+) -> None:
     is_worth_mention = mentions_exact_dependence or solution.is_rounding_dependent
     if solution.is_dependent and is_worth_mention:
-        warn(_describe_dependence(solution, schema), RankWarning)
+        warn(_describe_dependence(solution, schema, has_effects), RankWarning)
     if solution.is_inexact:
         warn(
             f"X is so ill-conditioned that the coefficients may be off by {solution.error:.0e} of "

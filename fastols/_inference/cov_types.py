@@ -33,7 +33,8 @@ CLASSICAL = CovType("classical")
 
 
 def checked_cov_type(name: str, has_clusters: bool, lags: Any, ridge: float) -> CovType:
-    """For any call but one with the default errors."""
+    if name == "classical" and not has_clusters and lags is None:
+        return CLASSICAL
     if name not in COV_TYPES:
         raise ValueError(f"cov_type must be one of {', '.join(COV_TYPES)}, not {name!r}")
     options = ("clusters", has_clusters, "cluster"), ("lags", lags is not None, "HAC")

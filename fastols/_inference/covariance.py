@@ -18,7 +18,10 @@ class Covariance:
     def __init__(self, regression: Regression, robust: Robust | None) -> None:
         self.regression = regression
         self.robust = robust
-        self._factors = estimate_factors(regression.solution)
+
+    @cached_property
+    def _factors(self) -> np.ndarray:
+        return estimate_factors(self.regression.solution)
 
     @property
     def df(self) -> int:
@@ -54,7 +57,8 @@ class Covariance:
         variances = self.robust.variances
         if variances is None:
             variances = (product(self.outer, self.robust.meat) * self.outer).sum(axis=2)
-        return np.asarray(np.sqrt(np.where(variances < 0, np.nan, variances)))  # two-way clusters
+        # Multiway clusters can give a negative one, in a fit that was saved without the repair.
+        return np.asarray(np.sqrt(np.where(variances < 0, np.nan, variances)))
 
     @cached_property
     def stderr(self) -> np.ndarray:

@@ -5,19 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._designs.dense import Design
-from fastols._designs.inference.leverage import unweighted_leverage
+from fastols._designs.effects.within import WithinDesign
+from fastols._designs.fitted_rows import RowsInMemory
+from fastols._designs.inference.leverage import room_of, unweighted_leverage
 from fastols._inference import units
 from fastols._inference.bread import Bread
 from fastols._inference.exact.combinations import Refiner
 from fastols._inference.exact.high_leverage import singleton_terms
 from fastols._inference.exact.residuals import ExactResiduals
-from fastols._inference.fitted_rows import RowsInMemory
 from fastols._inference.regression import Regression
 from fastols._inputs.arrays import from_array
 from fastols._inputs.table import Table
 from fastols._kernels.inference.rounding import count_cancelled
 from fastols._kernels.solving.solution import Solution
 from fastols._solvers.auto import solve_table
+from fastols._solvers.effects.absorbing import absorb_table
 from fastols._solvers.model import checked_model
 
 _CHANCE = 0.01  # the share of residuals that may be too small to have 8 digits, by chance alone
@@ -53,8 +55,8 @@ def _are_fitted(regression: Regression, rows: _Measures) -> bool:
     """Whether these are all the fitted rows, by their leverages and their sums of squares."""
     bread = regression.bread
     assert bread is not None
-    trace = np.nansum(rows.leverage)
-    if not regression.df_resid or abs(trace - bread.size) > _SAME_ROWS * bread.size:
+    trace = np.nansum(rows.leverage) - regression.absorbed
+    if not regression.df_resid or abs(trace - bread.size) > _SAME_ROWS * max(bread.size, 1):
         return False
     norms = np.sqrt(np.nansum(rows.residuals**2, axis=1))
     fitted_norms = np.sqrt(regression.solution.rss)
@@ -72,12 +74,19 @@ def _rss_without(row: int, table: Table, solution: Solution) -> np.ndarray:
     """Each target's rss, from a fit of the other rows."""
     weights = _weights(table, solution)
     weights[row] = 0
-    others = Table(table.X, table.y, from_array(weights, "weights"), table.drops)
+    source = from_array(weights, "weights")
+    others = Table(table.X, table.y, source, table.drops, factors=table.factors)
+    if table.factors:
+        return units.rss_of_refit(solution, absorb_table(others).solution)
     return units.rss_of_refit(solution, solve_table(others, checked_model(solution.has_intercept)))
 
 
 def _refine(design: Design, regression: Regression, rows: _Measures) -> None:
     """Make the slack and the residuals exact, in place."""
+    if isinstance(design, WithinDesign):
+        exact_rows = absorb_table(design.raw).exactly()
+        assert isinstance(exact_rows, RowsInMemory)
+        design = exact_rows.design
     refiner = Refiner(regression, RowsInMemory(design, []))
     high_count = int(np.count_nonzero(rows.slack == 0))
     singletons = singleton_terms(refiner, high_count)
@@ -99,7 +108,10 @@ def _measure(design: Design, regression: Regression, bread: Bread) -> _Measures:
         residuals *= np.sqrt(weights)
     if design.table.drops:
         leverage[np.isnan(residuals).any(axis=0)] = np.nan
-    return _Measures(leverage, 1 - leverage, residuals)
+    slack = room_of(design) - leverage
+    if design.level_leverage:
+        leverage += design.level_leverage.shares
+    return _Measures(leverage, slack, residuals)
 
 
 def _studentize(
@@ -118,7 +130,7 @@ def _studentize(
     external = np.sqrt(np.divide(df - 1, rest, out=rest), out=rest)
     external *= studentized
     odds = np.divide(rows.leverage, rows.slack, out=rows.slack)
-    squares *= np.divide(odds, regression.solution.rank, out=odds)
+    squares *= np.divide(odds, regression.solution.rank + regression.absorbed, out=odds)
     return Influence(rows.leverage, studentized, squares, external)
 
 
@@ -130,7 +142,7 @@ def influence(design: Design, regression: Regression) -> Influence:
         return Influence(unknown[0].copy(), unknown, unknown.copy(), unknown.copy())
     rows = _measure(design, regression, bread)
     variance = regression.residual_variance
-    is_high = rows.slack < bread.least_slack
+    is_high = rows.slack < bread.least_slack * room_of(design)
     is_doubtful = is_high.any() or _have_cancelled(bread, rows, regression.nobs)
     if is_doubtful and _are_fitted(regression, rows):
         rows.slack[is_high] = 0
@@ -140,4 +152,5 @@ def influence(design: Design, regression: Regression) -> Influence:
     elif is_doubtful:
         rows.slack[rows.slack < _LEAST_SLACK] = np.nan
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return _studentize(design.table, regression, rows, variance)
+        table = design.raw if isinstance(design, WithinDesign) else design.table
+        return _studentize(table, regression, rows, variance)

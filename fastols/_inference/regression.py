@@ -11,24 +11,26 @@ from fastols._kernels.solving.solution import Solution
 
 
 class Regression(NamedTuple):
-    """The parts of a sandwich, which need not all come from one least-squares solution.
-
-    A row is read in the `scaling`. Its residual is its target less `slopes @ terms`, and its score
-    is its weighted residual times `score_columns @ terms`.
-    """
+    """The parts of a sandwich. With absorbed effects, the rows are the within columns."""
 
     solution: Solution  # the estimates, their sums of squares and their dependences
-    df_resid: int
     bread: Bread | None  # None if there is no factor
-    scaling: Scaling
-    slopes: np.ndarray  # (targets, terms)
-    score_columns: np.ndarray | None = None  # (the bread's terms, terms); None if they are the same
+    scaling: Scaling  # in which the rows give the solution's scaled values
+    absorbed: int  # the degrees of freedom that absorbed effects take
+    nested: int  # those of them that clustered errors do not count
 
     @classmethod
-    def of(cls, solution: Solution) -> "Regression":
-        """That of plain least squares."""
+    def of(cls, solution: Solution, absorbed: int = 0, nested: int = 0) -> "Regression":
         bread = Bread(solution) if len(solution.basis) else None
-        return cls(solution, residual_degrees(solution), bread, solution.scaling, solution.slopes)
+        return cls(solution, bread, solution.scaling, absorbed, nested)
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return self.solution.slopes
+
+    @property
+    def df_resid(self) -> int:
+        return max(residual_degrees(self.solution) - self.absorbed, 0)
 
     @property
     def nobs(self) -> int:

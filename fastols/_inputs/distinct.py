@@ -31,6 +31,8 @@ def _is_null(value: Any) -> bool:
 
 def null_flags(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "O":
+        if set(map(type, values)) == {str}:
+            return np.zeros(len(values), bool)
         return np.fromiter(map(_is_null, values), bool, len(values))
     return np.asarray(values != values)
 

@@ -1,5 +1,7 @@
 """Dummy columns, described by one code for each row and never stored."""
 
+from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +45,18 @@ class Dummies(NamedTuple):
     def taken(self, rows: np.ndarray | slice) -> "Dummies":
         multipliers = None if self.multipliers is None else self.multipliers[rows]
         return self._replace(codes=self.codes[rows], multipliers=multipliers)
+
+
+def columns_between(source: Source, start: int, stop: int) -> Source:
+    """Some columns of a matrix. No piece or part of it may cross either end."""
+    pieces = [p.at_column(p.column - start) for p in source.pieces if start <= p.column < stop]
+    names = source.names and source.names[start:stop]
+    some = replace(source, width=stop - start, pieces=pieces, names=names, encoding=None)
+    if source.parts is not None:
+        firsts = accumulate((part.width for part in source.parts), initial=0)
+        parts = [p for p, first in zip(source.parts, firsts, strict=False) if start <= first < stop]
+        some.parts = parts if any(isinstance(part, Dummies) for part in parts) else None
+    return some
 
 
 def side_by_side(

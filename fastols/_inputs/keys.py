@@ -1,17 +1,21 @@
 """Group and cluster keys of any type, as numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date
+from datetime import date
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import Source
 from fastols._inputs.bad_values import missing_value
-from fastols._inputs.codes import present_codes, recode
+from fastols._inputs.codes import for_kernels, present_codes, recode
 from fastols._inputs.distinct import distinct, null_flags
+from fastols._inputs.encoding.levels import key_of
 from fastols._inputs.sources import column_names, is_a, is_names, locate, names_columns, pick
 from fastols._inputs.table import Table, check_indexes
+from fastols._threads import map_on_threads
 
 
 @dataclass(slots=True)
@@ -41,13 +45,23 @@ def _named_keys(frame: Any, names: list[Any], label: str) -> list[Any]:
     ]
 
 
+def is_array(value: Any) -> bool:
+    """Whether an item of a list of keys is a column, and not a name or several."""
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | tuple)
+
+
 def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str | None]]:
     """Split an argument into its columns, and their names."""
+    if data is not None and isinstance(keys, list | tuple) and any(map(is_array, keys)):
+        each = [key_columns([key], None if is_array(key) else data, label) for key in keys]
+        return [c for columns, _ in each for c in columns], [n for _, names in each for n in names]
     if data is not None and names_columns(keys):
         names = list(keys) if is_names(keys, key_names(data)) else [keys]
         return _named_keys(data, names, label), list(map(str, names))
     if (present := column_names(keys)) is not None:
         return pick(keys, present, label), list(map(str, present))
+    if is_a(keys, "pandas", "MultiIndex"):
+        keys = [keys.get_level_values(level) for level in range(keys.nlevels)]
     if isinstance(keys, str) or not hasattr(keys, "__len__"):
         raise TypeError(
             f"{label} must hold a key for each row, or name columns of a frame that is passed too"
@@ -65,26 +79,38 @@ def comparable(key: Any) -> Any:
     """A key in a form that hashes alike whichever library's type holds its dates."""
     if isinstance(key, tuple):
         return tuple(map(comparable, key))
-    if isinstance(key, date | np.datetime64):
-        if getattr(key, "tzinfo", None) and not hasattr(key, "asm8"):  # pandas' is in UTC already
-            key = key.astimezone(UTC).replace(tzinfo=None)  # type: ignore[union-attr]
-        return f"\0{np.datetime64(getattr(key, 'asm8', key)).astype('M8[ns]')}"  # unlike any text
-    return key
+    return f"\0{key_of(key)}" if isinstance(key, date | np.datetime64) else key  # unlike any text
 
 
-def factorize(column: Any, label: str) -> Keys:
+def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The values of two batches' keys, in a form that `factorize` can match."""
+    if first.dtype.kind == second.dtype.kind:
+        return np.concatenate([first, second])
+    return np.fromiter(map(comparable, chain(first, second)), object)
+
+
+def _sorted_order(values: np.ndarray) -> np.ndarray:
+    try:
+        return np.argsort(values, kind="stable")
+    except TypeError:  # keys of several types sort by type first
+        by_type = [(type(value).__name__, str(value)) for value in values]
+        return np.array(sorted(range(len(values)), key=by_type.__getitem__))
+
+
+def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
+    """Unless they are to be `in_order`, the values are in any order and the codes are int32."""
     kind = str(getattr(column, "type", getattr(column, "dtype", ""))).lower()
     if kind.startswith(("list", "large_list", "fixed_size_list", "array", "struct")):
         raise TypeError(f"{label} holds nested values; pass each part as a column of its own")
     codes, values, is_declared = distinct(column, label)
     is_key = ~null_flags(values)
     (present,) = np.nonzero(is_key & present_codes(codes, len(values)) if is_declared else is_key)
-    try:
-        order = present[np.argsort(values[present], kind="stable")]
-    except TypeError:  # keys of several types sort by type first
-        order = np.array(sorted(present, key=lambda g: (type(values[g]).__name__, str(values[g]))))
-    if codes.dtype != np.int64 or not np.array_equal(order, np.arange(len(values))):
-        ranks = np.full(len(values) + 1, -1)
+    order = present[_sorted_order(values[present])] if in_order else present
+    dtype = np.int64 if in_order else np.int32
+    if np.array_equal(order, np.arange(len(values))):
+        codes = for_kernels(codes.astype(dtype, copy=False))
+    else:
+        ranks = np.full(len(values) + 1, -1, dtype)
         ranks[order + 1] = np.arange(len(order))
         codes = recode(codes, ranks, lowest=-1)
     return Keys(codes, values[order], bool(codes.min(initial=0) < 0))
@@ -92,7 +118,7 @@ def factorize(column: Any, label: str) -> Keys:
 
 def crossed(columns: list[Keys]) -> Keys:
     """The combinations of several keys that occur. `values` has a row of their codes for each."""
-    codes = columns[0].codes
+    codes = columns[0].codes.astype(np.int64, copy=False)
     values = np.arange(len(columns[0].values))[:, None]
     for column in columns[1:]:
         size = max(len(column.values), 1)
@@ -115,35 +141,30 @@ def combined(columns: list[Keys]) -> Keys:
     return replace(both, values=np.fromiter(zip(*plain, strict=True), object, len(both.values)))
 
 
+def check_keys(column: Any, keys: Keys, name: str | None, table: Table, label: str) -> None:
+    """They must be those of the table's rows. A null raises, unless it drops missing rows."""
+    if len(keys.codes) != table.rows:
+        raise ValueError(f"X has {table.rows} rows, but {label} has {len(keys.codes)}")
+    if is_a(column, "pandas", "Series"):
+        check_indexes(table.index, column.index, label)
+    if keys.has_nulls and not table.drops:
+        raise missing_value(label, int(keys.codes.argmin()), f", column {name!r}" if name else "")
+
+
 def read_keys(
     keys: Any, data: Any, table: Table, label: str
 ) -> tuple[list[Keys], list[str | None]]:
-    """Number each column of keys. A null raises, unless the table drops missing rows."""
+    """Number each column of keys."""
     columns, names = key_columns(keys, data, label)
     if not columns:
         raise ValueError(f"{label} names no columns")
-    numbered = [factorize(column, label) for column in columns]
+    numbered = map_on_threads(partial(factorize, label=label), columns, table.rows)
     for column, each, name in zip(columns, numbered, names, strict=True):
-        if len(each.codes) != table.rows:
-            raise ValueError(f"X has {table.rows} rows, but {label} has {len(each.codes)}")
-        if is_a(column, "pandas", "Series"):
-            check_indexes(table.index, column.index, label)
-        if each.has_nulls and not table.drops:
-            raise missing_value(
-                label, int(each.codes.argmin()), f", column {name!r}" if name else ""
-            )
+        check_keys(column, each, name, table, label)
     return numbered, names
 
 
-def null_rows(columns: list[Keys]) -> np.ndarray | None:
-    """Flags the rows that lack a key; None if there is none."""
+def null_rows(columns: Sequence[Any]) -> np.ndarray | None:
+    """Flags the rows that lack one of these keys or factors; None if there is none."""
     nulls = [column.codes < 0 for column in columns if column.has_nulls]
     return np.asarray(np.logical_or.reduce(nulls)) if nulls else None
-
-
-def without_null_keys(table: Table, columns: list[Keys]) -> Table:
-    """The table with those rows missing."""
-    if (rows := null_rows(columns)) is None:
-        return table
-    X = table.X or Source(table.rows, 0, False, [], None)
-    return Table(replace(X, missing=rows), table.y, table.weights, True)

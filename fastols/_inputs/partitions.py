@@ -20,7 +20,8 @@ from fastols._inputs.streams import Measure, Merge, T
 from fastols._progress import show_progress
 from fastols._threads import single_threaded
 
-_FIELDS = {"X": "X", "y": "y", "weights": "weights", "clusters": "keys"}  # of a request, by label
+# The fields of a request, by what errors call them.
+_FIELDS = {"X": "X", "y": "y", "weights": "weights", "clusters": "keys", "absorb": "absorb"}
 _FAN_IN = 8
 
 
@@ -122,6 +123,42 @@ def _split(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     return split
 
 
+def has_dask(argument: Any) -> bool:
+    """Whether it is a Dask collection, or a list of columns of which one is."""
+    is_nested = isinstance(argument, list | tuple) and argument and hasattr(argument[0], "__len__")
+    return any(map(has_dask, argument)) if is_nested else is_dask(argument)
+
+
+def _lists_columns(keys: Any) -> bool:
+    """Whether some keys are a list of columns, and not one column of values or of tuples."""
+    if not (isinstance(keys, list | tuple) and keys):
+        return False
+    if isinstance(keys[0], tuple):
+        return _lists_columns(keys[0])
+    return hasattr(keys[0], "__len__") and not isinstance(keys[0], str | bytes)
+
+
+def _split_lists(arguments: dict[str, Any]) -> dict[str, list[Any]]:
+    """`_split`, where an argument may also list its columns."""
+    columns = {}
+
+    def labelled(label: str, argument: Any) -> Any:
+        are_keys = label.startswith(("clusters", "absorb")) and _lists_columns(argument)
+        if are_keys or (isinstance(argument, list | tuple) and has_dask(argument)):
+            return [labelled(f"{label}[{j}]", each) for j, each in enumerate(argument)]
+        columns[label] = argument
+        return label
+
+    def parts_of(labels: Any) -> list[Any]:
+        if isinstance(labels, str):
+            return split[labels]
+        return [list(each) for each in zip(*map(parts_of, labels), strict=True)]
+
+    shapes = {label: labelled(label, argument) for label, argument in arguments.items()}
+    split = _split(columns)
+    return {label: parts_of(labels) for label, labels in shapes.items()}
+
+
 def _named_part(request: Request) -> Any:
     """`data` with only the columns that the request names. Keys may also name its index."""
     frame = request.data
@@ -134,14 +171,15 @@ def _named_part(request: Request) -> Any:
 
 class Partitions:
     reopens = True
+    is_sequential = False
 
     def __init__(self, request: Request) -> None:
         if request.data is not None:
             split = {"data": list(_named_part(request).to_delayed())}
         else:
             arguments = {label: getattr(request, field) for label, field in _FIELDS.items()}
-            split = _split({label: each for label, each in arguments.items() if each is not None})
-            split = {_FIELDS[label]: parts for label, parts in split.items()}
+            given = {label: each for label, each in arguments.items() if each is not None}
+            split = {_FIELDS[label]: parts for label, parts in _split_lists(given).items()}
         self.request = replace(request, **dict.fromkeys(split))  # type: ignore[arg-type]
         self.parts = [
             dict(zip(split, each, strict=True)) for each in zip(*split.values(), strict=True)

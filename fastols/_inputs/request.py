@@ -1,6 +1,6 @@
 """From the arguments of a fit to its table, encoding text and categories on the way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,15 +10,22 @@ from fastols._inputs.arrays import NotEncodedError, Source
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.encoding.formulas import (
     Formula,
+    Term,
     bare_names,
     column_names_in,
     is_formula,
     parse_formula,
 )
 from fastols._inputs.encoding.reading import RawRows, targets_in
-from fastols._inputs.keys import Keys, null_rows, read_keys, without_null_keys
+from fastols._inputs.factors import Factor, columns_in, given_columns, named_terms, read_factors
+from fastols._inputs.key_sets import KeySet
+from fastols._inputs.keys import Keys, combined, key_names, null_rows, read_keys
 from fastols._inputs.sources import column_names, is_names, locate, names_columns, resolve
 from fastols._inputs.table import Table, check_missing, fitted_rows, read_argument, read_table
+
+
+def _columns_of(terms: Iterable[Term]) -> list[str]:
+    return column_names_in(variable for term in terms for variable in term)
 
 
 @dataclass(slots=True)
@@ -35,13 +42,26 @@ class Request:
     keys_label: str = "clusters"
     reads_keys: bool = True
     is_batch: bool = False
-    encoding: Encoding | None = None  # once it is known, for reading batches again
+    absorb: Any = None
+    # Once they are known, for reading the rows again. A row with another level is missing.
+    encoding: Encoding | None = None
+    levels: Sequence[KeySet] = ()
+
+    @property
+    def formula(self) -> Formula | None:
+        """With nothing in the place of a `.`."""
+        return parse_formula(self.X) if is_formula(self.X, self.y) else None
+
+    @property
+    def absorbs(self) -> bool:
+        formula = self.formula
+        return self.absorb is not None or (formula is not None and bool(formula.absorbed))
 
     @property
     def has_intercept(self) -> bool:
         """A formula can also remove it."""
-        is_removed = is_formula(self.X, self.y) and not parse_formula(self.X).intercept
-        return self.intercept and not is_removed
+        formula = self.formula
+        return self.intercept and (formula is None or formula.intercept)
 
     def read(self) -> tuple[Table, list[Keys]]:
         if is_formula(self.X, self.y):
@@ -58,10 +78,11 @@ class Request:
                     raise
             else:
                 keys = self._keys(table)
-                return without_null_keys(table, keys), keys
+                factors = self._factors(table)
+                return table.without_rows(null_rows([*keys, *factors]), factors), keys
         data, names = self._raw_columns() or ({}, [])
         y = read_argument(self.y, self.data, "y")
-        return self._encode(Formula.of_columns(names, self.intercept), data, y)
+        return self._encode(Formula.of_columns(names, self.intercept or self.absorbs), data, y)
 
     def read_without_keys(self) -> Table:
         """For a caller that reads the keys itself. They still decide which levels have a row."""
@@ -72,7 +93,29 @@ class Request:
     def _keys(self, table: Table) -> list[Keys]:
         if self.keys is None or not self.reads_keys:
             return []
-        return read_keys(self.keys, self.data, table, self.keys_label)[0]
+        label = self.keys_label
+        if ways := self._combined_ways(key_names(self.data)):
+            return [
+                combined(read_keys(_columns_of([way]), self.data, table, label)[0]) for way in ways
+            ]
+        return read_keys(self.keys, self.data, table, label)[0]
+
+    def _combined_ways(self, present: list[Any] | None) -> list[Term]:
+        """The ways of clustering, if any is a combination of columns such as "state:year"."""
+        if self.keys_label != "clusters" or self.keys is None or self.data is None:
+            return []
+        ways = named_terms(self.keys, present) or []
+        return ways if any(len(way) > 1 for way in ways) else []
+
+    def _factors(self, table: Table) -> list[Factor]:
+        formula = self.formula
+        given = columns_in(self.data, formula.absorbed) if formula else []
+        if self.absorb is not None:
+            given += given_columns(self.absorb, self.data)
+            if not given:
+                raise ValueError("absorb names no columns")
+        factors = read_factors(given, table)
+        return list(map(Factor.among, factors, self.levels)) if self.levels else factors
 
     @property
     def weights_name(self) -> str | None:
@@ -92,7 +135,10 @@ class Request:
         return {name: X}, [name]
 
     def _without_groups(self, present: list[Any]) -> list[Any]:
-        """What a `.` stands for leaves out `by`, which is constant in each fit."""
+        """What a `.` stands for leaves out `by`, which is constant in each fit, and `absorb`."""
+        if self.absorb is not None:
+            absorbed = _columns_of(named_terms(self.absorb, present) or ())
+            return [name for name in present if str(name) not in absorbed]
         if self.keys_label != "by" or self.keys is None or not names_columns(self.keys):
             return present
         keys = list(self.keys) if is_names(self.keys, present) else [self.keys]
@@ -103,9 +149,9 @@ class Request:
             kind = type(self.data).__name__
             raise TypeError(f"a formula needs data=, a frame or a dict of columns, not {kind}")
         if "-" in self.X:
-            locate(present, bare_names(self.X), "the formula")
+            locate(key_names(self.data), bare_names(self.X), "the formula")
         formula = parse_formula(self.X, self._without_groups(present))
-        formula = formula._replace(intercept=self.has_intercept)
+        formula = formula._replace(intercept=self.has_intercept or self.absorbs)  # effects span one
         return self._encode(formula, self.data, targets_in(self.data, formula.targets))
 
     def _encode(self, formula: Formula, data: Any, y: Source) -> tuple[Table, list[Keys]]:
@@ -118,11 +164,14 @@ class Request:
         else:
             rows = RawRows.to_fit(formula, data, drops)
         keys: list[Keys] = []
+        factors: list[Factor] = []
         fitted: np.ndarray | None = None
-        if drops or weights or self.keys is not None:
+        if drops or weights or self.keys is not None or self.absorbs:
             numbers = rows.numbers_alone()
-            keys = self._keys(Table(numbers, y, weights, drops))
-            rows.drop(null_rows(keys))
+            unencoded = Table(numbers, y, weights, drops)
+            keys = self._keys(unencoded)
+            factors = self._factors(unencoded)
+            rows.drop(null_rows([*keys, *factors]))
             if rows.categories and not encoding:
                 numbers = replace(numbers, missing=rows.missing)
                 fitted = fitted_rows(Table(numbers, y, weights, drops))
@@ -130,14 +179,20 @@ class Request:
             rows.note_unseen(encoding, weights)
         else:
             encoding = rows.find_encoding(formula, fitted, self.is_batch)
-        return Table(rows.features(encoding), y, weights, drops), keys
+        return Table(rows.features(encoding), y, weights, drops, factors=factors), keys
 
     def named_columns(self, present: Iterable[Any] | None = None) -> list[Any]:
         """The columns to read, once each, checked against those `present` if they are known."""
         known = [] if present is None else list(present)
         arguments = {"X": self.X, "y": self.y, "weights": self.weights, self.keys_label: self.keys}
+        if ways := self._combined_ways(None if present is None else known):
+            arguments["clusters"] = _columns_of(ways)
+        if self.absorb is not None:
+            terms = named_terms(self.absorb, None if present is None else known)
+            arguments["absorb"] = np.empty(0) if terms is None else _columns_of(terms)
         if is_formula(self.X, self.y):
             formula = parse_formula(self.X, known)
+            arguments["the formula"] = _columns_of(formula.absorbed)
             arguments["X"] = column_names_in(formula.variables) + bare_names(self.X)
             arguments["y"] = column_names_in(formula.targets)
         names: list[Any] = []

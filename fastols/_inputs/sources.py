@@ -260,15 +260,20 @@ def refuse_name(value: Any, label: str, takes_data: bool = False) -> None:
         )
 
 
+def refuse_lazy_frame(value: Any, label: str) -> None:
+    """For a value that is no frame in memory."""
+    if hasattr(type(value), "columns") or hasattr(type(value), "schema"):
+        raise TypeError(
+            f"{label} is a {type(value).__name__}, whose rows are not in memory here. Collect or "
+            "compute it first; only ols, iv and grouped take such a frame, as data="
+        )
+
+
 def _as_array(value: Any, label: str) -> np.ndarray:
     if value is None:
         raise TypeError(f"{label} must hold numbers, not None")
     refuse_name(value, label, takes_data=label in ("X", "y", "weights"))
-    if hasattr(type(value), "columns") or hasattr(type(value), "schema"):
-        raise TypeError(
-            f"{label} is a {type(value).__name__}, whose rows are not in memory here. Collect or "
-            "compute it first; only ols takes such a frame, as data="
-        )
+    refuse_lazy_frame(value, label)
     require_fixed_order(value, label)
     try:
         array = np.asarray(value)

@@ -22,6 +22,7 @@ _BATCH_VALUES = 2**20  # 8 MB: enough for threads, and readers queue several
 class Batches(Protocol):
     request: Request
     reopens: bool
+    is_sequential: bool  # whether the batches are measured one after another, in this process
 
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
         """The merged results of the batches that have rows, in order, and the number of rows."""
@@ -32,6 +33,7 @@ class Stream:
     request: Request
     open: Callable[[], Iterable[Any]]
     reopens: bool = True
+    is_sequential: bool = True
 
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
         # Like a binary counter: results of equal depth merge, so rounding grows with log(batches).

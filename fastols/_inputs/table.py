@@ -2,6 +2,8 @@
 
 import array
 import copy
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +64,8 @@ def check_indexes(first: Any, second: Any, label: str) -> None:
 class Table:
     """Column 0 is the weights, columns 1 to `terms - 1` are X, and the rest are y.
 
-    It only describes its sources, and never changes. `view` is the same for kernels.
+    It only describes its sources, and never changes. `view` is the same for kernels. `factors` are
+    the `Factor`s that a fit of it absorbs.
     """
 
     def __init__(
@@ -72,12 +75,14 @@ class Table:
         weights: Source | None = None,
         drops: bool = False,
         labels: Labels = _USUAL_LABELS,
+        factors: Sequence[Any] = (),
     ) -> None:
         self.X = X
         self.y = y
         self.weights = weights
         self.drops = drops
         self.labels = labels
+        self.factors = factors
         self.terms = terms = 1 + (X.width if X else 0)
         self.columns = columns = terms + (y.width if y else 0)
         self.rows = (X or y).rows  # type: ignore[union-attr]
@@ -143,6 +148,17 @@ class Table:
         part.rows = stop - start
         part.view = self.view.between(start, stop)
         return part
+
+    def without_rows(self, flags: np.ndarray | None, factors: Sequence[Any] = ()) -> "Table":
+        """With the flagged rows missing too, and with these factors."""
+        X = self.X
+        if flags is not None:
+            X = X or Source(self.rows, 0, False, [], None)
+            X = replace(X, missing=flags if X.missing is None else flags | X.missing)
+        elif not factors:
+            return self
+        drops = self.drops or flags is not None
+        return Table(X, self.y, self.weights, drops, self.labels, factors)
 
     def without_features(self) -> "Table":
         """The weights and targets alone."""

@@ -1,14 +1,13 @@
 """Numbering the text of an Arrow or Polars column, from its own buffers and on threads."""
 
-import ctypes
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
 from fastols._kernels.reading.keys import look_up
-from fastols._kernels.reading.text import VIEW_BYTES, TextRows, number_text
+from fastols._kernels.reading.text import SEPARATOR, VIEW_BYTES, TextRows, join_texts, number_text
 from fastols._kernels.runtime.chunks import share
 from fastols._kernels.runtime.memory import address_of_array
 from fastols._threads import get_num_threads
@@ -40,6 +39,12 @@ def _stretches(chunks: list[Any], code: str, cuts: list[int], owners: list) -> I
         start = stop
 
 
+def _decoded(examples: np.ndarray) -> list[str]:
+    joined = np.empty(examples[:, 1].sum() + len(examples), np.uint8)
+    join_texts(examples, joined)
+    return list(map(bytes.decode, joined.tobytes().split(bytes([SEPARATOR]))[:-1]))
+
+
 def number_arrow_text(column: Any) -> tuple[np.ndarray, list[str]]:
     """Each row's code, or -1 for a null, and the texts in order of their first rows."""
     import nanoarrow
@@ -61,11 +66,11 @@ def number_arrow_text(column: Any) -> tuple[np.ndarray, list[str]]:
     share(number_text, range(parts), parts, arguments, owner=owners)
 
     # Each thread has numbered its own rows.
-    numbers: dict[bytes, int] = {}
-    for start, stop, count in zip(cuts, cuts[1:], counts.tolist(), strict=False):
-        texts = (ctypes.string_at(*example) for example in examples[start : start + count].tolist())
-        lookup = [-1, *(numbers.setdefault(text, len(numbers)) for text in texts)]
-        if start:
-            own = codes[start:stop]
-            look_up(own, np.array(lookup, np.int32), -1, own)
-    return codes, [text.decode() for text in numbers]
+    texts = _decoded(examples[: counts[0]])
+    numbers = dict(zip(texts, count())) if parts > 1 else {}
+    for part in range(1, parts):
+        own = _decoded(examples[cuts[part] : cuts[part] + counts[part]])
+        lookup = [-1, *[numbers.setdefault(text, len(numbers)) for text in own]]
+        own_codes = codes[cuts[part] : cuts[part + 1]]
+        look_up(own_codes, np.array(lookup, np.int32), -1, own_codes)
+    return codes, list(numbers) or texts

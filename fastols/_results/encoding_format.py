@@ -43,7 +43,7 @@ def _read_key(level: dict[str, Any]) -> Key:
     return level["value"]
 
 
-def _read_variable(fields: Any) -> Variable:
+def read_variable(fields: Any) -> Variable:
     variable = Variable(**read_plain(fields, {"name": str, "is_column": bool}))
     column_names_in([variable])  # raises unless it is an expression that a formula may have
     return variable
@@ -58,14 +58,14 @@ def _read_levels(listed: Any) -> Levels:
 def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -> Encoding:
     """`names` are those of the features, which it must give."""
     try:
-        variables = dict(enumerate(map(_read_variable, fields["variables"])))
+        variables = dict(enumerate(map(read_variable, fields["variables"])))
         levels = {
             variable: _read_levels(each["levels"])
             for variable, each in zip(variables.values(), fields["variables"], strict=True)
             if each["levels"] is not None
         }
         terms = tuple(tuple(variables[place] for place in term) for term in fields["terms"])
-        targets = tuple(map(_read_variable, fields["targets"]))
+        targets = tuple(map(read_variable, fields["targets"]))
     except AttributeError:
         raise bad_field("encoding", fields) from None
     if not isinstance(fields["formula"], str | None) or not all(terms):

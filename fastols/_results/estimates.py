@@ -1,6 +1,7 @@
 """A fit's estimates and their quality, and its predictions."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 
 from fastols import _rows, metrics
 from fastols._inference import units
+from fastols._inference.instruments import Instruments
 from fastols._inference.regression import Regression
-from fastols._inputs.arrays import from_array, read_only
+from fastols._inputs.arrays import Source, from_array, read_only
 from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
-from fastols._kernels.solving.quality import r_squared
+from fastols._kernels.solving.quality import explained_share, r_squared
 from fastols._kernels.solving.solution import Solution
+from fastols._results.effects import EffectFrames, apply_with_effects, counted_rows, new_factors
+from fastols._solvers.effects.estimates import Effects
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,10 +26,12 @@ class FitEstimates:
 
     _solution: Solution
     _schema: Schema
+    _effects: Effects | None = field(default=None, kw_only=True)
+    _instruments: Instruments | None = field(default=None, kw_only=True)
 
     @cached_property
     def _regression(self) -> Regression:
-        return Regression.of(self._solution)
+        return Regression.of(self._solution, self._effects.rank if self._effects else 0)
 
     def _per_target(self, values: np.ndarray) -> Any:
         if not self._schema.one_target:
@@ -72,11 +78,30 @@ class FitEstimates:
     @property
     def n_dropped(self) -> int:
         """The number of rows that `missing="drop"` left out."""
-        return self._solution.moments.dropped
+        return (self._effects or self._solution.moments).dropped
+
+    @property
+    def n_singletons(self) -> int:
+        """The number of rows left out for being alone in a level of an absorbed factor."""
+        return self._effects.singletons if self._effects else 0
+
+    @cached_property
+    def _effect_frames(self) -> Mapping[str, Any]:
+        assert self._effects is not None
+        return EffectFrames(self._effects, self._solution.params[:, 1:], self._schema)
+
+    @property
+    def effects(self) -> Mapping[str, Any]:
+        """For each absorbed factor's name, a frame of its keys and their effects.
+
+        The first factor carries the constant. Each other is 0 at the first key of each set of
+        levels that the rows connect.
+        """
+        return self._effect_frames if self._effects else {}
 
     @property
     def rank(self) -> int:
-        """The number of independent terms, an intercept included."""
+        """The number of independent terms, an intercept included. Absorbed effects are no terms."""
         return self._solution.rank
 
     @property
@@ -100,14 +125,29 @@ class FitEstimates:
         return self._per_target(units.unscale_rss(self._solution))
 
     @cached_property
+    def _r2_of_terms(self) -> np.ndarray:
+        """Only instruments can leave more than there was to explain."""
+        explained = explained_share if self._instruments else r_squared
+        return np.array([explained(self._solution, t) for t in range(len(self._solution.rss))])
+
+    @property
     def _r2(self) -> np.ndarray:
-        targets = range(len(self._solution.rss))
-        return np.array([r_squared(self._solution, t) for t in targets])
+        if self._effects is None:
+            return self._r2_of_terms
+        return self._effects.r2 if self._instruments else self._effects.r2.clip(0)
 
     @property
     def r2(self) -> Any:
-        """R², about the mean if the model can fit a constant, else about 0; 1 for a constant y."""
+        """R², about the mean if the model can fit a constant, else about 0; 1 for a constant y.
+
+        It includes what absorbed effects explain. With instruments it can be negative.
+        """
         return self._per_target(self._r2)
+
+    @property
+    def r2_within(self) -> Any:
+        """What the terms explain of all that absorbed effects leave; `r2` if there are none."""
+        return self._per_target(self._r2_of_terms)
 
     @cached_property
     def scaled_condition(self) -> float:
@@ -129,43 +169,70 @@ class FitEstimates:
             squares = squares + moments.weight * moments.offsets[terms] ** 2
         return float(np.linalg.cond(solution.inverse[1:, 1:] * np.sqrt(squares)[:, None]))
 
-    def _features(self, X: Any) -> Table:
-        features = _rows.raw_features_of(X, self._schema, self._width)
-        return Table(features, None, drops=self._schema.drops)
+    def _table(self, X: Any, y: Source | None, weights: Source | None, absorb: Any) -> Table:
+        """New rows, encoded as the fitted ones were."""
+        drops = self._schema.drops
+        if self._effects is None:
+            if absorb is not None:
+                raise TypeError("this fit absorbed no effects, so it takes no absorb=")
+            X = y if X is None and not self._width else X
+            features = _rows.raw_features_of(X, self._schema, self._width, weights)
+            return Table(features, y, weights, drops)
+        factors = new_factors(self._effects, X, absorb, drops)
+        rows = len(factors[0].codes)
+        X = np.empty((rows, 0)) if X is None and not self._width else X
+        counted = counted_rows(factors, weights)
+        features = _rows.raw_features_of(X, self._schema, self._width, counted)
+        if features.rows != rows:
+            raise ValueError(f"X has {features.rows} rows, but absorb has {rows}")
+        return Table(features, y, weights, drops, factors=factors)
 
-    def _observed(self, X: Any, y: Any, weights: Any = None) -> Table:
+    def _features(self, X: Any, absorb: Any = None) -> Table:
+        return self._table(X, None, None, absorb)
+
+    def _observed(self, X: Any, y: Any, weights: Any = None, absorb: Any = None) -> Table:
         targets = _rows.targets_of(X, y, self._schema)
-        weighting = _rows.weights_of(X, weights)
-        X = targets if X is None and not self._width else X
-        features = _rows.raw_features_of(X, self._schema, self._width, weighting)
-        return Table(features, targets, weighting, self._schema.drops)
+        return self._table(X, targets, _rows.weights_of(X, weights), absorb)
+
+    def _apply(self, table: Table) -> np.ndarray:
+        """Predictions as (targets, rows), or residuals if the table has targets."""
+        if self._effects is None:
+            return _rows.apply(table, self._solution)
+        return apply_with_effects(table, self._solution, self._effects)
 
     def _per_row(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values[0]) if self._schema.one_target else values.T
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, absorb: Any = None) -> np.ndarray:
         """Predictions, (n,) or (n, k).
 
         A frame's or dict's columns are picked by name, if the fit has names, and encoded as the
         fitted ones were. A (p,) array is one row when p > 1. A missing value or an unseen level
         gives NaN if the fit dropped missing rows, and else raises.
+
+        Absorbed effects are added. Their keys are found in X, or given as `absorb`. A key that has
+        no effect gives NaN, and so do keys that no fitted rows connect.
         """
-        predictions = None if self._schema.encoding else _rows.predict_small(X, self._solution)
+        is_plain = self._schema.encoding is self._effects is absorb is None
+        predictions = _rows.predict_small(X, self._solution) if is_plain else None
         if predictions is None:
-            predictions = _rows.apply(self._features(X), self._solution)
+            predictions = self._apply(self._features(X, absorb))
         return self._per_row(predictions)
 
-    def residuals(self, X: Any, y: Any = None) -> np.ndarray:
+    def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> np.ndarray:
         """`y - predict(X)`, without the rounding that an offset in `y` would add.
 
         Without `y`, it is found in the frame X by its name or its formula.
         """
-        return self._per_row(_rows.apply(self._observed(X, y), self._solution))
+        return self._per_row(self._apply(self._observed(X, y, absorb=absorb)))
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, *, absorb: Any = None) -> float:
         """R² of the predictions about the mean of `y`, averaged over the targets."""
-        table = self._observed(X, y)
+        table = self._observed(X, y, absorb=absorb)
         table.require_rows()
         assert table.y is not None
-        residuals = from_array(_rows.apply(table, self._solution).T, "residuals")
-        return metrics.r2_of_errors(table.y, residuals, table.drops)
+        errors = self._apply(table)
+        if table.factors and np.isnan(errors).all():
+            raise ValueError("there are no rows to score: none has keys whose effects were fitted")
+        residuals = from_array(errors.T, "residuals")
+        return metrics.r2_of_errors(table.y, residuals, table.drops or bool(table.factors))

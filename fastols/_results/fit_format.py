@@ -1,32 +1,43 @@
 """A fit as the groups of fields that docs/saving.md describes. Any change needs a new version."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastols._inference.cov_types import COV_TYPES, CovType
+from fastols._inference.instruments import Instruments
 from fastols._inference.regression import Regression
 from fastols._inference.robust.result import Robust
 from fastols._inputs.schema import Schema
 from fastols._kernels.reading.scaling import SPARE_COLUMNS, Scaling
 from fastols._kernels.solving.solution import SOLVER_NAMES, Solution
 from fastols._kernels.summaries.moments import Moments
+from fastols._results.effects_format import effects_document, read_effects
 from fastols._results.encoding_format import encoding_document, read_encoding
 from fastols._results.json_fields import (
     Fields,
+    bad_field,
     checked_count,
     encode,
     read_array,
     read_choice,
     read_field,
+    read_integers,
     read_names,
     read_optional_array,
     read_optional_field,
     read_terms,
 )
+from fastols._solvers.effects.estimates import Effects
 
-FitParts = tuple[Solution, Schema, Robust | None]
+
+class FitParts(NamedTuple):
+    solution: Solution
+    schema: Schema
+    robust: Robust | None
+    effects: Effects | None
+    instruments: Instruments | None
 
 
 def _call_document(schema: Schema) -> Fields:
@@ -98,10 +109,22 @@ def _robust_document(robust: Robust) -> Fields:
         "meat_of": "effects" if robust.is_whitened else "scores",
         "variances": encode(robust.variances),
         "covariance": encode(robust.covariance),
+        "repaired": list(robust.is_repaired),
     }
 
 
-def fit_document(solution: Solution, schema: Schema, robust: Robust | None) -> Fields:
+def _instruments_document(instruments: Instruments) -> Fields:
+    return {
+        "names": instruments.names,
+        "first_stage_f": encode(instruments.first_stage_f),
+        "sargan": encode(instruments.sargan),
+        "sargan_df": instruments.spare,
+        "first_stage_repaired": instruments.is_first_repaired,
+    }
+
+
+def fit_document(parts: FitParts) -> Fields:
+    solution, schema, robust, effects, instruments = parts
     return {
         "feature_names": schema.feature_names,
         "target_names": schema.target_names,
@@ -113,6 +136,8 @@ def fit_document(solution: Solution, schema: Schema, robust: Robust | None) -> F
         "regression": _regression_document(solution),
         "qr": _qr_document(solution) if len(solution.basis) else None,
         "robust": robust and _robust_document(robust),
+        "absorbed": effects and effects_document(effects),
+        "instruments": instruments and _instruments_document(instruments),
     }
 
 
@@ -215,7 +240,8 @@ def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
     )
     if (saved := read_optional_field(fields, "encoding", dict)) is None:
         return schema
-    encoding = read_encoding(saved, schema.intercept, schema.feature_names)
+    has_constant = schema.intercept or fields["absorbed"] is not None  # so dummies omit a base
+    encoding = read_encoding(saved, has_constant, schema.feature_names)
     target_names = tuple(target.name for target in encoding.formula.targets)
     if len(encoding.names) != terms - 1 or target_names not in ((), schema.target_names):
         raise ValueError("its encoding does not give its features and targets")
@@ -233,6 +259,9 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
     variances = read_optional_array(robust, "variances", targets, terms)
     if variances is not None and bread is None:
         raise ValueError("it has variances, but no qr")
+    repaired = read_integers({"repaired": []} | robust, "repaired", np.dtype(bool))
+    if len(repaired) not in (0, targets):
+        raise bad_field("repaired", robust["repaired"])
     return Robust(
         cov_type=CovType(name, read_optional_field(robust, "lags", int)),
         meat=read_array(robust, "meat", targets, size, size),
@@ -240,12 +269,37 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
         is_whitened=is_whitened,
         variances=variances,
         covariance=read_optional_array(robust, "covariance", targets, terms, terms),
+        is_repaired=tuple(repaired.tolist()),
+    )
+
+
+def _read_instruments(fields: Fields, targets: int, terms: int) -> Instruments:
+    first_stage_f = read_array(fields, "first_stage_f", -1)
+    if not 0 < len(first_stage_f) < terms:
+        raise bad_field("first_stage_f", fields["first_stage_f"])
+    if (names := read_names(fields, "names", None)) is None:
+        raise bad_field("names", None)
+    return Instruments(
+        names=names,
+        first_stage_f=first_stage_f,
+        sargan=read_array(fields, "sargan", targets),
+        spare=checked_count("sargan_df", fields["sargan_df"], most=len(names)),
+        is_first_repaired=read_field(fields, "first_stage_repaired", bool),
     )
 
 
 def read_fit(fields: Fields) -> FitParts:
     """A damaged field raises KeyError, TypeError or ValueError."""
+    fields = {"absorbed": None, "instruments": None} | fields
     solution = _read_solution(fields)
-    schema = _read_schema(fields, *solution.params.shape)
+    shape = solution.params.shape
     robust = read_optional_field(fields, "robust", dict)
-    return solution, schema, None if robust is None else _read_robust(robust, solution)
+    absorbed = read_optional_field(fields, "absorbed", dict)
+    instruments = read_optional_field(fields, "instruments", dict)
+    return FitParts(
+        solution=solution,
+        schema=_read_schema(fields, *shape),
+        robust=None if robust is None else _read_robust(robust, solution),
+        effects=None if absorbed is None else read_effects(absorbed, *shape),
+        instruments=None if instruments is None else _read_instruments(instruments, *shape),
+    )

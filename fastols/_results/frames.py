@@ -17,22 +17,30 @@ def _unboxed(values: np.ndarray) -> Any:
     return [value.item() if isinstance(value, np.generic) else value for value in values]
 
 
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A name that is already taken gains underscores."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)
+
+
 def make_frame(
     columns: Iterable[tuple[str, np.ndarray]],
     backend: str | None,
     own: str | None,
     index: Any = None,
 ) -> Any:
-    """A name that is already taken gains underscores, so that no column is lost."""
+    """The names are made distinct, so that no column is lost."""
     backend = backend or own or "pandas"
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
     library = require_extra(backend)
-    named: dict[str, Any] = {}
-    for name, values in columns:
-        while name in named:
-            name += "_"
-        named[name] = _unboxed(values) if values.dtype.kind == "O" else np.array(values)
+    names, arrays = zip(*columns, strict=True)
+    copies = (_unboxed(each) if each.dtype.kind == "O" else np.array(each) for each in arrays)
+    named = dict(zip(distinct_names(names), copies, strict=True))
     if backend == "pandas":
         return library.DataFrame(named, index=index)
     return library.table(named) if backend == "pyarrow" else library.DataFrame(named)

@@ -39,6 +39,17 @@ def read_optional_array(fields: Fields, name: str, *shape: int) -> np.ndarray | 
     return None if fields[name] is None else read_array(fields, name, *shape)
 
 
+def read_integers(fields: Fields, name: str, dtype: np.dtype) -> np.ndarray:
+    """A vector, each of whose values the dtype holds exactly."""
+    listed = read_field(fields, name, list)
+    if not set(map(type, listed)) <= {bool if dtype.kind == "b" else int}:
+        raise bad_field(name, listed)
+    try:
+        return np.array(listed, dtype)
+    except OverflowError:
+        raise bad_field(name, listed) from None
+
+
 def bad_field(name: str, value: Any) -> ValueError:
     return ValueError(f"{name} is {reprlib.repr(value)}")
 
@@ -67,6 +78,13 @@ def read_optional_field(fields: Fields, name: str, kind: type) -> Any:
     return None if fields[name] is None else read_field(fields, name, kind)
 
 
+def read_objects(fields: Fields, name: str) -> list[Fields]:
+    listed: list[Fields] = read_field(fields, name, list)
+    if not all(type(each) is dict for each in listed):
+        raise bad_field(name, listed)
+    return listed
+
+
 def read_plain(fields: Fields, kinds: dict[str, type]) -> Fields:
     return {name: read_field(fields, name, kind) for name, kind in kinds.items()}
 
@@ -84,12 +102,12 @@ def read_terms(fields: Fields, name: str, terms: int) -> list[int]:
     return listed
 
 
-def read_names(fields: Fields, name: str, count: int) -> tuple[str, ...] | None:
+def read_names(fields: Fields, name: str, count: int | None) -> tuple[str, ...] | None:
     names = fields[name]
     if names is None:
         return None
     if not isinstance(names, list) or not all(isinstance(each, str) for each in names):
         raise bad_field(name, names)
-    if len(names) != count:
+    if count not in (None, len(names)):
         raise ValueError(f"{name} does not have {count} entries")
     return tuple(names)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cached_property
 
-from fastols._inputs.encoding.formulas import Term
+from fastols._inputs.encoding.formulas import name_of
 from fastols._inputs.schema import Schema
 
 _SPACE_BESIDE_SIGN = re.compile(r"\s*([^\w\s])\s*")
@@ -62,15 +62,11 @@ class Names:
         return places[0]
 
 
-def _name_of(term: Term) -> str:
-    return ":".join(variable.name for variable in term)
-
-
 def formula_terms(schema: Schema) -> dict[str, list[int]]:
     """Each term of the formula, or each listed column, with its columns' places in `Fit.terms`."""
     if schema.encoding is None:
         return {}
-    found: dict[str, list[int]] = {_name_of(term): [] for term in schema.encoding.formula.terms}
+    found: dict[str, list[int]] = {name_of(term): [] for term in schema.encoding.formula.terms}
     for variables, columns in schema.encoding.columns_by_term().items():
         found[":".join(variables)] += [schema.intercept + j for j in columns]
     return found
@@ -81,7 +77,7 @@ def columns_of_term(name: str, schema: Schema, terms: Names) -> list[int]:
     groups = formula_terms(schema)
     for term in schema.encoding.formula.terms if schema.encoding else ():
         bare = ":".join(variable.expression.bare_column or variable.name for variable in term)
-        groups.setdefault(bare, groups[_name_of(term)])
+        groups.setdefault(bare, groups[name_of(term)])
     known = [*groups, *(each for each in terms.places if each not in groups)]
     name = known[Names(known).place(name)]
     columns = groups[name] if name in groups else [terms.place(name)]

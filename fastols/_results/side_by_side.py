@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastols._errors import require_extra
-from fastols._results.text import describe_errors, printable
+from fastols._results.effects import factor_names
+from fastols._results.frames import distinct_names
+from fastols._results.remarks import describe_errors, printable
 
 _COLUMNS = {"b": "estimate", "se": "stderr", "t": "t", "p": "p", "ci95l": "lower", "ci95u": "upper"}
 
@@ -16,19 +18,23 @@ _STATISTICS: dict[str, Callable[[Any], Any]] = {
     "N": lambda fit: fit.nobs,
     "r2": lambda fit: fit.r2,
     "adj_r2": lambda fit: fit.adj_r2,
+    "r2_within": lambda fit: fit.r2_within if fit._effects else None,
     "rmse": lambda fit: math.sqrt(fit.rss / fit.nobs),
-    "df_model": lambda fit: fit.rank - fit._solution.is_centred,
+    "df_model": lambda fit: fit._parameters - fit._is_centred,
     "df_resid": lambda fit: fit.df_resid,
 }
 _STATISTICS_WITH_ERRORS: dict[str, Callable[[Any], Any]] = {
     "fvalue": lambda fit: fit.fvalue,
     "f_pvalue": lambda fit: fit.f_pvalue,
-    "aic": lambda fit: fit.aic,
-    "bic": lambda fit: fit.bic,
-    "ll": lambda fit: fit.rank - fit.aic / 2,
+    "aic": lambda fit: None if fit._instruments else fit.aic,
+    "bic": lambda fit: None if fit._instruments else fit.bic,
+    "ll": lambda fit: None if fit._instruments else fit._parameters - fit.aic / 2,
+    "fstat_1st": lambda fit: float(fit.first_stage_f.min()) if fit._instruments else None,
     "se_type": describe_errors,
     "n_clusters": lambda fit: min(fit._robust.groups, default=None) if fit._robust else None,
 }
+
+_PLUS = "\N{FULLWIDTH PLUS SIGN}"  # maketables would split a factor's name at a real one
 
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -40,18 +46,9 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        _PLUS: "+",
     }
 )
-
-
-def _distinct(names: tuple[str, ...]) -> list[str]:
-    """Rows are matched by name, so a name that is already taken gains underscores."""
-    taken: dict[str, None] = {}
-    for name in map(printable, names):
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)
 
 
 class MaketablesPlugin:
@@ -66,16 +63,24 @@ class MaketablesPlugin:
         columns["b"] = np.where(fit._is_identified, columns["b"], np.nan)
         if fit._has_errors:
             columns["ci90l"], columns["ci90u"] = fit.conf_int(level=0.9).T
+        names = distinct_names(map(printable, fit.terms))  # rows are matched by name
         pandas = require_extra("pandas")
-        return pandas.DataFrame(columns, pandas.Index(_distinct(fit.terms), name="Coefficient"))
+        dtype = float if names else object  # maketables cannot format an empty column of floats
+        return pandas.DataFrame(columns, pandas.Index(names, name="Coefficient"), dtype=dtype)
 
     @property
     def __maketables_depvar__(self: Any) -> str:
         return printable(self._schema.targets(1)[0])
 
     @property
-    def __maketables_fixef_string__(self) -> str | None:
-        return None
+    def __maketables_fixef_string__(self: Any) -> str | None:
+        if self._effects is None:
+            return None
+        names = (
+            printable(name).strip().replace("+", _PLUS) for name in factor_names(self._effects)
+        )
+        joined = "+".join(names)
+        return "0+" if joined == "0" else joined  # a bare 0 would mean none
 
     @property
     def __maketables_vcov_info__(self: Any) -> dict[str, Any]:

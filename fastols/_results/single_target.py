@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastols._inference.instruments import Instruments
 from fastols._inference.robust.result import Robust
 from fastols._inputs.schema import Schema
 from fastols._kernels.solving.solution import Solution
+from fastols._solvers.effects.estimates import Effects
 
 
 def _changed(struct: Any, **changes: Any) -> Any:
@@ -40,9 +42,23 @@ def schema_of_target(schema: Schema, t: int, targets: int) -> Schema:
     return schema._replace(target_names=names, one_target=True, encoding=encoding)
 
 
+def effects_of_target(effects: Effects, t: int) -> Effects:
+    features = len(effects.origins) - len(effects.r2)
+    return effects._replace(
+        factors=tuple(each._replace(values=each.values[:, t : t + 1]) for each in effects.factors),
+        origins=np.append(effects.origins[:features], effects.origins[features + t]),
+        r2=effects.r2[t : t + 1],
+    )
+
+
+def instruments_of_target(instruments: Instruments, t: int) -> Instruments:
+    return instruments._replace(sargan=instruments.sargan[t : t + 1])
+
+
 def robust_of_target(robust: Robust, t: int) -> Robust:
     return robust._replace(
         meat=robust.meat[t : t + 1],
         variances=None if robust.variances is None else robust.variances[t : t + 1],
         covariance=None if robust.covariance is None else robust.covariance[t : t + 1],
+        is_repaired=robust.is_repaired[t : t + 1],
     )

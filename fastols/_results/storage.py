@@ -6,9 +6,6 @@ import secrets
 import shutil
 from pathlib import Path
 
-from fastols._inference.robust.result import Robust
-from fastols._inputs.schema import Schema
-from fastols._kernels.solving.solution import Solution
 from fastols._results import fit_format, version_1
 
 FORMAT = "fastols.fit"
@@ -17,10 +14,8 @@ VERSION = 2
 _READERS = {1: version_1.read_fit, 2: fit_format.read_fit}
 
 
-def write(
-    path: str | os.PathLike[str], solution: Solution, schema: Schema, robust: Robust | None
-) -> None:
-    fields = fit_format.fit_document(solution, schema, robust)
+def write(path: str | os.PathLike[str], parts: fit_format.FitParts) -> None:
+    fields = fit_format.fit_document(parts)
     content = json.dumps({"format": FORMAT, "version": VERSION, **fields}, allow_nan=False)
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")

@@ -1,6 +1,5 @@
 """The regression table, as text and as HTML."""
 
-import re
 import textwrap
 from dataclasses import dataclass
 from html import escape
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastols._results.names import formula_terms
+from fastols._results.remarks import notes, printable, subtitles, title
 
 _HEADINGS = {"stderr": "std err", "p": "P>|t|", "lower": "[2.5%", "upper": "97.5%]"}
 _FORMATS = {"t": ".2f", "p": ".3g"}
@@ -17,8 +17,6 @@ _SHORT_TABLE = 40  # rows; up to here nothing is folded
 _MANY_LEVELS = 10  # a term with more columns is folded
 _LEVELS_SHOWN = 3
 _LONG_TABLE = 100  # rows; if more are left, all but `_SHORT_TABLE` of them are folded
-_NAMES_SHOWN = 10
-_FORMULA_SHOWN = 300  # letters
 _LINE_WIDTH = 100  # of notes, unless the table is wider
 
 Row = list[str] | str  # its cells, or a remark that spans them
@@ -72,73 +70,14 @@ class _Section:
             rest = "".join(f'<{tag} style="text-align: right">{escape(c)}</{tag}>' for c in row[1:])
             return f'<tr><th style="text-align: left">{escape(row[0])}</th>{rest}</tr>'
 
-        subtitles = "".join(f"<br>{escape(subtitle)}" for subtitle in self.subtitles)
+        lines = "".join(f"<br>{escape(subtitle)}" for subtitle in self.subtitles)
         body = "".join(map(line, self.rows))
         return (  # the classes keep a notebook from reading $ as mathematics
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{escape(self.title)}</strong>{subtitles}</p>"
+            f"<p><strong>{escape(self.title)}</strong>{lines}</p>"
             f"<table><thead>{line(self.headings, 'th')}</thead><tbody>{body}</tbody></table>"
             f"<p>{'<br>'.join(map(escape, self.notes))}</p></div>"
         )
-
-
-def printable(name: str) -> str:
-    """Control characters would break the table, or drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
-
-
-def describe_errors(fit: Any) -> str:
-    robust = fit._robust
-    if robust and robust.groups:
-        return f"{fit.cov_type} ({' and '.join(f'{count:,}' for count in robust.groups)} clusters)"
-    if robust and robust.cov_type.lags is not None:
-        return f"{fit.cov_type} ({robust.cov_type.lags} lags)"
-    return str(fit.cov_type)
-
-
-def _describe_dependence(fit: Any, full: bool) -> str:
-    terms = fit.terms
-    dependent = fit._solution.dependent
-    shown = dependent if full else dependent[:_NAMES_SHOWN]
-    names = ", ".join(printable(terms[j - 1 + fit._schema.intercept]) for j in shown)
-    more = f" and {len(dependent) - len(shown):,} more" if shown != dependent else ""
-    return f"Dependent columns (rank {fit.rank} of {len(terms)}): {names}{more}"
-
-
-def _describe_formula(fit: Any, full: bool) -> list[str]:
-    encoding = fit._schema.encoding
-    if encoding is None or encoding.formula.text is None:
-        return []
-    formula = printable(re.sub(r"\s*\n\s*", " ", encoding.formula.text.strip()))
-    if len(formula) > _FORMULA_SHOWN and not full:
-        formula = f"{formula[:_FORMULA_SHOWN]} ..."
-    return [f"Formula: {formula}"]
-
-
-def _notes(fit: Any, t: int, full: bool) -> list[str]:
-    def of(name: str) -> float:
-        return float(np.atleast_1d(getattr(fit, name))[t])
-
-    uncentred = "" if fit._solution.is_centred else " (uncentred)"
-    notes = [
-        f"R²{uncentred} {of('r2'):.4f}, adjusted {of('adj_r2'):.4f}; "
-        f"sigma {of('sigma'):.4g} on {fit.df_resid:,} degrees of freedom"
-    ]
-    if fit._has_errors:
-        errors = describe_errors(fit)
-        notes.append(
-            f"F {of('fvalue'):.4g} (p {of('f_pvalue'):.3g}); "
-            f"AIC {of('aic'):.6g}; BIC {of('bic'):.6g}"
-        )
-        notes.append(
-            f"Errors: {errors}; solver: {fit.solver}; condition number {fit.scaled_condition:.3g}"
-        )
-    else:
-        ridge = f"; ridge {fit._schema.ridge:g}" * bool(fit._schema.ridge)
-        notes.append(f"Solver: {fit.solver}{ridge}; no standard errors")
-    if fit._solution.is_dependent:
-        notes.append(_describe_dependence(fit, full))
-    return notes
 
 
 def _folded(fit: Any) -> list[int | str]:
@@ -175,15 +114,13 @@ def summarise(fit: Any, full: bool) -> Report:
     every_term: list[int | str] = list(range(len(fit.terms)))
     shown = every_term if full else _folded(fit)
     hint = [f"summary(full=True) shows all {len(every_term):,} terms"] * (shown != every_term)
-    method = "Weighted least squares" if fit._schema.weighted else "Least squares"
-    dropped = f" ({fit.n_dropped:,} dropped)" * bool(fit.n_dropped)
     sections = [
         _Section(
-            title=f"{method} of {printable(target)} on {fit.nobs:,} rows{dropped}",
-            subtitles=_describe_formula(fit, full),
+            title=title(fit, target),
+            subtitles=subtitles(fit, full),
             headings=["", *(_HEADINGS.get(name, name) for name in columns)],
-            rows=_rows(fit, columns, t, shown),
-            notes=_notes(fit, t, full) + hint,
+            rows=_rows(fit, columns, t, shown) or ["no terms, only absorbed effects"],
+            notes=notes(fit, t, full) + hint,
         )
         for t, target in enumerate(fit._schema.targets(len(columns["estimate"])))
     ]

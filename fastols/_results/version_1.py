@@ -106,6 +106,6 @@ def _was_centred(solution: Solution) -> bool:
 
 
 def read_fit(old: Fields) -> fit_format.FitParts:
-    solution, schema, robust = fit_format.read_fit(_as_version_2(old))
-    solution.is_centred = _was_centred(solution)
-    return solution, schema, robust
+    parts = fit_format.read_fit(_as_version_2(old))
+    parts.solution.is_centred = _was_centred(parts.solution)
+    return parts

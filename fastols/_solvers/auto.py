@@ -41,7 +41,7 @@ def require_solved(solution: Solution, design: Design | None) -> Solution:
 
 def _is_one_call(design: Design, model: Model) -> bool:
     is_usual = design.reads_every_cell and model.solver != SVD and not is_wide(design.table)
-    return is_usual and suits_one_call(design.table)
+    return is_usual and suits_one_call(design.table) and not design.has_own_gradient
 
 
 def solve_design(design: Design, model: Model) -> Solved:
@@ -58,14 +58,17 @@ def solve_design(design: Design, model: Model) -> Solved:
     return solve.solve_rows(design, model)
 
 
+def solve_in_memory(design: Design, model: Model) -> Solution:
+    """Fit a design that has rows, or raise."""
+    if _is_one_call(design, model):
+        return require_solved(fit_rows(design.table.view, model, False), design)
+    return require_solved(solve_design(design, model).solution, design)
+
+
 def solve_table(table: Table, model: Model) -> Solution:
-    """Fit rows in memory, or raise."""
     table.require_rows()
     require_terms(model, table.terms)
-    design = design_of(table)
-    if _is_one_call(design, model):
-        return require_solved(fit_rows(table.view, model, False), design)
-    return require_solved(solve_design(design, model).solution, design)
+    return solve_in_memory(design_of(table), model)
 
 
 def solve_plain(plain: PlainRows, model: Model) -> Solution | None:
@@ -78,7 +81,6 @@ def solve_plain(plain: PlainRows, model: Model) -> Solution | None:
 
 def solve_triangle(triangle: Triangle, model: Model, design: Design | None = None) -> Solution:
     """Fit from a triangle or raise, refining on its rows if they are still at hand."""
-    require_terms(model, triangle.moments.terms)
     method = solve_by_svd if model.solver == SVD else solve.solve_triangle
     solution = require_solved(method(triangle, design or NoRows(), model), design)
     if model.solver == CHOLESKY:  # a stream, whose batches were factored as each one needed

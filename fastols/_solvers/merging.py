@@ -31,6 +31,12 @@ class Summarised(NamedTuple):
         return Summarised(triangle, schema)
 
 
+def merged_triangles(first: Triangle, second: Triangle) -> Triangle:
+    both = first.copy()
+    merge_triangles(both, second)
+    return both
+
+
 def _merged_by_place(first: Summarised, second: Summarised) -> Summarised:
     mine = first.schema
     theirs = second.schema
@@ -47,9 +53,7 @@ def _merged_by_place(first: Summarised, second: Summarised) -> Summarised:
         drops=mine.drops or theirs.drops,
         weighted=mine.weighted or theirs.weighted,
     )
-    triangle = first.triangle.copy()
-    merge_triangles(triangle, second.triangle)
-    return Summarised(triangle, schema)
+    return Summarised(merged_triangles(first.triangle, second.triangle), schema)
 
 
 def _with_dropped_of(full: Summarised, empty: Summarised) -> Summarised:

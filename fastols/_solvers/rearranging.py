@@ -1,4 +1,4 @@
-"""A triangle on other columns, for batches whose dummies differ."""
+"""A triangle on other columns: for batches whose dummies differ, and for each of two stages."""
 
 import numpy as np
 
@@ -7,6 +7,8 @@ from fastols._kernels.linalg.householder import absorb_factor
 from fastols._kernels.reading.scaling import SPARE_COLUMNS, Scaling
 from fastols._kernels.summaries.moments import Moments
 from fastols._kernels.summaries.triangle import Triangle
+
+ZEROS = -1  # stands for a column of them
 
 
 def _picked(values: np.ndarray, places: np.ndarray, absent: float = 0.0) -> np.ndarray:
@@ -17,12 +19,16 @@ def _picked(values: np.ndarray, places: np.ndarray, absent: float = 0.0) -> np.n
 
 def with_features(triangle: Triangle, features: list[int]) -> Triangle:
     """Feature j becomes the triangle's `features[j]`, or all zeros if that is -1."""
+    targets = range(triangle.moments.terms, len(triangle.moments.offsets))
+    return with_columns(triangle, [j + 1 if j >= 0 else ZEROS for j in features], list(targets))
+
+
+def with_columns(triangle: Triangle, features: list[int], targets: list[int]) -> Triangle:
+    """With these of its columns. A feature may become a target too, but not the other way round."""
     old = triangle.moments
     terms = 1 + len(features)
-    places = np.array(
-        [0, *(j + 1 if j >= 0 else j for j in features), *range(old.terms, len(old.offsets))]
-    )
-    if np.array_equal(places, np.arange(len(old.offsets))):
+    places = np.array([0, *features, *targets])
+    if terms == old.terms and np.array_equal(places, np.arange(len(old.offsets))):
         return triangle
     padded = np.append(places, [-1] * SPARE_COLUMNS)
     scaling = Scaling(

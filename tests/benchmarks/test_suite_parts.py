@@ -1,6 +1,7 @@
 import pytest
 
 import fastols
+from benchmarks.suites import accuracy, effects, memory
 from benchmarks.suites._define import require, require_formulas, timed
 
 
@@ -30,3 +31,23 @@ def test_a_commit_without_formulas_skips(monkeypatch):
     monkeypatch.setattr(fastols, "ols", lambda X, y, *, data=None: None)
     with pytest.raises(NotImplementedError, match="no formulas"):
         require_formulas()
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [
+        effects.time_absorb,
+        effects.time_absorb_shuffled,
+        effects.time_absorb_clustered,
+        effects.time_iv,
+        accuracy.track_absorb,
+        accuracy.track_iv,
+        memory.track_allocated_for_effects,
+        memory.track_allocated_for_iv,
+    ],
+)
+def test_a_commit_without_effects_or_instruments_skips(workload, monkeypatch):
+    monkeypatch.setattr(fastols, "ols", lambda X, y=None, *, cov_type="classical": None)
+    monkeypatch.delattr(fastols, "iv")
+    with pytest.raises(NotImplementedError, match=r"no absorb|no fastols\.iv"):
+        workload.setup(*(values[0] for values in workload.params))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from tests.differential.categories import CATEGORIES
 from tests.differential.containers import CONTAINERS, FRAMES, SPARSE
 from tests.differential.data import FEATURES, RESPONSES, WEIGHTS
+from tests.differential.effects import EFFECTS, WITH_LEVERAGE
 from tests.differential.entries import ENTRIES, RIDGES
 from tests.differential.problems import generator
 from tests.differential.sizes import ONLY_CATEGORIES, ONLY_SPARSE, SIZES
@@ -15,6 +16,7 @@ CHOICES = {
     "categories": list(CATEGORIES),
     "declared": [False, True],  # whether levels have a categorical type, or are text
     "by_level": [False, True],  # whether even a small table takes the passes that follow levels
+    "effects": list(EFFECTS),
     "size": list(SIZES),
     "features": list(FEATURES),
     "response": list(RESPONSES),
@@ -47,6 +49,7 @@ class Case:
     categories: str = "none"
     declared: bool = False
     by_level: bool = False
+    effects: str = "none"
     size: str = "small"
     features: str = "plain"
     response: str = "noisy"
@@ -73,16 +76,29 @@ def _suits_categories(case, name, choice):
     if case.categories == "none":
         return not choice if name in ("declared", "by_level") else choice not in ONLY_CATEGORIES
     if name == "size":
-        size = SIZES[choice]
-        return size.blocks == 1 and not size.columns and not size.wide
+        return SIZES[choice].is_stack
     if name == "container":
         return choice in FRAMES or case.entry == "dask frame"
     return choice != "many levels"  # which would make the fractions slow
 
 
+def _suits_effects(case, name, choice):
+    if name == "effects":
+        return choice == "none" or ENTRIES[case.entry].absorbs
+    if name == "cov" and choice in ("HC2", "HC3"):
+        return case.effects in WITH_LEVERAGE
+    if name == "size" and case.effects != "none":
+        return SIZES[choice].is_stack
+    return case.effects == "none" or choice != "many levels"
+
+
 def _allowed(case, name):
     """The choices for `name` that go with those before it in `CHOICES`."""
-    return [choice for choice in _possible(case, name) if _suits_categories(case, name, choice)]
+    return [
+        choice
+        for choice in _possible(case, name)
+        if _suits_categories(case, name, choice) and _suits_effects(case, name, choice)
+    ]
 
 
 def _possible(case, name):
@@ -98,7 +114,7 @@ def _possible(case, name):
     if name == "solver" and case.size in ONLY_SPARSE:
         return ["auto"]
     # A ridge has no errors, and the oracle has no robust ones for blocks or without spare rows.
-    if name == "cov" and (case.ridge != "none" or size.columns or size.blocks > 1 or size.wide):
+    if name == "cov" and (case.ridge != "none" or not size.is_stack):
         return ["classical"]
     return ENTRIES[case.entry].only.get(name, CHOICES[name])
 

@@ -26,14 +26,18 @@ class Answer:
 
     coef: np.ndarray
     intercept: np.ndarray
-    rank: int
+    rank: int  # with any absorbed effects
     nobs: int
     sigma: np.ndarray | None
-    r2: np.ndarray
+    r2: np.ndarray  # within any absorbed effects
     stderr: np.ndarray | None
     predictions: np.ndarray  # for the last few of the small problem's rows, in the last block
     rss: np.ndarray | None = None
     iterated: bool = False  # then the rank is only an upper bound, and sigma with it
+
+
+def _absorb(keys, hold=np.asarray):
+    return {} if keys is None else {"absorb": list(map(hold, keys.T))}
 
 
 def _answer(fit, case, problem, predict=None):
@@ -42,14 +46,15 @@ def _answer(fit, case, problem, predict=None):
         probes = _frame(case, problem.raw)
     else:
         probes = CONTAINERS[case.container](problem.probes())
-    predictions = (predict or fit.predict)(probes)
+    absorbed = problem.raw.absorbed
+    predictions = (predict or fit.predict)(probes, **_absorb(absorbed))
     return Answer(
         coef=np.atleast_2d(fit.coef),
         intercept=np.atleast_1d(fit.intercept),
-        rank=fit.rank,
+        rank=fit.rank if absorbed is None else fit.nobs - fit.df_resid,
         nobs=fit.nobs,
         sigma=None if iterated else np.atleast_1d(fit.sigma),
-        r2=np.atleast_1d(fit.r2),
+        r2=np.atleast_1d(fit.r2 if absorbed is None else fit.r2_within),
         stderr=None if RIDGES[case.ridge] or iterated else np.atleast_2d(fit.stderr),
         predictions=np.atleast_2d(predictions.T),
         rss=np.atleast_1d(fit.rss),
@@ -74,14 +79,18 @@ def _model(case):
     return {"intercept": case.intercept, "ridge": RIDGES[case.ridge], "missing": case.missing}
 
 
-def _ols_options(case, clusters):
+def _error_options(case, clusters):
     """`clusters` holds the keys for one way, and those for two."""
     errors = {
         "cluster": {"cov_type": "cluster", "clusters": clusters[0]},
         "two-way": {"cov_type": "cluster", "clusters": clusters[1]},
         "HAC": {"cov_type": "HAC", "lags": LAGS},
     }
-    return _model(case) | {"solver": case.solver} | errors.get(case.cov, {"cov_type": case.cov})
+    return errors.get(case.cov, {"cov_type": case.cov})
+
+
+def _ols_options(case, clusters):
+    return _model(case) | {"solver": case.solver} | _error_options(case, clusters)
 
 
 def _arrays(case, rows):
@@ -98,7 +107,8 @@ def _batches(case, rows):
 def _columns(case, rows):
     weights = {} if rows.weights is None else {"w": rows.weights}
     X = columns_of(rows.X) | raw_columns(rows.factors, case.declared)
-    return X | columns_of(rows.Y, "y") | columns_of(rows.clusters, "g") | weights
+    absorbed = {} if rows.absorbed is None else columns_of(rows.absorbed, "f")
+    return X | columns_of(rows.Y, "y") | columns_of(rows.clusters, "g") | weights | absorbed
 
 
 def _frame(case, rows):
@@ -127,6 +137,8 @@ def _ols_by_names(case, problem, select, **data):
     y = "y0" if case.targets == 1 else [f"y{t}" for t in range(case.targets)]
     weights = None if rows.weights is None else select("w")
     options = _ols_options(case, [select("g0"), select(["g0", "g1"])])
+    if rows.absorbed is not None:
+        options["absorb"] = select(list(columns_of(rows.absorbed, "f")))
     variables = [_formula(case, rows)] if rows.factors else [select(X), select(y)]
     fit = fastols.ols(*variables, weights=weights, **data, **options)
     return _answer(fit, case, problem)
@@ -134,7 +146,7 @@ def _ols_by_names(case, problem, select, **data):
 
 def _ols(case, problem):
     rows = problem.rows
-    options = _ols_options(case, [rows.clusters[:, 0], rows.clusters])
+    options = _ols_options(case, [rows.clusters[:, 0], rows.clusters]) | _absorb(rows.absorbed)
     arguments, _ = _arguments(case, rows)
     return _answer(fastols.ols(**arguments, weights=rows.weights, **options), case, problem)
 
@@ -164,8 +176,26 @@ def _dask_array(case, problem):
         return None if values is None else da.from_array(values, {0: len(rows) // parts + 1})
 
     options = _ols_options(case, [chunked(rows.clusters[:, 0], 3), chunked(rows.clusters, 3)])
+    options |= _absorb(rows.absorbed, partial(chunked, parts=2))
     X, y = chunked(dense(rows.X), 3), chunked(rows.y, 2)
     return _answer(fastols.ols(X, y, weights=chunked(rows.weights, 3), **options), case, problem)
+
+
+def _own_instrument(case, problem):
+    """Two stages are plain least squares if the last feature's instrument is a copy of it."""
+    rows = problem.rows
+    columns = _columns(case, rows)
+    *exogenous, last = columns_of(rows.X)
+    terms = " + ".join([f"{case.intercept:d}", *exogenous, f"[{last} ~ copy]"])
+    fit = fastols.iv(
+        f"{' + '.join(columns_of(rows.Y, 'y'))} ~ {terms}",
+        data=FRAMES[case.container](columns | {"copy": columns[last]}),
+        weights=rows.weights,
+        missing=case.missing,
+        **_error_options(case, ["g0", ["g0", "g1"]]),
+        **_absorb(rows.absorbed),
+    )
+    return _answer(fit, case, problem)
 
 
 def _accumulator(case, problem):
@@ -262,6 +292,8 @@ class Entry:
     estimator: bool = False  # no constant acts as its intercept, and exact dependence is quiet
     other_fits: bool = False  # it also fits other rows, which may draw warnings of their own
     formulas: bool = False  # it takes them, and so categorical terms
+    absorbs: bool = False
+    instruments: bool = False  # no constant acts as its intercept, and one may be called redundant
 
 
 _FACTORED = {"size": [name for name in SIZES if name not in ONLY_SPARSE]}
@@ -271,18 +303,25 @@ _STREAMED = {"cov": ["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "two-wa
 _DASK = _STREAMED | _NARROW | {"container": ["array"]}
 _PLAIN = {"cov": ["classical"], "solver": ["auto"]}
 _SKLEARN = _PLAIN | {"missing": ["raise"], "container": [c for c in CONTAINERS if c != "masked"]}
+_TWO_STAGES = _NARROW | {
+    "container": list(FRAMES),
+    "ridge": ["none"],
+    "cov": ["classical", "HC0", "HC1", "cluster", "two-way", "HAC"],
+    "solver": ["auto"],
+}
 
 ENTRIES = {
-    "ols": Entry(_ols, Promise.IN_MEMORY, formulas=True),
+    "ols": Entry(_ols, Promise.IN_MEMORY, formulas=True, absorbs=True),
     "stream": Entry(
         _stream,
         Promise.ONE_PASS,
         _STREAMED | _FACTORED | {"container": list(FRAMES)},
         formulas=True,
+        absorbs=True,
     ),
-    "dask array": Entry(_dask_array, Promise.ONE_PASS, _DASK),
-    "dask frame": Entry(_dask_frame, Promise.ONE_PASS, _DASK, formulas=True),
-    "dask merged": Entry(_dask_merged, Promise.ONE_PASS, _DASK),
+    "dask array": Entry(_dask_array, Promise.ONE_PASS, _DASK, absorbs=True),
+    "dask frame": Entry(_dask_frame, Promise.ONE_PASS, _DASK, formulas=True, absorbs=True),
+    "dask merged": Entry(_dask_merged, Promise.ONE_PASS, _DASK, absorbs=True),
     "accumulator": Entry(_accumulator, Promise.ONE_PASS, _PLAIN | _FACTORED),
     "grouped": Entry(_grouped, Promise.IN_MEMORY, _PLAIN | _FACTORED, formulas=True),
     "rolling": Entry(_rolling, Promise.ONE_PASS, _PLAIN | _WINDOWS, other_fits=True, formulas=True),
@@ -307,4 +346,5 @@ ENTRIES = {
         estimator=True,
     ),
     "descent": Entry(_descent, Promise.DESCENT, _PLAIN),
+    "iv": Entry(_own_instrument, Promise.ONE_PASS, _TWO_STAGES, absorbs=True, instruments=True),
 }

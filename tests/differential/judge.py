@@ -10,13 +10,15 @@ import numpy as np
 import fastols
 from tests.differential import truth as oracle
 from tests.differential.entries import ENTRIES, RIDGES
-from tests.differential.problems import build
+from tests.differential.problems import build, within
 from tests.differential.promises import (
     DESCENT_CONDITION,
+    EIGHT_DIGITS,
     ERRORS_CONDITION,
     Allowance,
     Promise,
     noise_of,
+    noise_within,
 )
 from tests.formulas.passes import forced
 
@@ -68,7 +70,13 @@ class Trial:
             except Exception as error:
                 self.error = error
         self.warnings = [warning.category for warning in caught]
-        anchors = self.answer and not (case.intercept or self.ridge or self.entry.estimator)
+        self.given = self.problem.small
+        self.absorbs = self.given.absorbed is not None
+        if self.absorbs:
+            self.problem = within(self.problem)
+            self.intercept = False
+        never_anchors = self.entry.estimator or self.entry.instruments
+        anchors = self.answer and not (case.intercept or self.ridge or never_anchors)
         if anchors and (place := oracle.lone_constant(self.problem)) is not None:
             self.problem, self.answer = _constant_as_intercept(self.problem, self.answer, place)
             self.intercept = True
@@ -76,7 +84,8 @@ class Trial:
             oracle.solve(self.problem, t, self.intercept, self.ridge) for t in range(case.targets)
         ]
         self.truth = truths[0]
-        self.dependent = self.truth.rank < len(self.truth.coef) + self.intercept
+        full_rank = len(self.truth.coef) + self.intercept + self.problem.absorbed_degrees
+        self.dependent = self.truth.rank < full_rank
         self.allowances = [Allowance(truth, self.promise, self.ridge) for truth in truths]
 
     @property
@@ -114,7 +123,8 @@ class Trial:
     def _rounding_hides_a_column(self):
         """Whether the rank is lower than the exact one, and the rule for rank allows that."""
         X = self.problem.small.X
-        noise = noise_of(X, self.intercept) * 4 * (X.shape[1] + 1)
+        noise = noise_within(self.given.X, X) if self.absorbs else noise_of(X, self.intercept)
+        noise *= 4 * (X.shape[1] + 1)
         hidden = noise * self.truth.condition * math.sqrt(self.problem.blocks) > 1
         return hidden and self.answer.rank < self.truth.rank and not self.ridge
 
@@ -136,9 +146,12 @@ class Trial:
         count = self.warnings.count(fastols.RankWarning)
         expected = int(self.dependent and not self.entry.estimator)
         most = int(self.dependent and self._may_doubt_dependence()) or expected
+        most *= 1 + self.entry.instruments
         if count > most or (count < expected and not self.answer.iterated):
             yield "RankWarning", f"came {count} times, not {expected}"
         hard = any(allowance.may_warn(self.entry.estimator) for allowance in self.allowances)
+        if self.absorbs and self.given.absorbed.shape[1] > 1:
+            hard |= self.case.weights == "one heavy"  # the effects may not converge
         if fastols.AccuracyWarning in self.warnings and not (hard or self.entry.other_fits):
             yield "AccuracyWarning", f"came at a condition of {self.truth.condition:.1e}"
 
@@ -152,7 +165,20 @@ class Trial:
         actual = self.answer.predictions[target]
         X = self.problem.probes()[-len(actual) :]
         expected = truth.predict(tuple(X.T))
-        yield from _differences("predictions", actual, expected, allowance.predictions(X, expected))
+        allowed = allowance.predictions(X, expected)
+        if self.absorbs:
+            effects, doubt = self._effects_in_predictions(target, truth)
+            expected += effects
+            allowed += doubt
+        yield from _differences("predictions", actual, expected, allowed)
+
+    def _effects_in_predictions(self, target, truth):
+        """What they add to those of the within columns, and how far off that may be."""
+        y = self.given.Y[:, target].astype(float)
+        effects = y - self.problem.small.Y[:, target].astype(float)
+        ranges = np.ptp(self.given.X.astype(object), axis=0).astype(float)
+        size = np.ptp(y) + ranges @ np.abs(truth.coef)
+        return effects, EIGHT_DIGITS * size + 4 * np.spacing(np.abs(y).max())
 
     def _of_quality(self, target, allowance):
         truth = allowance.truth

@@ -8,6 +8,7 @@ import scipy.sparse
 
 from tests.differential.categories import CATEGORIES, dummies_of
 from tests.differential.data import FEATURES, RESPONSES, WEIGHTS
+from tests.differential.effects import EFFECTS, degrees, regressions
 from tests.differential.sizes import SIZES
 
 LAGS = 3
@@ -21,6 +22,7 @@ class Rows:
     weights: np.ndarray | None
     clusters: np.ndarray  # (rows, 2)
     factors: dict = field(default_factory=dict)  # the columns of any categorical terms, by name
+    absorbed: np.ndarray | None = None  # (rows, factors)
 
     def __len__(self):
         return len(self.Y)
@@ -28,7 +30,8 @@ class Rows:
     def __getitem__(self, picks):
         weights = None if self.weights is None else self.weights[picks]
         factors = {name: column[picks] for name, column in self.factors.items()}
-        return Rows(self.X[picks], self.Y[picks], weights, self.clusters[picks], factors)
+        absorbed = None if self.absorbed is None else self.absorbed[picks]
+        return Rows(self.X[picks], self.Y[picks], weights, self.clusters[picks], factors, absorbed)
 
     @property
     def y(self):
@@ -42,6 +45,9 @@ class Problem:
     blocks: int
     rows: Rows  # what an entry point is given
     raw: Rows  # `small` before the dummies of its factors joined X
+    # If `small` has within columns: what the effects take, and their share in each row's leverage.
+    absorbed_degrees: int = 0
+    absorbed_leverage: np.ndarray | int = 0
 
     @property
     def nobs(self):
@@ -51,6 +57,19 @@ class Problem:
         """Rows to predict: the small problem's, in the columns of the last block."""
         X = self.small.X
         return np.pad(X, [(0, 0), ((self.blocks - 1) * X.shape[1], 0)])
+
+
+def within(problem):
+    """With the effects taken out of the small problem's columns, which become fractions."""
+    rows = problem.small
+    fits = regressions(rows.absorbed, rows.weights, [*rows.X.T, *rows.Y.T])
+    X, Y = np.hsplit(np.column_stack([fit.residuals for fit in fits]), [rows.X.shape[1]])
+    return replace(
+        problem,
+        small=replace(rows, X=X, Y=Y),
+        absorbed_degrees=degrees(rows.absorbed),
+        absorbed_leverage=fits[0].leverage,
+    )
 
 
 def generator(case, purpose):
@@ -67,10 +86,19 @@ def _factors(case, count, weights):
     return {name: column[picks].astype(float) for name, column in drawn.items()}
 
 
+def _absorbed(case, count, weights):
+    """The rows that count have the levels as they were drawn. The others have any."""
+    if not (kind := EFFECTS[case.effects]):
+        return None
+    counts = np.ones(count, bool) if weights is None else weights > 0
+    return kind.draw(generator(case, "effects"), counts.sum())[counts.cumsum() - 1].astype(float)
+
+
 def _with_dummies(case, X, factors):
     if not factors:
         return X
-    dummies = dummies_of(factors, CATEGORIES[case.categories].terms, case.intercept)
+    spans_constant = case.intercept or case.effects != "none"
+    dummies = dummies_of(factors, CATEGORIES[case.categories].terms, spans_constant)
     return np.hstack([X, dummies.astype(X.dtype)])
 
 
@@ -79,7 +107,8 @@ def _small_rows(case):
     kind = FEATURES[case.features]
     width = int(rng.integers(1, 6))
     count = max(width, 2) if SIZES[case.size].wide else int(rng.integers(*kind.rows))
-    X = kind.draw(rng, count if case.categories == "none" else count + 12, width)
+    count += 12 * (case.categories != "none") + 12 * (case.effects != "none")
+    X = kind.draw(rng, count, width)
     weights = WEIGHTS[case.weights](generator(case, "weights"), len(X))
     factors = _factors(case, len(X), weights)
     encoded = _with_dummies(case, X, factors)
@@ -88,12 +117,14 @@ def _small_rows(case):
     for constant in CONSTANTS[: case.constants]:
         X = np.insert(X, generator(case, "constants").integers(X.shape[1] + 1), constant, axis=1)
     places = np.arange(len(X))
-    return Rows(X, Y, weights, np.column_stack([places % 5, places // 3]), factors)
+    clusters = np.column_stack([places % 5, places // 3])
+    return Rows(X, Y, weights, clusters, factors, _absorbed(case, len(X), weights))
 
 
 def _with_missing(rows, rng):
     """With a spoilt copy of a row for each place that can hold a NaN."""
     places = ["Y", *["weights"] * (rows.weights is not None), *rows.factors]
+    places += ["absorbed"] * (rows.absorbed is not None)
     if rows.X.dtype.kind == "f":
         places += rng.permutation(rows.X.shape[1])[:3].tolist()
     before = np.sort(rng.integers(1, len(rows), len(places)))
@@ -104,10 +135,20 @@ def _with_missing(rows, rng):
             rows.Y[row, -1] = np.nan
         elif place == "weights":
             rows.weights[row] = np.nan
+        elif place == "absorbed":
+            rows.absorbed[row, -1] = np.nan
         elif place in rows.factors:
             rows.factors[place][row] = np.nan
         else:
             rows.X[row, place] = np.nan
+    return rows
+
+
+def _with_singletons(rows):
+    """After two copies of the last. With two factors, one is alone only once the other has gone."""
+    rows = rows[np.r_[-1, -1, : len(rows)]]
+    rows.absorbed[:2, 0] = -1
+    rows.absorbed[0, -1] = -2
     return rows
 
 
@@ -125,4 +166,6 @@ def build(case):
     if blocks > 1:
         block = scipy.sparse.csr_array(stack.X)
         whole.X = scipy.sparse.block_diag([block] * blocks, "csr", dtype=stack.X.dtype)
+    if (kind := EFFECTS[case.effects]) and kind.has_singletons:
+        whole = _with_singletons(whole)
     return Problem(small, copies, blocks, whole, raw)

@@ -38,6 +38,15 @@ def noise_of(X, centred):
     return (roundoff * sizes[spreads > 0] / spreads[spreads > 0]).max(initial=NOISE_FLOOR)
 
 
+def noise_within(X, within):
+    """The same, as a share of what absorbed effects leave."""
+    roundoff = np.finfo(X.dtype).eps / 2 if X.dtype.kind == "f" else 0
+    floors = NOISE_FLOOR * np.ptp(X.astype(object), axis=0).astype(float)
+    noises = np.maximum(roundoff * np.abs(X).max(axis=0), floors)
+    left = np.abs(within).mean(axis=0).astype(float)
+    return (noises[left > 0] / left[left > 0]).max(initial=NOISE_FLOOR)
+
+
 def _at_right_angles(norm, other):
     """How much longer a vector gets when one at right angles to it is added."""
     return math.hypot(norm, other) - norm

@@ -15,6 +15,11 @@ class Size(NamedTuple):
     above: bool = False
     wide: bool = False  # the small problem has no more rows than columns
 
+    @property
+    def is_stack(self):
+        """Whether it is only copies of a small problem that has rows to spare."""
+        return self.blocks == 1 and not self.columns and not self.wide
+
     def copies(self, rows, features, targets):
         limit = self.rows // rows or self.values // (rows * (1 + features + targets))
         # Two more, so that a stream's batch stays above the limit without its last few rows.

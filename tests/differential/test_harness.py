@@ -13,7 +13,7 @@ from tests.differential import truth as oracle
 from tests.differential.cases import CHOICES, Case, draw
 from tests.differential.containers import dense
 from tests.differential.judge import Trial
-from tests.differential.problems import LAGS, build
+from tests.differential.problems import LAGS, build, within
 
 
 @pytest.mark.parametrize("size", ["below one block", "below sparse kernels"])
@@ -42,6 +42,20 @@ def test_the_small_problem_gives_the_robust_errors_of_its_copies(cov):
     whole = exact_inference.regress(rows.X, rows.y, rows.weights)
     short = oracle.robust_errors(problem, 0, True, cov, oracle.solve(problem, 0, True, 0))
     np.testing.assert_allclose(short, whole.stderr(*arguments.get(cov, [cov])), rtol=1e-13)
+
+
+@pytest.mark.parametrize("cov", ["HC1", "HC3", "HAC"])
+def test_the_within_columns_give_the_answer_of_the_dummies(cov):
+    problem = build(Case(1, effects="one factor", weights="zeros"))
+    rows = problem.small
+    X = np.column_stack([rows.X, rows.absorbed == np.unique(rows.absorbed)])
+    whole = exact_inference.regress(X, rows.y, rows.weights, intercept=False)
+    short = oracle.solve(within(problem), 0, False, 0)
+    errors = oracle.robust_errors(within(problem), 0, False, cov, short)
+    lags = LAGS if cov == "HAC" else None
+    expected = [whole.params.astype(float), whole.stderr(), whole.stderr(cov, lags=lags)]
+    found = [short.coef, short.stderr, errors]
+    np.testing.assert_allclose(found, np.array(expected)[:, : len(errors)], rtol=1e-13)
 
 
 def test_the_default_seeds_take_every_choice():

@@ -6,7 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from tests import exact, exact_inference
+from tests.differential.effects import clustered_degrees
 from tests.differential.problems import LAGS
+
+_WAYS = {"cluster": 1, "two-way": 2}
 
 
 def lone_constant(problem):
@@ -53,7 +56,7 @@ def solve(problem, target, intercept, ridge):
     columns = tuple(rows.X.T)
     one = fit(columns, intercept)
     if problem.blocks == 1:
-        return one
+        return replace(one, rank=one.rank + problem.absorbed_degrees)
     if not intercept:
         return _along_diagonal(one, problem.blocks, one, one)
     with_ones = fit((*columns, np.full(len(rows), 2.0**200)), False)  # too large for a ridge
@@ -68,8 +71,8 @@ def _twice(regression):
 def _stacked_errors(small, copies, cov, clusters):
     """Copies have the small fit's residuals, and divide its shares and leverages among them."""
     counted = replace(small, weights=np.tile(small.weights, copies))  # for the factors in n
-    if cov in ("cluster", "two-way"):  # a row's copies are in its cluster, and add up to it
-        return counted.stderr("cluster", clusters[:, 0] if cov == "cluster" else clusters)
+    if cov in _WAYS:  # a row's copies are in its cluster, and add up to it
+        return counted.stderr("cluster", clusters[:, : _WAYS[cov]])
     one = replace(counted, shares=small.shares / copies, leverage=small.leverage / copies)
     if cov == "HAC":  # every copy after the first adds the same
         first = one.stderr(cov, lags=LAGS) ** 2
@@ -78,14 +81,22 @@ def _stacked_errors(small, copies, cov, clusters):
     return one.stderr(cov) * math.sqrt(copies)
 
 
+def _with_effects(small, problem, cov):
+    rows = problem.small
+    absorbed = problem.absorbed_degrees
+    if absorbed and cov in _WAYS:
+        absorbed = clustered_degrees(rows.absorbed, rows.clusters[:, : _WAYS[cov]])
+    return replace(small, absorbed=absorbed, leverage=small.leverage + problem.absorbed_leverage)
+
+
 def robust_errors(problem, target, intercept, cov, truth):
     """Of the terms, with NaN where there is no estimate."""
     rows = problem.small
     errors = np.full(len(truth.unit_stderr), np.nan)
-    if truth.nobs <= truth.rank:
+    if truth.nobs <= truth.rank or not (intercept or truth.basis):
         return errors
     X = tuple(rows.X.T[truth.basis])
-    small = exact_inference.regress(X, rows.Y[:, target], rows.weights, intercept)
-    found = _stacked_errors(small, problem.copies, cov, rows.clusters)
+    small = exact_inference.regress(X, rows.Y[:, target], rows.weights, intercept, anchors=False)
+    found = _stacked_errors(_with_effects(small, problem, cov), problem.copies, cov, rows.clusters)
     errors[[0] * intercept + [j + intercept for j in truth.basis]] = found
     return np.where(np.isnan(truth.unit_stderr), np.nan, errors)

@@ -77,7 +77,20 @@ class Reference:
             keywords = {"groups": np.column_stack(codes).squeeze()}
         cov_type = "nonrobust" if cov == "classical" else options["cov_type"]
         model = sm.WLS(self.Y[:, target], self.design, self.weights)
-        return model.fit(cov_type=cov_type, cov_kwds=keywords, use_t=True)
+        results = model.fit(cov_type=cov_type, cov_kwds=keywords, use_t=True)
+        if cov == "two-way":
+            results._results.cov_params_default = self._repaired(results.cov_params())
+        return results
+
+    def _repaired(self, cov):
+        """Without negative eigenvalues, as the covariance of the centred and scaled terms."""
+        means = np.average(self.design, axis=0, weights=self.weights) * self.has_intercept
+        to_scaled = np.diag(np.sqrt(np.average((self.design - means) ** 2, 0, self.weights)))
+        if self.has_intercept:
+            to_scaled[0] = means
+        values, vectors = np.linalg.eigh(to_scaled @ cov @ to_scaled.T)
+        lacking = np.linalg.solve(to_scaled, vectors * np.sqrt(-values.clip(max=0)))
+        return cov + lacking @ lacking.T
 
     def influence(self):
         """Leverage, studentised residuals and Cook's distance."""
@@ -114,7 +127,6 @@ def assert_fits(fit, reference, **options):
 def assert_errors(fit, reference, cov="classical"):
     for target, stderr in enumerate(np.atleast_2d(fit.stderr)):
         results = reference.statsmodels(cov, target)
-        with np.errstate(invalid="ignore"):  # two-way variances can be negative
-            np.testing.assert_allclose(stderr, results.bse, rtol=1e-8)
+        np.testing.assert_allclose(stderr, results.bse, rtol=1e-8)
         pvalues = np.atleast_2d(fit.pvalues)[target]
         np.testing.assert_allclose(pvalues, results.pvalues, rtol=1e-6, atol=1e-12)

@@ -154,7 +154,7 @@ def test_no_code_runs(frame, term, tmp_path, monkeypatch):
         ("y ~ (x + z", r"\(.*x \+ z.*cannot be read"),
         ("y ~ x z", r"x z.*cannot be read"),
         ("y ~ I(x +)", r"I\(x \+\).*cannot be read"),
-        ("y ~ x | g", r"several parts"),
+        ("y ~ x | g | k", r"must have one \|"),
         ("y ~ x ~ z", r"y ~ x.*z"),
         ("x + z", r"'x \+ z' is not a formula"),
         ("~ x", r"'~ x' is not a formula"),

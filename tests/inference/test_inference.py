@@ -202,7 +202,7 @@ def test_leverage_takes_linear_memory(rng):
         ({"cov_type": "HAC", "lags": -1}, "lags must be"),
         ({"cov_type": "HC1", "ridge": 1}, "ridge"),
         ({"cov_type": "cluster", "clusters": [1, 1, 1]}, "two different"),
-        ({"cov_type": "cluster", "clusters": np.eye(3)}, "one or two columns"),
+        ({"cov_type": "cluster", "clusters": np.eye(3, 4)}, "two different"),
         ({"ridge": 1}, "ridge has no standard errors"),
     ],
 )

@@ -7,15 +7,17 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
 from fastols import RankWarning, ols
+from tests.inference import naive_clusters
 from tests.inference.problems import COV_TYPES, error_options
 
 
-def statsmodels_fit(design, y, weights, options, kept):
+def statsmodels_cov(design, y, weights, options, kept):
     extras = {"groups": options["clusters"][kept]} if "clusters" in options else {}
     if "lags" in options:
         extras["maxlags"] = options["lags"]
     model = sm.WLS(y[kept], design[kept], weights=weights[kept])
-    return model.fit(cov_type=options["cov_type"], cov_kwds=extras or None)
+    cov = model.fit(cov_type=options["cov_type"], cov_kwds=extras or None).cov_params()
+    return naive_clusters.repaired(cov, design[kept], weights[kept])
 
 
 def assert_same_covariance(found, expected):
@@ -38,8 +40,8 @@ def test_sparse_dummies(rng, cov_type, constant):
     fit = ols(csr_array(X), Y, weights=weights, intercept=added, missing="drop", **options)
     design = sm.add_constant(X) if added else X
     kept = (weights > 0) & ~np.isnan(Y[:, 1])
-    expected = statsmodels_fit(design, Y[:, 1], weights, options, kept)
-    assert_same_covariance(fit.cov[1], expected.cov_params())
+    expected = statsmodels_cov(design, Y[:, 1], weights, options, kept)
+    assert_same_covariance(fit.cov[1], expected)
 
 
 def test_influence_on_sparse_dummies(rng):
@@ -58,8 +60,8 @@ def test_many_targets(rng, cov_type):
     options = error_options(rng, cov_type, 700)
     fit = ols(X, Y, **options)
     for t in (0, 1, 150, 299):
-        expected = statsmodels_fit(sm.add_constant(X), Y[:, t], np.ones(700), options, slice(None))
-        assert_same_covariance(fit.cov[t], expected.cov_params())
+        expected = statsmodels_cov(sm.add_constant(X), Y[:, t], np.ones(700), options, slice(None))
+        assert_same_covariance(fit.cov[t], expected)
 
 
 @pytest.mark.parametrize("cov_type", ["classical", *COV_TYPES])

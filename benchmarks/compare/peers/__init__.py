@@ -5,6 +5,7 @@ it cannot do, and imports its library only when asked.
 """
 
 from benchmarks.compare.peers import (
+    effect_peers,
     numpy_peers,
     polars_peers,
     sklearn_peers,
@@ -24,5 +25,7 @@ PEERS = {
     "NumPy": ("numpy", numpy_peers.EXPRESSIONS),
     "tabmat": ("tabmat", table_peers.TABMAT),
     "tabmat from the frame": ("tabmat", table_peers.TABMAT_FROM_FRAME),
-    "pyfixest": ("pyfixest", table_peers.PYFIXEST),
+    "pyfixest": ("pyfixest", table_peers.PYFIXEST | effect_peers.PYFIXEST),
+    "within": ("within-py", effect_peers.WITHIN),
+    "linearmodels": ("linearmodels", effect_peers.LINEARMODELS),
 }

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._designs.categorical.design import CategoricalDesign
-from fastols._designs.dense import Design
+from fastols._designs.dense import Design, LevelLeverage
 from fastols._designs.sparse import SparseDesign
 from fastols._kernels.inference.combinations import compress
 from fastols._kernels.reading.rows import Csr
@@ -22,15 +22,20 @@ class CompressedRows(NamedTuple):
 
     matrix: Any  # a SciPy CSR array
     weights: np.ndarray
+    level_leverage: LevelLeverage | None = None  # only where the hat matrix needs it
 
     def take(self, which: np.ndarray) -> "CompressedRows":
-        return CompressedRows(self.matrix[which], self.weights[which])
+        absorbed = self.level_leverage and self.level_leverage.take(which)
+        return CompressedRows(self.matrix[which], self.weights[which], absorbed)
 
     def followed_by(self, other: "CompressedRows") -> "CompressedRows":
         from scipy.sparse import vstack
 
         matrix = vstack([self.matrix, other.matrix], format="csr")
-        return CompressedRows(matrix, np.concatenate([self.weights, other.weights]))
+        absorbed = self.level_leverage
+        if absorbed and other.level_leverage:
+            absorbed = LevelLeverage(*map(np.append, absorbed, other.level_leverage))
+        return CompressedRows(matrix, np.concatenate([self.weights, other.weights]), absorbed)
 
 
 def for_kernels(matrix: Any) -> Csr:

@@ -53,7 +53,16 @@ def _(design: Design, scaling: Scaling, bread: Bread) -> np.ndarray:
     return out
 
 
-def slack_of(design: Design, scaling: Scaling, bread: Bread, weights: np.ndarray) -> np.ndarray:
+def room_of(design: Design) -> np.ndarray | float:
+    """The most leverage that a row can have from the terms, beside that from absorbed effects."""
+    return 1.0 if design.level_leverage is None else 1 - design.level_leverage.shares
+
+
+def trusted_slack(room: np.ndarray | float, of_terms: np.ndarray, bread: Bread) -> np.ndarray:
     """Each row's 1 - h, and 0 where that subtraction is in doubt."""
+    return np.where(room - of_terms < bread.least_slack * room, 0.0, room - of_terms)
+
+
+def slack_of(design: Design, scaling: Scaling, bread: Bread, weights: np.ndarray) -> np.ndarray:
     leverage = np.where(weights > 0, unweighted_leverage(design, scaling, bread), 0.0) * weights
-    return np.where(1 - leverage < bread.least_slack, 0.0, 1 - leverage)
+    return trusted_slack(room_of(design), leverage, bread)

@@ -6,9 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastols._designs.dense import Design
-from fastols._designs.inference.products import product
 from fastols._kernels.inference.rounding import Rounding, Variances
-from fastols._kernels.inference.scores import ScoreModel
+from fastols._kernels.inference.scores import ScoreModel, plain_score_model
 from fastols._kernels.reading.scaling import Scaling
 
 _MOST_INFLATION = 100  # a meat in the terms' own coordinates loses the square of this
@@ -50,12 +49,11 @@ class Residuals(NamedTuple):
 
 
 class SandwichPlan(NamedTuple):
-    """The fields up to `score_columns` are as in `_inference.regression.Regression`."""
+    """The fields up to `slopes` are as in `_inference.regression.Regression`."""
 
     bread: Bread
     scaling: Scaling
     slopes: np.ndarray
-    score_columns: np.ndarray | None
     power: int  # of 1 - h, which divides a squared residual
     lags: int
     correction: float  # the factor on the meat, but for that of each way of clustering
@@ -63,23 +61,21 @@ class SandwichPlan(NamedTuple):
 
     @property
     def must_whiten(self) -> bool:
-        """Whether a meat in the terms' own coordinates would be wrong, or lose too many digits."""
-        return (
-            self.score_columns is not None or self.bread.rounding.most_inflation > _MOST_INFLATION
-        )
+        """Whether a meat in the terms' own coordinates would lose too many digits."""
+        return self.bread.rounding.most_inflation > _MOST_INFLATION
 
     @property
     def is_whitened(self) -> bool:
         """Whether blocks of scores are put in the effects' coordinates, as leverage needs."""
         return self.power > 0 or self.must_whiten
 
-    def score_model(self) -> ScoreModel:
+    def score_model(self, design: Design) -> ScoreModel:
         bread = self.bread
         transform = bread.whitening if self.is_whitened else np.empty((0, bread.terms))
-        if self.score_columns is not None:
-            transform = np.ascontiguousarray(product(transform, self.score_columns))
-        least_slack = bread.least_slack if self.power else 0.0
-        return ScoreModel(self.slopes, transform, self.power, least_slack)
+        if not self.power:
+            return plain_score_model(self.slopes, transform)
+        absorbed = np.empty(0) if design.level_leverage is None else design.level_leverage.shares
+        return ScoreModel(self.slopes, transform, self.power, bread.least_slack, absorbed)
 
 
 class Sandwich(NamedTuple):

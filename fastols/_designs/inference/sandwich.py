@@ -18,7 +18,7 @@ from fastols._kernels.inference.rounding import Variances
 
 
 def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Scores:
-    model = plan.score_model()
+    model = plan.score_model(design)
     if plan.residuals_of is None:
         return sum_scores(design, keys, plan.scaling, model, plan.lags)
     residuals = plan.residuals_of(design)
@@ -50,7 +50,7 @@ def sandwich_of_design(design: Design, keys: list[Keys], plan: SandwichPlan) -> 
 
 @sandwich_of_design.register
 def _(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
-    if suits_entries(plan.bread) and plan.score_columns is None:
+    if suits_entries(plan.bread):
         return sparse_sandwich(design, keys, plan)
     return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
 

@@ -1,7 +1,8 @@
 """A pass that adds up the rows' scores, for a sandwich's meat: alone, by cluster or over lags."""
 
+from collections.abc import Sequence
 from functools import singledispatch
-from itertools import chain
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from fastols._designs.dense import Design
 from fastols._designs.inference.products import diagonals, own_products, symmetric
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.arrays import Source, from_array, read_only
-from fastols._inputs.keys import Keys, comparable, crossed, factorize
+from fastols._inputs.keys import Keys, crossed, factorize, joined_keys
 from fastols._inputs.table import Table
 from fastols._kernels.inference.moving_sums import add_moving_products
 from fastols._kernels.inference.scores import (
@@ -19,6 +20,7 @@ from fastols._kernels.inference.scores import (
     add_score_products,
     empty_score_products,
     merge_score_products,
+    plain_score_model,
 )
 from fastols._kernels.passes.sums import empty_sums, merge_sums
 from fastols._kernels.reading.rows import Rows
@@ -51,11 +53,16 @@ class RowScores(NamedTuple):
         return Meat(matrix, diagonals(matrix), (), self.high_count, self.odds)
 
 
-def cluster_factors(counts: list[int]) -> list[float]:
-    """The factors for one way of clustering, or for two ways and then their intersection."""
-    if min(counts) < 2:
+def intersections(ways: int) -> list[tuple[int, ...]]:
+    """Each way of clustering, then each pair of them, and so on."""
+    return [some for size in range(ways) for some in combinations(range(ways), size + 1)]
+
+
+def cluster_factor(ways: tuple[int, ...], clusters: int) -> float:
+    """That on the products of an intersection's sums: they are added and subtracted in turn."""
+    if clusters < 2:
         raise ValueError("clusters must have at least two different keys")
-    return [sign * count / (count - 1) for sign, count in zip((1, 1, -1), counts, strict=False)]
+    return (1 if len(ways) % 2 else -1) * clusters / (clusters - 1)
 
 
 class ClusterScores(NamedTuple):
@@ -64,7 +71,7 @@ class ClusterScores(NamedTuple):
     keys: list[np.ndarray]  # a column for each way of clustering
     sums: np.ndarray  # (targets, clusters, size)
 
-    def by(self, ways: list[int]) -> "ClusterScores":
+    def by(self, ways: Sequence[int]) -> "ClusterScores":
         """Add up the clusters that agree in these ways."""
         columns = [factorize(self.keys[way], "clusters") for way in ways]
         both = crossed(columns)
@@ -75,24 +82,20 @@ class ClusterScores(NamedTuple):
         return ClusterScores([c.values[both.values[:, j]] for j, c in enumerate(columns)], sums)
 
     def merged(self, other: "ClusterScores") -> "ClusterScores":
-        keys = [
-            np.concatenate([mine, theirs])
-            if mine.dtype.kind == theirs.dtype.kind
-            else np.fromiter(map(comparable, chain(mine, theirs)), object)
-            for mine, theirs in zip(self.keys, other.keys, strict=True)
-        ]
+        keys = list(map(joined_keys, self.keys, other.keys))
         sums = np.concatenate([self.sums, other.sums], axis=1)
-        return ClusterScores(keys, sums).by(list(range(len(keys))))
+        return ClusterScores(keys, sums).by(range(len(keys)))
 
     def meat(self, correction: float) -> Meat:
-        ways = [self] if len(self.keys) == 1 else [self.by([0]), self.by([1]), self]
-        groups = [way.sums.shape[1] for way in ways]
-        parts = [
-            factor * correction * np.array([own_products(sums) for sums in way.sums])
-            for factor, way in zip(cluster_factors(groups), ways, strict=True)
-        ]
+        groups = []
+        parts = []
+        for ways in intersections(len(self.keys)):
+            sums = self.sums if len(ways) == len(self.keys) else self.by(ways).sums
+            groups.append(sums.shape[1])
+            factor = cluster_factor(ways, groups[-1]) * correction
+            parts.append(factor * np.array(list(map(own_products, sums))))
         magnitudes = np.abs([diagonals(part) for part in parts]).sum(axis=0)
-        return Meat(sum(parts[1:], parts[0]), magnitudes, tuple(groups[:2]))
+        return Meat(sum(parts[1:], parts[0]), magnitudes, tuple(groups[: len(self.keys)]))
 
 
 Scores = RowScores | ClusterScores
@@ -137,9 +140,10 @@ def _sum_clusters(
     empty = empty_sums(len(model.slopes) * count, size + 1)
     inputs = scaling, model, read_only(both.codes)
     rows = prefetching_view(design.table)
-    out = design.run(add_cluster_sums, empty, merge_sums, *inputs, rows=rows, least=24 * count)
+    out = design.run(add_cluster_sums, empty, merge_sums, *inputs, rows=rows, least=64 * count)
     sums = out.values.reshape(-1, count, size + 1)
-    (present,) = np.nonzero(sums[0, :, size] > 0)
+    has_rows = sums[0, :, size] > 0
+    present = slice(None) if has_rows.all() else np.flatnonzero(has_rows)
     values = [column.values[both.values[present, way]] for way, column in enumerate(keys)]
     return ClusterScores(values, sums[:, present, :size])
 
@@ -158,7 +162,7 @@ def find_clusters(design: Design, keys: list[Keys]) -> ClusterScores:
     """The clusters that have rows, with scores of 0."""
     table = design.table
     slopes = np.zeros((table.columns - table.terms, table.terms))
-    model = ScoreModel(slopes, np.zeros((1, table.terms)), power=0, least_slack=0.0)
+    model = plain_score_model(slopes, np.zeros((1, table.terms)))
     return _sum_clusters(design, keys, design.plain_scaling(), model)
 
 
@@ -190,5 +194,5 @@ class KnownResiduals(NamedTuple):
     def scores(self, keys: list[Keys], transform: np.ndarray, lags: int = 0) -> Scores:
         table = self.design.table
         slopes = np.zeros((table.columns - table.terms, table.terms))
-        model = ScoreModel(slopes, transform, power=0, least_slack=0.0)
+        model = plain_score_model(slopes, transform)
         return sum_scores(self.design, keys, self.scaling, model, lags)

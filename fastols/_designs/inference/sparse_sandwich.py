@@ -13,7 +13,7 @@ from fastols._designs.inference.compressed_rows import CompressedRows, compresse
 from fastols._designs.inference.leverage import slack_of
 from fastols._designs.inference.plan import Bread, Residuals, Sandwich, SandwichPlan
 from fastols._designs.inference.products import own_products
-from fastols._designs.inference.scores import cluster_factors, moving_span
+from fastols._designs.inference.scores import cluster_factor, intersections, moving_span
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.keys import Keys, crossed
 from fastols._kernels.inference.combinations import squared_pulls
@@ -32,15 +32,16 @@ def _residuals(design: SparseDesign, rows: CompressedRows, plan: SandwichPlan) -
     return Residuals(values, rows.weights, slack)
 
 
-def _memberships(keys: list[Keys], kept: np.ndarray) -> list[Any]:
-    """For each way of clustering, a matrix that adds up the kept rows of each cluster."""
+def _memberships(keys: list[Keys], kept: np.ndarray) -> dict[tuple[int, ...], Any]:
+    """For each of the `intersections`, a matrix that adds up the kept rows of each cluster."""
     from scipy.sparse import csr_array
 
-    ways = []
-    for way in keys if len(keys) == 1 else [*keys, crossed(keys)]:
-        ones = csr_array((np.ones(len(kept)), (way.codes[kept], np.arange(len(kept)))))
-        ways.append(ones[np.diff(ones.indptr) > 0])
-    return ways
+    matrices = {}
+    for ways in intersections(len(keys)):
+        codes = crossed([keys[way] for way in ways]).codes
+        ones = csr_array((np.ones(len(kept)), (codes[kept], np.arange(len(kept)))))
+        matrices[ways] = ones[np.diff(ones.indptr) > 0]
+    return matrices
 
 
 def _moving_sums(count: int, span: int) -> Iterator[Any]:
@@ -70,10 +71,10 @@ def _squared_pulls(sums: Any, bread: Bread) -> np.ndarray:
     return np.concatenate([squared_pulls(csr, bread.from_scores[j : j + _STRIP]) for j in starts])
 
 
-def _summing_matrices(ways: list[Any], count: int, lags: int) -> Iterator[tuple[float, Any]]:
+def _summing_matrices(ways: dict, count: int, lags: int) -> Iterator[tuple[float, Any]]:
     """Matrices that add up the scores of `count` rows, each with its factor in the meat."""
     if ways:
-        return zip(cluster_factors([way.shape[0] for way in ways]), ways, strict=True)
+        return ((cluster_factor(some, matrix.shape[0]), matrix) for some, matrix in ways.items())
     return ((1.0, piece) for piece in _moving_sums(count, moving_span(lags, count)))
 
 
@@ -84,7 +85,7 @@ def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) 
     inflated = residuals.inflated(plan.power)
     (kept,) = np.nonzero(rows.weights > 0)
     kept_terms = rows.matrix[kept][:, :terms]
-    ways = _memberships(keys, kept) if keys else []
+    ways = _memberships(keys, kept)
     meat = np.zeros((targets, terms, terms))
     variances = Variances(np.zeros((targets, terms)), np.zeros((targets, terms)), np.zeros(targets))
     for t, column in enumerate(inflated.T):
@@ -95,5 +96,5 @@ def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) 
             variances.values[t] += part
             variances.magnitudes[t] += np.abs(part)
             _add_products(meat[t], factor * plan.correction, sums)
-    groups = tuple(way.shape[0] for way in ways[:2])
+    groups = tuple(ways[way,].shape[0] for way in range(len(keys)))
     return Sandwich(meat, False, variances, groups).with_leverage(residuals, plan.power)

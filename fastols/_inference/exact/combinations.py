@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._designs.dense import Design
+from fastols._designs.fitted_rows import FittedRows
 from fastols._designs.inference.compressed_rows import CompressedRows, chunks, for_kernels
 from fastols._designs.inference.products import product, row_norms
-from fastols._inference.fitted_rows import FittedRows
 from fastols._inference.regression import Regression
 from fastols._inputs.keys import Keys
 from fastols._kernels.inference.combinations import add_normal_products, combine_exactly
@@ -85,10 +85,9 @@ class Refiner:
 
     def __init__(self, regression: Regression, rows: FittedRows) -> None:
         assert regression.bread is not None
-        assert regression.score_columns is None, "it solves the normal equations of the terms"
         self.regression = regression
         self.bread = regression.bread
-        self.rows = rows
+        self.rows = rows.exactly() if rows.exactly else rows
         moments = regression.solution.moments
         sizes = self.bread.rounding.sizes
         shifts = regression.scaling.shifts[: len(sizes)]
@@ -129,7 +128,8 @@ class Refiner:
         terms = self.bread.terms
         wanted = np.zeros((terms, len(estimates)))
         wanted[estimates, np.arange(len(estimates))] = 1
-        intercept = np.append(1.0, -self.scaling.shifts[1:terms])
+        shifts = self.regression.solution.scaling.shifts[1:terms] - self.undone[1:terms]
+        intercept = np.append(1.0, -shifts)
         wanted[:, estimates == self.regression.solution.constant_term] = intercept[:, None]
         return self.solve(wanted)
 

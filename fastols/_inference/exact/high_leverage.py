@@ -5,19 +5,21 @@ in H, where nothing cancels. It also annihilates the residuals, which gives the 
 residual from those of the others. Few rows need that, since the leverages add up to the rank.
 """
 
+from collections.abc import Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from fastols._designs.dense import Design
+from fastols._designs.dense import Design, LevelLeverage
 from fastols._designs.inference.compressed_rows import CompressedRows, chunks
-from fastols._designs.inference.leverage import unweighted_leverage
+from fastols._designs.inference.leverage import room_of, trusted_slack, unweighted_leverage
 from fastols._designs.inference.products import product
 from fastols._inference.exact.combinations import Combinations, Refiner
 from fastols._inference.regression import Regression
 from fastols._inputs.keys import Keys
 from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.solving.problem import UNIT_ROUNDOFF
 
 _OWN_ENTRY = 0.55  # off the diagonal H is at most 0.5, and a high leverage is at least 0.6
 
@@ -39,6 +41,14 @@ def singleton_terms(refiner: Refiner, high_count: int) -> np.ndarray:
     return np.asarray(features[counts[features] == 1])
 
 
+def _chunks_with_levels(
+    design: Design, scaling: Scaling, width: int = 1
+) -> Iterator[tuple[slice, CompressedRows]]:
+    absorbed = design.level_leverage
+    for place, rows in chunks(design, scaling, width):
+        yield place, rows._replace(level_leverage=absorbed and absorbed.take(place))
+
+
 def _find_high_rows(
     regression: Regression,
     scaling: Scaling,
@@ -49,9 +59,11 @@ def _find_high_rows(
     bread = regression.bread
     assert bread is not None
     leverage = unweighted_leverage(design, regression.scaling, bread)
+    room = np.broadcast_to(room_of(design), leverage.shape)
     found = []
-    for place, rows in chunks(design, scaling):
-        high = rows.take(np.flatnonzero(1 - leverage[place] * rows.weights < bread.least_slack))
+    for place, rows in _chunks_with_levels(design, scaling):
+        slack = trusted_slack(room[place], leverage[place] * rows.weights, bread)
+        high = rows.take(np.flatnonzero(slack == 0))
         found.append(high.take(np.flatnonzero(np.diff(high.matrix[:, singletons].indptr) == 0)))
     return reduce(CompressedRows.followed_by, found)
 
@@ -60,16 +72,21 @@ class HatColumns(NamedTuple):
     """The columns of H that belong to some rows of high leverage."""
 
     vectors: Combinations
-    weights: np.ndarray  # of those rows
+    weights: np.ndarray  # these two are of those rows
+    level_leverage: LevelLeverage | None
 
     def of_rows(self, rows: CompressedRows) -> np.ndarray:
         roots = np.sqrt(rows.weights)[:, None]
-        return np.asarray(self.vectors.of_rows(rows) * roots * np.sqrt(self.weights))
+        hat = self.vectors.of_rows(rows) * roots * np.sqrt(self.weights)
+        if (own := self.level_leverage) and (theirs := rows.level_leverage):
+            of_levels = np.sqrt(np.outer(theirs.shares * (rows.weights > 0), own.shares))
+            hat += of_levels * np.equal.outer(theirs.levels, own.levels)
+        return np.asarray(hat)
 
     def sum_others(self, residuals: Combinations, design: Design, keys: list[Keys]) -> np.ndarray:
         """Over the other rows: each column's squares, then its product with each residual."""
         sums = np.zeros((len(self.weights), 1 + len(residuals.floors)))
-        for _, rows in chunks(design, residuals.scaling, sum(sums.shape)):
+        for _, rows in _chunks_with_levels(design, residuals.scaling, sum(sums.shape)):
             hat = self.of_rows(rows)
             hat[hat > _OWN_ENTRY] = 0
             sums[:, 0] += np.einsum("ij,ij->j", hat, hat)
@@ -86,7 +103,7 @@ class HighRows(NamedTuple):
 
     def correct(self, design: Design, slack: np.ndarray, residuals: np.ndarray) -> None:
         """Fill in these rows of a batch, among those whose slack is 0."""
-        for place, rows in chunks(design, self.hat.vectors.scaling):
+        for place, rows in _chunks_with_levels(design, self.hat.vectors.scaling):
             (candidates,) = np.nonzero(slack[place] == 0)
             found, which = np.nonzero(self.hat.of_rows(rows.take(candidates)) > _OWN_ENTRY)
             slack[place][candidates[found]] = self.slack[which]
@@ -100,8 +117,11 @@ def resolve_high_rows(
     rows = refiner.rows.read(find, CompressedRows.followed_by)
     if not len(rows.weights):
         return None
-    hat = HatColumns(refiner.solve(rows.matrix[:, : refiner.bread.terms].toarray().T), rows.weights)
+    vectors = refiner.solve(rows.matrix[:, : refiner.bread.terms].toarray().T)
+    hat = HatColumns(vectors, rows.weights, rows.level_leverage)
     sums = refiner.rows.read(partial(hat.sum_others, residuals), np.add)
+    if rows.level_leverage:  # the within columns were rounded to float64
+        sums[np.sqrt(sums[:, 0]) < 64 * UNIT_ROUNDOFF * refiner.bread.rounding.condition] = 0
     leverage = (1 + np.sqrt(1 - 4 * sums[:, 0].clip(max=0.25))) / 2
     own = -sums[:, 1:] / (leverage * np.sqrt(rows.weights))[:, None]
     return HighRows(hat, sums[:, 0] / leverage, own)

@@ -16,3 +16,4 @@ class Robust(NamedTuple):
     is_whitened: bool = True  # whether the meat is in the effects' coordinates, or in the terms'
     variances: np.ndarray | None = None  # of the estimates; they overrule the meat
     covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
+    is_repaired: tuple[bool, ...] = ()  # for each target, if any had negative eigenvalues

@@ -6,7 +6,7 @@ is repeated with exact residuals, and the variances still in doubt come from the
 
 import numpy as np
 
-from fastols._designs.choice import design_of
+from fastols._designs.fitted_rows import FittedRows
 from fastols._designs.inference.plan import Sandwich, SandwichPlan
 from fastols._designs.inference.scores import find_clusters, merge_scores
 from fastols._inference.bread import Bread
@@ -14,29 +14,16 @@ from fastols._inference.cov_types import CovType
 from fastols._inference.exact.combinations import Refiner
 from fastols._inference.exact.high_leverage import singleton_terms
 from fastols._inference.exact.residuals import ExactResiduals
-from fastols._inference.fitted_rows import FittedRows, RowsInBatches, RowsInMemory, require_ways
 from fastols._inference.regression import Regression
 from fastols._inference.robust import pulls
+from fastols._inference.robust.repair import repaired
 from fastols._inference.robust.result import Robust
-from fastols._inputs.keys import Keys
-from fastols._inputs.streams import Batches
-from fastols._inputs.table import Table
 from fastols._kernels.inference.rounding import Variances, flag_doubts
 
 
-def robust_of_table(
-    regression: Regression, cov_type: CovType, table: Table, keys: list[Keys]
-) -> Robust:
-    require_ways(keys)
-    return _robust(regression, cov_type, RowsInMemory(design_of(table), keys))
-
-
-def robust_of_batches(
-    regression: Regression, cov_type: CovType, batches: Batches, rows: int
-) -> Robust:
-    """`rows` is the number that the batches had when they were fitted."""
-    targets, terms = regression.slopes.shape
-    return _robust(regression, cov_type, RowsInBatches(batches, rows, terms + targets))
+def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
+    robust = _robust(regression, cov_type, rows)
+    return repaired(robust, regression) if len(robust.groups) > 1 else robust
 
 
 def _robust(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
@@ -68,10 +55,9 @@ def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPl
         bread=bread,
         scaling=regression.scaling,
         slopes=regression.slopes,
-        score_columns=regression.score_columns,
         power=cov_type.power,
         lags=cov_type.lags or 0,
-        correction=cov_type.correction(regression.nobs, regression.df_resid),
+        correction=cov_type.correction(regression.nobs, regression.df_resid + regression.nested),
         residuals_of=None,
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from fastols._inputs.encoding.formulas import Formula, Variable
+from fastols._inputs.encoding.formulas import Formula, Term, Variable
 from fastols._inputs.encoding.interactions import Interaction, interactions_of
 from fastols._inputs.encoding.levels import Key, Levels
 
@@ -16,7 +16,7 @@ def too_many_levels(variable: str, levels: int, columns: int) -> ValueError:
     return ValueError(
         f"{variable!r} has {levels:,} levels, which makes {columns:,} columns, and the limit is "
         f"{MOST_COLUMNS:,}. Merge its rare levels. Or, to control for it without an estimate for "
-        "each, absorb it: subtract its groups' means from the other columns"
+        'each, absorb it, as in "y ~ x | firm" or absorb="firm"'
     )
 
 
@@ -30,7 +30,20 @@ class Encoding:
 
     @cached_property
     def interactions(self) -> tuple[Interaction, ...]:
-        return interactions_of(self.formula.terms, self.formula.intercept, frozenset(self.levels))
+        """Those of the terms, and then those that the instruments add to the exogenous ones."""
+        formula = self.formula
+        rule = formula.intercept, frozenset(self.levels)
+        found = interactions_of(formula.terms, *rule)
+        if formula.instruments:
+            first_stage = interactions_of(formula.exogenous + formula.instruments, *rule)
+            found += first_stage[len(interactions_of(formula.exogenous, *rule)) :]
+        return found
+
+    def of_terms(self, terms: tuple[Term, ...]) -> "Encoding":
+        """That of the formula's first terms alone."""
+        formula = self.formula._replace(terms=terms, endogenous=0, instruments=())
+        variables = formula.variables
+        return Encoding(formula, {v: levels for v, levels in self.levels.items() if v in variables})
 
     @cached_property
     def is_plain(self) -> bool:

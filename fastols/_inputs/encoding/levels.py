@@ -26,6 +26,15 @@ def _time_key(value: Any) -> Key:
     return "time", str(np.datetime_as_string(np.datetime64(value), unit="auto"))
 
 
+def _number_key(value: float | Decimal) -> Key:
+    """A decimal matches the float that prints as it, but keeps any digits beyond a float's."""
+    if value == int(value):
+        return int(value)
+    if isinstance(value, float) or value == Decimal(repr(float(value))):
+        return float(value)
+    return "other", f"{value:f}".rstrip("0")
+
+
 def key_of(value: Any) -> Key:
     """Equal values have equal keys, whatever their types."""
     if type(value) is str or isinstance(value, int):
@@ -37,7 +46,7 @@ def key_of(value: Any) -> Key:
     if isinstance(value, np.generic):
         return key_of(float(value) if isinstance(value, np.floating) else value.item())
     if isinstance(value, float | Decimal) and math.isfinite(value):
-        return int(value) if value == int(value) else float(value)
+        return _number_key(value)
     return str.__str__(value) if isinstance(value, str) else ("other", str(value))
 
 

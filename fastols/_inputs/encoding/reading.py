@@ -156,7 +156,7 @@ def targets_in(data: Any, variables: tuple[Variable, ...]) -> Source:
 
 def _is_column(value: Any) -> bool:
     is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
-    return is_sized and not isinstance(value, str)
+    return is_sized and not isinstance(value, str | bytes)
 
 
 def as_columns(frame: Any) -> Any:

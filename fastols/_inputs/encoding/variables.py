@@ -165,16 +165,20 @@ class Frame:
         sources = map(self._source, column_names_in([variable]))
         return not any(piece.precision for source in sources for piece in source.pieces)
 
+    def as_keys(self, variable: Variable) -> np.ndarray:
+        """The values of an expression, in the type that its levels should have."""
+        values = self._computed(variable)
+        if variable.expression.is_comparison:
+            return np.ma.array(values > 0, mask=np.isnan(values))
+        if self._gives_integers(variable) and not (np.abs(values) >= 2**63).any():
+            return np.ma.array(np.nan_to_num(values).astype(np.int64), mask=np.isnan(values))
+        return values
+
     def as_categories(self, variable: Variable) -> Categories:
         expression = variable.expression
         if (name := expression.bare_column) is not None:
             return self._categories(self.columns[name], name, expression.is_categorical)
-        values: Any = self._computed(variable)
-        if expression.is_comparison:
-            values = np.ma.array(values > 0, mask=np.isnan(values))
-        elif self._gives_integers(variable) and not (np.abs(values) >= 2**63).any():
-            values = np.ma.array(np.nan_to_num(values).astype(np.int64), mask=np.isnan(values))
-        return self._categories(values, variable.name, True)
+        return self._categories(self.as_keys(variable), variable.name, True)
 
     def as_it_is(self, variable: Variable) -> Source | Categories:
         """Categories for text, for a categorical type and for C(); else numbers."""

@@ -16,9 +16,11 @@ from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, portable, routine
 from fastols._kernels.runtime.simd import (
+    address_in,
     address_of,
     if_less,
     load,
+    load_doubles,
     muladd,
     prefetch,
     root,
@@ -38,6 +40,12 @@ class ScoreModel(NamedTuple):
     transform: np.ndarray  # maps the terms to the columns that make scores; empty to keep them
     power: int  # of 1 - h, which divides a squared residual: 1 for HC2, 2 for HC3, else 0
     least_slack: float  # with a power, a row whose 1 - h is below this is left out
+    absorbed: np.ndarray  # each row's leverage from absorbed effects; empty if there are none
+
+
+def plain_score_model(slopes: np.ndarray, transform: np.ndarray) -> ScoreModel:
+    """One that needs no leverage."""
+    return ScoreModel(slopes, transform, 0, 0.0, np.empty(0))
 
 
 class ScoreProducts(Struct):
@@ -105,20 +113,23 @@ def load_terms(
 
 
 @kernel
-def _inflate(work: Workspace, power: int, least_slack: float, out: ScoreProducts) -> None:
+def _inflate(work: Workspace, model: ScoreModel, start: int, out: ScoreProducts) -> None:
     """Divide a block's weights by 1 - h or its root. The transform must whiten."""
     values = work.block.values
     squares = work.scratch.values
     one = splat(1.0)
-    least = splat(least_slack)
+    least = splat(model.least_slack)
     high_count = odds = zero = splat(0.0)
     for i in range(0, work.block.length, LANES):
         weights = load(values, 0, i)
         leverage = weights * load(squares, _SQUARES, i)
-        factor = if_less(one - leverage, least, zero, one / (one - leverage))
-        high_count += if_less(one - leverage, least, one, zero)
+        room = one
+        if len(model.absorbed):
+            room -= load_doubles(address_in(model.absorbed, start + i), work.block.rows - i, zero)
+        factor = if_less(least * room, room - leverage, one / (room - leverage), zero)
+        high_count += if_less(least * room, room - leverage, zero, one)
         odds = muladd(leverage * factor, leverage * factor, odds)
-        store(values, 0, i, weights * (factor if power == 2 else root(factor)))
+        store(values, 0, i, weights * (factor if model.power == 2 else root(factor)))
     out.high_count += total(high_count)
     out.odds += total(odds)
 
@@ -158,7 +169,7 @@ def add_score_products(rows: Rows, out: ScoreProducts, scaling: Scaling, model: 
     for start in range(rows.start, rows.stop, rows.block_rows):
         load_terms(rows, start, scaling, model.transform, work)
         if model.power:
-            _inflate(work, model.power, model.least_slack, out)
+            _inflate(work, model, start, out)
         plan_prefetch(rows, start, work.scores)
         for t in range(len(model.slopes)):
             fill_scores(model.slopes, t, len(model.transform), work)

@@ -5,7 +5,7 @@ import numpy as np
 from fastols._kernels.reading.readers import ReadRequest
 from fastols._kernels.reading.rows import PIECE_BYTES, Rows, piece_at
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
-from fastols._kernels.runtime.jit import LANES, kernel, routine
+from fastols._kernels.runtime.jit import LANES, inlined, kernel, routine
 from fastols._kernels.runtime.linking import call_at
 from fastols._kernels.runtime.simd import (
     address_in,
@@ -69,30 +69,47 @@ def _piece_holding(series: int, row: int) -> int:
     return series + low * PIECE_BYTES
 
 
-@routine
-def _read(rows: Rows, scaling: Scaling, values: np.ndarray, offset: int) -> None:
-    series = rows.pieces
-    while series < rows.pieces_end:
-        address = _piece_holding(series, rows.start)
-        row = rows.start
-        while row < rows.stop:
+@inlined
+def read_pieces(request: ReadRequest, end: int) -> None:
+    """Like a reader, for all the pieces from `request.piece` to the address `end`."""
+    last = request.first + request.rows
+    series = request.piece
+    while series < end:
+        address = _piece_holding(series, request.first)
+        row = request.first
+        while row < last:
             piece = piece_at(address)
-            stop = smaller(piece.stop, rows.stop)
-            request = ReadRequest(
+            stop = smaller(piece.stop, last)
+            own = ReadRequest(
                 piece=address,
                 first=row - piece.start,
                 rows=stop - row,
-                out=address_of(values, piece.column, offset + row - rows.start),
-                pitch=8 * values.shape[1],
-                scales=address_in(scaling.scales, piece.column),
-                shifts=address_in(scaling.shifts, piece.column),
-                eager=rows.eager,
+                out=request.out + piece.column * request.pitch + 8 * (row - request.first),
+                pitch=request.pitch,
+                scales=request.scales + 8 * piece.column,
+                shifts=request.shifts + 8 * piece.column,
+                eager=request.eager,
             )
             if piece.reader:
-                call_at(piece.reader, (request,))
+                call_at(piece.reader, (own,))
             address += PIECE_BYTES
             row = stop
         series += piece_at(series).series * PIECE_BYTES
+
+
+@routine
+def _read(rows: Rows, scaling: Scaling, values: np.ndarray, offset: int) -> None:
+    request = ReadRequest(
+        piece=rows.pieces,
+        first=rows.start,
+        rows=rows.stop - rows.start,
+        out=address_of(values, 0, offset),
+        pitch=8 * values.shape[1],
+        scales=address_in(scaling.scales, 0),
+        shifts=address_in(scaling.shifts, 0),
+        eager=rows.eager,
+    )
+    read_pieces(request, rows.pieces_end)
     if not rows.weighted:
         for i in range(0, rows.stop - rows.start, LANES):
             store(values, 0, offset + i, splat(1.0))

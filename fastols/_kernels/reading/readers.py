@@ -193,24 +193,28 @@ _BUILDERS: dict[str, Callable[[np.dtype], Reader]] = {
 
 
 class _InUse(NamedTuple):
-    layout: str
-    dtype: np.dtype
+    variant: str
     compiled: Kernel  # machine code lives as long as its kernel, and two threads may each build one
 
 
 _in_use: dict[int, _InUse] = {}
 
 
+def register_reader(read: Reader, variant: str) -> int:
+    """Compile a reader, and give its address."""
+    compiled = Kernel(read, f"{variant}_", no_cpython_wrapper=True, _nrt=False)
+    address = compiled.address((typeof(ReadRequest(*[0] * len(ReadRequest._fields))),))
+    _in_use[address] = _InUse(variant, compiled)
+    return address
+
+
 @cache
 def reader(layout: str, dtype: np.dtype) -> int:
     """The address of the reader for one of the layouts in `_BUILDERS`, compiled on first use."""
-    variant = f"{layout}_{dtype.name}_{'native' if dtype.isnative else 'swapped'}_"
-    compiled = Kernel(_BUILDERS[layout](dtype), variant, no_cpython_wrapper=True, _nrt=False)
-    address = compiled.address((typeof(ReadRequest(*[0] * len(ReadRequest._fields))),))
-    _in_use[address] = _InUse(layout, dtype, compiled)
-    return address
+    variant = f"{layout}_{dtype.name}_{'native' if dtype.isnative else 'swapped'}"
+    return register_reader(_BUILDERS[layout](dtype), variant)
 
 
 def reads_doubles(address: int, layout: str) -> bool:
     """Whether a reader is that of native float64 in this layout."""
-    return _in_use[address].layout == layout and _in_use[address].dtype == np.float64
+    return _in_use[address].variant == f"{layout}_float64_native"

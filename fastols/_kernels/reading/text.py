@@ -11,6 +11,7 @@ from fastols._kernels.runtime.memory import record_loader, zero_indexes
 from fastols._kernels.runtime.simd import address_of, larger, smaller
 
 VIEW_BYTES = 16  # a length, and then up to 12 bytes or else a buffer's number and an offset in it
+SEPARATOR = 0xFF  # a byte that UTF-8 never has
 _WHOLE = 16  # bytes that a slot of the table holds
 _PAGE = 4096  # no memory page is smaller
 _MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
@@ -175,3 +176,14 @@ def number_text(
                     _move_slots(table, larger_table)
                     table = larger_table
         counts[part] = count
+
+
+@kernel
+def join_texts(examples: np.ndarray, out: np.ndarray) -> None:
+    """Copy the texts at these addresses and lengths into `out`, each followed by the SEPARATOR."""
+    place = 0
+    for text in range(len(examples)):
+        for i in range(examples[text, 1]):
+            out[place + i] = unsigned_at(1, examples[text, 0] + i)
+        place += examples[text, 1] + 1
+        out[place - 1] = SEPARATOR

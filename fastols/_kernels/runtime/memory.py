@@ -90,6 +90,11 @@ def aligned_words(count: int, allocate: Callable = np.zeros) -> np.ndarray:
     return spare[skip : skip + count]
 
 
+def aligned_matrix(rows: int, columns: int, allocate: Callable = np.zeros) -> np.ndarray:
+    """For Python: float64."""
+    return aligned_words(rows * columns, allocate).view(float).reshape(rows, columns)
+
+
 def record_loader(record_class: Any) -> Any:
     """A function for compiled code that reads a named tuple of integers from an address."""
     kind = types.NamedUniTuple(types.int64, len(record_class._fields), record_class)

@@ -30,18 +30,19 @@ class ArrayParts(NamedTuple):
     shape: Any
 
 
-class _VectorType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="fastols.vector")
+class VectorType(types.Type):
+    def __init__(self, lanes: int) -> None:
+        super().__init__(name=f"fastols.vector{lanes}")
+        self.lanes = lanes
 
 
-vector = _VectorType()
+vector = VectorType(LANES)
 
 
-@register_model(_VectorType)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, VECTOR)
+        super().__init__(manager, numba_type, ir.VectorType(DOUBLE, numba_type.lanes))
 
 
 def same(kind: Any) -> Any:
@@ -150,14 +151,14 @@ def emit_prefetch(builder: Any, address: Any) -> None:
 
 def _define_operator(symbols: Sequence[Any], opcode: str, arity: int) -> None:
     def binary(left: Any, right: Any) -> Any:
-        return vector if left == right == vector else None
+        return left if isinstance(left, VectorType) and left == right else None
 
     def unary(value: Any) -> Any:
-        return vector if value == vector else None
+        return value if isinstance(value, VectorType) else None
 
     for symbol in symbols:
         type_callable(symbol)(lambda context: binary if arity == 2 else unary)
-        lower_builtin(symbol, *[vector] * arity)(
+        lower_builtin(symbol, *[VectorType] * arity)(
             lambda context, builder, signature, values: getattr(builder, opcode)(*values)
         )
 

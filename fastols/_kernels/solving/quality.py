@@ -25,12 +25,17 @@ def squares_about_shift(solution: Solution, j: int) -> float:
 
 
 @routine
-def r_squared(solution: Solution, t: int) -> float:
+def explained_share(solution: Solution, t: int) -> float:
     j = solution.moments.terms + t
     total = solution.moments.squares[j] if solution.is_centred else squares_about_shift(solution, j)
-    if not total:
-        return 1.0
-    return 1 - solution.rss[t] / total if solution.rss[t] < total else 0.0
+    return 1 - solution.rss[t] / total if total else 1.0
+
+
+@routine
+def r_squared(solution: Solution, t: int) -> float:
+    """That of least squares, which only rounding can make negative."""
+    share = explained_share(solution, t)
+    return share if share > 0 else 0.0
 
 
 @routine

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 
 import fastols._kernels
+from fastols._kernels.effects.subtraction import subtracting_reader
 from fastols._kernels.reading import readers
 from fastols._kernels.runtime.jit import Kernel
 
@@ -19,9 +20,13 @@ def unused_kernels():
     candidates = (getattr(value, "kernel", value) for value in values if callable(value))
     kernels = {candidate for candidate in candidates if isinstance(candidate, Kernel)}
     assert any(kernel.overloads for kernel in kernels), "no kernel was found to have run"
-    return sorted(f"{k.__module__}.{k.__name__}" for k in kernels if not k.overloads)
+    names = [f"{k.__module__}.{k.__name__}" for k in kernels if not k.overloads]
+    if not subtracting_reader.cache_info().currsize:
+        names.append("the subtracting reader")
+    return sorted(names)
 
 
 def unused():
-    layouts = set(readers._BUILDERS) - {reader.layout for reader in readers._in_use.values()}
+    used = {reader.variant.partition("_")[0] for reader in readers._in_use.values()}
+    layouts = set(readers._BUILDERS) - used
     return unused_kernels() + [f"reader of {layout}" for layout in sorted(layouts)]

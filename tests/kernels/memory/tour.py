@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import fastols
 from tests import exact, exact_inference
-from tests.kernels.memory import naive, tables
+from tests.kernels.memory import naive, panels, tables
 
 # Ragged and whole vectors and tiles, one block and several, short rows and long ones.
 SHAPES = [(19, 1), (1025, 1), (64, 2), (37, 3), (512, 6), (131, 9), (264, 16), (1301, 21)]
@@ -315,6 +315,7 @@ AT_EVERY_SHAPE = [
     choosing_alpha,
     lines_and_metrics,
     neighbours,
+    panels.absorbed_effects,
 ]
 ONCE = [
     ill_conditioned,
@@ -327,6 +328,11 @@ ONCE = [
     fits_left_blank,
     tables.categories,
     tables.text_keys,
+    panels.singletons_and_components,
+    panels.barely_connected_levels,
+    panels.long_panels,
+    panels.panels_in_batches,
+    panels.instruments,
     long_series,
     large_shapes,
 ]

@@ -19,30 +19,49 @@ from fastols._inputs.table import Table
 
 Measure = Callable[[Design, list[Keys]], Any]  # of a batch and its clusters
 Merge = Callable[[Any, Any], Any]
-
-
-def require_ways(keys: list[Keys]) -> None:
-    if len(keys) > 2:
-        raise ValueError(f"clusters must be one or two columns, not {len(keys)}")
+Add = Callable[[Any, Design], None]  # a batch to a total, in place
+Transform = Callable[[Design], Design]  # to other columns of the same rows
 
 
 class RowsInMemory(NamedTuple):
     design: Design
     keys: list[Keys]
+    exactly: "Exactly | None" = None
 
     def read(self, measure: Measure, merge: Merge) -> Any:
         """Measure each batch, and merge the results."""
         return measure(self.design, self.keys)
 
+    def total(self, empty: Callable[[], Any], add: Add, merge: Merge) -> Any:
+        """`read`, for a result that is too large to make one of for each batch of a stream."""
+        return _added_to_empty(empty, add, self.design, self.keys)
+
+    def transformed(self, transform: Transform) -> "RowsInMemory":
+        return RowsInMemory(transform(self.design), self.keys)
+
     def sandwich(self, plan: SandwichPlan, clustered: bool = True) -> Sandwich:
         return sandwich_of_design(self.design, self.keys if clustered else [], plan)
 
 
-def _measure_batch(measure: Measure, columns: int, table: Table, keys: list[Keys]) -> Any:
-    require_ways(keys)
+def _added_to_empty(empty: Callable[[], Any], add: Add, design: Design, keys: list[Keys]) -> Any:
+    total = empty()
+    add(total, design)
+    return total
+
+
+def _measure_batch(
+    columns: int,
+    transforms: tuple[Transform, ...],
+    measure: Measure,
+    table: Table,
+    keys: list[Keys],
+) -> Any:
     if table.columns != columns:
         raise ValueError("data had other columns when it was read again")
-    return measure(design_of(table), keys)
+    design = design_of(table)
+    for transform in transforms:
+        design = transform(design)
+    return measure(design, keys)
 
 
 def _without_clusters(measure: Measure, design: Design, keys: list[Keys]) -> Any:
@@ -51,16 +70,28 @@ def _without_clusters(measure: Measure, design: Design, keys: list[Keys]) -> Any
 
 class RowsInBatches(NamedTuple):
     batches: Batches
-    rows: int  # these two are what the batches had when they were fitted
+    rows: int  # these two are what the batches had when they were first read
     columns: int
+    transforms: tuple[Transform, ...] = ()
+    exactly: "Exactly | None" = None
 
     def read(self, measure: Measure, merge: Merge) -> Any:
-        result, rows = self.batches.reduce(partial(_measure_batch, measure, self.columns), merge)
+        of_batch = partial(_measure_batch, self.columns, self.transforms, measure)
+        result, rows = self.batches.reduce(of_batch, merge)
         if result is None or rows != self.rows:
             raise ValueError(
                 f"data had {self.rows:,} rows when first read, but {rows:,} when read again"
             )
         return result
+
+    def total(self, empty: Callable[[], Any], add: Add, merge: Merge) -> Any:
+        if not self.batches.is_sequential:
+            return self.read(partial(_added_to_empty, empty, add), merge)
+        total = empty()
+        return self.read(partial(_added_to_empty, lambda: total, add), lambda same, _: same)
+
+    def transformed(self, transform: Transform) -> "RowsInBatches":
+        return self._replace(transforms=(*self.transforms, transform), exactly=None)
 
     def sandwich(self, plan: SandwichPlan, clustered: bool = True) -> Sandwich:
         measure: Measure = partial(scores_of_batch, plan)
@@ -70,3 +101,4 @@ class RowsInBatches(NamedTuple):
 
 
 FittedRows = RowsInMemory | RowsInBatches
+Exactly = Callable[[], FittedRows]  # for columns that are computed: the same, in double-double

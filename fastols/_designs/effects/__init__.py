@@ -1,0 +1,1 @@
+"""The passes of a fit that absorbs effects."""

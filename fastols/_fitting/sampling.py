@@ -1,0 +1,102 @@
+"""What `ols` and `iv` share: opening the rows, and the steps around absorbed effects."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from fastols._errors import AccuracyWarning, warn
+from fastols._inference.cov_types import CLASSICAL, CovType
+from fastols._inputs.partitions import Partitions, has_dask
+from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
+from fastols._inputs.sources import column_names
+from fastols._inputs.streams import Batches, open_stream
+from fastols._inputs.table import check_missing
+from fastols._kernels.solving.problem import Model
+from fastols._kernels.solving.solution import Solution
+from fastols._progress import progress_bar, show_progress
+from fastols._results.fit import Fit
+from fastols._solvers.effects.absorbing import Absorbed, absorb
+from fastols._solvers.samples import BatchSample, Sample, TableSample
+
+_QUICK = 2**24  # values; plain fits this small never last long enough for a progress bar
+
+Estimator = Callable[[Sample], Fit]
+
+
+def _batches_of(request: Request) -> Batches | None:
+    data = request.data
+    is_arrays = type(request.X) is type(request.y) is np.ndarray
+    if is_arrays and data is request.weights is request.keys is request.absorb is None:
+        return None
+    check_missing(request.missing)
+    arguments = request.X, request.y, data, request.weights, request.keys, request.absorb
+    if any(map(has_dask, arguments)):
+        return Partitions(replace(request, is_batch=True))
+    if data is None or column_names(data) is not None:
+        return None
+    return open_stream(replace(request, is_batch=True))
+
+
+def _check_batches(batches: Batches, covariance: CovType) -> None:
+    if covariance.needs_row_order:
+        raise ValueError(f'cov_type="{covariance.name}" needs rows in memory, not a stream or Dask')
+    if not batches.reopens and (batches.request.absorbs or covariance is not CLASSICAL):
+        reads = f"cov_type={covariance.name!r} reads the rows twice"
+        reads = "absorbing reads the rows several times" if batches.request.absorbs else reads
+        raise ValueError(
+            f"{reads}, and this stream can be read once. Pass a function that opens it instead"
+        )
+
+
+def fit_sample(
+    request: Request, model: Model, covariance: CovType, progress: bool | None, estimate: Estimator
+) -> Fit:
+    """Open a request's rows, and `estimate` on them under a progress bar."""
+    if (batches := _batches_of(request)) is not None:
+        _check_batches(batches, covariance)
+        with progress_bar(progress):
+            return estimate(BatchSample(batches, model))
+    sample = TableSample.read(request)
+    table = sample.table
+    if progress is None and table.rows * table.columns < _QUICK and not table.factors:
+        return estimate(sample)
+    with progress_bar(progress):
+        show_progress(0, table.rows)
+        fit = estimate(sample)
+        show_progress(table.rows, table.rows)
+    return fit
+
+
+def schema_of(sample: Sample, request: Request, model: Model) -> Schema:
+    return sample.schema._replace(
+        intercept=model.intercept,
+        ridge=model.ridge,
+        drops=request.missing == "drop",
+        weights_name=request.weights_name,
+    )
+
+
+def without_intercept(model: Model) -> Model:
+    """The model of the within columns: the effects span a constant."""
+    return model._replace(intercept=False, adopts_constant=False)
+
+
+def absorb_effects(
+    sample: Sample, covariance: CovType, solve: Callable[[Sample], Solution]
+) -> Absorbed:
+    if covariance.power and len(sample.factors) > 1:
+        raise ValueError(
+            f"cov_type={covariance.name!r} needs each row's leverage, which is known with one "
+            f'absorbed factor but not with {len(sample.factors)}. Use "HC1" or "cluster", or '
+            "move the smaller factors to the terms, with C()"
+        )
+    absorbed = absorb(sample, solve, counts_nested=covariance.name == "cluster")
+    if absorbed.is_inexact:
+        warn(
+            "the absorbed effects did not converge, so the estimates may have few correct digits. "
+            "The rows barely connect their levels; drop a factor, or even out the weights.",
+            AccuracyWarning,
+        )
+    return absorbed

@@ -1,0 +1,164 @@
+"""From a sample that has factors to its within columns, and from their solution to the effects."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._designs.effects.nesting import nested_factors
+from fastols._designs.effects.panel import Panel, read_panel, without_singletons
+from fastols._designs.effects.within import Projection
+from fastols._designs.fitted_rows import Exactly, FittedRows
+from fastols._inputs.table import Table
+from fastols._kernels.solving.problem import AUTO, Model, apply_model
+from fastols._kernels.solving.solution import Solution
+from fastols._solvers.effects.components import (
+    Components,
+    find_components,
+    free_effects,
+    has_weak_links,
+)
+from fastols._solvers.effects.equations import Equations
+from fastols._solvers.effects.estimates import Effects, FactorEffects
+from fastols._solvers.effects.rounds import (
+    are_residuals_clear,
+    exact_rounds,
+    first_round,
+    further_rounds,
+    is_enough,
+)
+from fastols._solvers.model import require_weight
+from fastols._solvers.samples import Sample, TableSample
+
+_CENTRED = Model(intercept=True, ridge=0.0, solver=AUTO, adopts_constant=False)
+
+
+class Degrees(NamedTuple):
+    """The degrees of freedom that effects take, and those of them that clustered errors ignore."""
+
+    absorbed: int
+    nested: int
+
+
+NOTHING_ABSORBED = Degrees(0, 0)
+
+
+class Absorbed(NamedTuple):
+    raw: Sample  # without the singletons
+    within: Sample
+    solution: Solution  # of the within columns
+    projection: Projection
+    pairs: list[Components]
+    degrees: Degrees
+    dropped: int  # rows, for a missing value
+    singletons: int
+    is_inexact: bool
+    exactly: Exactly  # gives the within rows, after more rounds
+
+    @property
+    def rows(self) -> FittedRows:
+        """The within rows, for inference."""
+        return self.within.rows._replace(exactly=self.exactly)
+
+    def _r2(self, solution: Solution) -> np.ndarray:
+        raw = self.raw.totals
+        targets = slice(raw.moments.terms, len(raw.moments.squares))
+        ratios = raw.scaling.scales[targets] / solution.target_scales
+        rss = solution.rss * (raw.scaling.scales[0] / solution.scaling.scales[0]) * ratios * ratios
+        squares = raw.moments.squares[targets]
+        return np.asarray(1 - np.divide(rss, squares, out=np.zeros_like(rss), where=squares > 0))
+
+    def effects(self, solution: Solution) -> Effects:
+        """Those that go with a solution, whose features are the sample's first."""
+        targets, terms = solution.params.shape
+        scaling = self.projection.scaling
+        first_target = self.raw.totals.moments.terms
+        columns = np.r_[1:terms, first_target : first_target + targets]
+        shares = np.zeros((self.projection.rounds[0].shape[1], targets))
+        coefficients = np.vstack([-solution.params[:, 1:].T, np.eye(targets)])
+        shares[columns - 1] = coefficients / scaling.scales[columns, None]
+        parts = (np.einsum("lc,ct->lt", each[1:], shares) for each in self.projection.rounds)
+        values = reduce(np.add, parts)
+        by_factor = (values[span] for span in self.projection.numbering.spans)
+        return Effects(
+            factors=tuple(map(FactorEffects, self.raw.factors, self.raw.levels, by_factor)),
+            pairs=tuple(self.pairs),
+            origins=scaling.shifts[columns] / scaling.scales[columns],
+            r2=self._r2(solution),
+            dropped=self.dropped,
+            singletons=self.singletons,
+        )
+
+
+def _read_panel(sample: Sample) -> tuple[Sample, Panel]:
+    """Without singletons, and without the levels that no fitted row has."""
+    require_weight(sample.totals.moments)
+    weight_scale = sample.totals.scaling.scales[0]
+    panel = read_panel(sample.rows, list(map(len, sample.levels)), weight_scale)
+    if panel.counts.min() > 1:
+        return sample, panel
+    panel, kept = without_singletons(panel)
+    if not panel.nobs:
+        raise ValueError(
+            "there are no rows to fit: all are singletons, which are alone in a level of an "
+            "absorbed factor, or become so once the others are dropped"
+        )
+    sample = sample.among(kept)
+    if len(panel.cells.weights):
+        panel.cells.weights[:] *= sample.totals.scaling.scales[0] / weight_scale
+    return sample, panel
+
+
+def _degrees(sample: Sample, pairs: list[Components], counts_nested: bool) -> Degrees:
+    sizes = list(map(len, sample.levels))
+    absorbed = free_effects(sizes, pairs, range(len(sizes)))
+    if not counts_nested:
+        return Degrees(absorbed, 0)
+    (counted,) = np.nonzero(~nested_factors(sample.rows, len(sizes)))
+    constant = 1  # which counts even if every factor is nested
+    return Degrees(absorbed, absorbed - (free_effects(sizes, pairs, counted.tolist()) or constant))
+
+
+def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: bool) -> Absorbed:
+    """`solve` fits all the within columns. Its solution shows whether they are accurate enough."""
+    kept, panel = _read_panel(sample)
+    pairs = find_components(panel)
+    equations = Equations(panel, has_weak_links(panel, pairs))
+    raw = apply_model(kept.totals.scaling, kept.totals.moments, _CENTRED)
+    solved = first_round(kept.rows, equations, panel.numbering, raw)
+    within = kept.transformed(solved.projection)
+    solution = solve(within)
+    stages = [(is_enough, further_rounds)]
+    if isinstance(kept, TableSample):  # a solution from batches is not refined, so it gains nothing
+        stages.append((are_residuals_clear, exact_rounds))
+    for is_done, rounds in stages:
+        if is_done(solved, raw, solution):
+            break
+        solved = rounds(kept.rows, equations, raw, solved)
+        within = kept.transformed(solved.projection)
+        solution = solve(within)
+
+    def exactly() -> FittedRows:
+        return kept.rows.transformed(exact_rounds(kept.rows, equations, raw, solved).projection)
+
+    return Absorbed(
+        raw=kept,
+        within=within,
+        solution=solution,
+        projection=solved.projection,
+        pairs=pairs,
+        degrees=_degrees(kept, pairs, counts_nested),
+        dropped=sample.totals.moments.dropped,
+        singletons=sample.totals.moments.nobs - kept.totals.moments.nobs,
+        is_inexact=solved.is_inexact,
+        exactly=exactly,
+    )
+
+
+def absorb_table(table: Table) -> Absorbed:
+    """By plain least squares, with the columns as they are."""
+    sample = TableSample(None, Design(table), [])
+    model = _CENTRED._replace(intercept=False)
+    return absorb(sample, lambda within: within.solve(model), counts_nested=False)

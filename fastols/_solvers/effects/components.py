@@ -1,0 +1,67 @@
+"""How the rows connect each pair of factors, which decides how many effects are free."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._designs.effects.panel import Panel
+from fastols._kernels.effects.components import MAIN, connect, point_to_roots
+
+# A link lighter than this share of all the weight could go unseen by a diagonal preconditioner.
+_WEAK_LINK = 1e-10
+
+
+class Components(NamedTuple):
+    """The sets of two factors' levels that rows connect."""
+
+    factors: tuple[int, int]  # the earlier one first
+    size: int  # how many sets there are
+    labels: tuple[np.ndarray, np.ndarray] | None  # each factor's levels' sets, if there are several
+
+
+def _components(panel: Panel, pair: tuple[int, int], lightest: float = 0.0) -> Components:
+    numbering, _, cells = panel
+    others = [k for k in pair if k != numbering.main]
+    columns = [MAIN, *map(numbering.others.index, others)][-2:]
+    parents = np.arange(numbering.other_levels, dtype=np.int32)
+    apart = sum(numbering.sizes[k] for k in others)
+    size = connect(cells, columns[0], columns[1], lightest, apart, parents)
+    if size == 1 or lightest:
+        return Components(pair, size, None)
+    point_to_roots(parents)
+    spans = numbering.spans
+    first, second = (
+        parents[spans[k] if k in others else cells.others[cells.starts[:-1], columns[1]]]
+        for k in pair
+    )
+    return Components(pair, size, (first, second))
+
+
+def find_components(panel: Panel) -> list[Components]:
+    """Of each pair of factors."""
+    return [_components(panel, pair) for pair in combinations(range(len(panel.numbering.sizes)), 2)]
+
+
+def has_weak_links(panel: Panel, pairs: list[Components]) -> bool:
+    """Whether some levels are connected only by rows of almost no weight."""
+    weights = panel.cells.weights
+    if not (len(weights) and pairs):
+        return False
+    lightest = _WEAK_LINK * weights.sum()
+    if weights.min() >= lightest:
+        return False
+    return any(_components(panel, pair.factors, lightest).size > pair.size for pair in pairs)
+
+
+def most_components(pairs: Sequence[Components], k: int, among: Sequence[int]) -> Components | None:
+    """Those that factor k forms with the earlier one `among` some that gives the most."""
+    own = (pair for pair in pairs if pair.factors[1] == k and pair.factors[0] in among)
+    return max(own, key=lambda pair: pair.size, default=None)
+
+
+def free_effects(sizes: Sequence[int], pairs: Sequence[Components], among: Sequence[int]) -> int:
+    """The degrees of freedom that some factors take. With over two, it may count too many."""
+    shared = (most_components(pairs, k, among) for k in among)
+    return sum(sizes[k] for k in among) - sum(pair.size for pair in shared if pair)

@@ -1,0 +1,161 @@
+"""Solving for every column's effects, in rounds that each gain 11 digits.
+
+One round does for ordinary data. Further ones solve for what the earlier ones left, until the
+within columns are right to their last bit. Where even that is too rough, as for the residuals of a
+near-perfect fit, *exact* rounds go on to double-double.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._designs.descent import read_column_sums
+from fastols._designs.effects.level_sums import padded_width, read_level_sums
+from fastols._designs.effects.numbering import Numbering
+from fastols._designs.effects.within import Projection
+from fastols._designs.fitted_rows import FittedRows
+from fastols._errors import require_memory
+from fastols._inputs.keys import Keys
+from fastols._kernels.effects.level_sums import round_sums
+from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.runtime.memory import aligned_matrix
+from fastols._kernels.runtime.quads import QUAD
+from fastols._kernels.solving.problem import NOISE_MARGIN, UNIT_ROUNDOFF, Problem
+from fastols._kernels.solving.solution import Solution
+from fastols._solvers.effects.equations import Equations
+
+_MOST_ROUNDS = 12  # two are enough, but for weak links
+_DOUBLE_DOUBLE = 2.0**-100  # of a column as it was given
+_TOLERANCE = 1e-8  # for the effects' errors, beside what decides an estimate or its error
+_MOST_BOUND = 1e4  # on κ², up to which rounding the within columns to float64 is harmless
+_VANISHED = 2.0**-70  # of a target, when its effects are all that there is to it
+_LAST_BITS = 8 * UNIT_ROUNDOFF  # of a within column: what rounding its values can add up to
+_INEXACT = 1e-12  # of a within column
+
+
+class Solved(NamedTuple):
+    projection: Projection
+    errors: np.ndarray  # the estimated norm of each scaled column's; column 0 is the weights
+    is_inexact: bool = False
+    has_weak_links: bool = False  # whose own rows may be far off, while those norms are small
+
+
+def _solve_round(
+    equations: Equations, sums: np.ndarray, errors: np.ndarray, gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """All columns' effects, and their errors. Each aims for `errors`, or that `gain` if larger."""
+    width = padded_width(len(errors))
+    goals = np.full(width, np.inf)
+    goals[: len(errors) - 1] = errors[1:] ** 2
+    effects = []
+    for group, own in enumerate(goals.reshape(-1, QUAD)):
+        effects.append(aligned_matrix(1 + len(sums), QUAD))
+        rounded = effects[-1][1:]
+        round_sums(sums, group, rounded)
+        if gain:
+            np.maximum(own, gain**2 * equations.between_squares(rounded), out=own)
+        energies = equations.solve(rounded, own.clip(np.finfo(float).tiny))
+        np.maximum(own, energies, out=own)
+    reached = np.sqrt(np.append(0.0, goals[: len(errors) - 1]))
+    return np.hstack(effects) if len(effects) > 1 else effects[0], reached
+
+
+def first_round(
+    rows: FittedRows, equations: Equations, numbering: Numbering, raw: Problem
+) -> Solved:
+    """`raw` has the scaling, the sizes and the noise of the columns as they were given."""
+    columns = len(raw.sizes)
+    what = f"absorbing {numbering.levels:,} levels from {columns - 1:,} columns"
+    require_memory(4 * numbering.levels * columns, what, "Absorb the categorical features too.")
+    sums = read_level_sums(rows, numbering, raw.scaling, columns)
+    effects, errors = _solve_round(equations, sums, equations.gain * raw.sizes, 0.0)
+    nothing = np.zeros(columns, bool)
+    projection = Projection(numbering, raw.scaling, equations.level_weights, nothing, (effects,))
+    return Solved(projection, errors, has_weak_links=equations.has_weak_links)
+
+
+def _in_units_of(solution: Solution, raw: Problem, norms: np.ndarray) -> np.ndarray:
+    scales = solution.scaling.scales[: len(norms)] / raw.scaling.scales[: len(norms)]
+    with np.errstate(all="ignore"):
+        return np.asarray(norms * scales * np.sqrt(scales[0]))
+
+
+def are_residuals_clear(solved: Solved, raw: Problem, solution: Solution) -> bool:
+    """Whether those of a solution on the within columns are far larger than their errors."""
+    least = _in_units_of(solution, raw, solved.errors / _TOLERANCE)
+    least[solved.projection.is_absorbed] = 0
+    terms = solution.moments.terms
+    with np.errstate(all="ignore"):
+        in_residuals = least[terms:] + np.abs(solution.slopes[:, 1:]) @ least[1:terms]
+    return bool((np.sqrt(solution.rss) >= in_residuals).all())
+
+
+def is_enough(solved: Solved, raw: Problem, solution: Solution) -> bool:
+    """Whether a solution on the within columns is clearly untouched by their errors and noise."""
+    if solved.has_weak_links or solution.is_dependent or not solution.bound <= _MOST_BOUND:
+        return False
+    moments = solution.moments
+    features = slice(1, moments.terms)
+    noise = NOISE_MARGIN * np.sqrt(moments.terms) * raw.noise
+    least = _in_units_of(solution, raw, np.maximum(solved.errors / _TOLERANCE, noise))
+    with np.errstate(all="ignore"):
+        unexplained = np.sqrt(moments.squares / solution.bound)
+    are_apart = (unexplained > least)[features].all()
+    return bool(are_apart) and are_residuals_clear(solved, raw, solution)
+
+
+def _squares(scaling: Scaling, design: Design, keys: list[Keys]) -> np.ndarray:
+    return read_column_sums(design, scaling).squares
+
+
+def _unshifted(raw: Problem) -> Scaling:
+    """The scaling in which to read within columns, and their remainders."""
+    scaling = raw.scaling.copy()
+    scaling.shifts[:] = 0
+    scaling.roundoff[:] = 0
+    return scaling
+
+
+def further_rounds(rows: FittedRows, equations: Equations, raw: Problem, solved: Solved) -> Solved:
+    """They also find the columns that are absorbed, and the noise in the others."""
+    projection = solved.projection
+    errors = solved.errors
+    scaling = _unshifted(raw)
+    is_feature = np.arange(len(errors)) < raw.moments.terms
+    negligible = np.where(is_feature, NOISE_MARGIN * raw.noise, _VANISHED * raw.sizes)
+    while True:
+        within = rows.transformed(projection)
+        sizes = np.sqrt(within.read(partial(_squares, scaling), np.add))
+        is_absorbed = sizes <= negligible
+        goals = np.where(is_absorbed, np.inf, UNIT_ROUNDOFF * sizes)
+        if (errors <= 2 * goals).all() or len(projection.rounds) == _MOST_ROUNDS:
+            break
+        sums = read_level_sums(within, projection.numbering, scaling, len(errors))
+        effects, errors = _solve_round(equations, sums, goals, equations.gain)
+        projection = replace(projection, rounds=(*projection.rounds, effects))
+    with np.errstate(all="ignore"):
+        roundoff = np.where(is_feature & ~is_absorbed, raw.noise / sizes, 0).clip(UNIT_ROUNDOFF)
+    projection = replace(projection, is_absorbed=is_absorbed, roundoff=roundoff)
+    errors = np.maximum(errors, _LAST_BITS * sizes)
+    return Solved(projection, errors, bool((errors > _INEXACT * sizes)[~is_absorbed].any()))
+
+
+def exact_rounds(rows: FittedRows, equations: Equations, raw: Problem, solved: Solved) -> Solved:
+    """After these, a within value and its remainder are right together."""
+    projection = solved.projection
+    errors = solved.errors
+    if projection.is_exact or solved.is_inexact:
+        return solved
+    goals = np.where(projection.is_absorbed, np.inf, _DOUBLE_DOUBLE * raw.sizes)
+    for _ in range(_MOST_ROUNDS):
+        within = rows.transformed(projection)
+        numbering = projection.numbering
+        sums = read_level_sums(within, numbering, _unshifted(raw), len(errors), exactly=True)
+        effects, errors = _solve_round(equations, sums, goals, equations.gain)
+        projection = replace(projection, rounds=(*projection.rounds, effects), is_exact=True)
+        if (errors <= 2 * goals).all():
+            break
+    return Solved(projection, errors)

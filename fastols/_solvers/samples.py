@@ -1,0 +1,155 @@
+"""A sample: the rows of one fit, with the same methods whether they are in memory or in batches."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._designs.choice import design_of
+from fastols._designs.dense import Design
+from fastols._designs.descent import read_column_sums
+from fastols._designs.fitted_rows import RowsInBatches, RowsInMemory, Transform
+from fastols._inputs.encoding.formulas import Term
+from fastols._inputs.key_sets import KeySet
+from fastols._inputs.keys import Keys, null_rows
+from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
+from fastols._inputs.streams import Batches
+from fastols._inputs.table import Table
+from fastols._kernels.passes.column_sums import ColumnSums
+from fastols._kernels.solving.problem import QR, SVD, Model
+from fastols._kernels.solving.solution import BAD_VALUE, Solution
+from fastols._kernels.solving.solve import check_rows
+from fastols._kernels.summaries.settling import settle
+from fastols._kernels.summaries.triangle import Triangle
+from fastols._solvers.auto import solve_in_memory, solve_triangle
+from fastols._solvers.batches import Accumulated, triangle_of
+from fastols._solvers.merging import merged_triangles
+
+
+class TableSample:
+    def __init__(self, request: Request | None, design: Design, keys: list[Keys]) -> None:
+        self.request = request  # that gave the table, if it may be encoded again
+        self.rows = RowsInMemory(design, keys)
+        self.table = design.table
+        self.terms = self.table.terms
+
+    @classmethod
+    def read(cls, request: Request) -> "TableSample":
+        table, keys = request.read()
+        table.require_rows()
+        return cls(request, design_of(table), keys)
+
+    @property
+    def schema(self) -> Schema:
+        return self.table.schema()
+
+    @property
+    def factors(self) -> list[Term]:
+        return [factor.term for factor in self.table.factors]
+
+    @property
+    def levels(self) -> list[KeySet]:
+        return [factor.levels for factor in self.table.factors]
+
+    @cached_property
+    def totals(self) -> ColumnSums:
+        """A sound `scaling`, and the columns' `moments`. It raises for a bad value."""
+        design = Design(self.table)
+        sums: ColumnSums = settle(design, read_column_sums)
+        if check_rows(sums.moments) == BAD_VALUE:
+            design.refuse_bad_value()
+        return sums
+
+    @cached_property
+    def triangle(self) -> Triangle:
+        return triangle_of(self.table)
+
+    def solve(self, model: Model) -> Solution:
+        return solve_in_memory(self.rows.design, model)
+
+    def transformed(self, transform: Transform) -> "TableSample":
+        return TableSample(self.request, transform(self.rows.design), self.rows.keys)
+
+    def among(self, kept: list[np.ndarray]) -> "TableSample":
+        """Only the rows whose levels are all flagged. Any dummies are those of these rows."""
+        levels = list(map(KeySet.taken, self.levels, kept))
+        X = self.table.X
+        if self.request and X and X.encoding and X.encoding.levels:
+            return TableSample.read(replace(self.request, missing="drop", levels=levels))
+        factors = [
+            factor if flags.all() else factor.recoded(np.where(flags, flags.cumsum() - 1, -1), own)
+            for factor, flags, own in zip(self.table.factors, kept, levels, strict=True)
+        ]
+        table = self.table.without_rows(null_rows(factors), factors)
+        return TableSample(self.request, design_of(table), self.rows.keys)
+
+
+class _FirstPass(NamedTuple):
+    accumulated: Accumulated
+    factors: list[Term]
+    levels: list[KeySet]
+
+    def merged(self, other: "_FirstPass") -> "_FirstPass":
+        pairs = zip(self.levels, other.levels, strict=True)
+        levels = [mine if mine is theirs else mine.joined(theirs) for mine, theirs in pairs]
+        return _FirstPass(self.accumulated.merged(other.accumulated), self.factors, levels)
+
+
+def _first_pass(by_qr: bool, table: Table, keys: list[Keys]) -> _FirstPass:
+    factors = [factor.term for factor in table.factors]
+    levels = [factor.levels for factor in table.factors]
+    return _FirstPass(Accumulated().added(table, by_qr), factors, levels)
+
+
+def _triangle_of(by_qr: bool, design: Design, keys: list[Keys]) -> Triangle:
+    return triangle_of(design.table, by_qr)
+
+
+def _with_request(batches: Batches, **changes: object) -> Batches:
+    other = copy.copy(batches)
+    other.request = replace(batches.request, **changes)  # type: ignore[arg-type]
+    return other
+
+
+class BatchSample:
+    """Making one reads the batches, which finds their columns and levels."""
+
+    def __init__(self, batches: Batches, model: Model) -> None:
+        self._batches = batches
+        self._model = model
+        self._by_qr = model.solver in (QR, SVD)
+        found, rows = batches.reduce(partial(_first_pass, self._by_qr), _FirstPass.merged)
+        accumulated, self.factors, self.levels = found or _FirstPass(Accumulated(), [], [])
+        self.totals, self.schema = accumulated.ready(model)
+        self.terms = self.totals.moments.terms
+        known = _with_request(batches, encoding=self.schema.encoding, levels=self.levels)
+        self.rows = RowsInBatches(known, rows, len(self.totals.moments.offsets))
+
+    @cached_property
+    def triangle(self) -> Triangle:
+        if not self.rows.transforms:
+            return self.totals
+        triangle: Triangle = self.rows.read(partial(_triangle_of, self._by_qr), merged_triangles)
+        if triangle.moments.nobs != self.totals.moments.nobs:
+            raise ValueError("data had other rows when it was read again")
+        return triangle
+
+    def solve(self, model: Model) -> Solution:
+        return solve_triangle(self.triangle, model)
+
+    def transformed(self, transform: Transform) -> "BatchSample":
+        other = copy.copy(self)
+        vars(other).pop("triangle", None)
+        other.rows = self.rows.transformed(transform)
+        return other
+
+    def among(self, kept: Sequence[np.ndarray]) -> "BatchSample":
+        levels = list(map(KeySet.taken, self.levels, kept))
+        return BatchSample(_with_request(self._batches, missing="drop", levels=levels), self._model)
+
+
+Sample = TableSample | BatchSample
