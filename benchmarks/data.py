@@ -5,6 +5,7 @@ import numpy as np
 KINDS = ("independent", "correlated", "one-hot", "near-perfect")
 TABLES = ("pandas categorical", "pandas text", "pandas objects", "Polars text")
 LEVELS = (12, 50, 200)
+ROWS_A_DAY = 4
 # Labels have 8, 10 and 16 bytes: short and long text are stored and compared in different ways.
 _CATEGORICALS = ("team", "region", "product_line")
 
@@ -32,6 +33,12 @@ def regression(n, p, kind="independent", targets=None, seed=0):
     shape = () if targets is None else (targets,)
     noise = rng.standard_normal((n, *shape)) * (1e-8 if kind == "near-perfect" else 1.0)
     return X, X @ rng.standard_normal((p, *shape)) + 3 + noise
+
+
+def irregular_times(n, seed=0):
+    """Rising times in whole seconds, with random gaps and `ROWS_A_DAY` on average."""
+    gaps = np.random.default_rng([seed, 6]).exponential(86_400 / ROWS_A_DAY, n)
+    return np.datetime64("1970-01-01", "us") + gaps.cumsum().astype("timedelta64[s]")
 
 
 def with_categories(n, p, levels, seed=0):

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 from fastols import metrics
 from fastols._errors import AccuracyWarning, RankWarning
 from fastols._fitting.accumulator import Accumulator
+from fastols._fitting.grouped import grouped
 from fastols._fitting.iv import iv
-from fastols._fitting.many import grouped, rolling
 from fastols._fitting.ols import ols
+from fastols._fitting.rolling import rolling
 from fastols._fitting.simple import simple
 from fastols._results.fit import Fit, load
 from fastols._results.fits import Fits

@@ -19,6 +19,7 @@ from fastols._inputs.sources import (
     is_a,
     named_source,
     pick,
+    refuse_lazy_frame,
     refuse_name,
 )
 from fastols._inputs.table import Table
@@ -80,6 +81,8 @@ def targets_of(X: Any, y: Any, schema: Schema) -> Source:
         refuse_name(y, "y")
         is_named = names and set(names) <= set(map(str, column_names(y) or ()))
         return from_frame(y, names, "y") if is_named else as_source(y, "y")
+    if column_names(X) is None:
+        refuse_lazy_frame(X, "X")
     if not names or column_names(X) is None:
         raise TypeError(
             "y is needed, unless X is a frame that has the columns that y was fitted from"

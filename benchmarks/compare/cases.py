@@ -40,6 +40,9 @@ class Case:
     size: int = 0  # how many groups, clusters, lags, window rows, batches, queries or instruments
     levels: tuple[int, ...] = ()  # of each categorical variable, beside the p numbers
     shuffled: bool = False  # a panel's rows
+    duration: str = ""  # of a window by time
+    half_life: float = 0.0  # in rows
+    series: int = 1  # each with windows of its own
     seed: int = 0
 
     @property
@@ -159,10 +162,8 @@ class Data:
 
     @cached_property
     def checked(self):
-        """The windows, groups or output rows whose answers are checked."""
-        case = self.case
-        first, stop = (case.size - 1, case.n) if case.task == "rolling" else (0, case.size)
-        return np.unique(np.linspace(first, stop - 1, 8).astype(int))
+        """The groups or output rows whose answers are checked."""
+        return np.unique(np.linspace(0, self.case.size - 1, 8).astype(int))
 
     def pick(self, output):
         return np.asarray(output)[self.checked]
@@ -178,7 +179,7 @@ class Data:
         columns = self.columns(self.fortran)
         if self.case.weighted:
             columns["weight"] = self.weights
-        if self.case.task == "grouped":
+        if self.case.task == "grouped" or self.case.series > 1:
             columns["key"] = self.keys
         return frame_of("polars", columns)
 

@@ -48,7 +48,7 @@ def _speedups(figure, run):
 
 
 def headline(figure, records):
-    _speedups(figure, [each for each in races(records) if each[1].headline])
+    _speedups(figure, [each for each in races(records, plan.RACES) if each[1].headline])
 
 
 def speedups(figure, records):

@@ -1,5 +1,7 @@
 """How fastols does each task, through its public API."""
 
+import numpy as np
+
 import fastols
 from benchmarks.compare.cases import (
     ALPHAS,
@@ -72,8 +74,21 @@ def stream(data):
 
 
 def rolling(data):
-    X, y, window = data.contained(data.stored), data.y, data.case.size
-    return Way("rolling", lambda: fastols.rolling(X, y, window=window).params, data.pick)
+    case = data.case
+    X = data.contained(data.stored)
+    options = {
+        "window": data.window,
+        "half_life": case.half_life or None,
+        "by": data.keys if case.series > 1 else None,
+    }
+    if case.duration:
+        options["on"] = data.times
+
+    def fit():
+        fits = fastols.rolling(X, data.y, **options)
+        return fits.params, fits.stderr, fits.sigma, fits.r2, fits.nobs
+
+    return Way("rolling", fit, lambda outputs: np.column_stack(list(map(data.pick, outputs))))
 
 
 def grouped(data):

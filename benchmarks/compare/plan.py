@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from benchmarks import parquet
-from benchmarks.compare import nist, studies
+from benchmarks.compare import nist, studies, window_studies
 from benchmarks.compare.cases import METRICS, Case
 from benchmarks.compare.race import race
 from benchmarks.compare.timing import FULL, QUICK
@@ -19,6 +19,7 @@ PUBLISHED_LOOP_RATIO = 60
 LOOP_TARGET = 1000
 INPUT_TARGET = 1.3
 TEXT_TARGET = 2.5
+WINDOW_TARGET = 1.5  # the time of a window by time, or of a long one, over that of the plain one
 MEMORY_TARGET = 32e6
 STEP_TARGET = 2  # a cliff: time grows this much faster than the data between neighbouring sizes
 START_UP_TARGET = 0.7
@@ -61,7 +62,6 @@ ROWS = {
     "stream of 20 frames, 1e6 x 10": Row(
         Case("stream", MILLION, 10, container="polars", size=20), 4
     ),
-    "rolling 1e6 x 5, window 252": Row(Case("rolling", MILLION, 5, size=252), 6, headline=True),
     "grouped 1e6 x 5, 1e4 groups": Row(Case("grouped", MILLION, 5, size=10_000), 4, headline=True),
     "RidgeCV 1e6 x 10, 20 alphas": Row(Case("ridge_search", MILLION, 10), 15),
     "kNN 1e5 x 13, 5000 queries": Row(Case("neighbors", 100_000, 13, size=5000), 2),
@@ -76,6 +76,26 @@ TEXT = "table of text"
 TABLE_ROWS = {
     CATEGORIES: Row(Case("categories", MILLION, 5, levels=LEVELS), 4, "tabmat"),
     "table of 1000 x 5 and 1 categorical": Row(Case("formula", 1000, 5, levels=LEVELS[:1]), 10),
+}
+
+WINDOW_ROWS = {
+    "rolling beta 1e6, window 60": Row(Case("rolling", MILLION, size=60), 1, "Polars"),
+    "rolling beta 1e6, window 60, 1000 series": Row(
+        Case("rolling", MILLION, size=60, series=1000), 1
+    ),
+    "rolling 1e6 x 3, window 252": Row(
+        Case("rolling", MILLION, 3, size=252), 10, "polars-ols", headline=True
+    ),
+    "rolling 1e6 x 10, window 252": Row(Case("rolling", MILLION, 10, size=252), 10, "polars-ols"),
+    "rolling 1e5 x 30, window 252": Row(Case("rolling", 100_000, 30, size=252), 10, "polars-ols"),
+    "rolling beta 1e6, half-life 60": Row(Case("rolling", MILLION, half_life=60), 1, "pandas"),
+    "rolling 1e6 x 3, half-life 60": Row(
+        Case("rolling", MILLION, 3, half_life=60), 6, "polars-ols"
+    ),
+}
+WINDOW_STUDIES = {
+    "windows by time": window_studies.by_time,
+    "windows by length": window_studies.by_length,
 }
 
 
@@ -107,11 +127,12 @@ PARQUET = {
     "Parquet 1e8, shuffled": parquet.Study(shuffled=True),
     "Parquet 1e8, 100 years": parquet.Study(years=100),
 }
-RACES = ROWS | TABLE_ROWS | EFFECT_ROWS | SHAPE_ROWS | LARGE_ROWS
+RACES = ROWS | TABLE_ROWS | WINDOW_ROWS | EFFECT_ROWS | SHAPE_ROWS | LARGE_ROWS
 
 # The sections that can be published without the rest, and the names of their measurements.
 SECTIONS = {
     "categories": {*TABLE_ROWS, TEXT},
+    "windows": {*WINDOW_ROWS, *WINDOW_STUDIES},
     "effects": {*EFFECT_ROWS},
     "shapes": {*SHAPE_ROWS},
     "large": {*LARGE_ROWS},
@@ -130,7 +151,8 @@ def whole_sections(names):
 def _run(case, quick):
     if quick:
         rows = 60 if case.task == "neighbor_search" else min(case.n, 1000)
-        case = replace(case, n=rows, p=min(case.p, 20), size=min(case.size, 20))
+        size = min(case.size, 60 if case.task == "rolling" else 20)
+        case = replace(case, n=rows, p=min(case.p, 20), size=size, series=min(case.series, 4))
     return race(case, QUICK if quick else FULL)
 
 
@@ -142,6 +164,7 @@ def _from_parquet(study, quick):
 MEASUREMENTS = {
     **{name: partial(_run, row.case) for name, row in RACES.items()},
     **{name: partial(_from_parquet, study) for name, study in PARQUET.items()},
+    **WINDOW_STUDIES,
     TEXT: studies.text,
     "methods": studies.methods,
     "inputs 10": partial(studies.inputs, 10),

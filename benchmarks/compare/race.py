@@ -12,14 +12,21 @@ from benchmarks.compare.effect_cases import InstrumentData, PanelData
 from benchmarks.compare.machine import installed
 from benchmarks.compare.peers import PEERS
 from benchmarks.compare.timing import burst, gauge, interleave, settle
+from benchmarks.compare.window_cases import WindowData
 
 US = "fastols"
 # Correct digits that make an answer right. Peers compute in float32 when given it.
+RIGHT_DIGITS = 6
 _RIGHT = {"float32": 4}
-_RIGHT_OTHERWISE = 6
 # A call that takes longer is timed once: next to it, warming up is nothing.
 _SLOW_SECONDS = 0.6
-_DATA = {"categories": TableData, "formula": TableData, "effects": PanelData, "iv": InstrumentData}
+_DATA = {
+    "categories": TableData,
+    "formula": TableData,
+    "effects": PanelData,
+    "iv": InstrumentData,
+    "rolling": WindowData,
+}
 
 
 @dataclass
@@ -79,7 +86,7 @@ def _try_all(data, pace):
 def race(case, pace):
     """The record of a case: for each contestant an error, or its way, time, memory and digits."""
     data = _DATA.get(case.task, Data)(case)
-    needed = _RIGHT.get(case.dtype, _RIGHT_OTHERWISE)
+    needed = _RIGHT.get(case.dtype, RIGHT_DIGITS)
     trials, errors = _try_all(data, pace)
     digits_of = references.judge(data, {name: each[0].answer for name, each in trials.items()})
     best = {}

@@ -95,9 +95,34 @@ def _fit_with_categories(data):
     return params, np.sqrt(variance * np.diag(inverse))
 
 
+def _window(data, last):
+    """The parameters, their errors, sigma, R² and the number of rows of one window."""
+    rows = data.rows_of(last)
+    weights = data.decay(len(rows))
+    design = data.design[rows].astype(float)
+    y = data.y[rows].astype(float)
+    params = least_squares(design[:, 1:], y, weights)[0]
+    rss = weights @ (y - np.dot(design, params)) ** 2
+    tss = weights @ (y - np.average(y, weights=weights)) ** 2
+    sigma = np.sqrt(rss / (weights.sum() - len(params)))
+    bread = np.linalg.inv(np.linalg.qr(design * np.sqrt(weights)[:, None], mode="r"))
+    return [*params, *(sigma * np.linalg.norm(bread, axis=1)), sigma, 1 - rss / tss, len(rows)]
+
+
 def _rolling(data):
-    windows = [slice(last + 1 - data.case.size, last + 1) for last in data.checked]
-    return [least_squares(data.X[rows], data.y[rows])[0] for rows in windows]
+    """An answer has a row for each window: the slope, the parameters, or all of `_window`."""
+    truth = np.array([_window(data, last) for last in data.checked])
+    terms = data.case.p + 1
+    ends = np.cumsum([terms, terms, 1, 1])
+
+    def digits_of(answer):
+        if answer.ndim == 1:
+            return correct_digits(answer, truth[:, 1])
+        if answer.shape[1] == terms:
+            return correct_digits(answer, truth[:, :terms])
+        return min(map(correct_digits, np.hsplit(answer, ends), np.hsplit(truth, ends)))
+
+    return digits_of
 
 
 def _grouped(data):
@@ -134,7 +159,6 @@ def _neighbors(data):
 
 _TRUTHS = {
     "errors": _errors,
-    "rolling": _rolling,
     "grouped": _grouped,
     "metric": _metric,
     "predict": _predict,
@@ -160,5 +184,7 @@ def judge(data, answers):
         return lambda answer: min(map(correct_digits, np.atleast_2d(answer), truths))
     if task in ("simple", "ols", "stream"):
         return _fit(data)
+    if task == "rolling":
+        return _rolling(data)
     truth = _TRUTHS[task](data) if task in _TRUTHS else answers.get("scikit-learn", np.nan)
     return lambda answer: correct_digits(answer, truth)

@@ -37,7 +37,7 @@ _PROGRAMS = {
 }
 
 
-def _compare(ways, judges, pace):
+def compare_ways(ways, judges, pace):
     """Time, memory and digits of several ways of fastols."""
     results = {}
     for name, way in ways.items():
@@ -54,7 +54,7 @@ def methods(quick):
     ways = {method: ours.simple(data, method) for method in METHODS}
     judges = dict.fromkeys(ways, references.judge(data, {}))
     pace = QUICK if quick else replace(FULL, budget=1.5)
-    return {"n": data.case.n, "results": _compare(ways, judges, pace)}
+    return {"n": data.case.n, "results": compare_ways(ways, judges, pace)}
 
 
 def inputs(p, quick):
@@ -67,7 +67,11 @@ def inputs(p, quick):
         ways[name] = ours.ols(data)
         other_numbers = case.weighted or case.dtype != plain.case.dtype
         judges[name] = references.judge(data, {}) if other_numbers else judge
-    return {"n": plain.case.n, "p": p, "results": _compare(ways, judges, QUICK if quick else FULL)}
+    return {
+        "n": plain.case.n,
+        "p": p,
+        "results": compare_ways(ways, judges, QUICK if quick else FULL),
+    }
 
 
 def text(quick):
@@ -75,7 +79,7 @@ def text(quick):
     data = TableData(Case("categories", 1000 if quick else 10**6, 5, levels=LEVELS))
     ways = {kind: ours.formula(data, table(data.X, data.y, data.codes, kind)) for kind in TABLES}
     judges = dict.fromkeys(ways, references.judge(data, {}))
-    return {"n": data.case.n, "results": _compare(ways, judges, QUICK if quick else FULL)}
+    return {"n": data.case.n, "results": compare_ways(ways, judges, QUICK if quick else FULL)}
 
 
 def _curve(shapes, quick):

@@ -170,8 +170,8 @@ def categories(saved):
     return "\n\n".join([*parts, machine(saved)])
 
 
-def _beside_peers(saved, rows):
-    """The targets, and then each contestant's time, extra memory, digits and best way."""
+def _beside_peers(saved, rows, studies=()):
+    """The targets; each contestant's time, extra memory, digits and best way; any `studies`."""
     run = races(saved["records"], rows)
     names = [n for n in (US, *PEERS) if any(n in record["results"] for _, _, record in run)]
 
@@ -181,8 +181,9 @@ def _beside_peers(saved, rows):
         return _cell(result) + (f"<br>{result['way']}" if result and name != US else "")
 
     cells = ([work, *(cell(n, r["results"].get(n)) for n in names)] for work, _, r in run)
-    targets = _targets(verdicts.on_effects(saved["records"], rows))
-    return "\n\n".join([targets, _table(["work", *names], cells), _measured_on(saved, names)])
+    targets = _targets(verdicts.on_rows(saved["records"], rows))
+    contestants = _table(["work", *names], cells)
+    return "\n\n".join([targets, contestants, *studies, _measured_on(saved, names)])
 
 
 def _measured_on(saved, contestants):
@@ -191,6 +192,24 @@ def _measured_on(saved, contestants):
     libraries = [US, *(PEERS[name][0] for name in contestants if name != US)]
     versions = ", ".join(f"{name} {about['versions'][name]}" for name in libraries)
     return f"Measured on {_hardware(about)}, with {versions}."
+
+
+def _window_study(record):
+    judged = ([v.measured, v.target, _met(v)] for v in verdicts.on_window_study(record))
+    rows = (
+        [window, *_own_cells(result), *verdict]
+        for (window, result), verdict in zip(
+            record["results"].items(), [["", "", ""], *judged], strict=True
+        )
+    )
+    headings = ["time", "extra memory", "digits", "measured", "target", "met"]
+    return _table([f"window, on {record['n']:,} x {record['p']}", *headings], rows)
+
+
+def windows(saved):
+    records = saved["records"]
+    studies = [_window_study(records[name]) for name in plan.WINDOW_STUDIES if name in records]
+    return _beside_peers(saved, plan.WINDOW_ROWS, studies)
 
 
 def effects(saved):
@@ -257,7 +276,7 @@ def nist_digits(saved):
 def headline(saved):
     """The README's figures."""
     rows = []
-    for name, row, record in races(saved["records"]):
+    for name, row, record in races(saved["records"], plan.RACES):
         if row.headline and (ratio := speedup(record, peer := fastest_peer(record))):
             mine, theirs = (duration(record["results"][who]["seconds"]) for who in (US, peer))
             sklearn = times(speedup(record, plan.SKLEARN))
@@ -274,5 +293,5 @@ def headline(saved):
 
 
 _TOGETHER = (machine, summary, peers, methods, inputs, checks, descent, losses)
-_ALONE = (categories, effects, shapes, large, parquet)
+_ALONE = (categories, windows, effects, shapes, large, parquet)
 SECTIONS = {section.__name__: section for section in (*_TOGETHER, *_ALONE)}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from benchmarks.compare import plan
-from benchmarks.compare.race import US, fastest_peer, speedup
+from benchmarks.compare.race import RIGHT_DIGITS, US, fastest_peer, speedup
 from benchmarks.compare.studies import PLAIN_INPUT
 
 
@@ -151,8 +151,23 @@ def on_memory(row, record):
     )
 
 
-def on_effects(records, rows):
+def on_rows(records, rows):
     for name, row, record in races(records, rows):
         yield on_race(name, row, record)
         if verdict := on_memory(row, record):
             yield verdict
+
+
+def on_window_study(record):
+    """Each window's time beside that of the first."""
+    (plain, first), *others = record["results"].items()
+    target = plan.WINDOW_TARGET
+    for window, result in others:
+        ratio = result["seconds"] / first["seconds"]
+        is_right = min(result["digits"], first["digits"]) >= RIGHT_DIGITS
+        yield Verdict(
+            window,
+            f"{times(ratio)} the time of {plain}" if is_right else "no right answer",
+            f"at most {target}x",
+            is_right and ratio <= target,
+        )

@@ -34,9 +34,9 @@ LAYOUTS = {
 }
 
 
-def arrow_batches(X, y, count):
-    """`count` Arrow tables with the columns of X, and "y"."""
-    table = _library("pyarrow").table({**columns(X), "y": y})
+def arrow_batches(X, y, count, **others):
+    """`count` Arrow tables with the columns of X, "y", and any `others`."""
+    table = _library("pyarrow").table({**columns(X), "y": y, **others})
     rows = -(-len(y) // count)
     return [table.slice(start, rows) for start in range(0, len(y), rows)]
 

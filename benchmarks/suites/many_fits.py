@@ -6,7 +6,9 @@ import numpy as np
 
 import fastols
 
+from . import data
 from ._define import problem, require, timed
+from ._inputs import arrow_batches, names
 
 SHAPES = ["1000x5", "1000000x5"]
 
@@ -15,6 +17,43 @@ SHAPES = ["1000x5", "1000000x5"]
 def time_rolling(shape, window):
     require("rolling")
     return partial(fastols.rolling, *problem(shape), window=window)
+
+
+def _read_all(fits):
+    """Some of these are computed on first use."""
+    return fits.params, fits.stderr, fits.sigma, fits.r2, fits.nobs
+
+
+@timed(n=[1000, 10**6], series=[1, 10])
+def time_rolling_beta(n, series):
+    require("rolling")
+    X, y = data.regression(n, 1)
+    by = np.arange(n) % series if series > 1 else None
+    return lambda: _read_all(fastols.rolling(X, y, window=60, by=by))
+
+
+@timed(shape=["1000x3", "1000000x3"], window=["90d", "3mo"])
+def time_rolling_by_time(shape, window):
+    require("rolling", "on")
+    X, y = problem(shape)
+    times = data.irregular_times(len(y))
+    return lambda: _read_all(fastols.rolling(X, y, on=times, window=window))
+
+
+@timed(shape=["1000x3", "1000000x1", "1000000x3"])
+def time_half_life(shape):
+    require("rolling", "half_life")
+    X, y = problem(shape)
+    return lambda: _read_all(fastols.rolling(X, y, half_life=60))
+
+
+@timed(groups=[100, 10_000])
+def time_grouped_stream(groups):
+    require("grouped", "progress")  # which came with streams
+    X, y = problem("1000000x5")
+    keys = np.random.default_rng(0).permutation(len(y)) % groups
+    batches = arrow_batches(X, y, 20, key=keys)
+    return partial(fastols.grouped, names(X), "y", by="key", data=partial(iter, batches))
 
 
 @timed(shape=SHAPES)

@@ -113,7 +113,9 @@ def _formulas(X: np.ndarray, y: np.ndarray) -> None:
     for cov_type in ("classical", "HC1", "HC3"):
         fastols.ols(formula, data=columns, cov_type=cov_type, missing="drop").predict(columns)
     fastols.ols(formula, data=columns, solver="qr").test_term("g")
-    fastols.grouped(formula, data=columns, by=rows % 7)
+    fastols.grouped(formula, data=columns, by=rows % 4).predict(columns, by=rows % 4)
+    first_rows = {name: column[:2] for name, column in columns.items()}  # more levels come later
+    fastols.grouped("y ~ x + C(text)", data=[first_rows, columns, first_rows], by="g")
     for dtype in ("int8", "int16", "int32", "uint8", "uint16", "uint32"):  # as frames hold codes
         codes = (2 * columns["g"]).astype(dtype)
         fastols.ols("y ~ C(g)", data=columns | {"g": codes}, cov_type="cluster", clusters=rows % 7)
@@ -193,6 +195,22 @@ def _many(X: np.ndarray, y: np.ndarray) -> None:
     fastols.grouped(dependent, y[:500], by=keys[:500])
 
 
+def _windows(X: np.ndarray, y: np.ndarray) -> None:
+    y = y[:5_000]  # enough for a tree
+    days = np.arange(len(y)) * 7 % 400
+    for features in (X[:5_000, :1], X[:5_000, :3]):  # one feature has kernels of its own
+        for window, half_life in product((20, None), (None, 0.5, 4)):
+            fastols.rolling(features, y, window=window, half_life=half_life).conf_int()
+        fastols.rolling(features, features[:, 0], window=None)  # a perfect fit
+        with_constant = np.column_stack([np.ones(len(y)), features[:, 1:]])
+        for terms, ridge in product((features, with_constant), (0.0, 1.0)):
+            fastols.rolling(terms, y, window=20, intercept=False, ridge=ridge)
+        for on in (days, days / 2):
+            fits = fastols.rolling(features, y, on=on, window=30, half_life=10)
+            fits.residuals(features, y, lag=1)
+        fastols.rolling(features, y, on=days.astype("datetime64[D]"), window="1mo")
+
+
 def _descent(X: np.ndarray, y: np.ndarray) -> None:
     for features in (X, np.asfortranarray(X), _sparse(X)):
         fastols.gradient_descent(features, y)
@@ -230,6 +248,7 @@ _STEPS: dict[str, Step] = {
     "inference": _inference,
     "streams": _streams,
     "rolling and grouped": _many,
+    "times and half-lives": _windows,
     "gradient descent": _descent,
     "linear estimators": _estimators,
     "nearest neighbours": _neighbors,

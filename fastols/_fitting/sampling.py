@@ -1,7 +1,8 @@
-"""What `ols` and `iv` share: opening the rows, and the steps around absorbed effects."""
+"""What entry points share: opening the rows, and the steps around absorbed effects."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
 from fastols._inputs.sources import column_names
 from fastols._inputs.streams import Batches, open_stream
-from fastols._inputs.table import check_missing
+from fastols._inputs.table import Table, check_missing
 from fastols._kernels.solving.problem import Model
 from fastols._kernels.solving.solution import Solution
 from fastols._progress import progress_bar, show_progress
@@ -22,10 +23,11 @@ from fastols._solvers.samples import BatchSample, Sample, TableSample
 
 _QUICK = 2**24  # values; plain fits this small never last long enough for a progress bar
 
+T = TypeVar("T")
 Estimator = Callable[[Sample], Fit]
 
 
-def _batches_of(request: Request) -> Batches | None:
+def batches_of(request: Request) -> Batches | None:
     data = request.data
     is_arrays = type(request.X) is type(request.y) is np.ndarray
     if is_arrays and data is request.weights is request.keys is request.absorb is None:
@@ -54,19 +56,23 @@ def fit_sample(
     request: Request, model: Model, covariance: CovType, progress: bool | None, estimate: Estimator
 ) -> Fit:
     """Open a request's rows, and `estimate` on them under a progress bar."""
-    if (batches := _batches_of(request)) is not None:
+    if (batches := batches_of(request)) is not None:
         _check_batches(batches, covariance)
         with progress_bar(progress):
             return estimate(BatchSample(batches, model))
     sample = TableSample.read(request)
-    table = sample.table
+    return with_progress(sample.table, progress, lambda: estimate(sample))
+
+
+def with_progress(table: Table, progress: bool | None, work: Callable[[], T]) -> T:
+    """Do some work on rows in memory, under a progress bar unless it is sure to be quick."""
     if progress is None and table.rows * table.columns < _QUICK and not table.factors:
-        return estimate(sample)
+        return work()
     with progress_bar(progress):
         show_progress(0, table.rows)
-        fit = estimate(sample)
+        result = work()
         show_progress(table.rows, table.rows)
-    return fit
+    return result
 
 
 def schema_of(sample: Sample, request: Request, model: Model) -> Schema:

@@ -8,7 +8,7 @@ from fastols._designs.inference.products import product, row_norms
 from fastols._inference.bread import Bread
 from fastols._inference.regression import Regression
 from fastols._inference.robust.result import Robust
-from fastols._inference.significance import t_statistics
+from fastols._inference.significance import critical_value, t_statistics
 from fastols._inference.units import estimate_factors
 
 
@@ -99,11 +99,7 @@ class Covariance:
         return t_statistics(self.regression.solution.params, self.stderr, errors)
 
     def critical_value(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        if not 0 < level < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-        return float(-stdtrit(self.df, (1 - level) / 2))
+        return float(critical_value(self.df, level))
 
     def pvalues(self, tvalues: np.ndarray) -> np.ndarray:
         from scipy.special import stdtr

@@ -12,3 +12,12 @@ def t_statistics(estimates: np.ndarray, stderr: np.ndarray, rounding: np.ndarray
     undecided = (np.abs(estimates) <= rounding) & (stderr <= rounding)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return np.where(undecided, np.nan, estimates / stderr)
+
+
+def critical_value(df: np.ndarray | float, level: float) -> np.ndarray:
+    """The t that a two-sided interval reaches."""
+    from scipy.special import stdtrit
+
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    return np.asarray(-stdtrit(df, (1 - level) / 2))

@@ -7,7 +7,7 @@ from fastols._inputs.table import Table
 
 
 def missing_value(label: str, row: int, column: str = "") -> BadValueError:
-    droppable = label in ("X", "y", "weights", "by", "clusters", "absorb")
+    droppable = label in ("X", "y", "weights", "by", "clusters", "absorb", "on")
     hint = '. To skip such rows, fit with missing="drop"' * droppable
     return BadValueError(f"{label} has a missing value (NaN or null)", row, column + hint)
 

@@ -128,9 +128,13 @@ def _read_factor(table: Table, given: KeyColumns) -> Factor:
     for variable, column, keys in zip(term, columns, parts, strict=True):
         check_keys(column, keys, variable.name, table, LABEL)
     if len(parts) == 1:
-        return Factor(term, parts[0].codes, KeySet(parts[0].values), parts[0].has_nulls)
+        return Factor(
+            term, parts[0].codes, KeySet(parts[0].values, types=parts[0].types), parts[0].has_nulls
+        )
     both = crossed(parts)
-    levels = KeySet(*(part.values[both.values[:, j]] for j, part in enumerate(parts)))
+    levels = KeySet(
+        *(part.values[both.values[:, j]] for j, part in enumerate(parts)), types=both.types
+    )
     return Factor(term, both.codes.astype(np.int32), levels, both.has_nulls)
 
 

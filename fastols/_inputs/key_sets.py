@@ -1,6 +1,6 @@
 """The levels of an absorbed factor, which are matched by value, whatever type holds them."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -74,15 +74,16 @@ class _Lookup:
 class KeySet:
     """Distinct keys in any order. Each has a value in all `parts`, of which state:month has two."""
 
-    def __init__(self, *parts: np.ndarray) -> None:
+    def __init__(self, *parts: np.ndarray, types: tuple[Any, ...] = ()) -> None:
         self.parts = parts
+        self.types = types or (None,) * len(parts)  # as in `Keys`
         self._of_parts = [_Lookup(part) for part in parts]
 
     def __len__(self) -> int:
         return len(self.parts[0])
 
     def __reduce__(self) -> tuple:
-        return KeySet, self.parts
+        return partial(KeySet, types=self.types), self.parts
 
     def _paired(self, so_far: np.ndarray, j: int, values: np.ndarray) -> np.ndarray:
         """One number for the earlier parts and part j."""
@@ -107,8 +108,11 @@ class KeySet:
         return places
 
     def taken(self, which: np.ndarray) -> "KeySet":
-        return KeySet(*(part[which] for part in self.parts))
+        return KeySet(*(part[which] for part in self.parts), types=self.types)
 
     def joined(self, other: "KeySet") -> "KeySet":
         new = other.taken(self.places_of(other) < 0)
-        return KeySet(*map(_joined, self.parts, new.parts)) if len(new) else self
+        if not len(new):
+            return self
+        types = self.types if self.types == other.types else ()
+        return KeySet(*map(_joined, self.parts, new.parts), types=types)

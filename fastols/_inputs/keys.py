@@ -13,7 +13,15 @@ from fastols._inputs.bad_values import missing_value
 from fastols._inputs.codes import for_kernels, present_codes, recode
 from fastols._inputs.distinct import distinct, null_flags
 from fastols._inputs.encoding.levels import key_of
-from fastols._inputs.sources import column_names, is_a, is_names, locate, names_columns, pick
+from fastols._inputs.sources import (
+    backend_of,
+    column_names,
+    is_a,
+    is_names,
+    locate,
+    names_columns,
+    pick,
+)
 from fastols._inputs.table import Table, check_indexes
 from fastols._threads import map_on_threads
 
@@ -25,6 +33,7 @@ class Keys:
     codes: np.ndarray
     values: np.ndarray
     has_nulls: bool = False
+    types: tuple[Any, ...] = (None,)  # of each column, if it came from Polars or Arrow
 
 
 def key_names(frame: Any) -> list[Any]:
@@ -97,6 +106,12 @@ def _sorted_order(values: np.ndarray) -> np.ndarray:
         return np.array(sorted(range(len(values)), key=by_type.__getitem__))
 
 
+def _type_of(column: Any) -> Any:
+    """NumPy's values lack its time zone, its categories or its precision."""
+    backend = backend_of(column)
+    return column.dtype if backend == "polars" else column.type if backend == "pyarrow" else None
+
+
 def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
     """Unless they are to be `in_order`, the values are in any order and the codes are int32."""
     kind = str(getattr(column, "type", getattr(column, "dtype", ""))).lower()
@@ -113,7 +128,7 @@ def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
         ranks = np.full(len(values) + 1, -1, dtype)
         ranks[order + 1] = np.arange(len(order))
         codes = recode(codes, ranks, lowest=-1)
-    return Keys(codes, values[order], bool(codes.min(initial=0) < 0))
+    return Keys(codes, values[order], bool(codes.min(initial=0) < 0), (_type_of(column),))
 
 
 def crossed(columns: list[Keys]) -> Keys:
@@ -128,7 +143,8 @@ def crossed(columns: list[Keys]) -> Keys:
         codes = both.codes - absent
         found = both.values[absent:]
         values = np.column_stack([values[found // size], found % size])
-    return Keys(codes, values, any(column.has_nulls for column in columns))
+    types = tuple(each for column in columns for each in column.types)
+    return Keys(codes, values, any(column.has_nulls for column in columns), types)
 
 
 def combined(columns: list[Keys]) -> Keys:

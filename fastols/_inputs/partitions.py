@@ -21,7 +21,7 @@ from fastols._progress import show_progress
 from fastols._threads import single_threaded
 
 # The fields of a request, by what errors call them.
-_FIELDS = {"X": "X", "y": "y", "weights": "weights", "clusters": "keys", "absorb": "absorb"}
+_FIELDS = {"X": "X", "y": "y", "weights": "weights", "absorb": "absorb"}
 _FAN_IN = 8
 
 
@@ -143,7 +143,7 @@ def _split_lists(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     columns = {}
 
     def labelled(label: str, argument: Any) -> Any:
-        are_keys = label.startswith(("clusters", "absorb")) and _lists_columns(argument)
+        are_keys = label.startswith(("clusters", "by", "absorb")) and _lists_columns(argument)
         if are_keys or (isinstance(argument, list | tuple) and has_dask(argument)):
             return [labelled(f"{label}[{j}]", each) for j, each in enumerate(argument)]
         columns[label] = argument
@@ -177,9 +177,10 @@ class Partitions:
         if request.data is not None:
             split = {"data": list(_named_part(request).to_delayed())}
         else:
-            arguments = {label: getattr(request, field) for label, field in _FIELDS.items()}
+            fields = _FIELDS | {request.keys_label: "keys"}
+            arguments = {label: getattr(request, field) for label, field in fields.items()}
             given = {label: each for label, each in arguments.items() if each is not None}
-            split = {_FIELDS[label]: parts for label, parts in _split_lists(given).items()}
+            split = {fields[label]: parts for label, parts in _split_lists(given).items()}
         self.request = replace(request, **dict.fromkeys(split))  # type: ignore[arg-type]
         self.parts = [
             dict(zip(split, each, strict=True)) for each in zip(*split.values(), strict=True)

@@ -22,6 +22,7 @@ from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import Keys, combined, key_names, null_rows, read_keys
 from fastols._inputs.sources import column_names, is_names, locate, names_columns, resolve
 from fastols._inputs.table import Table, check_missing, fitted_rows, read_argument, read_table
+from fastols._inputs.times import Times
 
 
 def _columns_of(terms: Iterable[Term]) -> list[str]:
@@ -43,6 +44,7 @@ class Request:
     reads_keys: bool = True
     is_batch: bool = False
     absorb: Any = None
+    times: Times | None = None  # those of a rolling fit
     # Once they are known, for reading the rows again. A row with another level is missing.
     encoding: Encoding | None = None
     levels: Sequence[KeySet] = ()
@@ -135,7 +137,9 @@ class Request:
         return {name: X}, [name]
 
     def _without_groups(self, present: list[Any]) -> list[Any]:
-        """What a `.` stands for leaves out `by`, which is constant in each fit, and `absorb`."""
+        """What a `.` stands for leaves out `by`, `on` and `absorb`."""
+        if self.times is not None:
+            present = [name for name in present if str(name) != self.times.name]
         if self.absorb is not None:
             absorbed = _columns_of(named_terms(self.absorb, present) or ())
             return [name for name in present if str(name) not in absorbed]
@@ -172,6 +176,9 @@ class Request:
             keys = self._keys(unencoded)
             factors = self._factors(unencoded)
             rows.drop(null_rows([*keys, *factors]))
+            if self.times is not None:
+                self.times.require_rows_of(unencoded)
+                rows.drop(self.times.nulls)
             if rows.categories and not encoding:
                 numbers = replace(numbers, missing=rows.missing)
                 fitted = fitted_rows(Table(numbers, y, weights, drops))

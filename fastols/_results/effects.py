@@ -18,7 +18,7 @@ from fastols._inputs.schema import Schema
 from fastols._inputs.sources import column_names, is_a, refuse_lazy_frame
 from fastols._inputs.table import Table, as_doubles
 from fastols._kernels.solving.solution import Solution
-from fastols._results.frames import distinct_names, make_frame
+from fastols._results.frames import Coded, distinct_names, make_frame
 from fastols._solvers.effects.absorbing import absorb_table
 from fastols._solvers.effects.components import most_components
 from fastols._solvers.effects.estimates import Effects
@@ -146,7 +146,10 @@ class EffectFrames(Mapping[str, Any]):
         k = self._places[name]
         term, levels, _ = self._effects.factors[k]
         order = self._orders[k]
-        keys = [(v.name, part[order]) for v, part in zip(term, levels.parts, strict=True)]
+        keys = [
+            (variable.name, Coded(order, part, own_type))
+            for variable, part, own_type in zip(term, levels.parts, levels.types, strict=True)
+        ]
         values = self._values[k][order].T
         targets = self._schema.targets(len(values))
         names = ["effect"] if self._schema.one_target else [f"effect_{each}" for each in targets]

@@ -4,26 +4,56 @@ import copy
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastols import _rows
-from fastols._inference.significance import t_statistics
+from fastols._inference.effective_rows import Decayed
 from fastols._inputs.arrays import Source, read_only
 from fastols._inputs.keys import Keys, combined, comparable, key_names, read_keys
 from fastols._inputs.schema import Schema
 from fastols._inputs.sources import column_names
 from fastols._inputs.table import Table
+from fastols._inputs.times import read_times
 from fastols._kernels.many.results import Results
-from fastols._kernels.reading.keys import sort_positions
-from fastols._results.frames import make_frame
+from fastols._kernels.many.times import is_in_order
+from fastols._results.frames import Coded, make_frame
+from fastols._results.many_estimates import ManyEstimates
 
 KeyNames = tuple[str | None, ...]
 
 
+class WindowPlaces(NamedTuple):
+    """The distinct windows are in order of their series, and within that of their ends."""
+
+    of_rows: np.ndarray | None  # each row's window, or -1; None if row i has window i
+    bounds: np.ndarray  # series s has the windows from `bounds[s]` to `bounds[s + 1]`
+    on: str | None = None  # the name of the times
+
+    def contradicts(self, X: Any) -> bool:
+        """Whether X has a column of the times' name, which puts a row in another window."""
+        if self.on is None or self.on not in map(str, key_names(X)):
+            return False
+        try:
+            times = read_times(self.on, X)
+        except TypeError:  # such as the text that the times were parsed from
+            return False
+        windows = np.arange(len(times.values)) if self.of_rows is None else self.of_rows
+        has_window = windows >= 0
+        if times.nulls is not None and times.nulls[has_window].any():
+            return True
+        windows = windows[has_window]
+        values = times.values[has_window]
+        extremes = np.empty((self.bounds[-1], 2), values.dtype)
+        extremes[windows] = values[:, None]
+        np.minimum.at(extremes[:, 0], windows, values)
+        np.maximum.at(extremes[:, 1], windows, values)
+        return not is_in_order(read_only(extremes.ravel()), 2 * self.bounds)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Fits:
+class Fits(ManyEstimates):
     """Many fits, one along the first axis of each array. A fit with too few rows is NaN.
 
     With a `y` of k columns, estimates gain a second axis of length k. It shares no memory with the
@@ -34,42 +64,43 @@ class Fits:
     _schema: Schema
     _keys: Keys | None  # of groups, only the values are kept
     _key_names: KeyNames
-    _rolling: bool
+    _places: WindowPlaces | None = None  # None for groups
+    _decayed: Decayed | None = None
     _index: Any = None  # pandas', of the rows at which windows end
 
     @classmethod
     def _of_groups(cls, results: Results, schema: Schema, keys: Keys, names: KeyNames) -> Self:
-        return cls(results, schema, Keys(np.empty(0, np.int64), keys.values.copy()), names, False)
+        return cls(
+            results,
+            schema,
+            Keys(np.empty(0, np.int64), keys.values.copy(), types=keys.types),
+            names,
+        )
 
     @classmethod
     def _of_windows(
-        cls, results: Results, schema: Schema, keys: Keys | None, names: KeyNames, index: Any
+        cls,
+        results: Results,
+        schema: Schema,
+        keys: Keys | None,
+        names: KeyNames,
+        places: WindowPlaces,
+        decayed: Decayed | None,
+        index: Any,
     ) -> Self:
         keys = keys and replace(keys, codes=keys.codes.copy(), values=keys.values.copy())
-        return cls(results, schema, keys, names, True, copy.deepcopy(index))
+        return cls(results, schema, keys, names, places, decayed, copy.deepcopy(index))
 
-    def __len__(self) -> int:
-        return len(self._results.nobs)
+    @property
+    def _rolling(self) -> bool:
+        return self._places is not None
+
+    @property
+    def _of_rows(self) -> np.ndarray | None:
+        return self._places.of_rows if self._places else None
 
     def __repr__(self) -> str:
         return f"Fits({len(self):,} {'windows' if self._rolling else 'groups'}, terms={self.terms})"
-
-    def _per_target(self, values: np.ndarray) -> np.ndarray:
-        if self._schema.one_target:
-            return read_only(values)
-        return read_only(values.reshape(len(self), self._results.targets, *values.shape[1:]))
-
-    def _per_term(self, values: np.ndarray) -> np.ndarray:
-        return self._per_target(values[:, 1 - self._schema.intercept :])
-
-    @property
-    def _width(self) -> int:
-        return self._results.params.shape[1] - 1
-
-    @property
-    def terms(self) -> tuple[str, ...]:
-        """The names along the last axis of `params`: an added intercept, then the features."""
-        return self._schema.terms(self._width)
 
     @property
     def keys(self) -> np.ndarray | None:
@@ -82,53 +113,6 @@ class Fits:
             else self._keys.values
         )
         return np.asarray(values[self._keys.codes])
-
-    @property
-    def params(self) -> np.ndarray:
-        """The estimates, aligned with `terms`."""
-        return self._per_term(self._results.params)
-
-    @property
-    def stderr(self) -> np.ndarray:
-        """The classical standard errors; NaN for what a fit cannot estimate."""
-        if self._schema.ridge:
-            raise ValueError("a ridge fit has no standard errors")
-        return self._per_term(self._results.stderr)
-
-    @property
-    def tvalues(self) -> np.ndarray:
-        """`params / stderr`; NaN where a perfect fit leaves both no more than rounding errors."""
-        return t_statistics(self.params, self.stderr, self._per_term(self._results.rounding))
-
-    @property
-    def coef(self) -> np.ndarray:
-        """The coefficients of the features."""
-        return self._per_target(self._results.params[:, 1:])
-
-    @property
-    def intercept(self) -> np.ndarray:
-        """The intercepts; 0 if none was added."""
-        return self._per_target(self._results.params[:, 0])
-
-    @property
-    def sigma(self) -> np.ndarray:
-        """The residual standard deviations."""
-        return self._per_target(self._results.sigma)
-
-    @property
-    def r2(self) -> np.ndarray:
-        """R², as `Fit.r2` defines it."""
-        return self._per_target(self._results.r2)
-
-    @property
-    def nobs(self) -> np.ndarray:
-        """The number of rows in each fit."""
-        return read_only(self._results.nobs)
-
-    @property
-    def rank(self) -> np.ndarray:
-        """The number of independent terms; 0 where there is no fit."""
-        return read_only(self._results.rank)
 
     def _codes(self, by: Any, X: Any, table: Table) -> np.ndarray:
         """The fitted group of each new row, or -1."""
@@ -168,6 +152,11 @@ class Fits:
             raise ValueError(
                 "by must be the keys that the windows were fitted with, in the same order"
             )
+        if self._places and self._places.contradicts(X):
+            raise ValueError(
+                f"the column {self._places.on!r} shows that these rows are not in the order that "
+                "the windows were fitted in. Reorder them, or leave it out to match by position"
+            )
 
     def _fits_for(self, X: Any, table: Table, by: Any, lag: int) -> np.ndarray:
         if not hasattr(lag, "__index__"):
@@ -175,18 +164,13 @@ class Fits:
         if lag < 0 or (lag and not self._rolling):
             raise ValueError(f"lag must be 0, or for rolling fits positive, not {lag}")
         lag = min(operator.index(lag), len(self))
-        if not self._rolling:
+        if self._places is None:
             return self._codes(by, X, table)
         self._require_fitted_order(X, table, by)
-        rows = np.arange(len(self))
-        if self._keys is None or not lag:
-            return np.maximum(rows - lag, -1)
-        bounds, positions = sort_positions(self._keys.codes, len(self._keys.values))
-        positions = positions if len(positions) else rows
-        places = np.empty_like(rows)
-        places[positions] = rows
-        earlier = positions - lag
-        return np.where(earlier >= bounds[self._keys.codes], places[earlier.clip(0)], -1)
+        of_rows, bounds, _ = self._places
+        earlier = (np.arange(len(self)) if of_rows is None else of_rows) - lag
+        firsts = 0 if self._keys is None else bounds[self._keys.codes]
+        return np.where(earlier >= firsts, earlier, -1)
 
     def _apply(self, X: Any, targets: Source | None, by: Any, lag: int) -> np.ndarray:
         features = _rows.raw_features_of(X, self._schema, self._width)
@@ -198,6 +182,7 @@ class Fits:
         """Predict each row from its group's fit, or from the window that ends `lag` rows earlier.
 
         For groups `by` gives the rows' keys; if X is a frame it defaults to the fitted columns.
+        With `on`, a lag counts distinct times, so `lag=1` never uses a row's own time.
         Rows with no fit, as of an unseen key, give NaN.
         """
         return self._apply(X, None, by, lag)
@@ -206,17 +191,26 @@ class Fits:
         """`y - predict(X)`."""
         return self._apply(X, _rows.targets_of(X, y, self._schema), by, lag)
 
-    def _columns(self) -> Iterator[tuple[str, np.ndarray]]:
-        schema = self._schema
-        keys = self.keys
-        targets = self._results.targets
+    def _key_columns(self) -> Iterator[tuple[str, Coded]]:
+        if self._keys is None:
+            return
+        values = self._keys.values
+        codes = self._keys.codes if self._rolling else np.arange(len(values))
+        codes = codes.repeat(self._results.targets)
+        if len(self._key_names) == 1:
+            yield self._key_names[0] or "key", Coded(codes, values, self._keys.types[0])
+            return
         for j, name in enumerate(self._key_names):
-            assert keys is not None
-            several = len(self._key_names) > 1
-            values = np.fromiter((key and key[j] for key in keys), object) if several else keys
-            yield name or (f"key{j}" if several else "key"), values.repeat(targets)
+            part = np.fromiter(map(operator.itemgetter(j), values), object, len(values))
+            yield name or f"key{j}", Coded(codes, part, self._keys.types[j])
+
+    def _columns(self) -> Iterator[tuple[str, np.ndarray | Coded]]:
+        schema = self._schema
+        targets = self._results.targets
+        yield from self._key_columns()
         if not schema.one_target:
-            yield "target", np.tile(schema.targets(targets), len(self))
+            names = np.array(schema.targets(targets))
+            yield "target", Coded(np.tile(np.arange(targets), len(self)), names)
         for j, term in enumerate(self.terms):
             yield term, self.params[..., j].ravel()
         for j, term in enumerate(() if schema.ridge else self.terms):
@@ -227,10 +221,10 @@ class Fits:
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each fit and target; `backend` is as in `Fit.to_frame`.
 
-        In pandas, windows have the index of the input.
+        In pandas, windows have the index of the input. In Polars and Arrow, NaN becomes null.
         """
         targets = self._results.targets
         index = self._index
         if index is not None:
             index = index.copy() if targets == 1 else index.repeat(targets)
-        return make_frame(self._columns(), backend, self._schema.backend, index)
+        return make_frame(self._columns(), backend, self._schema.backend, index, nan_is_null=True)

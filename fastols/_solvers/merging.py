@@ -5,44 +5,60 @@ from typing import NamedTuple
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.schema import Schema
 from fastols._kernels.summaries.triangle import Triangle, merge_triangles
-from fastols._solvers.rearranging import with_features
+from fastols._solvers.rearranging import ZEROS, with_columns
 
 
-class Summarised(NamedTuple):
-    triangle: Triangle
+class Columns(NamedTuple):
+    """What some batches' columns are, and how many."""
+
     schema: Schema
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Its numbers of features and of targets."""
-        moments = self.triangle.moments
-        return moments.terms - 1, len(moments.offsets) - moments.terms
+    features: int
+    targets: int
 
     def __str__(self) -> str:
-        features = list(self.schema.feature_names or ()) or self.shape[0]
-        targets = list(self.schema.target_names or ()) or self.shape[1]
+        features = list(self.schema.feature_names or ()) or self.features
+        targets = list(self.schema.target_names or ()) or self.targets
         return f"features {features} and targets {targets}"
 
-    def encoded_as(self, encoding: Encoding) -> "Summarised":
-        """With columns of zeros for the levels that it lacks."""
-        assert self.schema.encoding is not None
-        triangle = with_features(self.triangle, encoding.places_in(self.schema.encoding))
+    @property
+    def categorical(self) -> set[str]:
+        encoding = self.schema.encoding
+        return {variable.name for variable in encoding.levels} if encoding else set()
+
+    def _encoded_as(self, encoding: Encoding) -> "Columns":
         schema = self.schema._replace(feature_names=encoding.names or None, encoding=encoding)
-        return Summarised(triangle, schema)
+        return Columns(schema, len(encoding.names), self.targets)
+
+    def without_bases(self) -> "Columns":
+        """Once all the batches are in, their base levels are known."""
+        encoding = self.schema.encoding
+        return self._encoded_as(encoding.finished()) if encoding else self
+
+    def merged(self, other: "Columns") -> "Columns":
+        """With the levels of both. It raises if they differ in anything else."""
+        if differing := self.categorical ^ other.categorical:
+            raise TypeError(f"{min(differing)!r} holds numbers in one batch, and text in another")
+        if self.schema.encoding and other.schema.encoding:
+            both = self.schema.encoding.merged(other.schema.encoding)
+            return _merged_by_place(self._encoded_as(both), other._encoded_as(both))
+        return _merged_by_place(self, other)
+
+    def places_in(self, other: "Columns") -> tuple[list[int], list[int]]:
+        """The column that each feature and target has in the other's table, or else ZEROS."""
+        features = list(range(self.features))
+        if self.schema.encoding and other.schema.encoding:
+            features = self.schema.encoding.places_in(other.schema.encoding)
+        targets = range(1 + other.features, 1 + other.features + other.targets)
+        return [j + 1 if j >= 0 else ZEROS for j in features], list(targets)
 
 
-def merged_triangles(first: Triangle, second: Triangle) -> Triangle:
-    both = first.copy()
-    merge_triangles(both, second)
-    return both
-
-
-def _merged_by_place(first: Summarised, second: Summarised) -> Summarised:
+def _merged_by_place(first: Columns, second: Columns) -> Columns:
     mine = first.schema
     theirs = second.schema
     features = {mine.feature_names, theirs.feature_names} - {None}
     targets = {mine.target_names, theirs.target_names} - {None}
-    if first.shape != second.shape or len(features) > 1 or len(targets) > 1:
+    are_as_many = first.features == second.features and first.targets == second.targets
+    if not are_as_many or len(features) > 1 or len(targets) > 1:
         raise ValueError(
             f"this batch has {second}, but those before it have {first}; the columns must be the "
             "same, in the same order"
@@ -53,7 +69,29 @@ def _merged_by_place(first: Summarised, second: Summarised) -> Summarised:
         drops=mine.drops or theirs.drops,
         weighted=mine.weighted or theirs.weighted,
     )
-    return Summarised(merged_triangles(first.triangle, second.triangle), schema)
+    return first._replace(schema=schema)
+
+
+class Summarised(NamedTuple):
+    triangle: Triangle
+    schema: Schema
+
+    @property
+    def columns(self) -> Columns:
+        moments = self.triangle.moments
+        return Columns(self.schema, moments.terms - 1, len(moments.offsets) - moments.terms)
+
+    def triangle_on(self, columns: Columns) -> Triangle:
+        """With columns of zeros for the levels that it lacks."""
+        if self.schema.encoding is None:
+            return self.triangle
+        return with_columns(self.triangle, *columns.places_in(self.columns))
+
+
+def merged_triangles(first: Triangle, second: Triangle) -> Triangle:
+    both = first.copy()
+    merge_triangles(both, second)
+    return both
 
 
 def _with_dropped_of(full: Summarised, empty: Summarised) -> Summarised:
@@ -62,24 +100,18 @@ def _with_dropped_of(full: Summarised, empty: Summarised) -> Summarised:
     return full._replace(triangle=triangle)
 
 
-def _categorical(batch: Summarised) -> set[str]:
-    encoding = batch.schema.encoding
-    return {variable.name for variable in encoding.levels} if encoding else set()
-
-
 def merged(first: Summarised, second: Summarised) -> Summarised:
-    if differing := _categorical(first) ^ _categorical(second):
+    mine = first.columns
+    theirs = second.columns
+    if mine.categorical != theirs.categorical:
         for full, empty in ((first, second), (second, first)):
             if not empty.triangle.moments.nobs:  # a column of nothing but nulls has no type
                 return _with_dropped_of(full, empty)
-        raise TypeError(f"{min(differing)!r} holds numbers in one batch, and text in another")
-    if first.schema.encoding and second.schema.encoding:
-        both = first.schema.encoding.merged(second.schema.encoding)
-        return _merged_by_place(first.encoded_as(both), second.encoded_as(both))
-    return _merged_by_place(first, second)
+    both = mine.merged(theirs)
+    triangle = merged_triangles(first.triangle_on(both), second.triangle_on(both))
+    return Summarised(triangle, both.schema)
 
 
 def without_bases(batches: Summarised) -> Summarised:
-    """Once all the batches are in, their base levels are known."""
-    encoding = batches.schema.encoding
-    return batches.encoded_as(encoding.finished()) if encoding else batches
+    columns = batches.columns.without_bases()
+    return Summarised(batches.triangle_on(columns), columns.schema)

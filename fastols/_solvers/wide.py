@@ -14,7 +14,16 @@ from fastols._kernels.linalg.factor import Factor, empty_factor, solve_normal_eq
 from fastols._kernels.linalg.householder import absorb_diagonal, absorb_factor
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.solving.estimates import solve_factor
-from fastols._kernels.solving.problem import AUTO, CHOLESKY, QR, SVD, Model, Problem, apply_model
+from fastols._kernels.solving.problem import (
+    AUTO,
+    CHOLESKY,
+    QR,
+    SVD,
+    UNIT_ROUNDOFF,
+    Model,
+    Problem,
+    apply_model,
+)
 from fastols._kernels.solving.rank import UNKNOWN_RANK, on_basis
 from fastols._kernels.solving.solution import (
     ILL_CONDITIONED,
@@ -115,7 +124,7 @@ def _factor_row_products(
 def _solve_duals(
     A: np.ndarray, targets: np.ndarray, penalty: float, factor: Factor
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The slopes A (A'A + penalty I)⁻¹ y, their last correction, and the residuals."""
+    """The slopes A (A'A + penalty I)⁻¹ y, an estimate of their errors, and the residuals."""
     slopes = np.zeros((len(targets), len(A)))
     duals = np.zeros_like(targets)
     steps = np.zeros((len(targets), factor.terms))
@@ -125,7 +134,10 @@ def _solve_duals(
         duals += steps[:, 1:]
         correction = np.einsum("ti,ji->tj", steps[:, 1:], A)
         slopes += correction
-    return slopes, correction, penalty * duals
+    # Dependent rows and a tiny penalty give huge duals, which magnify the rounding of A itself.
+    magnified = np.outer(np.hypot.reduce(duals, axis=1), np.sqrt(np.einsum("ji,ji->j", A, A)))
+    from_rounding = UNIT_ROUNDOFF * magnified / np.sqrt(max(A.shape[1], 1))
+    return slopes, np.abs(correction) + from_rounding, penalty * duals
 
 
 def _solve_by_rows(problem: Problem, factor: Factor, model: Model) -> Solution | None:
@@ -145,7 +157,7 @@ def _solve_by_rows(problem: Problem, factor: Factor, model: Model) -> Solution |
         return None
     row_factor, solver = found
     targets = factor.matrix[terms:columns, 1 : factor.terms]
-    slopes, correction, residuals = _solve_duals(A, targets, penalty, row_factor)
+    slopes, doubts, residuals = _solve_duals(A, targets, penalty, row_factor)
     slopes *= ratios
     means = factor.matrix[:columns, 0] / factor.matrix[0, 0]
     levels = means[terms:] - np.einsum("tj,j->t", slopes, means[1:terms])
@@ -160,7 +172,7 @@ def _solve_by_rows(problem: Problem, factor: Factor, model: Model) -> Solution |
     )
     sizes = problem.sizes[1:terms]
     largest = np.maximum(np.abs(slopes * sizes).max(axis=1), problem.sizes[terms:])
-    errors = np.abs(correction * ratios * sizes).max(axis=1)[largest > 0] / largest[largest > 0]
+    errors = (doubts * ratios * sizes).max(axis=1)[largest > 0] / largest[largest > 0]
     solution.error = errors.max(initial=0)
     solution.is_inexact = solution.error > PROMISED_ERROR
     return solution

@@ -71,7 +71,7 @@ def test_memory_is_judged_against_that_of_within(memory, met):
         "fastols": {"seconds": 1, "memory": memory, "right": True},
         "within": {"seconds": 4, "memory": 100, "right": True},
     }
-    judged = verdicts.on_effects({"effects 1e7, ring": {"results": results}}, plan.LARGE_ROWS)
+    judged = verdicts.on_rows({"effects 1e7, ring": {"results": results}}, plan.LARGE_ROWS)
     assert [verdict.met for verdict in judged] == [True, met]
 
 

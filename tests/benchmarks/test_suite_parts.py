@@ -1,7 +1,7 @@
 import pytest
 
 import fastols
-from benchmarks.suites import accuracy, effects, memory
+from benchmarks.suites import accuracy, effects, many_fits, memory
 from benchmarks.suites._define import require, require_formulas, timed
 
 
@@ -50,4 +50,15 @@ def test_a_commit_without_effects_or_instruments_skips(workload, monkeypatch):
     monkeypatch.setattr(fastols, "ols", lambda X, y=None, *, cov_type="classical": None)
     monkeypatch.delattr(fastols, "iv")
     with pytest.raises(NotImplementedError, match=r"no absorb|no fastols\.iv"):
+        workload.setup(*(values[0] for values in workload.params))
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [many_fits.time_rolling_by_time, many_fits.time_half_life, many_fits.time_grouped_stream],
+)
+def test_a_commit_with_only_plain_windows_and_groups_skips(workload, monkeypatch):
+    monkeypatch.setattr(fastols, "rolling", lambda X, y, *, window: None)
+    monkeypatch.setattr(fastols, "grouped", lambda X, y, *, by: None)
+    with pytest.raises(NotImplementedError, match="takes no"):
         workload.setup(*(values[0] for values in workload.params))

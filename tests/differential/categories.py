@@ -34,6 +34,7 @@ def _slopes(rng, n):
 class Categories(NamedTuple):
     terms: str
     draw: Callable  # (rng, rows) -> the codes of g and h, and the numbers m, by name
+    may_lack_cells: bool = False  # the only reason for which its dummies can be dependent
 
 
 CATEGORIES = {
@@ -42,7 +43,7 @@ CATEGORIES = {
     "rare base": Categories("g", _rare_base),
     "two factors": Categories("g + h", _two_factors),
     "nested": Categories("g + h", _nested),
-    "crossed": Categories("g * h", _two_factors),
+    "crossed": Categories("g * h", _two_factors, may_lack_cells=True),
     "slopes": Categories("g + m:g", _slopes),
 }
 

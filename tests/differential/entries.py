@@ -18,6 +18,7 @@ from tests.differential.promises import Promise
 from tests.differential.sizes import ONLY_CATEGORIES, ONLY_SPARSE, SIZES
 
 RIDGES = {"none": 0.0, "plain": 1.0, "small": 1e-6, "tiny": 1e-14, "large": 1e6}
+_CLOCKS = [(2**62, 1), (0.0, 0.25), (np.datetime64("2024-03-01T00", "s"), np.timedelta64(1, "h"))]
 
 
 @dataclass
@@ -246,6 +247,48 @@ def _expanding(case, problem):
     return _last_window(case, problem, rows, window=None, by=by)
 
 
+def _undecayed(answer, decay):
+    """With errors that count every row, instead of the effective ones of their decay."""
+    effective = decay.sum() ** 2 / (decay @ decay)
+    if effective <= answer.rank + 0.01:
+        return replace(answer, sigma=None, stderr=None)
+    factor = np.sqrt((effective - answer.rank) / (answer.nobs - answer.rank))
+    return replace(
+        answer,
+        sigma=answer.sigma * factor * np.sqrt(decay.sum() / effective),
+        stderr=None if answer.stderr is None else answer.stderr * factor,
+    )
+
+
+def _made_up_for(decay, rows):
+    """With weights that the decay turns into their own."""
+    return replace(rows, weights=(1 if rows.weights is None else rows.weights) / decay)
+
+
+def _decaying(case, problem):
+    n = len(problem.rows)
+    half_life = 2.0 ** (n.bit_length() - generator(case, "half-life").integers(4))
+    decay = 0.5 ** (np.arange(n)[::-1] / half_life)
+    rows, by = _alternating(_made_up_for(decay, problem.rows))
+    answer = _last_window(case, problem, rows, half_life=half_life, by=by)
+    return _undecayed(answer, decay[problem.rows.are_fitted()])
+
+
+def _by_time(case, problem):
+    """Rows are out of order and tied. Each has a decoy that is exactly one window older."""
+    rng = generator(case, "times")
+    span = int(rng.choice([1, 7, 1000]))
+    ages = np.append(rng.integers(span, size=len(problem.rows) - 1), 0)
+    half_life = None if rng.random() < 0.5 else 2 ** span.bit_length()
+    decay = 0.5 ** (ages / (half_life or np.inf))
+    rows, is_own = _alternating(_made_up_for(decay, problem.rows) if half_life else problem.rows)
+    now, unit = _CLOCKS[rng.integers(len(_CLOCKS))]
+    on = now - unit * (ages.repeat(2) + span * (1 - is_own))
+    reach = {"window": span * unit, "half_life": half_life and half_life * unit}
+    answer = _last_window(case, problem, rows, on=on, **reach)
+    return _undecayed(answer, decay[problem.rows.are_fitted()])
+
+
 def _new_estimator(case):
     if ridge := RIDGES[case.ridge]:
         return fastols.Ridge(ridge, fit_intercept=case.intercept)
@@ -292,6 +335,7 @@ class Entry:
     estimator: bool = False  # no constant acts as its intercept, and exact dependence is quiet
     other_fits: bool = False  # it also fits other rows, which may draw warnings of their own
     formulas: bool = False  # it takes them, and so categorical terms
+    many: bool = False  # a level that a fit lacks gives NaN, and no warning
     absorbs: bool = False
     instruments: bool = False  # no constant acts as its intercept, and one may be called redundant
 
@@ -310,6 +354,10 @@ _TWO_STAGES = _NARROW | {
     "solver": ["auto"],
 }
 
+_of_windows = partial(
+    Entry, promise=Promise.ONE_PASS, only=_PLAIN | _WINDOWS, formulas=True, many=True
+)
+
 ENTRIES = {
     "ols": Entry(_ols, Promise.IN_MEMORY, formulas=True, absorbs=True),
     "stream": Entry(
@@ -323,9 +371,11 @@ ENTRIES = {
     "dask frame": Entry(_dask_frame, Promise.ONE_PASS, _DASK, formulas=True, absorbs=True),
     "dask merged": Entry(_dask_merged, Promise.ONE_PASS, _DASK, absorbs=True),
     "accumulator": Entry(_accumulator, Promise.ONE_PASS, _PLAIN | _FACTORED),
-    "grouped": Entry(_grouped, Promise.IN_MEMORY, _PLAIN | _FACTORED, formulas=True),
-    "rolling": Entry(_rolling, Promise.ONE_PASS, _PLAIN | _WINDOWS, other_fits=True, formulas=True),
-    "expanding": Entry(_expanding, Promise.ONE_PASS, _PLAIN | _WINDOWS, formulas=True),
+    "grouped": Entry(_grouped, Promise.IN_MEMORY, _PLAIN | _FACTORED, formulas=True, many=True),
+    "rolling": _of_windows(_rolling, other_fits=True),
+    "expanding": _of_windows(_expanding),
+    "half-life": _of_windows(_decaying),
+    "by time": _of_windows(_by_time, other_fits=True),
     "estimator": Entry(_estimator, Promise.IN_MEMORY, _SKLEARN, estimator=True),
     "RidgeCV": Entry(
         _ridge_cv,

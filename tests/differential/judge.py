@@ -9,6 +9,7 @@ import numpy as np
 
 import fastols
 from tests.differential import truth as oracle
+from tests.differential.categories import CATEGORIES
 from tests.differential.entries import ENTRIES, RIDGES
 from tests.differential.problems import build, within
 from tests.differential.promises import (
@@ -85,8 +86,18 @@ class Trial:
         ]
         self.truth = truths[0]
         full_rank = len(self.truth.coef) + self.intercept + self.problem.absorbed_degrees
-        self.dependent = self.truth.rank < full_rank
+        lacking, self.unknown = self._lacking_cells()
+        self.dependent = self.truth.rank < full_rank - lacking
         self.allowances = [Allowance(truth, self.promise, self.ridge) for truth in truths]
+
+    def _lacking_cells(self):
+        """The rank that one of many fits loses quietly, and flags for its NaN estimates."""
+        features = len(self.truth.coef)
+        kind = CATEGORIES[self.case.categories]
+        if self.ridge or not (self.entry.many and kind and kind.may_lack_cells):
+            return 0, np.zeros(1 + features, bool)
+        dummies = self.given.X.shape[1] - self.problem.raw.X.shape[1]
+        return oracle.lacking_cells(self.problem, features - dummies, self.case.intercept)
 
     @property
     def promise(self):
@@ -158,10 +169,11 @@ class Trial:
     def _of_estimates(self, target, allowance):
         truth = allowance.truth
         if not (self.promise is Promise.DESCENT and self.dependent):  # it has another norm
-            yield from _differences("coef", self.answer.coef[target], truth.coef, allowance.coef)
+            params = np.where(self.unknown, np.nan, np.r_[truth.intercept, truth.coef])
+            yield from _differences("coef", self.answer.coef[target], params[1:], allowance.coef)
             actual = self.answer.intercept[target]
             allowed = allowance.predictions(np.zeros((1, len(truth.coef))), truth.intercept)
-            yield from _differences("intercept", actual, truth.intercept, allowed)
+            yield from _differences("intercept", actual, params[0], allowed)
         actual = self.answer.predictions[target]
         X = self.problem.probes()[-len(actual) :]
         expected = truth.predict(tuple(X.T))

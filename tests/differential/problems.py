@@ -37,6 +37,11 @@ class Rows:
     def y(self):
         return self.Y[:, 0] if self.Y.shape[1] == 1 else self.Y
 
+    def are_fitted(self):
+        """Flags those that have no NaN, and a positive weight."""
+        sums = self.X.sum(axis=1, dtype=float) + self.Y.sum(axis=1) + sum(self.factors.values())
+        return ~np.isnan(sums) & (True if self.weights is None else self.weights > 0)
+
 
 @dataclass
 class Problem:

@@ -19,6 +19,19 @@ def lone_constant(problem):
     return int(places[0]) if len(places) == 1 and problem.blocks == 1 else None
 
 
+def lacking_cells(problem, numbers, intercept):
+    """The rank that the dummies lack, and flags for the intercept and features that this hides.
+
+    They follow so many `numbers`.
+    """
+    rows = problem.small
+    dummies = rows.X[:, numbers:]
+    fit = exact.solve(dummies, rows.Y[:, 0], None, intercept, errors=True)
+    is_hidden = np.isnan(fit.unit_stderr)
+    flags = np.r_[intercept and is_hidden[0], [False] * numbers, is_hidden[intercept:]]
+    return len(is_hidden) - fit.rank, flags.astype(bool)
+
+
 def _along_diagonal(one, blocks, alone, with_ones):
     """From the fit of one block: `alone` has no intercept, and `with_ones` has it as a column.
 

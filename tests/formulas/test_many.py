@@ -70,12 +70,13 @@ def test_windows(frame, formula, window):
 def test_a_group_that_lacks_a_level(rng):
     frame = draw_frame(rng)
     frame = frame[frame["b"] | (frame["g"] != "north")]
-    with pytest.warns(fastols.RankWarning):
-        fits = fastols.grouped(["x", "g"], "y", data=frame, by="b")
-    reference = Reference("y ~ x + g", frame)
+    fits = fastols.grouped(["x", "g"], "y", data=frame, by="b")
     assert list(fits.rank) == [3, 4]
-    for f, key in enumerate(fits.keys):
-        assert_fit_of(frame["b"].to_numpy() == key, fits, f, reference)
+    assert_fit_of(frame["b"].to_numpy(), fits, 1, Reference("y ~ x + g", frame))
+    assert fits.terms[-1] == "g[T.north]"
+    assert np.isnan(fits.params[0, -1])
+    alone = Reference("y ~ x + g", frame[~frame["b"]]).exact()
+    assert_exact(alone, fits.coef[0, :-1], fits.intercept[0])
 
 
 @pytest.mark.parametrize("order", [np.repeat, np.tile])

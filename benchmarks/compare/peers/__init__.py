@@ -5,6 +5,7 @@ it cannot do, and imports its library only when asked.
 """
 
 from benchmarks.compare.peers import (
+    beta_peers,
     effect_peers,
     numpy_peers,
     polars_peers,
@@ -19,6 +20,8 @@ PEERS = {
     "intelex": ("scikit-learn-intelex", sklearn_peers.INTELEX),
     "polars-ds": ("polars-ds", polars_peers.POLARS_DS),
     "polars-ols": ("polars-ols", polars_peers.POLARS_OLS),
+    "Polars": ("polars", beta_peers.POLARS),
+    "pandas": ("pandas", beta_peers.PANDAS),
     "statsmodels": ("statsmodels", statsmodels_peer.STATSMODELS | table_peers.STATSMODELS),
     "lstsq": ("numpy", numpy_peers.LSTSQ),
     "raw BLAS": ("scipy", numpy_peers.RAW_BLAS),

@@ -35,6 +35,15 @@ def _by_group(data, label, expression):
     )
 
 
+def _by_window(data, label, expression, unpack=lambda column: column):
+    expression = expression.over("key") if data.case.series > 1 else expression
+    return Way(
+        label,
+        partial(data.polars.select, expression),
+        lambda result: _checked_cells(data, unpack(result.to_series())),
+    )
+
+
 def _ds_fit(data):
     import polars_ds
     from polars_ds.linear_models import LR
@@ -81,13 +90,11 @@ def _ds_errors(data):
 def _ds_rolling(data):
     import polars_ds
 
-    window = data.case.size
-    fits = polars_ds.rolling_lin_reg(*data.names, target="y0", add_bias=True, window_size=window)
-    yield Way(
-        "rolling_lin_reg",
-        partial(data.polars.select, fits),
-        lambda result: _checked_cells(data, result.to_series().struct["coeffs"]),
-    )
+    if window := data.case.size:
+        fits = polars_ds.rolling_lin_reg(
+            *data.names, target="y0", add_bias=True, window_size=window
+        )
+        yield _by_window(data, "rolling_lin_reg", fits, lambda column: column.struct["coeffs"])
 
 
 def _ds_grouped(data):
@@ -133,14 +140,20 @@ def _ols_errors(data):
 
 
 def _ols_rolling(data):
-    fits = _least_squares().rolling_ols(
-        *data.names, window_size=data.case.size, add_intercept=True, mode="coefficients"
-    )
-    yield Way(
-        "rolling_ols",
-        partial(data.polars.select, fits),
-        lambda result: _checked_cells(data, result.to_series()),
-    )
+    case = data.case
+    options = {"add_intercept": True, "mode": "coefficients"}
+    if case.half_life:
+        # Its default prior would act as a ridge on the early rows.
+        prior = {"initial_state_covariance": 1e6}
+        fits = _least_squares().rls(*data.names, half_life=case.half_life, **prior, **options)
+        yield _by_window(data, "rls", fits)
+        return
+    # Woodbury updates are meant for over 10 columns, and on fewer take tens of times as long.
+    for use_woodbury in (False, True) if case.p > 10 else (False,):
+        fits = _least_squares().rolling_ols(
+            *data.names, window_size=case.size, use_woodbury=use_woodbury, **options
+        )
+        yield _by_window(data, f"rolling_ols, {use_woodbury=}", fits)
 
 
 def _ols_grouped(data):

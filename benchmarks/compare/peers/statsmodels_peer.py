@@ -45,8 +45,9 @@ def _errors(data):
 def _rolling(data):
     from statsmodels.regression.rolling import RollingOLS
 
-    if data.case.n <= _MOST_ROLLING_ROWS:
-        model = partial(RollingOLS, data.y, data.design, data.case.size)
+    case = data.case
+    if case.n <= _MOST_ROLLING_ROWS and case.series == 1 and not case.half_life:
+        model = partial(RollingOLS, data.y, data.design, case.size)
         yield Way("RollingOLS", lambda: model().fit(params_only=True).params, data.pick)
 
 

@@ -96,6 +96,9 @@ class Encoding:
             found.setdefault(tuple(variable.name for variable in interaction.term), []).append(j)
         return found
 
+    def column_interactions(self) -> list[Interaction]:
+        return [interaction for interaction, _, _ in self._columns()]
+
     def places_in(self, other: "Encoding") -> list[int]:
         """Where each column is in another encoding of the same formula, or -1."""
         places = {column[:2]: j for j, column in enumerate(other._columns())}

@@ -3,21 +3,9 @@
 import numpy as np
 
 from fastols._kernels.effects.cells import Cells, copy_cell
-from fastols._kernels.runtime.jit import kernel, routine
+from fastols._kernels.reading.keys import part_holding
+from fastols._kernels.runtime.jit import kernel
 from fastols._kernels.runtime.memory import zero_indexes
-
-
-@routine
-def _main_level_of(starts: np.ndarray, cell: int) -> int:
-    low = 0
-    high = len(starts) - 1
-    while high - low > 1:
-        middle = (low + high) >> 1
-        if starts[middle] <= cell:
-            low = middle
-        else:
-            high = middle
-    return low
 
 
 @kernel
@@ -47,7 +35,7 @@ def flag_singletons(cells: Cells, counts: np.ndarray, is_singleton: np.ndarray) 
             continue
         cell = remaining[waiting[count]]
         is_singleton[cell] = 1
-        main_level = first_main + _main_level_of(cells.starts, cell)
+        main_level = first_main + part_holding(cells.starts, cell)
         for k in range(factors + 1):
             level = cells.others[cell, k] if k < factors else main_level
             remaining[level] ^= cell

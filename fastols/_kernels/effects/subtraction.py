@@ -12,19 +12,8 @@ from fastols._kernels.reading.rows import piece_at
 from fastols._kernels.runtime.addresses import doubles_at
 from fastols._kernels.runtime.jit import LANES, inlined
 from fastols._kernels.runtime.memory import record_loader
-from fastols._kernels.runtime.simd import (
-    DOUBLE,
-    INT32,
-    INT64,
-    VECTOR,
-    Simd,
-    instruction,
-    load_at,
-    splat,
-    store_at,
-    two_sum,
-    vector,
-)
+from fastols._kernels.runtime.simd import Simd, load_at, splat, store_at, two_sum
+from fastols._kernels.runtime.vectors import DOUBLE, INT32, INT64, VECTOR, instruction, vector
 
 
 class Subtraction(NamedTuple):

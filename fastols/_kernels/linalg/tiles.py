@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from fastols._kernels.reading.blocks import TILE
 from fastols._kernels.runtime.jit import LANES
-from fastols._kernels.runtime.simd import (
+from fastols._kernels.runtime.vectors import (
     DOUBLE,
     INT64,
     VECTOR,

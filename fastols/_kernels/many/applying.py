@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastols._kernels.many.lacking_levels import is_estimable
 from fastols._kernels.many.results import Results
 from fastols._kernels.passes.sums import Check
 from fastols._kernels.reading.blocks import Block, new_block, read_rows
@@ -45,12 +46,12 @@ def _apply_block(
     params = results.params
     for i in range(rows.stop - rows.start):
         f = fits[rows.start + i]
+        is_known = f >= 0 and is_estimable(results.unknown, f, values, i)
         for t in range(results.targets):
-            row = f * results.targets + t
-            high = np.nan if f < 0 else 0.0
-            low = 0.0 if f < 0 else results.remainders[row]
-            for j in range(0 if f < 0 else rows.terms):
-                high, low = add_product(high, low, params[row, j], values[j, i], 0.0)
+            high = 0.0 if is_known else np.nan
+            low = results.remainders[t, f] if is_known else 0.0
+            for j in range(rows.terms if is_known else 0):
+                high, low = add_product(high, low, params[t * rows.terms + j, f], values[j, i], 0.0)
             if rows.columns > rows.terms:
                 out[rows.start + i, t] = values[rows.terms + t, i] - high - low
             else:
@@ -82,7 +83,7 @@ def _add_remainders(
         for t in range(0 if f < 0 else results.targets):
             missed = 0.0
             for j in range(1, rows.terms):
-                missed += results.params[f * results.targets + t, j] * lost[j, i]
+                missed += results.params[t * rows.terms + j, f] * lost[j, i]
             is_residual = rows.columns > rows.terms
             out[rows.start + i, t] += lost[rows.terms + t, i] - missed if is_residual else missed
 

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from fastols._kernels.many.lacking_levels import TermKinds, find_unknown, is_all_zeros
 from fastols._kernels.runtime.jit import kernel, routine
 from fastols._kernels.runtime.memory import zero_matrix, zero_vector
-from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
+from fastols._kernels.runtime.structs import Indexes, Matrix, Struct
 from fastols._kernels.solving.quality import fit_rounding, r_squared, residual_degrees
 from fastols._kernels.solving.solution import BAD_VALUE, SOLVED, Solution, scaled_intercept
 
@@ -17,35 +18,34 @@ OVERFLOWED = 4
 
 
 class Results(Struct):
-    """In the data's own units. Fit f has the rows from `f * targets` on, one for each target."""
+    """In the data's own units, with a column for each fit, and a few more to fill a vector."""
 
+    fits: int
+    terms: int
     targets: int
     min_rows: int  # a fit of fewer is left blank
+    needs_row_per_term: bool  # whether it takes one more for each dummy that is not all zeros
     is_flagged: bool  # whether any fit is
-    nobs: Indexes  # these three have one entry for each fit
-    rank: Indexes
+    kinds: TermKinds
+    shortfall: Indexes  # of each fit's rank from the full one
     flags: Indexes
-    sigma: Vector
-    r2: Vector
-    remainders: Vector  # what each intercept lacks of the one that goes exactly with its slopes
-    params: Matrix  # over the terms, the intercept always first
+    nobs: Matrix  # one row
+    sigma: Matrix  # these three have a row for each target
+    r2: Matrix
+    remainders: Matrix  # what each intercept lacks of the one that goes exactly with its slopes
+    params: Matrix  # these three for each target and term, the intercept always first
     stderr: Matrix
     rounding: Matrix  # the params' own errors, where the residuals are no larger; else 0
+    unknown: Matrix  # if there are dummies, a row for each term: see `find_unknown`
 
 
 @routine
 def leave_blank(results: Results, f: int, nobs: int) -> None:
-    results.nobs[f] = nobs
-    for row in range(f * results.targets, (f + 1) * results.targets):
-        results.sigma[row] = results.r2[row] = results.remainders[row] = np.nan
-        for j in range(results.params.shape[1]):
-            results.params[row, j] = results.stderr[row, j] = np.nan
-
-
-@kernel
-def leave_all_blank(results: Results, fits: np.ndarray) -> None:
-    for f in fits:
-        leave_blank(results, f, 0)
+    results.nobs[0, f] = nobs
+    for t in range(results.targets):
+        results.sigma[t, f] = results.r2[t, f] = results.remainders[t, f] = np.nan
+    for row in range(len(results.params)):
+        results.params[row, f] = results.stderr[row, f] = np.nan
 
 
 @routine
@@ -80,24 +80,40 @@ def _find_unit_errors(solution: Solution, errors: np.ndarray) -> None:
 
 @routine
 def _enter_target(
-    solution: Solution, t: int, unit_errors: np.ndarray, results: Results, row: int
+    solution: Solution, t: int, unit_errors: np.ndarray, results: Results, f: int
 ) -> None:
     scales = solution.scaling.scales
-    scale = scales[len(unit_errors) + t]
+    terms = len(unit_errors)
     df = residual_degrees(solution)
-    sigma = (math.sqrt(solution.rss[t] / df) if df else np.nan) / scale
-    rounding = fit_rounding(solution, t) / scale
-    results.sigma[row] = sigma / math.sqrt(scales[0])
-    for j in range(len(unit_errors)):
-        results.params[row, j] = solution.params[t, j]
-        results.stderr[row, j] = sigma * unit_errors[j]
-        if sigma <= rounding:
-            results.rounding[row, j] = rounding * unit_errors[j]
+    sigma = (math.sqrt(solution.rss[t] / df) if df else np.nan) / scales[terms + t]
+    rounding = fit_rounding(solution, t) / scales[terms + t]
+    results.sigma[t, f] = sigma / math.sqrt(scales[0])
+    results.r2[t, f] = r_squared(solution, t)
+    for j in range(terms):
+        row = t * terms + j
+        results.params[row, f] = solution.params[t, j]
+        results.stderr[row, f] = sigma * unit_errors[j]
+        if sigma <= rounding or results.rounding[row, f]:  # pages of zeros take no memory
+            results.rounding[row, f] = rounding * unit_errors[j] if sigma <= rounding else 0.0
+
+
+@routine
+def _has_enough_rows(solution: Solution, results: Results, only_lacks_levels: bool) -> bool:
+    """If lacking levels explain all its dependences, a fit has a row for each term that counts."""
+    needed = results.min_rows
+    counts_dummies = results.needs_row_per_term and not only_lacks_levels
+    for j in range(1, solution.moments.terms if counts_dummies else 0):
+        needed += results.kinds.categories[j] > 0 and not is_all_zeros(solution, j)
+    return solution.moments.nobs >= needed
 
 
 @kernel
 def enter_solution(solution: Solution, results: Results, f: int) -> None:
-    if solution.status != SOLVED or solution.moments.nobs < results.min_rows:
+    only_lacks_levels = False
+    if solution.is_dependent and len(results.unknown):
+        unknown = results.unknown
+        only_lacks_levels = find_unknown(solution, results.kinds, unknown, f)
+    if solution.status != SOLVED or not _has_enough_rows(solution, results, only_lacks_levels):
         leave_blank(results, f, solution.moments.nobs)
         if solution.status == BAD_VALUE:
             _flag(results, f, OVERFLOWED)
@@ -107,14 +123,15 @@ def enter_solution(solution: Solution, results: Results, f: int) -> None:
     _find_unit_errors(solution, unit_errors)
     no_low_parts = zero_matrix(targets, terms)
     for t in range(targets):
-        row = f * targets + t
-        _enter_target(solution, t, unit_errors, results, row)
-        results.r2[row] = r_squared(solution, t)
+        _enter_target(solution, t, unit_errors, results, f)
         high, low = scaled_intercept(solution, t, no_low_parts)
         scale = solution.scaling.scales[terms + t]
-        results.remainders[row] = (high / scale - solution.params[t, 0]) + low / scale
-    results.nobs[f] = solution.moments.nobs
-    results.rank[f] = solution.rank
-    flags = INEXACT * solution.is_inexact | DEPENDENT * solution.is_dependent
+        results.remainders[t, f] = (high / scale - solution.params[t, 0]) + low / scale
+    results.nobs[0, f] = solution.moments.nobs
+    full_rank = terms - (not solution.has_intercept or solution.constant_term > 0)
+    if solution.rank < full_rank:
+        results.shortfall[f] = full_rank - solution.rank
+    is_dependent = solution.is_dependent and not only_lacks_levels
+    flags = INEXACT * solution.is_inexact | DEPENDENT * is_dependent
     if flags:
         _flag(results, f, flags)

@@ -11,22 +11,17 @@ from llvmlite import ir
 from numba import types
 
 from fastols._kernels.runtime.jit import LANES, inlined, routine, tuned_kernel
-from fastols._kernels.runtime.simd import (
+from fastols._kernels.runtime.simd import if_less, lane, magnitude, muladd, splat, total
+from fastols._kernels.runtime.vectors import (
     DOUBLE,
     INT32,
     INT64,
     VECTOR,
     call,
     first_lanes,
-    if_less,
     instruction,
-    lane,
-    magnitude,
     masked_cell,
-    muladd,
-    splat,
     spread,
-    total,
     vector,
 )
 

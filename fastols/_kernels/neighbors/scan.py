@@ -30,7 +30,8 @@ from fastols._kernels.neighbors.screen import (
 )
 from fastols._kernels.runtime.chunks import claimed
 from fastols._kernels.runtime.jit import LANES, routine, tuned_kernel
-from fastols._kernels.runtime.simd import address_of, cell, instruction, prefetch, splat
+from fastols._kernels.runtime.simd import address_of, prefetch, splat
+from fastols._kernels.runtime.vectors import cell, instruction
 
 _BLOCK_VALUES = 4096  # 16 kB, which leaves room in the first-level cache for a panel
 _WIDE = 16  # from here on, measuring a lone query is quicker than screening a nearly empty panel

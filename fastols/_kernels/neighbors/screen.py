@@ -17,7 +17,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from fastols._kernels.neighbors.distances import as_bits
 from fastols._kernels.runtime.jit import LANES, inlined, routine
-from fastols._kernels.runtime.simd import INT32, INT64, call, instruction, shuffle
+from fastols._kernels.runtime.vectors import INT32, INT64, call, instruction, shuffle
 
 _SINGLES = 2 * LANES
 PANEL = 2 * _SINGLES

@@ -35,7 +35,8 @@ from fastols._kernels.neighbors.tree import (
 )
 from fastols._kernels.runtime.chunks import claimed
 from fastols._kernels.runtime.jit import LANES, inlined, routine, tuned_kernel
-from fastols._kernels.runtime.simd import first_lanes, if_less, instruction, lane, load, splat
+from fastols._kernels.runtime.simd import if_less, lane, load, splat
+from fastols._kernels.runtime.vectors import first_lanes, instruction
 
 QUERY_CHUNK = 32
 

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from fastols._kernels.runtime.jit import LANES
-from fastols._kernels.runtime.simd import (
+from fastols._kernels.runtime.vectors import (
     INT32,
     INT64,
     VECTOR,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastols._kernels.runtime.jit import kernel, tuned_kernel
+from fastols._kernels.runtime.jit import kernel, routine, tuned_kernel
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -65,6 +65,20 @@ def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if i == len(tokens):
             return codes, rows[:count].copy()
         bits += 2
+
+
+@routine
+def part_holding(bounds: np.ndarray, i: int) -> int:
+    """The k for which `bounds[k] <= i < bounds[k + 1]`."""
+    low = 0
+    high = len(bounds) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if bounds[middle] <= i:
+            low = middle
+        else:
+            high = middle
+    return low
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastols._kernels.runtime.simd import DOUBLE, INT32, INT64, instruction
+from fastols._kernels.runtime.vectors import DOUBLE, INT32, INT64, instruction
 
 
 @instruction(types.CPointer(types.float64))

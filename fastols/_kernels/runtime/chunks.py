@@ -21,7 +21,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from fastols._kernels.runtime.jit import brief_kernel, routine
 from fastols._kernels.runtime.memory import INT64
-from fastols._kernels.runtime.simd import instruction
+from fastols._kernels.runtime.vectors import instruction
 from fastols._progress import for_this_call
 from fastols._threads import offer
 

@@ -78,6 +78,21 @@ zero_vector = _allocator(types.float64, 1)
 zero_indexes = _allocator(types.int64, 1)
 
 
+@intrinsic
+def row_of(typing_context: Any, matrix: Any, row: Any) -> Any:
+    """`matrix[row : row + 1]`, unchecked. It does not keep the matrix alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: list) -> Any:
+        whole = context.make_array(matrix)(context, builder, values[0])
+        pitch = builder.extract_value(whole.shape, 1)
+        data = builder.gep(whole.data, [builder.mul(values[1], pitch)])
+        return emit_array(
+            context, builder, matrix, whole.meminfo.type(None), data, [INT64(1), pitch]
+        )
+
+    return matrix(matrix, types.int64), emit
+
+
 def address_of_array(array: np.ndarray) -> int:
     """`array.ctypes.data`, six times as fast. In NumPy's ABI it follows the object's header."""
     return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value

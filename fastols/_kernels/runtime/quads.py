@@ -10,13 +10,14 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastols._kernels.runtime.simd import (
+from fastols._kernels.runtime.vectors import (
     DOUBLE,
     INT32,
     INT64,
     VectorType,
     cell,
     instruction,
+    only_vector,
     shuffle,
 )
 
@@ -44,27 +45,21 @@ def store_quad(builder: Any, array: Any, row: Any, column: Any, value: Any) -> N
     builder.store(value, cell(builder, array, row, column, _MACHINE_QUAD), align=8)
 
 
-def _only_quad(builder: Any, array: Any, row: Any) -> Any:
-    """A constant pitch saves a multiplication."""
-    narrow = array._replace(shape=builder.insert_value(array.shape, INT64(QUAD), 1))
-    return cell(builder, narrow, row, INT64(0), _MACHINE_QUAD)
-
-
 @instruction(_quad)
 def get_quad(builder: Any, array: Any, row: Any) -> Any:
     """`array[row]`, of a matrix that is 4 wide."""
-    return builder.load(_only_quad(builder, array, row), align=8)
+    return builder.load(only_vector(builder, array, row, _MACHINE_QUAD), align=8)
 
 
 @instruction(types.void)
 def put_quad(builder: Any, array: Any, row: Any, value: Any) -> None:
-    builder.store(value, _only_quad(builder, array, row), align=8)
+    builder.store(value, only_vector(builder, array, row, _MACHINE_QUAD), align=8)
 
 
 @instruction(types.void)
 def add_quad(builder: Any, array: Any, row: Any, value: Any) -> None:
     """`array[row] += value`, likewise."""
-    place = _only_quad(builder, array, row)
+    place = only_vector(builder, array, row, _MACHINE_QUAD)
     builder.store(builder.fadd(builder.load(place, align=8), value), place, align=8)
 
 

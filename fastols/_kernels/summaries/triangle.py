@@ -76,7 +76,7 @@ def _largest_stored(triangle: Triangle, j: int) -> float:
 
 
 @kernel
-def _make_room(triangle: Triangle, j: int, size: float) -> bool:
+def make_room(triangle: Triangle, j: int, size: float) -> bool:
     """Scale a column for its own stored values and others of this size. True if it changed."""
     scaling = triangle.scaling
     scale = scale_for(larger(size, _largest_stored(triangle, j)))
@@ -98,7 +98,7 @@ def _rescale_for(triangle: Triangle, rows: Rows) -> bool:
     add_to_ranges(rows, ranges)
     changed = False
     for j in range(rows.columns if ranges.bad_block == np.inf else 0):
-        changed |= _make_room(triangle, j, largest_stored(ranges, j))
+        changed |= make_room(triangle, j, largest_stored(ranges, j))
     return changed
 
 
@@ -216,8 +216,8 @@ def _add_all_but_rows(whole: Triangle, part: Triangle) -> Triangle:
     for j in range(len(whole.factor.order)):
         if scaling.scales[j] != part.scaling.scales[j]:
             size = larger(_largest_stored(whole, j), _largest_stored(part, j))
-            _make_room(whole, j, size)
-            _make_room(part, j, size)
+            make_room(whole, j, size)
+            make_room(part, j, size)
         if scaling.shifts[j] != part.scaling.shifts[j]:
             _share_shift(whole, part, j)
         scaling.roundoff[j] = larger(scaling.roundoff[j], part.scaling.roundoff[j])

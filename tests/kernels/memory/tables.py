@@ -39,3 +39,18 @@ def text_keys(rng):
         for kind in (pa.string(), pa.large_string(), pa.string_view()):
             fits = fastols.grouped(None, codes, by=column.cast(kind))
             assert fits.intercept.tolist() == [int(key.lstrip("é")) for key in fits.keys]
+
+
+def groups_that_lack_levels(rng):
+    """In memory, and in batches of which the later ones bring new keys and levels."""
+    rows = np.arange(301)
+    x, y = rng.standard_normal((2, 301))
+    data = {"x": x, "y": y, "g": rows % 2 + rows // 151, "key": rows // 101}
+    batches = [{name: data[name][part] for name in data} for part in np.split(rows, [9, 140, 250])]
+    X = np.column_stack([x, data["g"] == 1, data["g"] == 2])
+    for source in (data, batches):
+        fits = fastols.grouped("y ~ x + C(g)", data=source, by="key")
+        assert_allclose(fits.params[0], [*naive.fit(X[:101, :2], y[:101]), np.nan])
+        assert_allclose(fits.params[1], naive.fit(X[101:202], y[101:202]))
+        predicted = fits.predict(data, by=data["key"])
+        assert_allclose(predicted[202:], y[202:] - naive.residuals(X[202:], y[202:]))

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import fastols
 from tests import exact, exact_inference
-from tests.kernels.memory import naive, panels, tables
+from tests.kernels.memory import naive, panels, tables, windows
 
 # Ragged and whole vectors and tiles, one block and several, short rows and long ones.
 SHAPES = [(19, 1), (1025, 1), (64, 2), (37, 3), (512, 6), (131, 9), (264, 16), (1301, 21)]
@@ -326,8 +326,12 @@ ONCE = [
     without_an_intercept,
     rows_read_again,
     fits_left_blank,
+    windows.models,
+    windows.half_lives,
+    windows.times,
     tables.categories,
     tables.text_keys,
+    tables.groups_that_lack_levels,
     panels.singletons_and_components,
     panels.barely_connected_levels,
     panels.long_panels,

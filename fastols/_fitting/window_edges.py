@@ -1,0 +1,125 @@
+"""Which rows each window has, and how their weights decay."""
+
+import math
+import sys
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._fitting.series import SortedRows, count_of
+from fastols._inputs.arrays import read_only
+from fastols._inputs.calendars import back_by_calendar
+from fastols._inputs.durations import Duration, is_duration, read_duration, read_half_life
+from fastols._inputs.times import Times
+from fastols._kernels.many.times import find_starts, find_stops
+from fastols._kernels.many.windows.decay import HORIZON, count_ticks
+from fastols._kernels.many.windows.fitting import Windows
+from fastols._results.fits import WindowPlaces
+
+_NONE = np.empty(0, np.int64)
+
+
+class Reach(NamedTuple):
+    """How far back a window looks: in rows, or with times in their units. None is no limit."""
+
+    rows: int | None
+    duration: Duration | None
+    half_life: Fraction | None
+
+
+def read_reach(window: Any, half_life: Any, times: Times | None) -> Reach:
+    half_life = None if half_life is None else read_half_life(half_life, times)
+    if window is None:
+        return Reach(None, None, half_life)
+    if times is not None:
+        return Reach(None, read_duration(window, "window", times), half_life)
+    if is_duration(window):
+        raise TypeError(
+            f"window must be a whole number of rows, not {window!r}. A duration needs on=, the "
+            "rows' times"
+        )
+    return Reach(count_of(window, "window"), None, half_life)
+
+
+def _as_float(length: Fraction) -> float:
+    return float(min(length, Fraction(sys.float_info.max)))
+
+
+def _starts(duration: Duration, times: Times, bounds: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """Of the windows (t - duration, t]."""
+    origins = times.values if len(stops) == len(times.values) else times.values[stops - 1]
+    if times.zone is None:
+        duration = duration.without_days(times)
+    if duration.months or duration.days:
+        origins = back_by_calendar(origins, times, duration)
+    span = math.ceil(duration.fixed)
+    if origins.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            origins = origins - _as_float(duration.fixed)
+        span = 0
+    if span >= 2**64:
+        return _series_starts(bounds, stops)
+    starts = np.empty_like(stops)
+    find_starts(times.values, bounds, stops, read_only(origins), np.uint64(span), starts)
+    return starts
+
+
+def _window_bounds(bounds: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    return np.searchsorted(stops, bounds, side="right")
+
+
+def _series_starts(bounds: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    return bounds[:-1].repeat(np.diff(_window_bounds(bounds, stops)))
+
+
+def _windows_by_time(times: Times, bounds: np.ndarray, reach: Reach) -> Windows:
+    """One for each distinct time of a series."""
+    stops = np.empty(len(times.values), np.int64)
+    stops = stops[: find_stops(times.values, bounds, stops)]
+    if not len(stops):
+        return Windows(0, _NONE, _NONE, 0, bounds)
+    if reach.duration is None:
+        starts = _series_starts(bounds, stops)
+    else:
+        starts = _starts(reach.duration, times, bounds, stops)
+    if reach.half_life is not None:
+        horizon = Duration(fixed=HORIZON * reach.half_life)
+        np.maximum(starts, _starts(horizon, times, bounds, stops), out=starts)
+    return Windows(len(stops), starts, stops, 0, bounds)
+
+
+def windows_of(rows: SortedRows, reach: Reach) -> Windows:
+    """With a half-life, they end where a weight of 1 has rounded to 0."""
+    if rows.times is not None:
+        return _windows_by_time(rows.times, rows.bounds, reach)
+    total = int(rows.bounds[-1])
+    length = min(reach.rows or total, total)
+    if reach.half_life is not None:
+        length = min(length, math.ceil(HORIZON * reach.half_life))
+    return Windows(total, _NONE, _NONE, length, rows.bounds)
+
+
+def ticks_of(rows: SortedRows, half_life: Fraction | None) -> np.ndarray:
+    """Each row's time as the decay counts it; empty if there is none."""
+    if half_life is None:
+        return _NONE
+    times = np.arange(rows.bounds[-1]) if rows.times is None else rows.times.values
+    if times.dtype.kind == "i":
+        times = times.view(np.uint64)  # in which no gap overflows
+    ticks = np.empty(rows.table.rows, np.int64)
+    count_ticks(read_only(times), rows.bounds, _as_float(half_life), ticks.view(np.uint64))
+    return ticks
+
+
+def places_of(rows: SortedRows, windows: Windows) -> WindowPlaces:
+    """Where each row of the input finds its window."""
+    placed = int(rows.bounds[-1])
+    positions = rows.positions
+    of_rows = np.where(positions < placed, positions, -1) if len(positions) else None
+    bounds = rows.bounds
+    if windows.total < placed:  # rows with equal times share one
+        shared = np.arange(windows.total).repeat(np.diff(windows.stops, prepend=0))
+        of_rows = shared if of_rows is None else np.append(shared, -1)[of_rows]
+        bounds = _window_bounds(bounds, windows.stops)
+    return WindowPlaces(of_rows, bounds, rows.times.name if rows.times else None)

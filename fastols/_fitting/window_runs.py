@@ -1,0 +1,84 @@
+"""Running the window kernels: their plan, and the tree that long windows need."""
+
+import numpy as np
+
+from fastols._designs.dense import Design
+from fastols._errors import require_memory
+from fastols._fitting.series import share_fits
+from fastols._inputs.table import Table
+from fastols._kernels.many.results import Results
+from fastols._kernels.many.windows.decay import Decay, decay_reader
+from fastols._kernels.many.windows.fitting import Plan, Windows, fit_windows
+from fastols._kernels.many.windows.layout import Layout
+from fastols._kernels.many.windows.tree import Tree, build_leaves, build_level
+from fastols._kernels.runtime.chunks import share
+from fastols._kernels.runtime.memory import aligned_matrix
+from fastols._kernels.solving.problem import Model, apply_model, seeks_constant
+from fastols._kernels.solving.solve import read_gram
+from fastols._kernels.summaries.settling import settle
+from fastols._kernels.summaries.triangle import empty_triangle
+from fastols._threads import get_num_threads
+
+_LEAF_ROWS = 512  # or so many for each column, since a merge costs as much as a few rows for each
+_LEAF_ROWS_PER_COLUMN = 16
+_TREE_LEAVES = 4  # windows no longer than this would hardly use a tree
+_NODES_AT_ONCE = 16
+_FEWEST_CHUNKS = 8
+_CHUNK_WORDS = 2**16  # of a chunk's heads, which with its tails should stay in the L2 cache
+_CHUNK_WINDOWS = 256, 4096  # the fewest that pay for a stretch's shared rows, and the most
+
+
+def _constant_throughout(table: Table, model: Model) -> int:
+    """The feature that stands in for the intercept in a fit of all the rows, or 0."""
+    if not seeks_constant(model):
+        return 0
+    gram = settle(Design(table), read_gram)
+    return apply_model(gram.scaling, gram.moments, model).constant_term
+
+
+def _longest(windows: Windows) -> int:
+    if len(windows.stops):
+        return int((windows.stops - windows.starts).max())
+    return min(windows.length, int(np.diff(windows.bounds).max()))
+
+
+def _build_tree(table: Table, longest: int, decay: Decay) -> Tree:
+    leaf_rows = max(_LEAF_ROWS, _LEAF_ROWS_PER_COLUMN * table.columns)
+    if longest <= _TREE_LEAVES * leaf_rows:
+        return Tree(leaf_rows, np.zeros(1, np.int64), np.empty((0, 0)))
+    counts = table.rows // leaf_rows >> np.arange((longest // leaf_rows).bit_length())
+    like = empty_triangle(table.view)
+    nodes = aligned_matrix(counts.sum(), len(like.words) + -len(like.words) % 8, np.empty)
+    tree = Tree(leaf_rows, np.append(0, counts.cumsum()), nodes)
+    chunks = (-(-counts // _NODES_AT_ONCE)).tolist()
+    share_fits(build_leaves, chunks[0], table, decay, tree, _NODES_AT_ONCE)
+    for level in range(1, len(counts)):
+        arguments = like, decay, tree, level, _NODES_AT_ONCE
+        share(build_level, range(chunks[level]), get_num_threads(), arguments)
+    return tree
+
+
+def _layout(table: Table) -> Layout:
+    """One feature and one target, the commonest case, is twice as quick with kernels of its own."""
+    counts = table.terms - 1, table.columns - table.terms
+    return Layout((0,), (0,)) if counts == (1, 1) else Layout(*counts)
+
+
+def run_windows(
+    table: Table, windows: Windows, ticks: np.ndarray, model: Model, results: Results
+) -> None:
+    """`ticks` are those of a decay, or empty."""
+    if not windows.total:
+        return
+    words = (table.terms + 3) * (2 * table.columns - table.terms + 4) // 2  # about a state's
+    chunk_windows = int(np.clip(_CHUNK_WORDS // words, *_CHUNK_WINDOWS))
+    chunk_windows = min(chunk_windows, max(windows.total // _FEWEST_CHUNKS, _CHUNK_WINDOWS[0]))
+    chunk_windows = min(chunk_windows, windows.total + 7) // 8 * 8
+    room = 2 * chunk_windows * words * get_num_threads()
+    require_memory(room, f"windows of {table.terms - 1:,} columns", "Use fewer columns.")
+    decay = Decay(ticks, decay_reader() if len(ticks) else 0)
+    tree = _build_tree(table, _longest(windows), decay)
+    plan = Plan(windows, chunk_windows, model, _constant_throughout(table, model), decay, tree)
+    share_fits(
+        fit_windows, -(-windows.total // chunk_windows), table, plan, results, _layout(table)
+    )

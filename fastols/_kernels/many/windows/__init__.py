@@ -1,0 +1,23 @@
+"""Rolling windows. No row is ever subtracted, so none can poison later windows.
+
+A window is any range of rows. Consecutive windows that all reach one *boundary* form a *stretch*.
+Each of them is a *head* of the rows before the boundary and a *tail* of those after it. Each head
+or tail is its neighbour plus a few rows:
+
+    rows      . . . . . . . . | . . . . .
+    window 0    h h h h h h h |
+    window 1        h h h h h | t t
+    window 2          h h h h | t t t t t
+
+| Module | Job |
+|---|---|
+| `fitting` | The loop over chunks of windows, and over their stretches |
+| `layout` | How a head or a tail is stored |
+| `running` | Heads and tails, which grow a row at a time |
+| `solving` | One window in each SIMD lane, through `merging`, `judging` and `entering` |
+| `tree` | The triangle of any long range of rows, in a few merges |
+| `decay` | Weights that halve with age |
+
+The lanes are only a shortcut, and decide nothing. A window that is not clearly well scaled, of full
+rank and accurate goes to `solve_triangle`.
+"""

@@ -1,0 +1,146 @@
+"""The estimates of many fits, and their inference, as arrays in the caller's order."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastols._inference.effective_rows import Decayed, Degrees, degrees_of
+from fastols._inference.significance import critical_value, t_statistics
+from fastols._inputs.arrays import read_only
+from fastols._inputs.schema import Schema
+from fastols._kernels.many.results import Results
+
+
+class ManyEstimates:
+    """The part of `Fits` that needs no keys and no rows."""
+
+    _results: Results
+    _schema: Schema
+    _decayed: Decayed | None
+
+    @property
+    def _of_rows(self) -> np.ndarray | None:
+        """Which of the distinct fits each of the caller's is, or -1; None if they are the same."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return self._results.fits if self._of_rows is None else len(self._of_rows)
+
+    def _in_order(self, values: np.ndarray, blank: float = np.nan) -> np.ndarray:
+        """From a last axis over the distinct fits to a first one over the caller's."""
+        values = values[..., : self._results.fits]
+        if (of_rows := self._of_rows) is not None:
+            values = (
+                values.take(of_rows, axis=-1)
+                if values.size
+                else np.empty((*values.shape[:-1], len(of_rows)), values.dtype)
+            )
+            values[..., of_rows < 0] = blank
+        return np.moveaxis(values, -1, 0)
+
+    def _per_target(self, values: np.ndarray) -> np.ndarray:
+        return read_only(self._in_order(values[0] if self._schema.one_target else values))
+
+    def _by_term(self, values: np.ndarray) -> np.ndarray:
+        """As (targets, terms, fits), with term 0 even if there is no intercept."""
+        return values.reshape(self._results.targets, 1 + self._width, -1)[..., : self._results.fits]
+
+    def _per_term(self, values: np.ndarray) -> np.ndarray:
+        return self._per_target(values[:, 1 - self._schema.intercept :])
+
+    def _where_known(self, values: np.ndarray) -> np.ndarray:
+        """With NaN for what a fit's lacking levels leave open."""
+        unknown = self._results.unknown[:, : self._results.fits]
+        return np.where(unknown != 0, np.nan, values) if len(unknown) else values
+
+    @property
+    def _width(self) -> int:
+        return self._results.terms - 1
+
+    @cached_property
+    def _ranks(self) -> np.ndarray:
+        results = self._results
+        ranks = self._width + self._schema.intercept - results.shortfall
+        return np.where(np.isnan(results.r2[0]), 0, ranks)[: results.fits]
+
+    @cached_property
+    def _degrees(self) -> Degrees:
+        nobs = self._results.nobs[0, : self._results.fits]
+        return degrees_of(nobs, self._ranks, self._decayed)
+
+    @cached_property
+    def _params(self) -> np.ndarray:
+        return self._per_target(self._where_known(self._by_term(self._results.params)))
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names along the last axis of `params`: an added intercept, then the features."""
+        return self._schema.terms(self._width)
+
+    @property
+    def params(self) -> np.ndarray:
+        """The estimates, aligned with `terms`; NaN for a level that a fit's rows lack."""
+        return self._params[..., 1 - self._schema.intercept :]
+
+    @cached_property
+    def stderr(self) -> np.ndarray:
+        """The classical standard errors; NaN for what a fit cannot estimate."""
+        if self._schema.ridge:
+            raise ValueError("a ridge fit has no standard errors")
+        errors = self._where_known(self._by_term(self._results.stderr))
+        return self._per_term(errors * self._degrees.on_errors if self._decayed else errors)
+
+    @property
+    def tvalues(self) -> np.ndarray:
+        """`params / stderr`; NaN where a perfect fit leaves both no more than rounding errors."""
+        rounding = self._per_term(self._by_term(self._results.rounding))
+        return t_statistics(self.params, self.stderr, rounding)
+
+    @cached_property
+    def df_resid(self) -> np.ndarray:
+        """The residual degrees of freedom. With a half-life, those of the effective rows."""
+        return read_only(self._in_order(self._degrees.df_resid))
+
+    @property
+    def pvalues(self) -> np.ndarray:
+        """Two-sided, from t with `df_resid` degrees of freedom."""
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(self.df_resid, -np.abs(self.tvalues).T).T)
+
+    def conf_int(self, *, level: float = 0.95) -> np.ndarray:
+        """The lower and upper limit of each of `params`, on a new last axis."""
+        df, places = np.unique(self.df_resid, return_inverse=True)
+        half = (critical_value(df, level)[places] * self.stderr.T).T
+        return np.stack([self.params - half, self.params + half], axis=-1)
+
+    @property
+    def coef(self) -> np.ndarray:
+        """The coefficients of the features."""
+        return self._params[..., 1:]
+
+    @property
+    def intercept(self) -> np.ndarray:
+        """The intercepts; 0 if none was added."""
+        return self._params[..., 0]
+
+    @cached_property
+    def sigma(self) -> np.ndarray:
+        """The residual standard deviations."""
+        sigma = self._results.sigma[:, : self._results.fits]
+        return self._per_target(sigma * self._degrees.on_sigma if self._decayed else sigma)
+
+    @cached_property
+    def r2(self) -> np.ndarray:
+        """R², as `Fit.r2` defines it."""
+        return self._per_target(self._results.r2)
+
+    @cached_property
+    def nobs(self) -> np.ndarray:
+        """The number of rows in each fit."""
+        return read_only(self._in_order(self._results.nobs[0].astype(np.int64), blank=0))
+
+    @cached_property
+    def rank(self) -> np.ndarray:
+        """The number of independent terms; 0 where there is no fit."""
+        return read_only(self._in_order(self._ranks, blank=0))
