@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.compare.cases import FRAMES, METRICS, Case
+from benchmarks.compare.cases import METRICS, Case
+from benchmarks.compare.containers import FRAMES
 from benchmarks.compare.effect_cases import WITH_ERRORS
 from benchmarks.compare.machine import installed, restart_fairly
 from benchmarks.compare.race import US, attempt, fastest_peer, race, speedup
@@ -42,6 +43,7 @@ _COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _COPIES = 12
 # About the operations a second of the slowest peer.
 _SLOWEST_RATE = 3e9
+_LARGE = 100_000  # values
 
 
 def _pick(rng, odds):
@@ -101,6 +103,19 @@ def _draw_iv(rng, case):
     )
 
 
+def _draw_windows(rng, case):
+    n, p = case.n, case.p
+    match _pick(rng, {"rows": 2, "series": 1, "half-life": 1, "time": p <= 100}):
+        case "series":
+            series = _between(rng, 2, n // (2 * p + 2))
+            return replace(case, series=series, size=_between(rng, 2 * p + 2, n // series))
+        case "half-life":
+            return replace(case, half_life=float(_between(rng, p + 2, n)))
+        case "time":
+            return replace(case, duration=_pick(rng, ("90d", "3mo")))
+    return replace(case, size=_between(rng, 2 * p + 2, n))
+
+
 def _draw_options(rng, case):
     n, p = case.n, case.p
     match case.task:
@@ -117,7 +132,7 @@ def _draw_options(rng, case):
         case "stream":
             return replace(case, size=_between(rng, 2, min(n // (p + 2), 1000)))
         case "rolling":
-            return replace(case, size=_between(rng, 2 * p + 2, n))
+            return _draw_windows(rng, case)
         case "grouped":
             return replace(case, size=_between(rng, 1, min(n // (2 * p + 2), 10**5)))
         case "predict":
@@ -142,7 +157,7 @@ def _operations(case):
     """Roughly what the slowest peer has to do; a value in memory counts as 50."""
     n, p, k = case.n, case.p, case.targets or 1
     extra = {
-        "rolling": n * (p**3 + 3000),
+        "rolling": n * (p**3 + 3000) + bool(case.duration) * n * 10**5,
         "grouped": case.size * 10**5,
         "errors": n * p * p * (case.size if case.cov_type == "HAC" else 2),
         "neighbors": n * case.size * (p + 10) / 10,
@@ -179,7 +194,7 @@ def draw(seed, index, gigabytes, call_seconds):
             case = _draw_options(rng, replace(case, n=max(case.n, 5 * p + 10), kind=kind))
         fits_memory = 8 * _COPIES * _values(case) <= 1e9 * gigabytes
         if fits_memory and _operations(case) <= _SLOWEST_RATE * call_seconds:
-            return case
+            return replace(case, same_input=True)
     raise ValueError(f"no {task} case fits the budgets; raise --gigabytes or --call-seconds")
 
 
@@ -209,6 +224,17 @@ def _rerun(case):
     return int(ratio == 0)
 
 
+def _summary(ratios):
+    """Of the cases that had a right peer."""
+    wins = sum(ratio >= 1 for ratio in ratios.values())
+    routs = sum(ratio < 0.5 for ratio in ratios.values())
+    text = f"No slower than any right peer in {wins} of {len(ratios)}; under half in {routs}."
+    if large := [ratio for case, ratio in ratios.items() if _values(case) >= _LARGE]:
+        text += f" Median of the {len(large)} with {_LARGE:,} values or more: "
+        text += f"{times(np.median(large))}."
+    return text
+
+
 def _parser():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     add = parser.add_argument
@@ -217,6 +243,8 @@ def _parser():
     add("--gigabytes", type=float, default=4, help="the most memory for a case; default: 4")
     add("--call-seconds", type=float, default=1, help="rough limit on a peer's call; default: 1")
     add("--threads", type=int, help="confine every contestant to this many CPUs (Linux)")
+    add("--avx2", action="store_true", help="keep fastols, NumPy, OpenBLAS and MKL from AVX-512")
+    add("--cases", type=int, help="race this many cases, however long that takes")
     add("--task", choices=TASKS, action="append", help="race only this task; may be repeated")
     add("--worst", type=int, default=10, help="how many cases to list; default: 10")
     add("--case", type=int, help="rerun this case of the same seed and budgets, in detail")
@@ -235,18 +263,22 @@ def main(arguments=None):
             continue
         print(f"{index:4} {case}", end="  ", flush=True)  # first, in case a contestant crashes
         ratio, line, _ = _outcome(case, BRISK)
+        if 0.8 < ratio < 1.25:  # too close to call from so few calls
+            ratio, line, _ = _outcome(case, FULL)
         print(line)
         outcomes.append((ratio, index, case, line))
-        if time.monotonic() > deadline:
+        if len(outcomes) == options.cases if options.cases else time.monotonic() > deadline:
             break
     outcomes.sort()
     print(f"\nThe worst of {len(outcomes)} cases, as the fastest right peer's time over ours:")
     for _, index, case, line in outcomes[: options.worst]:
         print(f"{index:4} {line:<46} {case}")
     print("To rerun one, add --case NUMBER to this command.")
+    print(_summary({case: ratio for ratio, _, case, _ in outcomes if ratio < np.inf}))
     return int(outcomes[0][0] == 0)
 
 
 if __name__ == "__main__":
-    restart_fairly(_parser().parse_args().threads)
+    chosen = _parser().parse_args()
+    restart_fairly(chosen.threads, chosen.avx2)
     sys.exit(main())

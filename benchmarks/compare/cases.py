@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from benchmarks.compare.containers import as_columns, as_matrix, contain, frame_of
 from benchmarks.data import formula, labels, points, regression, table, with_categories
 
-FRAMES = ("pandas", "polars", "arrow")
 METRICS = ("mean_squared_error", "root_mean_squared_error", "mean_absolute_error", "r2_score")
 ALPHAS = np.logspace(-3, 3, 20)
 NEIGHBOR_GRID = [
@@ -20,7 +20,11 @@ NEIGHBOR_GRID = [
 
 @dataclass(frozen=True)
 class Case:
-    """What to compute, on what data. `container` and `interface` bind fastols alone."""
+    """What to compute, on what data.
+
+    With `same_input`, every peer gets X in the case's `dtype` and `container`, and converts it on
+    the clock. Otherwise those bind fastols alone, and each peer gets the input that suits it best.
+    """
 
     task: str
     n: int
@@ -43,6 +47,8 @@ class Case:
     duration: str = ""  # of a window by time
     half_life: float = 0.0  # in rows
     series: int = 1  # each with windows of its own
+    all_outputs: bool = False  # whether fastols also gives each window's errors, sigma and R²
+    same_input: bool = False
     seed: int = 0
 
     @property
@@ -51,7 +57,7 @@ class Case:
         return self.solver in ("qr", "svd")
 
     def __str__(self):
-        chosen = [f.name for f in fields(self)[3:-1] if getattr(self, f.name) != f.default]
+        chosen = [f.name for f in fields(self)[3:-2] if getattr(self, f.name) != f.default]
         options = [f"{name}={getattr(self, name)}" for name in chosen]
         return " ".join([self.task, f"{self.n}x{self.p}", *options])
 
@@ -75,13 +81,6 @@ def estimates(model):
     return stack(model.intercept_, model.coef_)
 
 
-def frame_of(library, columns):
-    import narwhals
-
-    backend = "pyarrow" if library == "arrow" else library
-    return narwhals.from_dict(columns, backend=backend).to_native()
-
-
 def _generate(case):
     if case.task == "simple":
         x, y = points(case.n, case.seed)
@@ -99,7 +98,7 @@ def _generate(case):
 
 
 class Data:
-    """A case's numbers. Every layout is made off the clock, on first use."""
+    """A case's numbers. Methods that end in `_maker` give a function for a peer to call."""
 
     def __init__(self, case, arrays=None):
         self.case = case
@@ -119,26 +118,57 @@ class Data:
         return self.stored.astype(self.y.dtype, copy=False)
 
     @cached_property
-    def fortran(self):
-        return np.asfortranarray(self.X)
+    def given(self):
+        """The features as fastols gets them."""
+        return self.contained(self.stored)
+
+    def maker(self, make):
+        """`make` itself if peers convert their input on the clock; else one that is done now."""
+        if self.case.same_input:
+            return make
+        made = make()
+        return lambda: made
+
+    def _matrix(self):
+        return as_matrix(self.given, self.y.dtype) if self.case.same_input else self.X
+
+    def _design(self):
+        design = np.ones((self.case.n, self.case.p + self.case.intercept), self.y.dtype, order="F")
+        design[:, int(self.case.intercept) :] = self._matrix()
+        return design
 
     @cached_property
     def design(self):
         """The features after a column of ones if there is an intercept, in Fortran order."""
-        design = np.ones((self.case.n, self.case.p + self.case.intercept), self.X.dtype, order="F")
-        design[:, int(self.case.intercept) :] = self.X
-        return design
+        return self._design()
+
+    def design_maker(self):
+        return self._design if self.case.same_input else lambda: self.design
 
     def from_design(self, params):
         """The parameters found for `design`, as `stack` gives them."""
         last = params.reshape(len(params), -1)[:, -1]
         return last if self.case.intercept else np.append(0, last)
 
-    def layouts(self, X=None):
-        """The features, or `X`, in each order that differs."""
-        yield "C order", self.X if X is None else X
-        if self.case.p > 1:
-            yield "Fortran order", self.fortran if X is None else np.asfortranarray(X)
+    def matrix_makers(self, X=None):
+        """A label and a maker for each layout of the features, or of `X`, that a peer may take."""
+        if self.case.same_input:
+            given = self.given if X is None else self.contained(X)
+            return [("as given", partial(as_matrix, given, self.y.dtype))]
+        X = self.X if X is None else X.astype(self.y.dtype, copy=False)
+        orders = {"C order": "C", "Fortran order": "F"} if self.case.p > 1 else {"C order": "C"}
+        return [
+            (label, self.maker(partial(np.asarray, X, order=order)))
+            for label, order in orders.items()
+        ]
+
+    def batch_makers(self):
+        """A label, and a maker of X and y for each batch, for each layout."""
+        for layout in zip(
+            *(self.matrix_makers(self.stored[rows]) for rows in self.batches), strict=True
+        ):
+            labels, makers = zip(*layout, strict=True)
+            yield labels[0], list(zip(makers, (self.y[rows] for rows in self.batches), strict=True))
 
     @cached_property
     def keys(self):
@@ -174,34 +204,34 @@ class Data:
         return dict(zip(self.names + self.target_names, values, strict=True))
 
     @cached_property
-    def polars(self):
-        """Everything in one Polars frame, with "weight" and "key" where the case has them."""
-        columns = self.columns(self.fortran)
+    def other_columns(self):
+        """What a peer's frame has beside the features: the targets, and any weights and keys."""
+        columns = dict(
+            zip(self.target_names, as_columns(self.y.reshape(len(self.y), -1)), strict=True)
+        )
         if self.case.weighted:
             columns["weight"] = self.weights
         if self.case.task == "grouped" or self.case.series > 1:
             columns["key"] = self.keys
-        return frame_of("polars", columns)
+        return columns
+
+    def frame_maker(self, library):
+        """Of one frame with everything. If fastols gets that library's frame, it is ready."""
+
+        def make():
+            columns = as_columns(self.given if self.case.same_input else self.X)
+            floats = (column.astype(self.y.dtype, copy=False) for column in columns)
+            return frame_of(
+                library, dict(zip(self.names, floats, strict=True)) | self.other_columns
+            )
+
+        if self.case.container != library:
+            return self.maker(make)
+        frame = make()
+        return lambda: frame
 
     def contained(self, X):
-        """`X` in the case's container."""
-        match self.case.container:
-            case "C":
-                return X
-            case "F":
-                return np.asfortranarray(X)
-            case "strided":
-                return np.repeat(X, 2, axis=1)[:, ::2]
-            case "sparse":
-                from scipy.sparse import csr_array
-
-                return csr_array(X)
-            case "dask":
-                import dask.array
-
-                return dask.array.from_array(X, chunks=(-(-len(X) // 8), -1))
-        columns = dict(zip(self.names, np.asfortranarray(X).T, strict=True))
-        return frame_of(self.case.container, columns)
+        return contain(X, self.case.container, self.names)
 
     def complete(self, X):
         """X, y and the weights without the missing rows. Peers call this on the clock."""
@@ -229,12 +259,11 @@ class TableData(Data):
         )
         return ["intercept", *self.names, *dummies]
 
-    @cached_property
     def one_hot(self):
         """The columns of `terms` as a CSR matrix."""
         from scipy import sparse
 
         blocks = [sparse.csr_array(self.design)]
         for codes, count in zip(self.codes.values(), self.case.levels, strict=True):
-            blocks.append(sparse.csr_array(np.eye(count)[:, 1:])[codes])
+            blocks.append(sparse.eye_array(count, count - 1, k=-1, format="csr")[codes])
         return sparse.hstack(blocks, format="csr")

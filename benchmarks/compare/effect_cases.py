@@ -2,7 +2,8 @@
 
 from functools import cached_property
 
-from benchmarks.compare.cases import FRAMES, Data, frame_of
+from benchmarks.compare.cases import Data
+from benchmarks.compare.containers import FRAMES, frame_of
 from benchmarks.data import instrumented, iv_columns, iv_formula
 from benchmarks.panels import panel
 
@@ -20,9 +21,8 @@ class PanelData(Data):
         self.factor_names = [f"f{j}" for j in range(len(self.factors))]
 
     @cached_property
-    def table(self):
-        keys = dict(zip(self.factor_names, self.factors, strict=True))
-        return frame_of("pandas", self.columns(self.X) | keys)
+    def other_columns(self):
+        return super().other_columns | dict(zip(self.factor_names, self.factors, strict=True))
 
 
 class InstrumentData(Data):

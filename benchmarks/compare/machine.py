@@ -22,19 +22,27 @@ from benchmarks.compare.timing import clock
 
 # These pin OpenBLAS to older kernels and a smaller cache, which slows the peers and not fastols.
 _HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_AVX2_ALONE = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 _LANES = 8
 
 
-def restart_fairly(threads=None):
+def restart_fairly(threads=None, avx2=False):
     """If need be, run this command again without the handicaps and on `threads` CPUs, then exit.
 
-    Libraries size their pools as they load, and not all of them can be limited later.
+    Libraries choose their kernels and size their pools as they load, and cannot all be told later.
     """
     narrow = threads is not None and threads < len(os.sched_getaffinity(0))
     if narrow:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    if narrow or any(name in os.environ for name in _HANDICAPS):
-        environment = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
+    environment = {name: value for name, value in os.environ.items() if name not in _HANDICAPS}
+    environment |= _AVX2_ALONE if avx2 else {}
+    if narrow or environment != dict(os.environ):
         command = [sys.executable, *sys.orig_argv[1:]]
         if os.name == "posix":
             os.execve(sys.executable, command, environment)

@@ -3,15 +3,8 @@
 import numpy as np
 
 import fastols
-from benchmarks.compare.cases import (
-    ALPHAS,
-    FRAMES,
-    NEIGHBOR_GRID,
-    Way,
-    estimates,
-    frame_of,
-    stack,
-)
+from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates, stack
+from benchmarks.compare.containers import FRAMES, frame_of
 
 
 def _params(fit):
@@ -24,7 +17,7 @@ def simple(data, method="jit_vectorized"):
 
 
 def ols(data):
-    case, X, y, weights = data.case, data.contained(data.stored), data.y, data.weights
+    case, X, y, weights = data.case, data.given, data.y, data.weights
     if case.interface == "estimator":
         model = fastols.Ridge(case.ridge) if case.ridge else fastols.LinearRegression()
         return Way("estimator", lambda: model.fit(X, y, sample_weight=weights), estimates)
@@ -45,7 +38,7 @@ def ols(data):
 
 
 def errors(data):
-    case, X = data.case, data.contained(data.stored)
+    case, X = data.case, data.given
     options = {"cov_type": case.cov_type}
     if case.cov_type == "cluster":
         options["clusters"] = data.keys
@@ -75,7 +68,7 @@ def stream(data):
 
 def rolling(data):
     case = data.case
-    X = data.contained(data.stored)
+    X = data.given
     options = {
         "window": data.window,
         "half_life": case.half_life or None,
@@ -86,13 +79,15 @@ def rolling(data):
 
     def fit():
         fits = fastols.rolling(X, data.y, **options)
-        return fits.params, fits.stderr, fits.sigma, fits.r2, fits.nobs
+        if case.all_outputs:
+            return fits.params, fits.stderr, fits.sigma, fits.r2, fits.nobs
+        return [fits.params]
 
     return Way("rolling", fit, lambda outputs: np.column_stack(list(map(data.pick, outputs))))
 
 
 def grouped(data):
-    X, y, keys = data.contained(data.stored), data.y, data.keys
+    X, y, keys = data.given, data.y, data.keys
     return Way("grouped", lambda: fastols.grouped(X, y, by=keys).params, data.pick)
 
 
@@ -111,7 +106,7 @@ def predict(data):
 
 
 def ridge_search(data):
-    model, X = fastols.RidgeCV(ALPHAS), data.contained(data.stored)
+    model, X = fastols.RidgeCV(ALPHAS), data.given
     return Way("RidgeCV", lambda: model.fit(X, data.y).best_score_)
 
 
@@ -136,7 +131,7 @@ def formula(data, table=None):
 
 
 def effects(data):
-    X, cov_type = data.contained(data.stored), data.case.cov_type
+    X, cov_type = data.given, data.case.cov_type
     clusters = data.factors[0] if cov_type == "cluster" else None
 
     def fit():

@@ -79,7 +79,9 @@ TABLE_ROWS = {
 }
 
 WINDOW_ROWS = {
-    "rolling beta 1e6, window 60": Row(Case("rolling", MILLION, size=60), 1, "Polars"),
+    "rolling beta 1e6, window 60": Row(
+        Case("rolling", MILLION, size=60, all_outputs=True), 1, "Polars"
+    ),
     "rolling beta 1e6, window 60, 1000 series": Row(
         Case("rolling", MILLION, size=60, series=1000), 1
     ),

@@ -84,7 +84,7 @@ def _errors(data):
 
 def _fit_with_categories(data):
     """Newton steps on residuals in extended precision."""
-    design = data.one_hot
+    design = data.one_hot()
     inverse = np.linalg.inv((design.T @ design).toarray())
     design = design.astype(np.longdouble)
     params = np.zeros(len(inverse), np.longdouble)

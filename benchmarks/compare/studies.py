@@ -12,7 +12,8 @@ import psutil
 
 import fastols
 from benchmarks.compare import ours, references
-from benchmarks.compare.cases import Case, Data, TableData, frame_of
+from benchmarks.compare.cases import Case, Data, TableData
+from benchmarks.compare.containers import frame_of
 from benchmarks.compare.timing import BRISK, FULL, QUICK, gauge, interleave
 from benchmarks.data import LEVELS, TABLES, regression, table
 

@@ -30,6 +30,10 @@ class WindowData(Data):
         return irregular_times(self.case.n, self.case.seed)
 
     @cached_property
+    def other_columns(self):
+        return super().other_columns | ({"time": self.times} if self.case.duration else {})
+
+    @cached_property
     def checked(self):
         case = self.case
         first = case.size * case.series - 1 if case.size else case.n // 2
@@ -41,9 +45,10 @@ class WindowData(Data):
         if case.duration:
             import pandas as pd
 
-            end = pd.Timestamp(self.times[last])
-            start = end - pd.DateOffset(**_OFFSETS[case.duration])
-            return np.flatnonzero((self.times > start) & (self.times <= end))[::-1]
+            # As in Polars, a start never moves back, though 31 March has no like day in February.
+            ends = pd.DatetimeIndex(self.times[: last + 1][-100:])
+            start = (ends - pd.DateOffset(**_OFFSETS[case.duration])).max()
+            return np.flatnonzero((self.times > start) & (self.times <= ends[-1]))[::-1]
         horizon = int(np.ceil(_LAST_HALF_LIFE * case.half_life))
         return np.arange(last, -1, -case.series)[: case.size or horizon or None]
 

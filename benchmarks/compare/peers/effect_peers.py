@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.compare.cases import Way
+from benchmarks.compare.containers import as_matrix
 
 # On the other designs a solver with no preconditioner, or a diagonal one, needs many iterations.
 _WELL_CONNECTED = ("one factor", "two factors", "random", "skewed", "two large", "three large")
@@ -30,11 +31,16 @@ def _within(data):
     """It takes the effects out of every column in one batch, and gives no standard errors."""
     import within
 
-    codes = np.array(data.factors, np.uint32).T
-    columns = np.asfortranarray(np.column_stack([data.X, data.y]))
+    def inputs():
+        columns = np.empty((data.case.n, data.case.p + 1), order="F")
+        columns[:, :-1] = as_matrix(data.given)
+        columns[:, -1] = data.y
+        return np.array(data.factors, np.uint32).T, columns
+
+    make_inputs = data.maker(inputs)
 
     def fit(**options):
-        demeaned = within.solve_batch(codes, columns, **options).demeaned
+        demeaned = within.solve_batch(*make_inputs(), **options).demeaned
         gram = demeaned.T @ demeaned
         return np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
 
@@ -46,11 +52,11 @@ def _within(data):
         yield Way("additive", partial(fit, preconditioner=kinds.Additive()))
 
 
-def _feols(formula, data, **options):
+def _feols(formula, data, make_frame, **options):
     import pyfixest
 
     vcov = _PYFIXEST_COVARIANCES[data.case.cov_type]
-    result = pyfixest.feols(formula, data.table, vcov=vcov, **_LEAN, **options)
+    result = pyfixest.feols(formula, make_frame(), vcov=vcov, **_LEAN, **options)
     return result.coef(), result.se()
 
 
@@ -60,7 +66,7 @@ def _pyfixest_effects(data):
     if data.case.n > _PYFIXEST_MOST_ROWS:
         return
     formula = f"y0 ~ {' + '.join(data.names)} | {' + '.join(data.factor_names)}"
-    _ = data.table  # made off the clock
+    fit = partial(_feols, formula, data, data.frame_maker("pandas"))
     if data.case.kind in _WELL_CONNECTED:
         demeaners = {
             "alternating projections": pyfixest.MapDemeaner(),
@@ -69,7 +75,7 @@ def _pyfixest_effects(data):
     else:
         demeaners = {"additive LSMR": pyfixest.LsmrDemeaner()}
     for label, demeaner in demeaners.items():
-        yield Way(f"lean, {label}", partial(_feols, formula, data, demeaner=demeaner))
+        yield Way(f"lean, {label}", partial(fit, demeaner=demeaner))
 
 
 def _pyfixest_iv(data):
@@ -77,7 +83,8 @@ def _pyfixest_iv(data):
     instruments = [name for name in data.table if name.startswith("z")]
     formula = f"y ~ {' + '.join(['1', *exogenous])} | {endogenous} ~ {' + '.join(instruments)}"
     terms = ["Intercept", *data.names]
-    yield Way("lean", partial(_feols, formula, data), lambda both: [each[terms] for each in both])
+    fit = partial(_feols, formula, data, lambda: data.table)
+    yield Way("lean", fit, lambda both: [each[terms] for each in both])
 
 
 def _linearmodels(data):

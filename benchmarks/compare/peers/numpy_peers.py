@@ -12,21 +12,24 @@ def _weigh(values, weights):
 
 
 def _lstsq(data):
-    def fit(design):
-        design, y, weights = data.complete(design)
+    def fit(make_design):
+        design, y, weights = data.complete(make_design())
         roots = None if weights is None else np.sqrt(weights)
         return np.linalg.lstsq(_weigh(design, roots), _weigh(y, roots))[0]
 
     if not data.case.ridge:
-        yield Way("Fortran order", partial(fit, data.design), data.from_design)
+        yield Way("Fortran order", partial(fit, data.design_maker()), data.from_design)
 
 
 def _lstsq_by_group(data):
-    def fit(design, keys):
+    def fit(make_design, keys):
+        design = make_design()
         groups = np.split(np.argsort(keys), np.cumsum(np.bincount(keys))[:-1])
         return [np.linalg.lstsq(design[rows], data.y[rows])[0] for rows in groups]
 
-    yield Way("a loop", partial(fit, np.ascontiguousarray(data.design), data.keys), data.pick)
+    by_column = data.design_maker()
+    by_row = data.maker(lambda: np.ascontiguousarray(by_column()))
+    yield Way("a loop", partial(fit, by_row, data.keys), data.pick)
 
 
 def _sums(X, y, weights, ones):
@@ -55,35 +58,37 @@ def _solver(case):
 def _normal_equations(data):
     solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
 
-    def fit(X):
-        return solve(*_sums(*data.complete(X), ones))
+    def fit(make_X):
+        return solve(*_sums(*data.complete(make_X()), ones))
 
     if not data.case.stable:
-        for label, X in data.layouts():
-            yield Way(label, partial(fit, X), lambda result: stack(*result))
+        for label, make_X in data.matrix_makers():
+            yield Way(label, partial(fit, make_X), lambda result: stack(*result))
 
 
 def _normal_equations_by_batch(data):
     solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
 
     def fit(batches):
-        return solve(*map(sum, zip(*(_sums(X, y, None, ones) for X, y in batches), strict=True)))
+        sums = (_sums(make_X(), y, None, ones) for make_X, y in batches)
+        return solve(*map(sum, zip(*sums, strict=True)))
 
-    for order in "CF":
-        batches = [(np.asarray(data.X[rows], order=order), data.y[rows]) for rows in data.batches]
-        yield Way(f"{order} order", partial(fit, batches), lambda result: stack(*result))
+    for label, batches in data.batch_makers():
+        yield Way(label, partial(fit, batches), lambda result: stack(*result))
 
 
 def _dot_products(data):
-    x, y, n = data.X[:, 0], data.y, data.case.n
+    y, n = data.y, data.case.n
+    make_x = data.maker(partial(data.stored[:, 0].astype, y.dtype, copy=False))
 
     def fit(total):
+        x = make_x()
         x_mean, y_mean = total(x) / n, total(y) / n
         slope = (x @ y - n * x_mean * y_mean) / (x @ x - n * x_mean * x_mean)
         return y_mean - slope * x_mean, slope
 
     yield Way("dot and sum", partial(fit, np.sum))
-    yield Way("dot", partial(fit, np.ones_like(x).dot))
+    yield Way("dot", partial(fit, np.ones_like(y).dot))
 
 
 def _metric(data):
@@ -109,8 +114,8 @@ def _metric(data):
 def _predict(data):
     params = np.linalg.lstsq(data.design, data.y)[0]
     intercept, coef = params[0], params[1:]
-    for label, queries in data.layouts(data.queries):
-        yield Way(label, lambda queries=queries: queries @ coef + intercept, data.pick)
+    for label, make in data.matrix_makers(data.queries):
+        yield Way(label, lambda make=make: make() @ coef + intercept, data.pick)
 
 
 LSTSQ = {"simple": _lstsq, "ols": _lstsq, "grouped": _lstsq_by_group}

@@ -1,6 +1,4 @@
-"""polars-ds and polars-ols, on a Polars frame made beforehand. Both put the intercept last."""
-
-from functools import partial
+"""polars-ds and polars-ols, on a Polars frame. Both put the intercept last."""
 
 import numpy as np
 
@@ -14,12 +12,17 @@ def _intercept_first(data, values):
 
 def _select(data, label, expression, unpack=lambda cell: cell):
     """A way that evaluates `expression` to one cell of parameters."""
-    frame, drops = data.polars, data.case.missing
+    make, drops = data.frame_maker("polars"), data.case.missing
     return Way(
         label,
-        lambda: (frame.drop_nans() if drops else frame).select(expression),
+        lambda: (make().drop_nans() if drops else make()).select(expression),
         lambda result: _intercept_first(data, unpack(result.to_series().to_list()[0])),
     )
+
+
+def _selecting(data, expression):
+    make = data.frame_maker("polars")
+    return lambda: make().select(expression)
 
 
 def _checked_cells(data, column):
@@ -27,10 +30,10 @@ def _checked_cells(data, column):
 
 
 def _by_group(data, label, expression):
-    groups = partial(data.polars.group_by, "key")
+    make = data.frame_maker("polars")
     return Way(
         label,
-        lambda: groups().agg(expression.alias("params")),
+        lambda: make().group_by("key").agg(expression.alias("params")),
         lambda result: _checked_cells(data, result.sort("key")["params"]),
     )
 
@@ -39,7 +42,7 @@ def _by_window(data, label, expression, unpack=lambda column: column):
     expression = expression.over("key") if data.case.series > 1 else expression
     return Way(
         label,
-        partial(data.polars.select, expression),
+        _selecting(data, expression),
         lambda result: _checked_cells(data, unpack(result.to_series())),
     )
 
@@ -66,10 +69,10 @@ def _ds_fit(data):
         yield _select(data, f"lin_reg, {solver}", fit)
     if not case.weighted:
         model = LR(has_bias=case.intercept, lambda_=case.ridge)
-        for label, X in data.layouts():
+        for label, make in data.matrix_makers():
             yield Way(
                 f"LR, {label}",
-                lambda X=X: model.fit(*data.complete(X)[:2]),
+                lambda make=make: model.fit(*data.complete(make())[:2]),
                 lambda model: stack(model.bias(), model.coeffs()),
             )
 
@@ -82,9 +85,19 @@ def _ds_errors(data):
         report = polars_ds.lin_reg_report(*data.names, target="y0", add_bias=True, std_err=kind)
         yield Way(
             "lin_reg_report",
-            partial(data.polars.select, report),
+            _selecting(data, report),
             lambda result: _intercept_first(data, result.to_series().struct[2]),
         )
+
+
+def _by_time(data, label, expression):
+    """A fit of each window afresh."""
+    make = data.frame_maker("polars")
+    return Way(
+        label,
+        lambda: make().rolling("time", period=data.case.duration).agg(expression.alias("params")),
+        lambda result: _checked_cells(data, result["params"]),
+    )
 
 
 def _ds_rolling(data):
@@ -142,6 +155,9 @@ def _ols_errors(data):
 def _ols_rolling(data):
     case = data.case
     options = {"add_intercept": True, "mode": "coefficients"}
+    if case.duration:
+        yield _by_time(data, "rolling().agg()", _ols_expression(data, "chol"))
+        return
     if case.half_life:
         # Its default prior would act as a ridge on the early rows.
         prior = {"initial_state_covariance": 1e6}

@@ -3,8 +3,6 @@
 from functools import partial
 from importlib import import_module
 
-import numpy as np
-
 import fastols
 from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates
 
@@ -14,15 +12,16 @@ def _linear(package, data):
     model = models.Ridge(case.ridge) if case.ridge else models.LinearRegression()
     model.set_params(fit_intercept=case.intercept)
 
-    def fit(X):
-        X, y, weights = data.complete(X)
+    def fit(make_X):
+        X, y, weights = data.complete(make_X())
         return model.fit(X, y, sample_weight=weights)
 
     if package == "sklearn":  # it copies X for LAPACK, which is quickest from LAPACK's order
-        yield Way("Fortran order", partial(fit, data.fortran), estimates)
+        label, make_X = data.matrix_makers()[-1]
+        yield Way(label, partial(fit, make_X), estimates)
     elif not case.stable:  # Intel's solves the normal equations
-        for label, X in data.layouts():
-            yield Way(label, partial(fit, X), estimates)
+        for label, make_X in data.matrix_makers():
+            yield Way(label, partial(fit, make_X), estimates)
 
 
 def _incremental(data):
@@ -30,19 +29,18 @@ def _incremental(data):
 
     def fit(batches):
         model = IncrementalLinearRegression()
-        for X, y in batches:
-            model.partial_fit(X, y)
+        for make_X, y in batches:
+            model.partial_fit(make_X(), y)
         return estimates(model)  # it solves when they are first read
 
-    for order in "CF":
-        batches = [(np.asarray(data.X[rows], order=order), data.y[rows]) for rows in data.batches]
-        yield Way(f"{order} order", partial(fit, batches))
+    for label, batches in data.batch_makers():
+        yield Way(label, partial(fit, batches))
 
 
 def _predict(package, data):
     model = import_module(f"{package}.linear_model").LinearRegression().fit(data.X, data.y)
-    for label, queries in data.layouts(data.queries):
-        yield Way(label, partial(model.predict, queries), data.pick)
+    for label, make in data.matrix_makers(data.queries):
+        yield Way(label, lambda make=make: model.predict(make()), data.pick)
 
 
 def _metric(data):
@@ -53,15 +51,19 @@ def _metric(data):
 def _ridge_search(data):
     from sklearn.linear_model import RidgeCV
 
-    for label, X in data.layouts():
-        yield Way(label, lambda X=X: RidgeCV(ALPHAS).fit(X, data.y).best_score_)
+    for label, make in data.matrix_makers():
+        yield Way(label, lambda make=make: RidgeCV(ALPHAS).fit(make(), data.y).best_score_)
 
 
 def _neighbors(package, data):
     regressor = import_module(f"{package}.neighbors").KNeighborsRegressor
 
+    _, make_X = data.matrix_makers()[0]
+    _, make_queries = data.matrix_makers(data.queries)[0]
+
     def predict(algorithm, jobs):
-        return regressor(algorithm=algorithm, n_jobs=jobs).fit(data.X, data.y).predict(data.queries)
+        model = regressor(algorithm=algorithm, n_jobs=jobs).fit(make_X(), data.y)
+        return model.predict(make_queries())
 
     # Each loses by far outside its range, and would only take up time.
     if data.case.p <= 8:
@@ -83,10 +85,12 @@ def _neighbor_search(package, data):
     if jobs and package == "sklearnex":  # it supports no threaded search, and takes the longest
         return
 
+    _, make_X = data.matrix_makers()[0]
+
     def search():
         with parallel_config("threading" if jobs else "sequential"):
             grid = GridSearchCV(regressor, NEIGHBOR_GRID, cv=5, n_jobs=jobs)
-            return grid.fit(data.X, data.y).best_score_
+            return grid.fit(make_X(), data.y).best_score_
 
     yield Way("GridSearchCV", search)
 

@@ -1,6 +1,4 @@
-"""statsmodels, on a design matrix made beforehand."""
-
-from functools import partial
+"""statsmodels, on a design matrix."""
 
 from benchmarks.compare.cases import Way
 
@@ -11,10 +9,10 @@ _MOST_ROLLING_ROWS = 50_000
 def _fitter(data, method, **options):
     from statsmodels.regression.linear_model import OLS, WLS
 
-    case, design = data.case, data.design
+    case, make_design = data.case, data.design_maker()
 
     def fit():
-        X, y, weights = data.complete(design)
+        X, y, weights = data.complete(make_design())
         # Naming the constant spares it a search for one.
         known = {"hasconst": case.intercept}
         model = OLS(y, X, **known) if weights is None else WLS(y, X, weights, **known)
@@ -46,9 +44,13 @@ def _rolling(data):
     from statsmodels.regression.rolling import RollingOLS
 
     case = data.case
-    if case.n <= _MOST_ROLLING_ROWS and case.series == 1 and not case.half_life:
-        model = partial(RollingOLS, data.y, data.design, case.size)
-        yield Way("RollingOLS", lambda: model().fit(params_only=True).params, data.pick)
+    if case.n <= _MOST_ROLLING_ROWS and case.series == 1 and case.size:
+        make_design = data.design_maker()
+
+        def fit():
+            return RollingOLS(data.y, make_design(), case.size).fit(params_only=True).params
+
+        yield Way("RollingOLS", fit, data.pick)
 
 
 STATSMODELS = {"simple": _fit, "ols": _fit, "errors": _errors, "rolling": _rolling}

@@ -37,6 +37,8 @@ def _tabmat(data, builds):
     """With `builds`, making its matrix from the frame is on the clock."""
     import tabmat
 
+    if data.case.same_input and not builds:
+        return
     frame = data.table.drop(columns="y")
     frame.insert(0, "intercept", 1.0)
     weights = np.ones(data.case.n)
@@ -60,19 +62,19 @@ def _scikit_learn(data):
     """It gives no standard errors."""
     from sklearn.linear_model import LinearRegression, Ridge
 
-    design = data.one_hot
-    features = design[:, 1:]
+    make_features = data.maker(lambda: data.one_hot()[:, 1:])
 
     def iterate(**options):
-        return LinearRegression(**options).fit(features, data.y)
+        return LinearRegression(**options).fit(make_features(), data.y)
 
-    def solve(X):
-        return Ridge(0, fit_intercept=False, solver="cholesky").fit(X, data.y)
+    def solve(make):
+        return Ridge(0, fit_intercept=False, solver="cholesky").fit(make(), data.y)
 
     yield Way("LinearRegression", iterate, estimates)
     yield Way("LinearRegression, tol=1e-10", partial(iterate, tol=1e-10), estimates)
-    for X in (design, design.tocsc()):
-        yield Way(f"Ridge(0), cholesky, {X.format}", partial(solve, X), lambda model: model.coef_)
+    for layout in ("csr", "csc"):
+        make = data.maker(lambda layout=layout: data.one_hot().asformat(layout))
+        yield Way(f"Ridge(0), cholesky, {layout}", partial(solve, make), lambda model: model.coef_)
 
 
 def _in_our_order(data, answer):
