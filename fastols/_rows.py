@@ -1,37 +1,36 @@
 """A solution applied to rows: predictions and residuals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
-from fastols._inputs.arrays import Source, from_array
+from fastols._designs.running import ONE_THREAD
+from fastols._inputs.arrays import Source, array_format, from_array
 from fastols._inputs.encoding.formulas import Variable
 from fastols._inputs.encoding.reading import RawRows, as_columns, as_frame, targets_in
+from fastols._inputs.names import column_names, is_a, pick
+from fastols._inputs.plain_frames import array_of_frame
 from fastols._inputs.schema import Schema
 from fastols._inputs.sources import (
     as_source,
-    column_names,
     from_columns,
     from_frame,
-    is_a,
     named_source,
-    pick,
     refuse_lazy_frame,
     refuse_name,
 )
 from fastols._inputs.table import Table
 from fastols._kernels.many.applying import apply_fits
 from fastols._kernels.many.results import Results
-from fastols._kernels.passes.predictions import LONG_ROW, unchecked_predict_few
+from fastols._kernels.passes.in_place import MOST_TARGETS, combiner, predict_array
 from fastols._kernels.passes.sums import Check, merge_checks
 from fastols._kernels.solving.solution import Solution
 
-# Up to this many values, describing an array to the readers costs more than the sums.
-_FEW = 4096
-_FEW_IN_LONG_ROWS = 32768
+_FEW = 3 * ONE_THREAD  # values; a prediction does a third of the work of a fit on each
 
 
 def raw_features_of(X: Any, schema: Schema, width: int, weights: Source | None = None) -> Source:
@@ -99,20 +98,36 @@ def weights_of(X: Any, weights: Any) -> Source | None:
     return None if weights is None else as_source(weights, "weights")
 
 
-def predict_small(X: Any, solution: Solution) -> np.ndarray | None:
-    """A shortcut for a few rows of finite float64; None for anything else."""
-    if type(X) is not np.ndarray or X.dtype != np.float64:
+@lru_cache(maxsize=256)
+def _combiner_for(dtype: np.dtype, row_step: int, column_step: int, width: int) -> int:
+    is_plain = dtype.kind in "fiub" and dtype.itemsize <= 8
+    steps = row_step, column_step
+    return combiner(array_format(dtype, steps, width)) if is_plain and width else 0
+
+
+def predict_small(
+    X: Any, solution: Solution, names: Sequence[str] | None, is_vector: bool
+) -> np.ndarray | None:
+    """A shortcut for finite numbers in one array, too few for threads; None for anything else.
+
+    The array may be that of a frame which has just the fitted `names`. The predictions are
+    (rows, targets), or a vector.
+    """
+    if type(X) is not np.ndarray and (X := array_of_frame(X, names)) is None:
         return None
     targets, terms = solution.slopes.shape
-    width = terms - 1
-    if X.size * targets > (_FEW_IN_LONG_ROWS if width >= LONG_ROW and targets == 1 else _FEW):
-        return None
     if X.ndim == 1:
-        X = X[:, None] if width == 1 else X[None]
-    if X.ndim != 2 or X.shape[1] != width or not X.flags.carray:
+        X = X[:, None] if terms == 2 else X[None]
+    if X.ndim != 2 or X.size >= _FEW or targets > MOST_TARGETS:
         return None
-    out = np.empty((targets, len(X)))
-    return out if unchecked_predict_few()(X, solution, out) else None
+    rows, width = X.shape
+    row_step, column_step = X.strides
+    if width != terms - 1 or not (combine := _combiner_for(X.dtype, row_step, column_step, width)):
+        return None
+    out = np.empty(rows if is_vector else (targets, rows))
+    if not predict_array(combine, id(X), rows, row_step, column_step, solution, id(out)):
+        return None
+    return out if is_vector else out.T
 
 
 def apply(table: Table, solution: Solution) -> np.ndarray:

@@ -48,7 +48,7 @@ __all__ = [
 ]
 
 
-_DOUBLE = np.dtype(np.float64)
+_FLOAT_SIZES = {np.dtype(f"f{size}"): size for size in (4, 8)}
 _LABELS = Labels("y_true", "y_pred", "sample_weight")
 
 
@@ -114,7 +114,7 @@ def _sums(design: Design, scaling: Scaling, shifted: bool) -> ErrorSums:
     """Unless `shifted`, values are read as they are, since a shift would round their errors."""
     centres = scaling.shifts[1 : design.table.terms]
     empty = empty_error_sums(0 * centres if shifted else centres)
-    if design.table.view.plain_pair and not shifted and (scaling.scales[1:3] == 1).all():
+    if design.table.view.pair_size and not shifted and (scaling.scales[1:3] == 1).all():
         return design.run(add_pair_errors, empty, merge_error_sums)
     if not shifted:
         scaling = scaling.copy()
@@ -174,22 +174,31 @@ def _apart(truth: Source, errors: Source, weights: Source | None, drops: bool) -
     return outputs
 
 
-def _of_vectors(y_true: np.ndarray, y_pred: np.ndarray, spread: bool) -> _Output | None:
-    """The shortcut for short, contiguous float64 vectors of ordinary values; None for others."""
+def _of_vectors(y_true: np.ndarray, y_pred: Any, weights: Any, spread: bool) -> _Output | None:
+    """The shortcut for short, contiguous float vectors of ordinary values; None for others."""
+    dtype = y_true.dtype
+    size = _FLOAT_SIZES.get(dtype, 0)
     count = y_true.size
-    if not (y_true.strides == y_pred.strides == (8,) and y_true.dtype == y_pred.dtype == _DOUBLE):
+    steps = y_true.strides
+    is_column = steps == (size,) or (steps == (size, size) and count == len(y_true))
+    if not (size and is_column and 2 <= count < ONE_THREAD):
         return None
-    if count != y_pred.size or not 2 <= count < ONE_THREAD // 3:
-        return None
-    *means, is_sound = vector_errors(address_of_array(y_true), address_of_array(y_pred), count)
+    for other in (y_pred,) if weights is None else (y_pred, weights):
+        is_array = type(other) is np.ndarray
+        if not (is_array and other.strides == steps and other.dtype == dtype):
+            return None
+        if not other.size == len(other) == count:
+            return None
+    of_weights = 0 if weights is None else address_of_array(weights)
+    vectors: Any = size, count, address_of_array(y_true), address_of_array(y_pred), of_weights
+    *means, is_sound = vector_errors(vectors)
     output = _Output(*means)
     return output if is_sound and not (spread and math.isnan(output.variance)) else None
 
 
 def _measure(y_true: Any, y_pred: Any, weights: Any, spread: bool = False) -> list[_Output]:
     """One pass for ordinary data. `spread` says that the variance of y_true is wanted."""
-    are_arrays = type(y_true) is type(y_pred) is np.ndarray and weights is None
-    if are_arrays and (output := _of_vectors(y_true, y_pred, spread)):
+    if type(y_true) is np.ndarray and (output := _of_vectors(y_true, y_pred, weights, spread)):
         return [output]
     table = _table(y_true, y_pred, weights)
     outputs = _measure_table(table, spread)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import fastols
+from fastols._designs import sparse
 
 ROOT = Path(__file__).parent.parent
 QUICK_SEEDS = 800
@@ -28,6 +29,13 @@ def reference_data():
     if not folder:
         pytest.skip("FASTOLS_REFERENCE_DATA does not name the folder of reference data sets")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def _narrow_sparse_passes(request, monkeypatch):
+    """Let small matrices take the sparse kernels too, unless a test is about that choice."""
+    if "usual_sparse_choice" not in request.keywords:
+        monkeypatch.setattr(sparse, "_FEWEST_TERMS", 0)
 
 
 @pytest.fixture

@@ -38,6 +38,10 @@ def test_constant_y(guess, force_finite):
 def test_narrow_types_and_shapes(rng):
     assert metrics.mean_squared_error(np.uint8([0]), np.uint8([16])) == 256
     assert metrics.mean_squared_error([1, 2, 3], [[1], [2], [6]]) == 3
+    column = np.array([[1.0], [2.0], [3.0]])
+    assert metrics.mean_squared_error(column, 2 * column, multioutput="raw_values") == [14 / 3]
+    with pytest.raises(ValueError, match="outputs"):
+        metrics.mean_squared_error(column, np.asfortranarray(column.T))
     y = np.float32(1000) + np.float32(1e-4) * rng.integers(3, size=9999).astype(np.float32)
     guess = np.roll(y, 1)
     assert metrics.r2_score(y, guess) == pytest.approx(

@@ -34,6 +34,7 @@ def _solvers(X: np.ndarray, y: np.ndarray) -> None:
         fastols.ols(X, y, solver=solver)
     for solver in ("auto", "qr"):
         fastols.ols(X[:2], y[:2], solver=solver)  # wide
+    fastols.ols(np.column_stack([X[:2], np.ones(2)]), y[:2])  # and with a constant column
     fastols.ols(X, y, weights=np.abs(y), ridge=1.0)
     fastols.ols(X, np.column_stack([y, -y]), intercept=False).predict(X)
     fastols.ols(X, np.where(y > 1, np.nan, y), missing="drop")
@@ -76,6 +77,7 @@ def _predictions(X: np.ndarray, y: np.ndarray) -> None:
     fit.residuals(X, y)
     fit.score(X, y)
     fastols.metrics.evaluate(y, fit.predict(X))
+    fastols.metrics.evaluate(np.tile(y, 2), np.tile(-y, 2))  # enough for threads
     fastols.metrics.evaluate(y, -y, sample_weight=np.abs(y))
 
 

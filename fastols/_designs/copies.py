@@ -51,19 +51,25 @@ class CopiedRows:
         return Table(X, y, self.source(0, 1), self.drops)
 
 
+def as_rows(table: Table, positions: np.ndarray) -> np.ndarray:
+    """The `values` of `CopiedRows`, unchecked."""
+    values = np.empty((table.rows, table.columns - (table.weights is None)))
+    Design(table).run(scatter_rows, Check(), merge_checks, positions, values, rows=table.eager_view)
+    return values
+
+
 def copy_rows(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
     """Row i goes to `positions[i]`. It raises for a bad value."""
     design = Design(table)
     ranges = design.survey()
-    width = table.columns - (table.weights is None)
-    require_memory(table.rows * width, "a copy of these rows", "Sort them by their keys first.")
+    count = table.rows * (table.columns - (table.weights is None))
+    require_memory(count, "a copy of these rows", "Sort them by their keys first.")
     positions = np.arange(table.rows) if positions is None else positions
-    values = np.empty((table.rows, width))
-    design.run(scatter_rows, Check(), merge_checks, positions, values, rows=table.eager_view)
+    values = as_rows(table, positions)
     roundoff = design.plain_scaling().roundoff[: table.columns].copy()
     are_large = np.maximum(-ranges.lowest, ranges.highest) >= LARGEST_EXACT
     integers = {}
-    if large := [j for j in np.flatnonzero(are_large & (roundoff == 0)).tolist() if j]:
+    if large := [j for j in (are_large & (roundoff == 0)).nonzero()[0].tolist() if j]:
         rounded, lost = split_copy(table)
         order = np.argsort(positions)
         integers = {j: exact_column(rounded[j], lost[j])[order] for j in large}

@@ -11,7 +11,8 @@ from fastols._inputs.bad_values import first_bad_value
 from fastols._inputs.plain import PlainRows
 from fastols._inputs.table import Table
 from fastols._kernels.linalg.cholesky import SHARED_TERMS
-from fastols._kernels.passes.predictions import predict_blocks, predict_long_rows, suits_long_rows
+from fastols._kernels.passes.in_place import MOST_TARGETS, STRIP_ROWS, combiner, predict_in_place
+from fastols._kernels.passes.predictions import predict_blocks
 from fastols._kernels.passes.sums import Check, merge_checks
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
@@ -35,6 +36,8 @@ from fastols._kernels.summaries.triangle import (
 )
 from fastols._threads import get_num_threads
 
+_PAIR_SIZE = Rows._fields.index("pair_size")
+
 
 def require_square_memory(terms: int, columns: int) -> None:
     if terms > 1000:
@@ -45,8 +48,7 @@ def require_square_memory(terms: int, columns: int) -> None:
 
 def suits_one_call(table: Table | PlainRows) -> bool:
     """Whether `SerialDesign` does as well, since no step would use threads."""
-    is_pair = isinstance(table, Table) and table.view.plain_pair  # which is summed without blocks
-    most = 4 * ONE_THREAD if is_pair else ONE_THREAD
+    most = 4 * ONE_THREAD if table.view[_PAIR_SIZE] else ONE_THREAD  # a pair needs no blocks
     return table.rows * table.columns < most and table.terms < SHARED_TERMS
 
 
@@ -71,9 +73,13 @@ class Design:
         self.table = table
 
     @property
+    def rows(self) -> Rows:
+        return self.table.view
+
+    @property
     def effort(self) -> int:
         """How readily to refine: see `_kernels.solving.refinement`."""
-        return effort_for(self.table.view)
+        return effort_for(self.rows)
 
     @property
     def is_compressed(self) -> bool:
@@ -145,13 +151,17 @@ class Design:
         raise ValueError("a row of weight 0 is too many orders of magnitude larger than the others")
 
     def ranges(self) -> Ranges:
-        return self.run(add_to_ranges, empty_ranges(self.table.columns), merge_ranges)
+        empty = empty_ranges(self.table.columns)
+        return self.run(add_to_ranges, empty, merge_ranges, rows=self.table.eager_view)
 
     def _sum_products(self, empty: Gram) -> Gram:
         return self.run(add_to_gram, empty, merge_grams, least=32 * self.table.terms)
 
     def predict_into(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
         table = self.table
-        in_place = table.has_plain_rows and not table.y and suits_long_rows(scaling, slopes)
-        predict = predict_long_rows if in_place else predict_blocks
-        return self.run(predict, Check(), merge_checks, scaling, slopes, out, rows=table.eager_view)
+        inputs = scaling, slopes, out
+        may_read_in_place = not table.y and len(slopes) <= MOST_TARGETS
+        if may_read_in_place and table.X and (combine := combiner(table.X.format)):
+            least = STRIP_ROWS // 2
+            return self.run(predict_in_place, Check(), merge_checks, combine, *inputs, least=least)
+        return self.run(predict_blocks, Check(), merge_checks, *inputs, rows=table.eager_view)

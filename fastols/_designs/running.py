@@ -26,7 +26,7 @@ def _chunk_rows(rows: Rows, width: int, work: int, least: int) -> int:
     """It never depends on the threads, and so no result does."""
     count = rows.stop - rows.start
     wanted = min(64, count // max(least, _CHUNK_VALUES // width, 1))
-    if wanted < 4 and count * width >= ONE_THREAD and count > least // 64:
+    if wanted < 4 and count > least // 64:
         wanted = 4 if count > least // 4 else 2
     chunks = 1 << max(wanted, 1).bit_length() - 1
     longest = max(least // 4, min(2**16, 2**33 // work), 1)  # keeps running sums short
@@ -60,14 +60,14 @@ def run_pass(
     """
     count = rows.stop - rows.start
     width = width or rows.columns
-    if count * width <= _CHUNK_VALUES:
+    if count * width < ONE_THREAD:
         add(rows, empty, *inputs)
         return empty
     work = work or width**2
     chunk_rows = _chunk_rows(rows, width, work, least)
     call_rows = max(_CALL_WORK // work // rows.block_rows, 1) * rows.block_rows
     chunks = -(-count // chunk_rows)
-    threads = get_num_threads() if chunks > 1 and count * width >= ONE_THREAD else 1
+    threads = get_num_threads() if chunks > 1 else 1
     words = -(-len(empty.words) // 8) * 8
     most = min(256, _WAVE_WORDS // words, 4 * threads * call_rows // chunk_rows)
     wave = min(chunks, max(most // threads, 1) * threads)

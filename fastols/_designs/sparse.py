@@ -23,6 +23,7 @@ from fastols._kernels.summaries.gram import Gram, merge_grams
 from fastols._kernels.summaries.ranges import Ranges, empty_ranges, merge_ranges
 
 _MOST_DENSITY = 0.1  # from here filling blocks beats following the entries
+_FEWEST_TERMS = 48  # with fewer it does at any density, for it saves a pass of refinement
 
 
 class SparseDesign(Design):
@@ -89,6 +90,8 @@ class SparseDesign(Design):
 def suits_sparse_passes(table: Table) -> bool:
     assert table.X is not None
     data = table.X.sparse.data
+    if table.terms < _FEWEST_TERMS:
+        return False
     if not table.rows or len(data) > _MOST_DENSITY * table.X.rows * table.terms:
         return False
     if data.dtype.kind != "f":  # only readers keep large integers exact

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import linear_model
 
 from fastols._designs.choice import design_of
+from fastols._estimators.feature_names import check_names
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.schema import Schema
 from fastols._kernels.solving.problem import AUTO, Model, apply_model
@@ -38,7 +39,7 @@ class _LeastSquares(LinearPredictor):
         design = design_of(table)
         ridges = self._ridges(table.columns - table.terms)
         solved = solve_design_per_target(design, self._model(), ridges, self.positive)
-        self._check_names(X, table.terms - 1, reset=True)
+        check_names(self, X, table.terms - 1, reset=True)
         self._finish(solved.solution, table.schema(), max(ridges))
         self._kept = keep_for_later(design, solved, ridges)
         return self
@@ -64,13 +65,13 @@ class _LeastSquares(LinearPredictor):
         table = self._table(X, y, sample_weight)
         is_fitted = hasattr(self, "result_")
         if is_fitted:
-            self._check_names(X, table.terms - 1, reset=False)
+            check_names(self, X, table.terms - 1, reset=False)
         triangle, schema = self._batches().added(table).ready(self._model())
         solve = solve_nonnegative_triangle if self.positive else solve_triangle
         ridges = self._ridges(table.columns - table.terms)
         solution = solve_per_target(lambda model: solve(triangle, model), self._model(), ridges)
         if not is_fitted:
-            self._check_names(X, table.terms - 1, reset=True)
+            check_names(self, X, table.terms - 1, reset=True)
         self._finish(solution, schema._replace(one_target=table.schema().one_target), max(ridges))
         self._kept = triangle
         return self

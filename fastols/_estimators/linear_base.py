@@ -2,18 +2,21 @@
 
 from functools import cache, lru_cache
 from numbers import Real
+from struct import pack
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from fastols import _rows, metrics
+from fastols._estimators.feature_names import check_names
 from fastols._fitting.report import report
 from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.dask_graphs import require_fixed_order
+from fastols._inputs.names import backend_of
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import as_source, backend_of
+from fastols._inputs.sources import as_source
 from fastols._inputs.sparse import canonical_csr, from_sparse
 from fastols._inputs.table import Labels, Table
 from fastols._kernels.solving.solution import Solution
@@ -85,15 +88,6 @@ class LinearPredictor:
             source = as_source(checked, "Input X")
         return source
 
-    def _check_names(self, X: Any, width: int, reset: bool) -> None:
-        """Record, or compare, the number and the names of the features."""
-        if type(X) is np.ndarray and not hasattr(self, "feature_names_in_"):
-            if reset:
-                self.n_features_in_ = width
-            if width == self.n_features_in_:
-                return
-        validate_data(self, X, reset=reset, skip_check_array=True)
-
     def _table(self, X: Any, y: Any, sample_weight: Any) -> Table:
         if y is None:
             name = type(self).__name__
@@ -126,28 +120,28 @@ class LinearPredictor:
         self._adopted = self._fingerprint()
 
     def _fingerprint(self) -> tuple[bytes, bytes]:
-        return np.asarray(self.coef_).tobytes(), np.asarray(self.intercept_).tobytes()
+        level = self.intercept_
+        of_level = pack("d", level) if isinstance(level, float) else np.asarray(level).tobytes()
+        return np.asarray(self.coef_).tobytes(), of_level
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions in float64, (n,) or (n, k)."""
-        if "_adopted" not in vars(self) or self._adopted != self._fingerprint():
+        state = self.__dict__
+        if "_adopted" not in state or self._adopted != self._fingerprint():
             # Not fitted, or the user has set `coef_` or `intercept_`.
             X = canonical_csr(X, "Input X") if issparse(X) else X
             return np.asarray(super().predict(X))  # type: ignore[misc]
         solution = self.result_._solution
-        values = None
-        if (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and len(X)
-            and "feature_names_in_" not in vars(self)
-        ):
-            values = _rows.predict_small(X, solution)
-        if values is None:
-            features = self._features(X)
-            self._check_names(X, features.width, reset=False)
-            values = _rows.apply(Table(features, None, labels=_LABELS), solution)
-        return np.asarray(values[0]) if self.coef_.ndim == 1 else values.T
+        is_vector = self.coef_.ndim == 1
+        names = state["feature_names_in_"].tolist() if "feature_names_in_" in state else None
+        if (names is None and X.ndim == 2) if type(X) is np.ndarray else names:
+            small = _rows.predict_small(X, solution, names, is_vector)
+            if small is not None and len(small):
+                return small
+        features = self._features(X)
+        check_names(self, X, features.width, reset=False)
+        values = _rows.apply(Table(features, None, labels=_LABELS), solution)
+        return np.asarray(values[0]) if is_vector else values.T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, averaged over the targets."""

@@ -11,7 +11,10 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from fastols import metrics
+from fastols._designs.copies import as_rows
+from fastols._estimators.feature_names import check_names, plain_names
 from fastols._inputs.dask_graphs import require_fixed_order
+from fastols._inputs.plain_frames import from_plain_columns
 from fastols._inputs.sources import as_source
 from fastols._inputs.sparse import canonical_csr
 from fastols._inputs.table import Table
@@ -59,15 +62,13 @@ def _dense(X: Any) -> np.ndarray:
     return X.toarray()
 
 
-def _is_plain(array: Any, ndim: int) -> bool:
-    """Whether scikit-learn's checks, which outlast a small search, would return it as it is."""
-    return (
-        type(array) is np.ndarray
-        and array.ndim == ndim
-        and array.dtype in _FLOATS
-        and array.flags.c_contiguous
-        and array.size > 0
-    )
+def _plain_floats(value: Any, ndim: int) -> np.ndarray | None:
+    """What scikit-learn's checks, which outlast a small search, give for floats; else None."""
+    names = plain_names(value)
+    if names and (sources := from_plain_columns(value, [range(len(names))], names)):
+        value = as_rows(Table(sources[0], None), np.arange(len(value)))
+    is_plain = type(value) is np.ndarray and value.ndim == ndim and value.dtype in _FLOATS
+    return np.ascontiguousarray(value) if is_plain and value.size else None
 
 
 def _screened(value: Any, label: str) -> Any:
@@ -99,18 +100,18 @@ def _shifted(X: Any, origin: np.ndarray) -> np.ndarray:
 
 def training_arrays(estimator: BaseEstimator, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Check X and y, and record X's width and column names on the estimator."""
-    if _is_plain(X, 2) and _is_plain(y, 1) and len(X) == len(y):
-        estimator.n_features_in_ = X.shape[1]
-        vars(estimator).pop("feature_names_in_", None)
-        estimator._origin = None
+    given = _screened(X, "X")
+    X = _plain_floats(given, 2)
+    targets = _plain_floats(y, 1)
+    if X is not None and targets is not None and len(X) == len(targets):
+        check_names(estimator, given, X.shape[1], reset=True)
     else:
-        given = _screened(X, "X")
-        y = _screened(y, "y")
-        X, y = validate_data(estimator, given, y, validate_separately=(_ROWS, _TARGETS))
-        check_consistent_length(X, y)
-        estimator._origin = _integer_origin(given, X)
-        X = X if estimator._origin is None else _shifted(given, estimator._origin)
-    return _finite(_dense(X), "X"), _finite(np.asarray(y, np.float64), "y")
+        both = given, _screened(y, "y")
+        X, targets = validate_data(estimator, *both, validate_separately=(_ROWS, _TARGETS))
+        check_consistent_length(X, targets)
+    estimator._origin = None if X is given else _integer_origin(given, X)
+    X = X if estimator._origin is None else _shifted(given, estimator._origin)
+    return _finite(_dense(X), "X"), _finite(np.asarray(targets, np.float64), "y")
 
 
 def _is_one_of(value: Any, names: Iterable[str]) -> bool:
@@ -260,9 +261,10 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def _queries(self, X: Any) -> Any:
-        unnamed = not hasattr(self, "feature_names_in_")
-        plain = unnamed and _is_plain(X, 2) and X.shape[1] == self.n_features_in_
-        checked = X if plain else validate_data(self, _screened(X, "X"), reset=False, **_ROWS)
+        if (checked := _plain_floats(X, 2)) is not None:
+            check_names(self, X, checked.shape[1], reset=False)
+        else:
+            checked = validate_data(self, _screened(X, "X"), reset=False, **_ROWS)
         return checked if self._origin is None else _shifted(X, self._origin)
 
     def _searches(self, X: Any, k: int) -> Iterator[Best]:

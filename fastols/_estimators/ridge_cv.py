@@ -12,6 +12,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
+from fastols._estimators.feature_names import check_names
 from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
@@ -83,7 +84,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             X, y = indexable(X, y)
             choice = self._cross_validate(design, X, y, alphas, params)
         solution = self._solve(design, choice.alpha, path)
-        self._check_names(X, table.terms - 1, reset=True)
+        check_names(self, X, table.terms - 1, reset=True)
         self._adopt(solution, table.schema(self.fit_intercept, np.max(choice.alpha)), flatten=True)
         self.alpha_ = choice.alpha
         self.best_score_ = choice.score
@@ -206,7 +207,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         training = design_of(self._training_table(table, X, columns, places[train]))
         X_test, y_test, *weights = (_safe_indexing(each, places[test]) for each in (X, *columns))
         candidate = Ridge(fit_intercept=self.fit_intercept)
-        candidate._check_names(X, table.terms - 1, reset=True)
+        check_names(candidate, X, table.terms - 1, reset=True)
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
         path = ridge_path(training, self.fit_intercept, np.where(alphas, alphas, alphas.max() or 1))
         scores = []

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastols._fitting.report import report
 from fastols._inputs.plain import plain_rows
-from fastols._inputs.table import read_table
+from fastols._inputs.table import Table, read_table
 from fastols._kernels.runtime.memory import address_of_array
 from fastols._kernels.solving.batches import copy_if_finite
 from fastols._results.fit import Fit
 from fastols._solvers.auto import solve_triangle
-from fastols._solvers.batches import Accumulated, is_quick
+from fastols._solvers.batches import Accumulated
 from fastols._solvers.model import checked_model, require_terms
 
 _DOUBLE = np.dtype(np.float64)
@@ -60,6 +60,8 @@ class Accumulator:
     array([0.4, 0.8])
     """
 
+    _is_shared = False  # whether two updates have overlapped; each then makes its own summary
+
     def __init__(self, intercept: bool = True) -> None:
         self.intercept = checked_model(intercept).intercept
         self._batches = Accumulated()
@@ -67,7 +69,7 @@ class Accumulator:
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"intercept": self.intercept, "_batches": self._all_batches()}
+        return {"intercept": self.intercept, "_batches": self._all_batches().closed()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _held=None, _lock=threading.Lock())
@@ -102,6 +104,20 @@ class Accumulator:
                 self._held = _Held(X.shape[1])
         return True
 
+    def _add_table(self, table: Table) -> None:
+        """The rows are read outside the lock, so that threads work in parallel."""
+        earlier = Accumulated() if self._is_shared else self._batches
+        later = earlier.added(table)
+        with self._lock:
+            if earlier.schema is None:
+                self._batches = self._batches.merged(later)
+                return
+            if self._batches is earlier:
+                self._batches = later
+                return
+        self._is_shared = True
+        self._add_table(table)
+
     def update(
         self, X: Any, y: Any, *, data: Any = None, weights: Any = None, missing: str = "raise"
     ) -> "Accumulator":
@@ -110,14 +126,7 @@ class Accumulator:
             with self._lock:
                 if self._add_arrays(X, y):
                     return self
-        table = read_table(X, y, data, weights, missing)
-        if is_quick(table):  # folding it straight in takes no longer than a merge
-            with self._lock:
-                self._batches = self._batches.added(table)
-        else:
-            batch = Accumulated().added(table)  # outside the lock, so that threads work in parallel
-            with self._lock:
-                self._batches = self._batches.merged(batch)
+        self._add_table(read_table(X, y, data, weights, missing))
         return self
 
     def __add__(self, other: "Accumulator") -> "Accumulator":

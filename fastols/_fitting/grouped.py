@@ -19,8 +19,8 @@ from fastols._fitting.series import (
     sort_by_keys,
 )
 from fastols._inputs.keys import combined, factorize, key_columns
+from fastols._inputs.names import is_names
 from fastols._inputs.request import Request
-from fastols._inputs.sources import is_names
 from fastols._inputs.streams import Batches
 from fastols._inputs.table import Table
 from fastols._kernels.many.groups import fit_groups

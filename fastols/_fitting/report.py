@@ -1,14 +1,16 @@
 """The warnings that a solution calls for."""
 
+import numpy as np
+
 from fastols._errors import AccuracyWarning, RankWarning, warn
 from fastols._inputs.schema import Schema
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF
-from fastols._kernels.solving.solution import Solution
+from fastols._kernels.solving.solution import Solution, has_dependent_constant
 
 
-def _listed(terms: list[int], schema: Schema) -> str:
+def _listed(terms: np.ndarray, schema: Schema) -> str:
     names = schema.feature_names
-    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in terms[:20])
+    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in terms[:20].tolist())
     return listed + (f" and {len(terms) - 20:,} more" if len(terms) > 20 else "")
 
 
@@ -20,12 +22,12 @@ def _describe_dependence(solution: Solution, schema: Schema, has_effects: bool) 
         f"terms): {_listed(dependent, schema)}. The coefficients are those of minimum norm."
     )
     if has_effects:
-        absorbed = [j for j in dependent if not solution.moments.squares[j]]
+        absorbed = dependent[solution.moments.squares[dependent] == 0]
         note = f" The effects absorb {_listed(absorbed, schema)}, for which that is 0."
-        return message + (note if absorbed else " The effects may take part in the dependence.")
-    means = solution.scaling.shifts[:terms] + solution.moments.offsets[:terms]
-    is_constant = (means != 0) & ~solution.slopes.any(axis=0)
-    if schema.intercept and is_constant[dependent].any():
+        return message + (
+            note if len(absorbed) else " The effects may take part in the dependence."
+        )
+    if schema.intercept and has_dependent_constant(solution):
         message += " A constant column gets 0; pass intercept=False to use it as the intercept."
     if solution.is_rounding_dependent:
         message += " The dependence is not exact, but within the rounding of the stored type."

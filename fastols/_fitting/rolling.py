@@ -9,8 +9,8 @@ from fastols._fitting.series import count_of, empty_results, read_series, report
 from fastols._fitting.window_edges import places_of, read_reach, ticks_of, windows_of
 from fastols._fitting.window_runs import run_windows
 from fastols._inference.effective_rows import Decayed
+from fastols._inputs.names import column_names, is_a
 from fastols._inputs.request import Request
-from fastols._inputs.sources import column_names, is_a
 from fastols._inputs.table import Table, fitted_rows
 from fastols._inputs.times import read_times
 from fastols._results.fits import Fits

@@ -8,10 +8,10 @@ import numpy as np
 
 from fastols._errors import AccuracyWarning, warn
 from fastols._inference.cov_types import CLASSICAL, CovType
+from fastols._inputs.names import column_names
 from fastols._inputs.partitions import Partitions, has_dask
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import column_names
 from fastols._inputs.streams import Batches, open_stream
 from fastols._inputs.table import Table, check_missing
 from fastols._kernels.solving.problem import Model

@@ -28,6 +28,7 @@ from fastols._solvers.model import require_terms
 from fastols._threads import get_num_threads
 
 _MOST_ROWS = 2**62
+_FEW_VALUES = 2**12  # their fits are done before a helper wakes
 _WAVE_WORK = 2**24  # rows times terms squared for a thread between returns to Python
 
 
@@ -48,7 +49,7 @@ def read_series(request: Request, model: Model) -> tuple[Table, Model]:
 
 def share_fits(kernel: Callable, chunks: int, table: Table, *arguments: Any) -> None:
     """Run a kernel's chunks of a table's rows on threads."""
-    threads = get_num_threads() if chunks > 1 else 1
+    threads = get_num_threads() if chunks > 1 and table.rows * table.columns > _FEW_VALUES else 1
     wave = threads * max(1, chunks * _WAVE_WORK // (table.rows * table.terms**2))
     share(kernel, range(chunks), threads, (table.view, *arguments), wave=wave, owner=table)
 

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from fastols._designs.dense import suits_one_call
+from fastols._inputs.plain import plain_rows
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Table
 from fastols._kernels.passes.textbook import loop
+from fastols._kernels.solving.line import fit_line, line_numbers
 from fastols._results.line import LABELS, Line
 from fastols._solvers.auto import solve_table
 from fastols._solvers.model import checked_model
@@ -35,7 +38,7 @@ def _by_textbook(table: Table, sums: Sums) -> Line | None:
     assert table.y is not None
     x = table.X.owner[0]
     y = table.y.owner[0]
-    if not (table.view.plain_pair and isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
+    if not (table.view.pair_size == 8 and isinstance(x, np.ndarray) and isinstance(y, np.ndarray)):
         _, x, y = table.values()
     x = x.reshape(-1)
     y = y.reshape(-1)
@@ -51,6 +54,13 @@ def _by_textbook(table: Table, sums: Sums) -> Line | None:
     if abs(x_mean) > 1e6 * spread or abs(y_mean) > 1e9 * spread * abs(slope):
         return None
     return Line(slope, y_mean - slope * x_mean, (x_mean, y_mean))
+
+
+def _of_small_arrays(x: Any, y: Any) -> Line | None:
+    """The shortcut for two NumPy vectors that are too short for threads; None for others."""
+    rows = plain_rows(x, y)
+    numbers = rows and rows.columns == 3 and suits_one_call(rows) and fit_line(rows.view)
+    return Line(*numbers) if numbers else None
 
 
 def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
@@ -72,6 +82,8 @@ def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if method not in _TEXTBOOK and (line := _of_small_arrays(x, y)):
+        return line
     table = Table(as_source(x, "x"), as_source(y, "y"), labels=LABELS)
     if table.terms != 2 or table.columns != 3:
         raise ValueError("x and y must be one column each; for more, use fastols.ols")
@@ -85,8 +97,5 @@ def _by_ols(table: Table) -> Line:
     solution = solve_table(table, _MODEL)
     if solution.rank < 2:
         raise ValueError("x is constant, so no one line fits best")
-    intercept, slope = solution.params.tolist()[0]
-    _, x_scale, y_scale = solution.scaling.scales[:3].tolist()
-    _, x_shift, y_shift = solution.scaling.shifts[:3].tolist()
-    level = (y_shift + solution.slopes.item(0)) / y_scale
-    return Line(slope, intercept, (x_shift / x_scale, level))
+    slope, intercept, (x, y) = line_numbers(solution)
+    return Line(float(slope), float(intercept), (float(x), float(y)))

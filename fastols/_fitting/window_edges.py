@@ -12,7 +12,7 @@ from fastols._inputs.arrays import read_only
 from fastols._inputs.calendars import back_by_calendar
 from fastols._inputs.durations import Duration, is_duration, read_duration, read_half_life
 from fastols._inputs.times import Times
-from fastols._kernels.many.times import find_starts, find_stops
+from fastols._kernels.many.times import find_starts, find_stops, number_rows
 from fastols._kernels.many.windows.decay import HORIZON, count_ticks
 from fastols._kernels.many.windows.fitting import Windows
 from fastols._results.fits import WindowPlaces
@@ -116,10 +116,13 @@ def places_of(rows: SortedRows, windows: Windows) -> WindowPlaces:
     """Where each row of the input finds its window."""
     placed = int(rows.bounds[-1])
     positions = rows.positions
-    of_rows = np.where(positions < placed, positions, -1) if len(positions) else None
+    of_rows = positions if len(positions) else None
+    if placed < len(positions):
+        of_rows = np.where(positions < placed, positions, -1)
     bounds = rows.bounds
     if windows.total < placed:  # rows with equal times share one
-        shared = np.arange(windows.total).repeat(np.diff(windows.stops, prepend=0))
+        shared = np.empty(placed, np.int64)
+        number_rows(windows.stops, shared)
         of_rows = shared if of_rows is None else np.append(shared, -1)[of_rows]
         bounds = _window_bounds(bounds, windows.stops)
     return WindowPlaces(of_rows, bounds, rows.times.name if rows.times else None)

@@ -25,7 +25,8 @@ _TREE_LEAVES = 4  # windows no longer than this would hardly use a tree
 _NODES_AT_ONCE = 16
 _FEWEST_CHUNKS = 8
 _CHUNK_WORDS = 2**16  # of a chunk's heads, which with its tails should stay in the L2 cache
-_CHUNK_WINDOWS = 256, 4096  # the fewest that pay for a stretch's shared rows, and the most
+_FEWEST_WINDOWS = 256  # in a chunk, to pay for a stretch's shared rows
+_MOST_WINDOWS = 4096
 
 
 def _constant_throughout(table: Table, model: Model) -> int:
@@ -71,8 +72,8 @@ def run_windows(
     if not windows.total:
         return
     words = (table.terms + 3) * (2 * table.columns - table.terms + 4) // 2  # about a state's
-    chunk_windows = int(np.clip(_CHUNK_WORDS // words, *_CHUNK_WINDOWS))
-    chunk_windows = min(chunk_windows, max(windows.total // _FEWEST_CHUNKS, _CHUNK_WINDOWS[0]))
+    chunk_windows = min(_CHUNK_WORDS // words, windows.total // _FEWEST_CHUNKS, _MOST_WINDOWS)
+    chunk_windows = max(chunk_windows, _FEWEST_WINDOWS)
     chunk_windows = min(chunk_windows, windows.total + 7) // 8 * 8
     room = 2 * chunk_windows * words * get_num_threads()
     require_memory(room, f"windows of {table.terms - 1:,} columns", "Use fewer columns.")

@@ -2,12 +2,12 @@
 
 import sys
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._kernels.reading.readers import reader, reads_doubles
+from fastols._kernels.reading.readers import Format, format_of, reader
 from fastols._kernels.reading.rows import NO_PRECISION, Piece
 from fastols._kernels.runtime.memory import address_of_array
 
@@ -43,9 +43,10 @@ class Source:
     missing: np.ndarray | None = None  # flags rows that are missing, whatever their cells hold
     encoding: Any = None  # the `Encoding` that made it
 
-    def is_doubles(self, layout: str) -> bool:
-        """Whether it is native float64 in one piece of this layout, which needs no converting."""
-        return len(self.pieces) == 1 and reads_doubles(self.pieces[0].reader, layout)
+    @property
+    def format(self) -> Format | None:
+        """Its layout and dtype, if it is in one piece."""
+        return format_of(self.pieces[0].reader) if len(self.pieces) == 1 else None
 
 
 class NotEncodedError(TypeError):
@@ -58,11 +59,17 @@ def not_numeric(label: str, content: str) -> TypeError:
     return kind(f"{label} holds {content}, and least squares needs real numbers. {remedy}")
 
 
-def strided_piece(
-    dtype: np.dtype, address: int, steps: tuple[int, int], rows: int, width: int
-) -> Piece:
+class _Reading(NamedTuple):
+    """The fields of a `Piece` that its dtype and layout decide."""
+
+    reader: int
+    precision: int
+    row_bytes: int
+
+
+@lru_cache(maxsize=256)
+def _reading(dtype: np.dtype, row_step: int, column_step: int, width: int) -> _Reading:
     size = dtype.itemsize
-    row_step, column_step = steps
     if row_step == size:
         layout = "columns"
         row_bytes = -size
@@ -72,20 +79,28 @@ def strided_piece(
     else:
         layout = "strided"
         row_bytes = 0
-    precision = PRECISION[size] if dtype.kind == "f" else 0
-    return Piece(0, width, 0, rows, 1, reader(layout, dtype), address, *steps, precision, row_bytes)
+    return _Reading(reader(layout, dtype), PRECISION[size] if dtype.kind == "f" else 0, row_bytes)
 
 
-@cache
-def _contiguous_fields(dtype: np.dtype) -> tuple[int, tuple[int, ...]]:
-    blank = strided_piece(dtype, 0, (dtype.itemsize, 0), 0, 1)
-    return blank.reader, blank[Piece._fields.index("address") + 1 :]
+def array_format(dtype: np.dtype, steps: tuple[int, int], width: int) -> Format | None:
+    return format_of(_reading(dtype, *steps, width).reader)
 
 
-def contiguous_piece(dtype: np.dtype, address: int, rows: int, column: int = 0) -> Piece:
-    """`strided_piece` of one contiguous column, quickly enough for frames of hundreds."""
-    read, rest = _contiguous_fields(dtype)
-    return tuple.__new__(Piece, (column, 1, 0, rows, 1, read, address, *rest))
+def strided_piece(
+    dtype: np.dtype, address: int, steps: tuple[int, int], rows: int, width: int
+) -> Piece:
+    row_step, column_step = steps
+    read, precision, row_bytes = _reading(dtype, row_step, column_step, width)
+    return Piece(0, width, 0, rows, 1, read, address, row_step, column_step, precision, row_bytes)
+
+
+def contiguous_piece(
+    dtype: np.dtype, address: int, rows: int, column: int = 0, width: int = 1, listed: int = 0
+) -> Piece:
+    """One contiguous column, or with no `address` several whose addresses are `listed`."""
+    size = dtype.itemsize
+    read, precision, row_bytes = _reading(dtype, size, 0, 1)
+    return Piece(column, width, 0, rows, 1, read, address, size, listed, precision, row_bytes)
 
 
 def flag_piece(
@@ -160,5 +175,5 @@ def from_array(array: np.ndarray, label: str, mask: np.ndarray | None = None) ->
 def read_only(array: np.ndarray) -> np.ndarray:
     """A view that cannot be written: safe to hand out, and one type for Numba however it came."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

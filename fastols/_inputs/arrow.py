@@ -1,5 +1,6 @@
 """Columns that speak the Arrow C interface (Polars, pyarrow), read from their own buffers."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -19,9 +20,10 @@ _FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQe
 _CONTENTS = {"u": "text", "U": "text", "v": "text", "t": "times"}
 
 
-def _as_series(pieces: list[Piece], lengths: list[int]) -> list[Piece]:
+def as_series(pieces: Sequence[Piece], lengths: list[int]) -> list[Piece]:
+    """Pieces of these lengths, one below the other."""
     if len(pieces) == 1:
-        return pieces
+        return list(pieces)
     bounds = pairwise(accumulate(lengths, initial=0))
     return [
         piece._replace(start=start, stop=stop, series=len(pieces))
@@ -65,41 +67,7 @@ def from_arrow(column: Any, label: str) -> Source:
     else:
         copies = []
         pieces = [_values(schema, chunk) for chunk in chunks]
-    pieces = _as_series(pieces, lengths)
+    pieces = as_series(pieces, lengths)
     if any(chunk.null_count for chunk in chunks):
-        pieces += _as_series([_validity(chunk) for chunk in chunks], lengths)
+        pieces += as_series([_validity(chunk) for chunk in chunks], lengths)
     return Source(sum(lengths), 1, True, pieces, (chunks, copies))
-
-
-def _is_plain(field: Any) -> bool:
-    return field.format in _FORMATS and field.dictionary is None and not extension_name(field)
-
-
-def from_arrow_frame(frame: Any) -> Source | None:
-    """Describe a frame of plain numbers with no nulls in one go; None for any other frame."""
-    import nanoarrow
-
-    stream = nanoarrow.c_array_stream(frame)
-    fields = list(stream.get_schema().children)
-    if not all(map(_is_plain, fields)):
-        return None
-    codes = [field.format for field in fields]
-    batches = [batch for batch in stream if batch.length]
-    blanks = {code: contiguous_piece(_FORMATS[code], 0, 0) for code in set(codes)}
-    by_batch = []
-    start = 0
-    for batch in batches:
-        pieces = []
-        stop = start + batch.length
-        for j, (code, chunk) in enumerate(zip(codes, batch.children, strict=True)):
-            if chunk.null_count:
-                return None
-            blank = blanks[code]
-            size = blank.row_step
-            address = chunk.buffers[1] + (chunk.offset + batch.offset) * size
-            place = j, 1, start, stop, len(batches)
-            pieces.append(Piece(*place, blank.reader, address, size, 0, blank.precision, -size))
-        by_batch.append(pieces)
-        start = stop
-    by_column = [piece for series in zip(*by_batch, strict=True) for piece in series]
-    return Source(start, len(codes), False, by_column, batches) if batches else None

@@ -10,7 +10,9 @@ _ALL_ROWS = read_only(np.empty(0, np.uint8))
 
 def for_kernels(codes: np.ndarray) -> np.ndarray:
     is_usual = codes.dtype.kind in "iu" and codes.dtype.isnative and codes.dtype != np.uint64
-    return read_only(np.require(codes, None if is_usual else np.int64, ["C", "A"]))
+    return read_only(
+        np.ascontiguousarray(codes) if is_usual and codes.flags.aligned else codes.astype(np.int64)
+    )
 
 
 def recode(codes: np.ndarray, lookup: np.ndarray, lowest: int) -> np.ndarray:

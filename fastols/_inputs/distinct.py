@@ -9,7 +9,8 @@ from fastols._inputs.arrays import read_only
 from fastols._inputs.arrow_types import decoded
 from fastols._inputs.codes import for_kernels, recode
 from fastols._inputs.dask_graphs import require_fixed_order
-from fastols._inputs.sources import is_a, is_int128
+from fastols._inputs.names import is_a
+from fastols._inputs.sources import is_int128
 from fastols._inputs.text import number_arrow_text
 from fastols._kernels.reading.keys import find_examples, number_hashed
 
@@ -20,6 +21,7 @@ class Distinct(NamedTuple):
     codes: np.ndarray  # of any integer type
     values: np.ndarray
     is_declared: bool = False  # whether the values are a dtype's, in its order and maybe unused
+    is_sorted: bool = False  # whether they are known to be in order, and no row to lack one
 
 
 def _is_null(value: Any) -> bool:
@@ -37,20 +39,25 @@ def null_flags(values: np.ndarray) -> np.ndarray:
     return np.asarray(values != values)
 
 
-def _number(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A code for each integer, and a row for each code."""
+class _Numbered(NamedTuple):
+    codes: np.ndarray  # for each integer
+    rows: np.ndarray  # that have each code
+    is_sorted: bool  # whether the codes rise with the integers
+
+
+def _number(tokens: np.ndarray) -> _Numbered:
     tokens = for_kernels(tokens)
     lowest = int(tokens.min()) if len(tokens) else 0
     span = int(tokens.max()) + 1 - lowest if len(tokens) else 0
     if span > 2 * len(tokens):
-        return number_hashed(read_only(tokens.astype(np.int64, copy=False)))
+        return _Numbered(*number_hashed(read_only(tokens.astype(np.int64, copy=False))), False)
     rows = np.full(span, -1)
     find_examples(tokens, lowest, rows)
     is_present = rows >= 0
     if lowest == 0 and is_present.all():
-        return tokens, rows
+        return _Numbered(tokens, rows, True)
     ranks = np.cumsum(is_present, dtype=np.int64 if tokens.itemsize == 8 else np.int32) - 1
-    return recode(tokens, ranks, lowest), rows[is_present]
+    return _Numbered(recode(tokens, ranks, lowest), rows[is_present], True)
 
 
 def _boxed(values: Any) -> np.ndarray:
@@ -59,11 +66,12 @@ def _boxed(values: Any) -> np.ndarray:
 
 def _in_array(array: np.ndarray) -> Distinct:
     if array.dtype.kind == "f" and array.itemsize <= 8:
-        codes, rows = _number((array + np.float64(0)).view(np.int64))  # -0.0 + 0.0 is 0.0
+        codes, rows, _ = _number((array + np.float64(0)).view(np.int64))  # -0.0 + 0.0 is 0.0
         return Distinct(codes, array[rows] + 0)
     if array.dtype.kind in "iubmM":
-        codes, rows = _number(array)
-        return Distinct(codes, array[rows])
+        codes, rows, is_sorted = _number(array)
+        keeps_order = array.dtype.kind == "i"  # others may wrap around, or be NaT
+        return Distinct(codes, array[rows], is_sorted=is_sorted and keeps_order)
     seen: dict[Any, int] = {}
     codes = np.fromiter((seen.setdefault(key, len(seen)) for key in array.tolist()), np.int64)
     return Distinct(codes, _boxed(seen))
@@ -147,7 +155,7 @@ def _in_polars(column: Any) -> Distinct:
         tokens = tokens.cast(polars.Int64).fill_null(-1)
     if tokens.has_nulls() or not tokens.dtype.is_integer() or is_int128(tokens):
         tokens = tokens.rank("dense").fill_null(0)
-    codes, rows = _number(tokens.to_numpy())
+    codes, rows, _ = _number(tokens.to_numpy())
     values = column.gather(rows)
     if values.has_nulls():
         present = values.is_not_null().to_numpy()
@@ -161,6 +169,8 @@ def _in_polars(column: Any) -> Distinct:
 
 def distinct(column: Any, label: str) -> Distinct:
     """Number a column's values."""
+    if type(column) is np.ndarray and column.ndim == 1:
+        return _in_array(column)
     if is_a(column, "pandas", "Series", "Index") or is_a(
         column, "pandas.api.extensions", "ExtensionArray"
     ):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.sources import is_a
+from fastols._inputs.names import is_a
 from fastols._inputs.time_columns import as_numpy_duration, is_number_type
 from fastols._inputs.times import Times
 

@@ -13,7 +13,7 @@ from fastols._inputs.encoding.formulas import Term, Variable
 from fastols._inputs.encoding.variables import Frame
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import check_keys, crossed, factorize, key_columns, key_names
-from fastols._inputs.sources import column_names, is_names, names_columns, pick
+from fastols._inputs.names import column_names, is_names, names_columns, pick
 from fastols._inputs.table import Table
 from fastols._threads import map_on_threads
 

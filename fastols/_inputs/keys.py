@@ -13,7 +13,7 @@ from fastols._inputs.bad_values import missing_value
 from fastols._inputs.codes import for_kernels, present_codes, recode
 from fastols._inputs.distinct import distinct, null_flags
 from fastols._inputs.encoding.levels import key_of
-from fastols._inputs.sources import (
+from fastols._inputs.names import (
     backend_of,
     column_names,
     is_a,
@@ -112,17 +112,26 @@ def _type_of(column: Any) -> Any:
     return column.dtype if backend == "polars" else column.type if backend == "pyarrow" else None
 
 
+def _refuse_nested(column: Any, label: str) -> None:
+    kind = getattr(column, "type", getattr(column, "dtype", ""))
+    nested = "list", "large_list", "fixed_size_list", "array", "struct"
+    if not isinstance(kind, np.dtype) and str(kind).lower().startswith(nested):
+        raise TypeError(f"{label} holds nested values; pass each part as a column of its own")
+
+
 def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
     """Unless they are to be `in_order`, the values are in any order and the codes are int32."""
-    kind = str(getattr(column, "type", getattr(column, "dtype", ""))).lower()
-    if kind.startswith(("list", "large_list", "fixed_size_list", "array", "struct")):
-        raise TypeError(f"{label} holds nested values; pass each part as a column of its own")
-    codes, values, is_declared = distinct(column, label)
+    _refuse_nested(column, label)
+    codes, values, is_declared, is_sorted = distinct(column, label)
+    dtype = np.int64 if in_order else np.int32
+    if is_sorted:
+        return Keys(
+            for_kernels(codes.astype(dtype, copy=False)), values, False, (_type_of(column),)
+        )
     is_key = ~null_flags(values)
     (present,) = np.nonzero(is_key & present_codes(codes, len(values)) if is_declared else is_key)
     order = present[_sorted_order(values[present])] if in_order else present
-    dtype = np.int64 if in_order else np.int32
-    if np.array_equal(order, np.arange(len(values))):
+    if len(order) == len(values) and (order[1:] > order[:-1]).all():
         codes = for_kernels(codes.astype(dtype, copy=False))
     else:
         ranks = np.full(len(values) + 1, -1, dtype)

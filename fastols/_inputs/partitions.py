@@ -14,8 +14,8 @@ from fastols._inputs.dask_graphs import (
     known_lengths,
     require_fixed_order,
 )
+from fastols._inputs.names import is_a
 from fastols._inputs.request import Request
-from fastols._inputs.sources import is_a
 from fastols._inputs.streams import Measure, Merge, T
 from fastols._progress import show_progress
 from fastols._threads import single_threaded

@@ -29,7 +29,7 @@ class _Template(NamedTuple):
 
 
 class PlainRows(NamedTuple):
-    view: tuple[int, ...]  # the fields of `Rows`
+    view: Any  # the fields of `Rows`, in a plain tuple
     pieces: array.array  # which `view` points into
     rows: int
     terms: int

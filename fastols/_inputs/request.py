@@ -20,7 +20,7 @@ from fastols._inputs.encoding.reading import RawRows, targets_in
 from fastols._inputs.factors import Factor, columns_in, given_columns, named_terms, read_factors
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import Keys, combined, key_names, null_rows, read_keys
-from fastols._inputs.sources import column_names, is_names, locate, names_columns, resolve
+from fastols._inputs.names import column_names, is_names, locate, names_columns, resolve
 from fastols._inputs.table import Table, check_missing, fitted_rows, read_argument, read_table
 from fastols._inputs.times import Times
 

@@ -1,114 +1,26 @@
-"""Telling what kind of object an argument is. No frame library is imported to find out."""
+"""Telling what kind of object an argument is, and describing it as a `Source`."""
 
-import sys
-import weakref
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from difflib import get_close_matches
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arrays import Source, contiguous_piece, from_array, not_numeric
-from fastols._inputs.arrow import from_arrow, from_arrow_frame
+from fastols._inputs.arrays import Source, from_array, not_numeric
+from fastols._inputs.arrow import from_arrow
 from fastols._inputs.arrow_types import require_plain_type
 from fastols._inputs.dask_graphs import require_fixed_order
+from fastols._inputs.names import (
+    backend_of,
+    column_names,
+    columns_at,
+    is_a,
+    is_names,
+    locate,
+    names_columns,
+    plain_places,
+)
+from fastols._inputs.plain_frames import from_plain_columns, polars_view
 from fastols._inputs.sparse import from_sparse
-from fastols._kernels.runtime.memory import address_of_array
-
-_NUMPY_TYPES = {"Float32", "Float64"} | {f"{u}Int{n}" for u in ("", "U") for n in (8, 16, 32, 64)}
-
-
-def is_a(value: Any, module: str, *classes: str) -> bool:
-    library = sys.modules.get(module)
-    return library is not None and any(isinstance(value, getattr(library, c)) for c in classes)
-
-
-_latest_names: tuple[Any, list[Hashable]] = (lambda: None, [])
-
-
-def _pandas_names(columns: Any) -> list[Hashable]:
-    """Listing them takes as long as a small fit, and one call asks several times.
-
-    A pandas index never changes, so the latest one's list is kept.
-    """
-    global _latest_names
-    reference, names = _latest_names
-    if reference() is not columns:
-        names = columns.tolist()
-        _latest_names = weakref.ref(columns), names
-    return names
-
-
-def column_names(frame: Any) -> list[Hashable] | None:
-    """The names in an in-memory frame or a dict of columns; None for anything else."""
-    if is_a(frame, "polars", "DataFrame"):
-        return list(frame.columns)
-    if is_a(frame, "pandas", "DataFrame"):
-        return list(_pandas_names(frame.columns))
-    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
-        return list(frame.schema.names)
-    if isinstance(frame, np.ndarray) and frame.dtype.names:
-        return list(frame.dtype.names)
-    is_dict = isinstance(frame, Mapping) and not hasattr(frame, "tocsr")  # a DOK matrix is one too
-    return list(frame) if is_dict else None
-
-
-def backend_of(value: Any) -> str | None:
-    library = type(value).__module__.partition(".")[0]
-    return library if library in ("pandas", "polars", "pyarrow") else None
-
-
-def _places_by_text(present: list[Any]) -> dict[str, list[int]]:
-    """Where each name is. pandas' name ("y", ""), which has unused levels, is also "y"."""
-    places: dict[str, list[int]] = {}
-    for j, name in enumerate(present):
-        places.setdefault(str(name), []).append(j)
-    for j, name in enumerate(present):
-        if isinstance(name, tuple) and set(name[1:]) == {""}:
-            places.setdefault(str(name[0]), [j])
-    return places
-
-
-def locate(present: list[Any], names: Iterable[Hashable], argument: str) -> list[int]:
-    """Each name's place among those `present`. A name also matches one that prints as it.
-
-    A name that several columns have must be given once for each, and takes them in order.
-    """
-    wanted = list(map(str, names))
-    plain = {str(name): j for j, name in enumerate(present)}
-    if len(plain) == len(present) and plain.keys() >= set(wanted):
-        return [plain[name] for name in wanted]
-    places = _places_by_text(present)
-    for name, count in Counter(wanted).items():
-        if len(places.get(name, ())) not in (1, count):
-            problem = "are several columns" if name in places else "is no column"
-            listed = ", ".join(map(repr, present[:20])) + ", ..." * (len(present) > 20)
-            nearest = [] if name in places else get_close_matches(name, list(places), 1)
-            hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
-            raise ValueError(f"{argument}: there {problem} named {name!r} among {listed}{hint}")
-    return [places[name].pop(0) if len(places[name]) > 1 else places[name][0] for name in wanted]
-
-
-def resolve(present: list[Any], names: Iterable[Hashable], argument: str) -> list[Any]:
-    """Each name as it is among those `present`."""
-    return [present[j] for j in locate(present, names, argument)]
-
-
-def _columns_at(frame: Any, present: list[Any], places: list[int]) -> list[Any]:
-    backend = backend_of(frame)
-    if backend == "pyarrow":
-        return [frame.column(j) for j in places]
-    if is_a(frame, "pandas", "DataFrame") and not frame.columns.is_unique:
-        return [frame.iloc[:, j] for j in places]
-    return [frame[present[j]] for j in places]
-
-
-def pick(frame: Any, names: Iterable[Hashable], argument: str) -> list[Any]:
-    """The named columns of a frame."""
-    present = column_names(frame) or []
-    return _columns_at(frame, present, locate(present, names, argument))
 
 
 def is_int128(series: Any) -> bool:
@@ -143,6 +55,12 @@ def _from_pandas(series: Any, label: str) -> Source:
     return from_array(series.to_numpy(), label)
 
 
+def _from_polars(series: Any, label: str) -> Source:
+    if (array := polars_view(series)) is not None:
+        return from_array(array, label)
+    return from_arrow(_narrowed(series) if is_int128(series) else series, label)
+
+
 def column_label(label: str, name: Hashable) -> str:
     return f"{label}, column {name!r},"
 
@@ -165,56 +83,19 @@ def from_columns(
     return Source(rows, len(columns), False, pieces, columns, texts, index, backend_of(frame))
 
 
-def _plain_polars_columns(frame: Any, names: list[Any]) -> Source | None:
-    """Numeric columns in one chunk with no nulls, which NumPy can view sooner than Arrow."""
-    arrays = []
-    for name in names:
-        series = frame.get_column(name)
-        if (
-            type(series.dtype).__name__ not in _NUMPY_TYPES
-            or series.null_count()
-            or series.n_chunks() > 1
-        ):
-            return None
-        arrays.append(series.to_numpy())
-    rows = len(frame)
-    pieces = [contiguous_piece(a.dtype, address_of_array(a), rows, j) for j, a in enumerate(arrays)]
-    return Source(rows, len(arrays), False, pieces, arrays) if rows else None
-
-
-def _whole_frame(frame: Any, present: list[Any], places: list[int], label: str) -> Source | None:
-    """Describe plain numeric columns together, where that beats one by one."""
-    backend = backend_of(frame)
-    if backend == "pandas" and getattr(frame, "_can_fast_transpose", False):  # one 2-D array
-        start = places[0]
-        stop = start + len(places)
-        if places != list(range(start, stop)):
-            return None
-        if (values := frame.to_numpy()).dtype.kind not in "fiub":
-            return None
-        return replace(from_array(values[:, start:stop], label), index=frame.index)
-    if backend == "polars":
-        return _plain_polars_columns(frame, [present[j] for j in places])
-    if backend != "pyarrow" or not 4 <= len(set(places)) == len(places):
-        return None
-    return from_arrow_frame(frame if places == list(range(len(present))) else frame.select(places))
-
-
 def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Source:
     """Describe the named columns of a frame, or all of them."""
     present = column_names(frame) or []
     places = list(range(len(present))) if names is None else locate(present, names, label)
+    if places and (sources := from_plain_columns(frame, [places], present)):
+        return sources[0]
     wanted = [present[j] for j in places]
-    if wanted and (source := _whole_frame(frame, present, places, label)):
-        source.names = tuple(map(str, wanted))
-        source.backend = backend_of(frame)
-        return source
     if backend_of(frame) == "pyarrow":  # only its field tells of a type that is not registered
         for j in places:
             require_plain_type(frame.field(j), column_label(label, present[j]))
     if names is None and is_a(frame, "pandas", "DataFrame"):  # quicker than one by one
         return from_columns(frame, wanted, (series for _, series in frame.items()), label)
-    return from_columns(frame, wanted, _columns_at(frame, present, places), label)
+    return from_columns(frame, wanted, columns_at(frame, present, places), label)
 
 
 def _has_masked_rows(value: Any) -> bool:
@@ -228,15 +109,15 @@ def as_source(value: Any, label: str) -> Source:
         return from_array(value, label)
     if isinstance(value, Source):
         return value
+    if column_names(value) is not None:
+        return from_frame(value, None, label)
     if is_a(value, "pandas", "Series"):
         source = _from_pandas(value, label)
         source.index = value.index
     elif is_a(value, "polars", "Series"):
-        source = from_arrow(_narrowed(value) if is_int128(value) else value, label)
+        source = _from_polars(value, label)
     elif is_a(value, "pyarrow", "Array", "ChunkedArray"):
         source = from_arrow(value, label)
-    elif column_names(value) is not None:
-        return from_frame(value, None, label)
     elif is_a(value, "scipy.sparse", "sparray", "spmatrix"):
         return from_sparse(value, label)
     elif is_a(value, "numpy.ma", "MaskedArray") or _has_masked_rows(value):
@@ -284,20 +165,21 @@ def _as_array(value: Any, label: str) -> np.ndarray:
         raise ValueError(f"{label} is not a rectangular array: {error}") from None
 
 
-def is_names(value: Any, present: Iterable[Any] = ()) -> bool:
-    """Whether an argument that came with `data=` lists several columns.
-
-    A tuple does, unless it is itself one of the names `present`, as under a pandas MultiIndex.
-    """
-    if isinstance(value, tuple):
-        return str(value) not in map(str, present)
-    textual = isinstance(value, np.ndarray) and value.dtype.kind in "OUT"
-    return textual or isinstance(value, list) or is_a(value, "pandas", "Index")
-
-
-def names_columns(value: Any) -> bool:
-    """Whether an argument that came with `data=` names columns, rather than holding values."""
-    return is_names(value) or isinstance(value, str) or not hasattr(value, "__len__")
+def plain_named_sources(data: Any, arguments: Sequence[Any]) -> Sequence[Source] | None:
+    """Describe several arguments at once; None unless each names plain columns of a frame."""
+    groups = []
+    for names in arguments:
+        if type(names) is not str and not (type(names) is list and names):
+            return None
+        groups.append((names,) if type(names) is str else tuple(map(str, names)))
+    if not backend_of(data) or (present := column_names(data)) is None:
+        return None
+    places = plain_places(tuple(map(str, present)), *groups)
+    if places is None or (sources := from_plain_columns(data, places, present)) is None:
+        return None
+    for source, names in zip(sources, arguments, strict=True):
+        source.vector = type(names) is str
+    return sources
 
 
 def named_source(data: Any, names: Any, label: str) -> Source:

@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 from fastols._errors import BadValueError
 from fastols._inputs.keys import Keys
+from fastols._inputs.names import column_names, is_a
 from fastols._inputs.request import Request
-from fastols._inputs.sources import column_names, is_a
 from fastols._inputs.table import Table
 from fastols._progress import show_progress
 
@@ -39,6 +39,7 @@ class Stream:
         # Like a binary counter: results of equal depth merge, so rounding grows with log(batches).
         pending: list[tuple[int, T]] = []
         rows = 0
+        request = replace(self.request)
         show_progress(0, None)
         for batch in self.open():
             if column_names(batch) is None:
@@ -46,7 +47,8 @@ class Stream:
             if not len(batch):
                 continue
             try:
-                table, keys = replace(self.request, data=batch).read()
+                request.data = batch
+                table, keys = request.read()
                 if not table.rows:
                     continue
                 depth = 0

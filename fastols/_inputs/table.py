@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._inputs.arrays import Source, flag_piece
+from fastols._inputs.names import column_names
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import as_source, column_names, named_source
+from fastols._inputs.sources import as_source, named_source, plain_named_sources
 from fastols._kernels.reading.blocks import copy_rows, flag_fitted
+from fastols._kernels.reading.readers import Format
 from fastols._kernels.reading.rows import Piece, Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
 from fastols._kernels.runtime.memory import address_of_array
 
 _PIECE_WORDS = len(Piece._fields)
+_PLAIN_SIZES: dict[Any, int] = {Format("columns", np.dtype(f"f{size}")): size for size in (4, 8)}
 
 
 class Labels(NamedTuple):
@@ -34,14 +37,17 @@ def _is_by_row(X: Source | None) -> bool:
     return X is not None and len(X.pieces) > 0 and X.pieces[0].row_bytes > 0
 
 
-def _is_plain_vector(source: Source | None) -> bool:
-    return source is not None and source.is_doubles("columns")
+def _pair_size(X: Source | None, y: Source | None) -> int:
+    """That of their values, if both are contiguous and of the same native float type; else 0."""
+    return _PLAIN_SIZES.get(X.format, 0) if X and y and X.format == y.format else 0
 
 
-def _block_rows(columns: int, X: Source | None) -> int:
+def _block_rows(terms: int, columns: int, X: Source | None) -> int:
     """The block length that was measured to suit cross-products best."""
     if columns <= 8:
         return 256
+    if columns > max(2048, 16 * terms):
+        return 64  # there is little to multiply, so reading from the cache counts most
     if not _is_by_row(X):
         return 192  # whole columns are read in longer runs
     return 96 if 24 < columns <= 56 else 128  # transposing is quicker into the L1 cache
@@ -101,19 +107,9 @@ class Table:
                 raise ValueError(f"{labels.weights} must be one column, not {weights.width}")
         address, words = self.pieces.buffer_info()
         is_pair = terms == 2 and columns == 3 and not (weights or drops)
-        self.view = Rows(
-            start=0,
-            stop=self.rows,
-            block_rows=_block_rows(columns, X),
-            eager=0,
-            terms=terms,
-            columns=columns,
-            weighted=int(weights is not None),
-            drops=int(drops),
-            plain_pair=int(is_pair and _is_plain_vector(X) and _is_plain_vector(y)),
-            pieces=address,
-            pieces_end=address + 8 * words,
-        )
+        pair_size = _pair_size(X, y) if is_pair else 0
+        layout = _block_rows(terms, columns, X), 0, terms, columns, int(bool(weights)), int(drops)
+        self.view = Rows(0, self.rows, *layout, pair_size, address, address + 8 * words)
 
     def _add(self, source: Source, first_column: int, label: str) -> None:
         if source.rows != self.rows:
@@ -123,7 +119,7 @@ class Table:
             check_indexes(self.index, source.index, label)
             self.index = source.index
         for piece in source.pieces:
-            self.pieces.extend(piece)
+            self.pieces.fromlist(list(piece))  # which is twice as quick as `extend`
             self.pieces[-_PIECE_WORDS] += first_column  # the piece's first field
 
     def schema(self, intercept: bool = True, ridge: float = 0.0) -> Schema:
@@ -176,7 +172,7 @@ class Table:
     @property
     def has_plain_rows(self) -> bool:
         """Whether X is float64 with each row in one stretch, which kernels can use in place."""
-        return self.X is not None and self.X.is_doubles("rows")
+        return self.X is not None and self.X.format == Format("rows", np.dtype(float))
 
     def require_rows(self) -> None:
         if not self.rows:
@@ -228,6 +224,9 @@ def read_table(
 ) -> Table:
     """Check the numeric arguments that every fit takes, and put them side by side."""
     drops = check_missing(missing)
+    arguments = (X, y) if weights is None else (X, y, weights)
+    if data is not None and (sources := plain_named_sources(data, arguments)):
+        return Table(sources[0], sources[1], None if weights is None else sources[2], drops)
     features = None if X is None else read_argument(X, data, "X")
     targets = read_argument(y, data, "y")
     weighting = None if weights is None else read_argument(weights, data, "weights")

@@ -10,7 +10,8 @@ import numpy as np
 from fastols._inputs.arrow_types import decoded
 from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.distinct import null_flags
-from fastols._inputs.sources import is_a, is_int128
+from fastols._inputs.names import is_a
+from fastols._inputs.sources import is_int128
 
 
 class Column(NamedTuple):

@@ -9,7 +9,7 @@ from fastols._errors import BadValueError
 from fastols._inputs.arrays import read_only
 from fastols._inputs.bad_values import missing_value
 from fastols._inputs.keys import key_columns, key_names
-from fastols._inputs.sources import column_names, is_a, is_names, names_columns
+from fastols._inputs.names import column_names, is_a, is_names, names_columns
 from fastols._inputs.table import Table, check_indexes
 from fastols._inputs.time_columns import Column, read_column, unboxed, wrong_type
 from fastols._kernels.many.times import EARLIEST

@@ -14,8 +14,9 @@ from fastols._inputs.encoding.reading import as_columns
 from fastols._inputs.factors import Factor, KeyColumns, columns_in, given_columns, read_factors
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import factorize, key_names, null_rows
+from fastols._inputs.names import column_names, is_a
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import column_names, is_a, refuse_lazy_frame
+from fastols._inputs.sources import refuse_lazy_frame
 from fastols._inputs.table import Table, as_doubles
 from fastols._kernels.solving.solution import Solution
 from fastols._results.frames import Coded, distinct_names, make_frame

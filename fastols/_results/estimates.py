@@ -200,8 +200,8 @@ class FitEstimates:
             return _rows.apply(table, self._solution)
         return apply_with_effects(table, self._solution, self._effects)
 
-    def _per_row(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(values[0]) if self._schema.one_target else values.T
+    def _per_row(self, values: np.ndarray) -> Any:
+        return values[0] if self._schema.one_target else values.T
 
     def predict(self, X: Any, *, absorb: Any = None) -> np.ndarray:
         """Predictions, (n,) or (n, k).
@@ -213,11 +213,12 @@ class FitEstimates:
         Absorbed effects are added. Their keys are found in X, or given as `absorb`. A key that has
         no effect gives NaN, and so do keys that no fitted rows connect.
         """
-        is_plain = self._schema.encoding is self._effects is absorb is None
-        predictions = _rows.predict_small(X, self._solution) if is_plain else None
-        if predictions is None:
-            predictions = self._apply(self._features(X, absorb))
-        return self._per_row(predictions)
+        schema = self._schema
+        if schema.encoding is self._effects is absorb is None:
+            small = _rows.predict_small(X, self._solution, schema.feature_names, schema.one_target)
+            if small is not None:
+                return small
+        return self._per_row(self._apply(self._features(X, absorb)))
 
     def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> np.ndarray:
         """`y - predict(X)`, without the rounding that an offset in `y` would add.

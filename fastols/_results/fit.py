@@ -10,7 +10,7 @@ from fastols import _rows
 from fastols._designs.choice import design_of
 from fastols._inference import influence, intervals
 from fastols._inputs.encoding.reading import as_columns
-from fastols._inputs.sources import column_names
+from fastols._inputs.names import column_names
 from fastols._inputs.table import Table, as_doubles
 from fastols._results import single_target, storage, text
 from fastols._results.effects import within_design

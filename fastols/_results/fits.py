@@ -12,8 +12,8 @@ from fastols import _rows
 from fastols._inference.effective_rows import Decayed
 from fastols._inputs.arrays import Source, read_only
 from fastols._inputs.keys import Keys, combined, comparable, key_names, read_keys
+from fastols._inputs.names import column_names
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import column_names
 from fastols._inputs.table import Table
 from fastols._inputs.times import read_times
 from fastols._kernels.many.results import Results

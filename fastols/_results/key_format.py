@@ -15,7 +15,7 @@ import numpy as np
 from fastols._errors import require_extra
 from fastols._inputs.distinct import null_flags
 from fastols._inputs.keys import factorize
-from fastols._inputs.sources import is_a
+from fastols._inputs.names import is_a
 from fastols._results.json_fields import (
     Fields,
     bad_field,

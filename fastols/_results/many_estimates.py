@@ -28,29 +28,32 @@ class ManyEstimates:
 
     def _in_order(self, values: np.ndarray, blank: float = np.nan) -> np.ndarray:
         """From a last axis over the distinct fits to a first one over the caller's."""
-        values = values[..., : self._results.fits]
-        if (of_rows := self._of_rows) is not None:
-            values = (
-                values.take(of_rows, axis=-1)
-                if values.size
-                else np.empty((*values.shape[:-1], len(of_rows)), values.dtype)
-            )
-            values[..., of_rows < 0] = blank
-        return np.moveaxis(values, -1, 0)
+        if (of_rows := self._of_rows) is None:
+            values = values[..., : self._results.fits]
+        elif not values.size:
+            values = np.full((*values.shape[:-1], len(of_rows)), blank, values.dtype)
+        else:
+            values = values.take(of_rows, axis=-1, mode="wrap")
+            values[..., self._rows_without_fit] = blank
+        return values.transpose(-1, *range(values.ndim - 1))
+
+    @cached_property
+    def _rows_without_fit(self) -> np.ndarray:
+        return np.flatnonzero(np.less(self._of_rows, 0))  # type: ignore[arg-type]
 
     def _per_target(self, values: np.ndarray) -> np.ndarray:
         return read_only(self._in_order(values[0] if self._schema.one_target else values))
 
     def _by_term(self, values: np.ndarray) -> np.ndarray:
-        """As (targets, terms, fits), with term 0 even if there is no intercept."""
-        return values.reshape(self._results.targets, 1 + self._width, -1)[..., : self._results.fits]
+        """As (targets, terms, fits and padding), with term 0 even if there is no intercept."""
+        return values.reshape(self._results.targets, 1 + self._width, -1)
 
     def _per_term(self, values: np.ndarray) -> np.ndarray:
         return self._per_target(values[:, 1 - self._schema.intercept :])
 
     def _where_known(self, values: np.ndarray) -> np.ndarray:
         """With NaN for what a fit's lacking levels leave open."""
-        unknown = self._results.unknown[:, : self._results.fits]
+        unknown = self._results.unknown
         return np.where(unknown != 0, np.nan, values) if len(unknown) else values
 
     @property
@@ -88,7 +91,9 @@ class ManyEstimates:
         if self._schema.ridge:
             raise ValueError("a ridge fit has no standard errors")
         errors = self._where_known(self._by_term(self._results.stderr))
-        return self._per_term(errors * self._degrees.on_errors if self._decayed else errors)
+        if self._decayed:
+            errors = errors[..., : self._results.fits] * self._degrees.on_errors
+        return self._per_term(errors)
 
     @property
     def tvalues(self) -> np.ndarray:

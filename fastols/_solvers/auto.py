@@ -6,8 +6,6 @@ from fastols._designs.choice import design_of
 from fastols._designs.dense import Design, suits_one_call
 from fastols._inputs.plain import PlainRows
 from fastols._inputs.table import Table
-from fastols._kernels.reading.rows import Rows
-from fastols._kernels.runtime.jit import undispatched
 from fastols._kernels.solving import solve
 from fastols._kernels.solving.problem import CHOLESKY, SVD, Model
 from fastols._kernels.solving.refinement import NoRows
@@ -18,7 +16,7 @@ from fastols._kernels.summaries.triangle import Triangle
 from fastols._solvers.iterative.route import solve_by_iteration
 from fastols._solvers.model import require_terms, require_weight
 from fastols._solvers.svd import solve_by_svd
-from fastols._solvers.wide import is_wide, solve_wide
+from fastols._solvers.wide import is_wide, solve_small_wide, solve_wide
 
 
 def _too_ill_conditioned() -> np.linalg.LinAlgError:
@@ -73,9 +71,11 @@ def solve_table(table: Table, model: Model) -> Solution:
 
 def solve_plain(plain: PlainRows, model: Model) -> Solution | None:
     """A shortcut for what `solve_table` would do in one compiled call; None if that fails."""
-    if model.solver == SVD or is_wide(plain) or not suits_one_call(plain):
+    if is_wide(plain):
+        return solve_small_wide(plain, model)
+    if model.solver == SVD or not suits_one_call(plain):
         return None
-    solution = undispatched(fit_rows, Rows, Model, bool)(plain.view, model, False)
+    solution = fit_rows(plain.view, model, False)
     return solution if solution.status == SOLVED else None
 
 

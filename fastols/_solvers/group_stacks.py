@@ -33,7 +33,10 @@ _WAVE_CHUNKS = 64  # for a thread between returns to Python
 
 def chunks_of_groups(bounds: np.ndarray, columns: int) -> np.ndarray:
     """The first group of each chunk, and the number of groups. Chunks have about as many rows."""
-    starts = np.arange(0, bounds[-1], max(_CHUNK_VALUES // columns, 64))
+    step = max(_CHUNK_VALUES // columns, 64)
+    if bounds[-1] <= step:
+        return np.array([0, len(bounds) - 1])
+    starts = np.arange(0, bounds[-1], step)
     return np.unique(np.append(np.searchsorted(bounds, starts), len(bounds) - 1))
 
 

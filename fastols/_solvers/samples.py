@@ -29,6 +29,8 @@ from fastols._solvers.auto import solve_in_memory, solve_triangle
 from fastols._solvers.batches import Accumulated, triangle_of
 from fastols._solvers.merging import merged_triangles
 
+_RUN_BATCHES = 64  # runs are merged in pairs, so rounding grows only with the log of their number
+
 
 class TableSample:
     def __init__(self, request: Request | None, design: Design, keys: list[Keys]) -> None:
@@ -99,10 +101,41 @@ class _FirstPass(NamedTuple):
         return _FirstPass(self.accumulated.merged(other.accumulated), self.factors, levels)
 
 
-def _first_pass(by_qr: bool, table: Table, keys: list[Keys]) -> _FirstPass:
+def _found_in(table: Table, accumulated: Accumulated) -> _FirstPass:
     factors = [factor.term for factor in table.factors]
     levels = [factor.levels for factor in table.factors]
-    return _FirstPass(Accumulated().added(table, by_qr), factors, levels)
+    return _FirstPass(accumulated, factors, levels)
+
+
+def _first_pass(by_qr: bool, table: Table, keys: list[Keys]) -> _FirstPass:
+    return _found_in(table, Accumulated().added(table, by_qr).closed())
+
+
+class _Runs:
+    """The first pass over batches that come in turn: each is added to the run before it."""
+
+    def __init__(self, by_qr: bool) -> None:
+        self.by_qr = by_qr
+        self.run = Accumulated()
+        self.batches = 0
+
+    def __call__(self, table: Table, keys: list[Keys]) -> _FirstPass:
+        """It hands over a run once that is complete, and until then none."""
+        self.run = self.run.added(table, self.by_qr)
+        self.batches += 1
+        complete = Accumulated()
+        if not self.batches % _RUN_BATCHES:
+            complete, self.run = self.run, complete
+        return _found_in(table, complete)
+
+
+def _read_first(batches: Batches, by_qr: bool) -> tuple[_FirstPass, int]:
+    """And the number of rows."""
+    runs = _Runs(by_qr)
+    measure = runs if batches.is_sequential else partial(_first_pass, by_qr)
+    found, rows = batches.reduce(measure, _FirstPass.merged)
+    found = found or _FirstPass(Accumulated(), [], [])
+    return found._replace(accumulated=found.accumulated.merged(runs.run)), rows
 
 
 def _triangle_of(by_qr: bool, design: Design, keys: list[Keys]) -> Triangle:
@@ -122,8 +155,7 @@ class BatchSample:
         self._batches = batches
         self._model = model
         self._by_qr = model.solver in (QR, SVD)
-        found, rows = batches.reduce(partial(_first_pass, self._by_qr), _FirstPass.merged)
-        accumulated, self.factors, self.levels = found or _FirstPass(Accumulated(), [], [])
+        (accumulated, self.factors, self.levels), rows = _read_first(batches, self._by_qr)
         self.totals, self.schema = accumulated.ready(model)
         self.terms = self.totals.moments.terms
         known = _with_request(batches, encoding=self.schema.encoding, levels=self.levels)

@@ -23,7 +23,7 @@ def from_slopes(
     solution.rank = rank
     solution.slopes[:] = slopes
     solution.rss[:] = rss
-    solution.involved[list(dependent)] = 1
+    solution.involved[np.asarray(dependent, int)] = 1
     solution.losses[:] = losses
     find_params(solution)
     return solution

@@ -24,5 +24,8 @@ def solve_by_svd(triangle: Triangle, design: Any, model: Model) -> Solution:
     if (status := check_rows(triangle.moments)) != SOLVED:
         return failure(problem, status)
     factor = penalised_factor(triangle, problem)
-    factored = solve_factor(problem, on_basis(problem, factor, rank_by_svd(problem, factor)), True)
+    factored = solve_factor(problem, factor, True)
+    if not factored.estimates.is_full_rank:  # else a bound has shown that none is small
+        basis = on_basis(problem, factor, rank_by_svd(problem, factor))
+        factored = solve_factor(problem, basis, True)
     return finish_triangle(triangle, factored, design, SVD)

@@ -6,6 +6,7 @@ from scipy import sparse
 
 import fastols
 from fastols import ols
+from tests import exact
 
 DENSE = np.random.default_rng(0).random((60, 6)) * (np.arange(360).reshape(60, 6) % 5 < 3)
 Y = DENSE @ np.arange(6)
@@ -82,3 +83,13 @@ def test_unused_storage_is_not_read():
     matrix.indices = np.append(matrix.indices, np.int32(10**8))
     matrix.data = np.append(matrix.data, np.nan)
     assert ols(matrix, Y).coef == pytest.approx(np.arange(6))
+
+
+@pytest.mark.usual_sparse_choice
+@pytest.mark.parametrize("width", [3, 46, 47])
+def test_narrow_and_wide_matrices_fit_alike(rng, width):
+    dense = rng.integers(1, 9, (600, width)) * (rng.random((600, width)) < 0.05)
+    y = rng.normal(size=600)
+    fit = fastols.ols(sparse.csr_array(dense), y, cov_type="HC1")
+    assert exact.solve(dense, y).error(fit.coef) < 1e-11
+    np.testing.assert_allclose(fit.stderr, fastols.ols(dense, y, cov_type="HC1").stderr, rtol=1e-9)

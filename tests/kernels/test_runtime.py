@@ -136,7 +136,9 @@ def test_damaged_cache_files_are_compiled_again(tmp_path, python, suffix):
     code = """
     import numpy as np
     from fastols._kernels.reading import blocks, readers
-    read = readers._in_use[readers.reader("columns", np.dtype("f4"))].compiled
+    from fastols._kernels.runtime import jit
+    readers.reader("columns", np.dtype("f4"))
+    (read,) = jit._called_by_address
     print(len(blocks.new_block(1, 1).values))
     print(*(sum(kernel.stats.cache_hits.values()) for kernel in (blocks.new_block, read)))
     """

@@ -169,6 +169,17 @@ def test_dependent_columns_get_the_minimum_norm(seed):
         np.testing.assert_allclose(fit.predict(X), X @ truth.coef + truth.intercept, atol=1e-8)
 
 
+@pytest.mark.parametrize("targets", [2, 4, 5, 9])
+@pytest.mark.parametrize("ridge", [0, 0.5])
+def test_more_columns_than_rows_with_many_targets(rng, targets, ridge):
+    X, y = rng.integers(-99, 99, (11, 50)) + 0.0, rng.standard_normal((11, targets))
+    y *= 10.0 ** rng.integers(-8, 8, targets)
+    with nullcontext() if ridge else pytest.warns(fastols.RankWarning):
+        fit = fastols.ols(X, y, ridge=ridge)
+    for own, coef in zip(y.T, fit.coef, strict=True):
+        assert exact.solve(X, own, ridge=ridge).error(coef) < 1e-13
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_more_columns_than_rows(seed):
     rng = np.random.default_rng(seed)

@@ -32,8 +32,11 @@ def padded_width(columns: int) -> int:
 
 def _owned(sizes: tuple[int, ...], parts: int) -> np.ndarray:
     """Each part's first level in each factor. Few factors are split, since that costs a search."""
-    progress = np.arange(parts + 1) * len(sizes) - np.arange(len(sizes))[:, None] * parts
-    return np.asarray(progress.clip(0, parts) * np.array(sizes)[:, None] // parts)
+    owned = []
+    for k, size in enumerate(sizes):
+        progress = [part * len(sizes) - k * parts for part in range(parts + 1)]
+        owned.append([min(max(each, 0), parts) * size // parts for each in progress])
+    return np.array(owned)
 
 
 def _add(numbering: Numbering, scaling: Scaling, sums: np.ndarray, design: Design) -> None:

@@ -16,29 +16,21 @@ class Numbering(NamedTuple):
 
     sizes: tuple[int, ...]  # each factor's number of levels, in the caller's order
     main: int
+    others: list[int]
+    levels: int
+    other_levels: int
+    spans: list[slice]  # the numbers of each factor's levels
 
-    @property
-    def others(self) -> list[int]:
-        return [k for k in range(len(self.sizes)) if k != self.main]
-
-    @property
-    def levels(self) -> int:
-        return sum(self.sizes)
-
-    @property
-    def other_levels(self) -> int:
-        return self.levels - self.sizes[self.main]
-
-    @property
-    def spans(self) -> list[slice]:
-        """The numbers of each factor's levels."""
-        firsts = list(accumulate((self.sizes[k] for k in self.others), initial=0))
-        firsts.insert(self.main, firsts.pop())
-        return [slice(first, first + size) for first, size in zip(firsts, self.sizes, strict=True)]
+    @classmethod
+    def of(cls, sizes: Sequence[int], main: int) -> "Numbering":
+        others = [k for k in range(len(sizes)) if k != main]
+        firsts = list(accumulate([sizes[k] for k in others], initial=0))
+        firsts.insert(main, firsts.pop())
+        spans = [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
+        return cls(tuple(sizes), main, others, sum(sizes), firsts[main], spans)
 
     def codes(self, factors: Sequence[Factor], which: Sequence[int]) -> Codes:
         """Those of some of the factors, which the caller keeps alive."""
-        spans = self.spans
         addresses = [address_of_array(factors[k].codes) for k in which]
-        firsts = [spans[k].start for k in which]
+        firsts = [self.spans[k].start for k in which]
         return Codes(np.array(addresses, np.int64), np.array(firsts, np.int64))

@@ -96,7 +96,7 @@ def _panel_of(numbering: Numbering, weight_scale: float, design: Design, keys: l
     is_fitted = fitted_flags(table)
     counts = _count_rows(table, numbering, is_fitted)
     starts = np.zeros(numbering.sizes[numbering.main] + 2, np.int64)
-    np.cumsum(counts[numbering.other_levels :], out=starts[2:])
+    np.add.accumulate(counts[numbering.other_levels :], out=starts[2:])
     weights = as_doubles(table.weights) * weight_scale if table.weights else _ALL_ONES
     main = read_only(table.factors[numbering.main].codes)
     others = numbering.codes(table.factors, numbering.others)
@@ -109,7 +109,7 @@ def _panel_of(numbering: Numbering, weight_scale: float, design: Design, keys: l
 
 def read_panel(rows: FittedRows, sizes: list[int], weight_scale: float) -> Panel:
     """`sizes` are the factors' numbers of levels."""
-    numbering = Numbering(tuple(sizes), main=int(np.argmax(sizes)))
+    numbering = Numbering.of(sizes, main=sizes.index(max(sizes)))
     panel: Panel = rows.read(partial(_panel_of, numbering, weight_scale), Panel.merged)
     return panel
 
@@ -127,5 +127,5 @@ def without_singletons(panel: Panel) -> tuple[Panel, list[np.ndarray]]:
     kept = [is_kept[span] for span in numbering.spans]
     starts = cells.starts[np.append(True, kept[numbering.main])]
     cells = Cells(starts, cells.others[: starts[-1]], cells.weights[: starts[-1]])
-    numbering = numbering._replace(sizes=tuple(int(flags.sum()) for flags in kept))
+    numbering = Numbering.of([int(flags.sum()) for flags in kept], numbering.main)
     return Panel(numbering, counts[is_kept], cells), kept

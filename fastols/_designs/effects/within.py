@@ -47,36 +47,41 @@ class Projection:
     def _vectors(self) -> np.ndarray:
         """The fields of `Subtraction` from `scales` to `units`."""
         scaling = self.scaling
-        exact_shifts = np.where(scaling.roundoff == 0, np.floor(scaling.shifts), 0.0)
+        exact_shifts = np.floor(scaling.shifts)
+        exact_shifts[scaling.roundoff != 0] = 0
         units = 1 / scaling.scales
-        units[np.flatnonzero(self.is_absorbed)] = 0
+        units[self.is_absorbed.nonzero()] = 0
         return np.array([scaling.scales, exact_shifts, scaling.shifts - exact_shifts, units])
 
     def _layers(self, table: Table) -> list[Layer]:
         return [
             Layer(
                 address_of_array(factor.codes),
-                address_of_array(effects[1:][span]),
+                address_of_array(effects[1 + span.start :]),
                 effects.strides[0],
             )
             for effects in self.rounds
             for factor, span in zip(table.factors, self.numbering.spans, strict=True)
         ]
 
-    def _within(self, source: Source | None, first: int, table: Table) -> Source | None:
+    def _within(
+        self, source: Source | None, first: int, table: Table, layers: list[Layer]
+    ) -> Source | None:
         """That of a source whose columns are the table's from `first` on."""
         if source is None:
             return None
         owners: list = [self, source, table.factors]
-        layers = _in_memory(self._layers(table), owners)
+        stored_layers = _in_memory(layers, owners)
+        vectors = self._vectors
         by_columns: dict[tuple[int, int], list[Piece]] = {}
         for piece in source.pieces:
             by_columns.setdefault((piece.column, piece.width), []).append(piece.at_column(0))
         pieces = []
         for (column, width), raw in by_columns.items():
-            vectors = (address_of_array(vector) + 8 * (first + column) for vector in self._vectors)
+            start = address_of_array(vectors) + 8 * (first + column)
+            own_vectors = range(start, start + vectors.nbytes, vectors.strides[0])
             plan = Subtraction._make(
-                (*_in_memory(raw, owners), *vectors, first + column - 1, *layers)
+                (*_in_memory(raw, owners), *own_vectors, first + column - 1, *stored_layers)
             )
             address, _ = _in_memory([plan], owners)
             read = subtracting_reader()
@@ -88,8 +93,9 @@ class Projection:
 
     def __call__(self, design: Design) -> "WithinDesign":
         raw = design.table
-        X = self._within(raw.X, 1, raw)
-        y = self._within(raw.y, raw.terms, raw)
+        layers = self._layers(raw)
+        X = self._within(raw.X, 1, raw, layers)
+        y = self._within(raw.y, raw.terms, raw, layers)
         return WithinDesign(Table(X, y, raw.weights, raw.drops, factors=raw.factors), raw, self)
 
 

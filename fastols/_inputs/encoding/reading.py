@@ -14,7 +14,7 @@ from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.encoding.formulas import Formula, Variable, column_names_in
 from fastols._inputs.encoding.interactions import Interaction
 from fastols._inputs.encoding.variables import Categories, Frame
-from fastols._inputs.sources import backend_of, column_names, is_a
+from fastols._inputs.names import backend_of, column_names, is_a
 from fastols._inputs.table import as_doubles
 
 _NO_COLUMN = -(2**20)  # added to the offsets of other levels, it leaves the sum negative

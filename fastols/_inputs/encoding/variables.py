@@ -20,7 +20,8 @@ from fastols._inputs.encoding.levels import (
     label_of,
     looks_like_number,
 )
-from fastols._inputs.sources import as_source, backend_of, column_label, is_a, pick
+from fastols._inputs.names import backend_of, is_a, pick
+from fastols._inputs.sources import as_source, column_label
 from fastols._inputs.table import Table, as_doubles, check_indexes
 from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import plain_scaling

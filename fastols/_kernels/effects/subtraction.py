@@ -7,10 +7,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from fastols._kernels.reading.blocks import read_pieces
-from fastols._kernels.reading.readers import ReadRequest, register_reader
+from fastols._kernels.reading.readers import ReadRequest
 from fastols._kernels.reading.rows import piece_at
 from fastols._kernels.runtime.addresses import doubles_at
-from fastols._kernels.runtime.jit import LANES, inlined
+from fastols._kernels.runtime.jit import LANES, compile_for_address, inlined
 from fastols._kernels.runtime.memory import record_loader
 from fastols._kernels.runtime.simd import Simd, load_at, splat, store_at, two_sum
 from fastols._kernels.runtime.vectors import DOUBLE, INT32, INT64, VECTOR, instruction, vector
@@ -89,4 +89,4 @@ def _read(request: ReadRequest) -> None:
 @cache
 def subtracting_reader() -> int:
     """Its address."""
-    return register_reader(_read, "subtraction")
+    return compile_for_address(_read, "subtraction")

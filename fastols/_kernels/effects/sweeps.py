@@ -1,4 +1,4 @@
-"""The inner loops of conjugate gradients, on four columns at once. Matrices are (levels, 4)."""
+"""Sweeps over the cells, on four columns at once. Matrices are (levels, 4)."""
 
 from typing import NamedTuple
 
@@ -145,26 +145,7 @@ def add_up_chunks(sums: np.ndarray, levels: int) -> None:
 
 
 @kernel
-def add_multiple(
-    first: np.ndarray, factors: np.ndarray, second: np.ndarray, out: np.ndarray
-) -> None:
-    """`out = first + factors * second`, with (1, 4) factors."""
-    factor = get_quad(factors, 0)
-    for level in range(len(out)):
-        put_quad(out, level, muladd(factor, get_quad(second, level), get_quad(first, level)))
-
-
-@kernel
 def multiply_rows(values: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
     """`out = values * factors[:, None]`."""
     for level in range(len(out)):
         put_quad(out, level, get_quad(values, level) * quad_of(factors[level]))
-
-
-@kernel
-def multiply_columns(first: np.ndarray, second: np.ndarray, out: np.ndarray) -> None:
-    """Each column's inner product, as (1, 4)."""
-    total = quad_of(0.0)
-    for level in range(len(first)):
-        total = muladd(get_quad(first, level), get_quad(second, level), total)
-    put_quad(out, 0, total)

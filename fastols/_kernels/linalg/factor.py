@@ -3,7 +3,9 @@
 import numpy as np
 
 from fastols._kernels.linalg.products import matrix_shape
-from fastols._kernels.runtime.jit import kernel, routine, tuned_kernel
+from fastols._kernels.runtime.jit import LANES, kernel, routine
+from fastols._kernels.runtime.memory import zero_matrix
+from fastols._kernels.runtime.simd import get, put, smaller, splat
 from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
 
 
@@ -49,9 +51,31 @@ def forward_substitute(matrix: np.ndarray, terms: int, values: np.ndarray, row: 
         values[row, j] = rest / matrix[j, j]
 
 
-@tuned_kernel
+@routine
+def _solve_lanes(matrix: np.ndarray, work: np.ndarray) -> None:
+    """Solve `R'R x = v` in place, for the v in each lane."""
+    for j in range(len(work)):
+        rest = get(work, j)
+        for i in range(j):
+            rest -= get(work, i) * splat(matrix[j, i])
+        put(work, j, rest / splat(matrix[j, j]))
+    for j in range(len(work) - 1, -1, -1):
+        x = get(work, j) / splat(matrix[j, j])
+        put(work, j, x)
+        for i in range(j):
+            put(work, i, get(work, i) - x * splat(matrix[j, i]))
+
+
+@kernel
 def solve_normal_equations(factor: Factor, values: np.ndarray) -> None:
     """Solve `R'R x = v` in place, for each row v of `values`."""
-    for row in range(len(values)):
-        forward_substitute(factor.matrix, factor.terms, values, row)
-        back_substitute(factor.matrix, factor.terms, values, row)
+    for first in range(0, len(values), LANES):
+        count = smaller(LANES, len(values) - first)
+        work = zero_matrix(factor.terms, LANES)
+        for row in range(count):
+            for j in range(factor.terms):
+                work[j, row] = values[first + row, j]
+        _solve_lanes(factor.matrix, work)
+        for row in range(count):
+            for j in range(factor.terms):
+                values[first + row, j] = work[j, row]

@@ -93,7 +93,7 @@ def _absorb(factor: Factor, block: Block, reflectors: _Reflectors) -> None:
                     for earlier in range(b):
                         product -= tile[a, earlier] * overlaps[j + b, earlier]
                     tile[a, b] = _reflect(triangle, i + a, j + b, product, reflectors)
-            subtract_multiples(values, i, j, block.length, tile)
+            subtract_multiples(values, i, tile, values, j, block.length)
         if i < factor.terms:
             _make_panel(factor, block, i, reflectors)
     for j in range(factor.terms, len(factor.order)):

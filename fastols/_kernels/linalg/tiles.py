@@ -108,8 +108,9 @@ def add_own_products(builder: Any, *arguments: Any) -> None:
 
 
 @instruction(types.void)
-def subtract_multiples(builder: Any, block: Any, i: Any, j: Any, stop: Any, factors: Any) -> None:
-    """`block[i + a, :stop] -= factors[a, :TILE] @ block[j : j + TILE, :stop]` for a < TILE."""
+def subtract_multiples(builder: Any, *arguments: Any) -> None:
+    """`out[i + a, :stop] -= factors[a, :TILE] @ block[j : j + TILE, :stop]` for a < TILE."""
+    out, i, factors, block, j, stop = arguments
     for sweep in _SWEEPS:
         weights = {
             (a, b): spread(
@@ -120,7 +121,7 @@ def subtract_multiples(builder: Any, block: Any, i: Any, j: Any, stop: Any, fact
         }
         with _each_vector(builder, INT64(0), stop) as (row, _):
             sources = [builder.load(p, align=8) for p in _pointers(builder, (block, j), row)]
-            targets = _pointers(builder, (block, i), row)
+            targets = _pointers(builder, (out, i), row)
             for a in sweep:
                 value = builder.load(targets[a], align=8)
                 for b, source in enumerate(sources):

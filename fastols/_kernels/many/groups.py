@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastols._kernels.many.results import Results, enter_solution, leave_blank
+from fastols._kernels.reading.blocks import prefetch_rows
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import plain_scaling
 from fastols._kernels.runtime.chunks import claimed
@@ -10,6 +11,8 @@ from fastols._kernels.runtime.jit import kernel
 from fastols._kernels.solving.problem import Model
 from fastols._kernels.solving.serial import fit_rows
 from fastols._kernels.summaries.gram import add_to_gram, empty_gram
+
+_CACHED_VALUES = 2**15  # so many stay in the L2 cache
 
 
 @kernel
@@ -38,6 +41,8 @@ def fit_groups(
             group = rows.between(bounds[g], bounds[g + 1])
             if group.stop - group.start > most_rows:
                 continue
+            if (group.stop - group.start) * rows.columns <= _CACHED_VALUES:
+                prefetch_rows(group)
             if group.stop - group.start < results.min_rows:
                 leave_blank(results, g, _count_rows(group))
             else:

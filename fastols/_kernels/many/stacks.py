@@ -97,7 +97,7 @@ def _unpack(stack: Stack, g: int, triangle: Triangle) -> None:
 @portable
 def _with_group(triangle: Triangle, rows: Rows) -> Triangle:
     """It may change the triangle."""
-    if is_short(rows):
+    if is_short(rows.stop - rows.start, rows.terms, rows.columns):
         return with_rows(triangle, for_reflectors(rows))
     merge_triangles(triangle, serial_triangle(rows))
     return triangle

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastols._kernels.runtime.jit import inlined, kernel, routine
+from fastols._kernels.runtime.jit import inlined, kernel, routine, tuned_kernel
+from fastols._kernels.runtime.simd import smaller
 
 EARLIEST = -(2**63)  # it is NaT, so every time is later
+_LOOK_AHEAD = 4  # rows are counted so many at a time, since a branch on each would be mispredicted
 _MARCH_OF_YEAR_0 = -719_468  # in days since 1970
 _DAYS_IN_400_YEARS = 146_097
 
@@ -36,15 +38,23 @@ def find_stops(times: np.ndarray, bounds: np.ndarray, stops: np.ndarray) -> int:
     return count
 
 
+@kernel
+def number_rows(stops: np.ndarray, windows: np.ndarray) -> None:
+    """Fill in the window that each row ends, where rows with equal times share one."""
+    w = 0
+    for i in range(len(windows)):
+        windows[i] = w
+        w += stops[w] == i + 1
+
+
 @inlined
 def _is_too_old(time: Any, origin: Any, span: np.uint64) -> bool:
     """`time <= origin - span`, with no overflow. For floats the span is 0."""
-    if time > origin:
-        return False
-    return not span or bool(np.uint64(origin) - np.uint64(time) >= span)
+    is_far = not span or bool(np.uint64(origin) - np.uint64(time) >= span)
+    return bool(time <= origin) & is_far
 
 
-@kernel
+@tuned_kernel
 def find_starts(
     times: np.ndarray,
     bounds: np.ndarray,
@@ -65,8 +75,12 @@ def find_starts(
         while bounds[series + 1] <= own:
             series += 1
             start = own
-        while start < own and _is_too_old(times[start], origins[w], span):
-            start += 1
+        passed = _LOOK_AHEAD
+        while passed == _LOOK_AHEAD:
+            passed = 0
+            for row in range(start, start + _LOOK_AHEAD):
+                passed += (row < own) & _is_too_old(times[smaller(row, own)], origins[w], span)
+            start += passed
         starts[w] = start
 
 

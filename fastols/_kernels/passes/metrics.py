@@ -1,16 +1,19 @@
 """The sums behind every metric. The table's features are y_true, and its targets y_pred."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastols._kernels.reading.blocks import Block, load_block, new_block
+from fastols._kernels.reading.conversions import load_floats
 from fastols._kernels.reading.rows import PIECE_BYTES, Rows, piece_at
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, routine
+from fastols._kernels.runtime.jit import LANES, brief_kernel, inlined, kernel, routine
 from fastols._kernels.runtime.simd import (
+    Simd,
     if_less,
     lane,
     load,
-    load_doubles,
     magnitude,
     muladd,
     smaller,
@@ -49,26 +52,52 @@ def are_errors_sound(squared: float, absolute: float) -> bool:
     return squared < LARGEST and (squared >= SMALLEST or absolute == 0)
 
 
+class _Lanes(NamedTuple):
+    """The fields of `ErrorSums` for one output, each still spread over a vector."""
+
+    weight: Simd
+    squared: Simd
+    absolute: Simd
+    deviation: Simd
+    variation: Simd
+
+
+@inlined
+def _no_lanes() -> _Lanes:
+    zero = splat(0.0)
+    return _Lanes(zero, zero, zero, zero, zero)
+
+
+@inlined
+def _with_rows(lanes: _Lanes, w: Simd, e: Simd, d: Simd) -> _Lanes:
+    return _Lanes(
+        lanes.weight + if_less(w, splat(0.0), splat(np.nan), w),
+        muladd(w * e, e, lanes.squared),
+        muladd(w, magnitude(e), lanes.absolute),
+        muladd(w, d, lanes.deviation),
+        muladd(w * d, d, lanes.variation),
+    )
+
+
+@inlined
+def _add_lanes(sums: ErrorSums, t: int, lanes: _Lanes) -> None:
+    sums.squared[t] += total(lanes.squared)
+    sums.absolute[t] += total(lanes.absolute)
+    sums.deviation[t] += total(lanes.deviation)
+    sums.variation[t] += total(lanes.variation)
+
+
 @routine
 def _add_block(block: Block, t: int, sums: ErrorSums) -> None:
     values = block.values
     centre = splat(sums.centres[t])
-    zero = weight = squared = absolute = deviation = variation = splat(0.0)
+    lanes = _no_lanes()
     for i in range(0, block.length, LANES):
-        w = load(values, 0, i)
         truth = load(values, 1 + t, i)
-        e = truth - load(values, 1 + len(sums.centres) + t, i)
-        d = truth - centre
-        weight += if_less(w, zero, splat(np.nan), w)
-        squared = muladd(w * e, e, squared)
-        absolute = muladd(w, magnitude(e), absolute)
-        deviation = muladd(w, d, deviation)
-        variation = muladd(w * d, d, variation)
-    sums.weight += 0.0 if t else total(weight)
-    sums.squared[t] += total(squared)
-    sums.absolute[t] += total(absolute)
-    sums.deviation[t] += total(deviation)
-    sums.variation[t] += total(variation)
+        errors = truth - load(values, 1 + len(sums.centres) + t, i)
+        lanes = _with_rows(lanes, load(values, 0, i), errors, truth - centre)
+    sums.weight += 0.0 if t else total(lanes.weight)
+    _add_lanes(sums, t, lanes)
 
 
 @kernel
@@ -80,50 +109,67 @@ def add_errors(rows: Rows, sums: ErrorSums, scaling: Scaling) -> None:
             _add_block(block, t, sums)
 
 
-@routine
-def _add_pair(truth: int, guess: int, count: int, sums: ErrorSums) -> None:
-    """From the addresses of two contiguous float64 vectors."""
+class Vectors(NamedTuple):
+    """Contiguous floats of 4 or 8 bytes, by their addresses."""
+
+    size: int
+    length: int
+    truth: int
+    guess: int
+    weights: int  # or 0
+
+
+@inlined
+def _add_floats(size: int, is_weighted: bool, vectors: Vectors, sums: ErrorSums) -> None:
+    _, count, truth, guess, weights = vectors
     centre = splat(sums.centres[0])
+    zero = splat(0.0)
     for start in range(0, count, _PAIR_BLOCK):
-        zero = squared = absolute = deviation = variation = splat(0.0)
-        for i in range(start, smaller(start + _PAIR_BLOCK, count), LANES):
-            e = load_doubles(truth + 8 * i, count - i, zero)
-            e -= load_doubles(guess + 8 * i, count - i, zero)
-            d = load_doubles(truth + 8 * i, count - i, centre)
-            squared = muladd(e, e, squared)
-            absolute += magnitude(e)
-            deviation += d
-            variation = muladd(d, d, variation)
-        sums.squared[0] += total(squared)
-        sums.absolute[0] += total(absolute)
-        sums.deviation[0] += total(deviation)
-        sums.variation[0] += total(variation)
-    sums.weight += count
+        stop = smaller(start + _PAIR_BLOCK, count)
+        lanes = _no_lanes()
+        for i in range(start, stop, LANES):
+            w = load_floats(size, weights, i, count, zero) if is_weighted else splat(1.0)
+            e = load_floats(size, truth, i, count, zero) - load_floats(size, guess, i, count, zero)
+            lanes = _with_rows(lanes, w, e, load_floats(size, truth, i, count, centre))
+        sums.weight += total(lanes.weight) if is_weighted else stop - start
+        _add_lanes(sums, 0, lanes)
+
+
+@kernel
+def _add_vectors(vectors: Vectors, sums: ErrorSums) -> None:
+    """The usual cases each get a loop of their own."""
+    if vectors.weights:
+        _add_floats(vectors.size, True, vectors, sums)
+    elif vectors.size == 8:
+        _add_floats(8, False, vectors, sums)
+    else:
+        _add_floats(4, False, vectors, sums)
 
 
 @kernel
 def add_pair_errors(rows: Rows, sums: ErrorSums) -> None:
     """`add_errors` of a plain pair, unscaled, which needs no copying into a block."""
-    truth = piece_at(rows.pieces).address + 8 * rows.start
-    guess = piece_at(rows.pieces + PIECE_BYTES).address + 8 * rows.start
-    _add_pair(truth, guess, rows.stop - rows.start, sums)
+    size = rows.pair_size
+    truth = piece_at(rows.pieces).address + size * rows.start
+    guess = piece_at(rows.pieces + PIECE_BYTES).address + size * rows.start
+    _add_vectors(Vectors(size, rows.stop - rows.start, truth, guess, 0), sums)
 
 
 @brief_kernel
-def vector_errors(truth: int, guess: int, count: int) -> tuple[float, float, float, bool]:
-    """For two contiguous float64 vectors at these addresses.
+def vector_errors(vectors: Vectors) -> tuple[float, float, float, bool]:
+    """The means of e² and of |e|, y_true's variance, and whether the means are sound.
 
-    Returns the means of e² and of |e|, y_true's variance, and whether the means are sound. The
-    variance is NaN unless it is sound.
+    The variance is NaN unless it is sound.
     """
     sums = ErrorSums(centres=1, squared=1, absolute=1, deviation=1, variation=1)
-    centre = sums.centres[0] = lane(load_doubles(truth, 1, splat(0.0)), 0)
-    _add_pair(truth, guess, count, sums)
-    offset = sums.deviation[0] / count
+    centre = sums.centres[0] = lane(load_floats(vectors.size, vectors.truth, 0, 1, splat(0.0)), 0)
+    _add_vectors(vectors, sums)
+    weight = sums.weight
+    offset = sums.deviation[0] / weight
     centred = sums.variation[0] - offset * sums.deviation[0]
-    variance = np.nan if judge_column(count, centre, offset, centred) else centred / count
-    is_sound = are_errors_sound(sums.squared[0], sums.absolute[0])
-    return sums.squared[0] / count, sums.absolute[0] / count, variance, is_sound
+    variance = np.nan if judge_column(weight, centre, offset, centred) else centred / weight
+    is_sound = SMALLEST < weight < LARGEST and are_errors_sound(sums.squared[0], sums.absolute[0])
+    return sums.squared[0] / weight, sums.absolute[0] / weight, variance, is_sound
 
 
 @brief_kernel

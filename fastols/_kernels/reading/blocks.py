@@ -7,6 +7,7 @@ from fastols._kernels.reading.rows import PIECE_BYTES, Rows, piece_at
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
 from fastols._kernels.runtime.jit import LANES, inlined, kernel, routine
 from fastols._kernels.runtime.linking import call_at
+from fastols._kernels.runtime.memory import CACHE_LINE
 from fastols._kernels.runtime.simd import (
     address_in,
     address_of,
@@ -14,6 +15,7 @@ from fastols._kernels.runtime.simd import (
     if_nan,
     keep_first,
     load,
+    prefetch,
     round_up,
     smaller,
     splat,
@@ -162,11 +164,11 @@ def _list_runs(rows: Rows, start: int, block: Block) -> None:
     series = rows.pieces
     while series < rows.pieces_end:
         piece = piece_at(_piece_holding(series, start))
-        first = piece.address + (start - piece.start) * piece.row_step
+        first = (start - piece.start) * piece.row_step
         for j in range(piece.width if piece.row_bytes < 0 else 1):
             for offset in range(0, abs(piece.row_bytes) * rows.block_rows, 8 * rows.block_rows):
                 if runs < len(ahead) - 2:
-                    ahead[runs] = first + j * piece.column_step + offset
+                    ahead[runs] = piece.column_address(j) + first + offset
                     runs += 1
         series += piece.series * PIECE_BYTES
     _end_list(block, runs)
@@ -182,6 +184,20 @@ def plan_prefetch(rows: Rows, start: int, block: Block) -> None:
         _list_runs(rows, start + rows.block_rows, block)
     else:
         _end_list(block, 0)
+
+
+@kernel
+def prefetch_rows(rows: Rows) -> None:
+    """All of them in order, which memory delivers far sooner than a sample and then blocks."""
+    series = rows.pieces
+    while series < rows.pieces_end:
+        piece = piece_at(_piece_holding(series, rows.start))
+        first = (rows.start - piece.start) * piece.row_step
+        size = abs(piece.row_bytes) * (rows.stop - rows.start)
+        for j in range(piece.width if piece.row_bytes < 0 else 1):
+            for offset in range(first, first + size, CACHE_LINE):
+                prefetch(piece.column_address(j) + offset)
+        series += piece.series * PIECE_BYTES
 
 
 @kernel

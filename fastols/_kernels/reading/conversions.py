@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from fastols._kernels.runtime.jit import LANES
+from fastols._kernels.runtime.jit import LANES, inlined
+from fastols._kernels.runtime.simd import Simd, keep_first, load_doubles, splat
 from fastols._kernels.runtime.vectors import (
     INT32,
     INT64,
@@ -24,6 +25,9 @@ from fastols._kernels.runtime.vectors import (
 def encode(dtype: np.dtype) -> int:
     """A dtype as a constant that instructions can be specialised on."""
     return int.from_bytes(dtype.str.encode())
+
+
+_SINGLES = encode(np.dtype(np.float32))
 
 
 def _decode(code: int) -> np.dtype:
@@ -90,6 +94,29 @@ def fetch(builder: Any, code: int, address: Any, count: Any, scale: Any, shift: 
     """Convert `count` adjacent values."""
     bits = _emit_masked_load(builder, _decode(code), address, count)
     return _emit_conversion(builder, _decode(code), bits, scale, shift)
+
+
+@instruction(vector, specialised=True)
+def fetch_some(builder: Any, code: int, address: Any, count: Any, scale: Any, shift: Any) -> Any:
+    """`fetch`, for a count that may be above LANES. Whole vectors are then loaded with no mask."""
+    values = cgutils.alloca_once(builder, VECTOR)
+    is_whole = builder.icmp_signed(">=", count, INT64(LANES))
+    with builder.if_else(is_whole, likely=True) as branches:
+        for branch, lanes in zip(branches, (INT64(LANES), count), strict=True):
+            with branch:
+                bits = _emit_masked_load(builder, _decode(code), address, lanes)
+                builder.store(_emit_conversion(builder, _decode(code), bits, scale, shift), values)
+    return builder.load(values)
+
+
+@inlined
+def load_floats(size: int, address: int, i: int, count: int, shift: Simd) -> Simd:
+    """Values from i on of `count` contiguous floats of 4 or 8 bytes, less `shift`; then zeros."""
+    if size == 8:
+        return load_doubles(address + 8 * i, count - i, shift)
+    if i + LANES <= count:
+        return fetch(_SINGLES, address + 4 * i, LANES, splat(1.0), shift)
+    return keep_first(fetch(_SINGLES, address + 4 * i, count - i, splat(1.0), shift), count - i)
 
 
 @instruction(vector, specialised=True)

@@ -12,12 +12,11 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import typeof
 
 from fastols._kernels.reading.conversions import encode, fetch, gather, transpose
 from fastols._kernels.reading.rows import piece_at
 from fastols._kernels.runtime.addresses import doubles_at, int32s_at, unsigned_at
-from fastols._kernels.runtime.jit import LANES, Kernel, routine
+from fastols._kernels.runtime.jit import LANES, compile_for_address, routine
 from fastols._kernels.runtime.simd import (
     lane,
     load_at,
@@ -25,6 +24,8 @@ from fastols._kernels.runtime.simd import (
     splat,
     store_at,
 )
+
+_WIDE_ROW = 512  # values; a block of longer rows leaves the L2 cache before it is read
 
 
 class ReadRequest(NamedTuple):
@@ -51,7 +52,7 @@ def _by_column(dtype: np.dtype, adjacent: bool) -> Reader:
         step = piece.row_step
         whole = request.rows & -LANES
         for j in range(piece.width):
-            source = piece.address + request.first * step + j * piece.column_step
+            source = piece.column_address(j) + request.first * step
             target = request.out + j * request.pitch
             scale = splat(doubles_at(request.scales)[j])
             shift = splat(doubles_at(request.shifts)[j])
@@ -79,6 +80,17 @@ def _by_row(dtype: np.dtype) -> Reader:
         step = piece.row_step
         pitch = request.pitch
         whole = request.rows & -LANES
+        if piece.width > _WIDE_ROW:  # along a few rows, so that memory is read in long runs
+            for i in range(0, request.rows, LANES):
+                count = request.rows - i
+                for j in range(0, piece.width, LANES):
+                    source = piece.address + (request.first + i) * step + j * size
+                    target = request.out + j * pitch + 8 * i
+                    width = piece.width - j
+                    scale = load_at(request.scales + 8 * j)
+                    shift = load_at(request.shifts + 8 * j)
+                    transpose(code, source, step, count, width, scale, shift, target, pitch)
+            return
         ahead = piece.address + (request.first + request.rows) * step
         ahead_stop = ahead + request.rows * piece.row_bytes * request.eager
         for j in range(0, piece.width, LANES):
@@ -192,29 +204,28 @@ _BUILDERS: dict[str, Callable[[np.dtype], Reader]] = {
 }
 
 
-class _InUse(NamedTuple):
-    variant: str
-    compiled: Kernel  # machine code lives as long as its kernel, and two threads may each build one
+class Format(NamedTuple):
+    """What a reader reads."""
+
+    layout: str  # one of those in `_BUILDERS`
+    dtype: np.dtype
+
+    def __str__(self) -> str:
+        return f"{self.layout}_{self.dtype.name}_{'native' if self.dtype.isnative else 'swapped'}"
 
 
-_in_use: dict[int, _InUse] = {}
-
-
-def register_reader(read: Reader, variant: str) -> int:
-    """Compile a reader, and give its address."""
-    compiled = Kernel(read, f"{variant}_", no_cpython_wrapper=True, _nrt=False)
-    address = compiled.address((typeof(ReadRequest(*[0] * len(ReadRequest._fields))),))
-    _in_use[address] = _InUse(variant, compiled)
-    return address
+_formats: dict[int, Format] = {}
 
 
 @cache
 def reader(layout: str, dtype: np.dtype) -> int:
-    """The address of the reader for one of the layouts in `_BUILDERS`, compiled on first use."""
-    variant = f"{layout}_{dtype.name}_{'native' if dtype.isnative else 'swapped'}"
-    return register_reader(_BUILDERS[layout](dtype), variant)
+    """The address of the reader for a `Format`, compiled on first use."""
+    form = Format(layout, dtype)
+    address = compile_for_address(_BUILDERS[layout](dtype), str(form))
+    _formats[address] = form
+    return address
 
 
-def reads_doubles(address: int, layout: str) -> bool:
-    """Whether a reader is that of native float64 in this layout."""
-    return _in_use[address].variant == f"{layout}_float64_native"
+def format_of(address: int) -> Format | None:
+    """That of the reader at an address; None for one that computes its values."""
+    return _formats.get(address)

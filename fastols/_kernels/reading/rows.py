@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._kernels.runtime.jit import routine
+from fastols._kernels.runtime.addresses import unsigned_at
+from fastols._kernels.runtime.jit import inlined, routine
 from fastols._kernels.runtime.memory import record_loader
 
 NO_PRECISION = -1  # of a piece that only marks missing cells
@@ -20,6 +21,7 @@ class Piece(NamedTuple):
     For a bitmap, `row_step` is the offset of its first bit. For CSR, `address`, `row_step` and
     `column_step` are the addresses of its data, indptr and indices. For dummies they are the
     addresses of their codes and of their multipliers (or 0), and the code of the first column.
+    For a frame's separate columns, `address` is 0, and `column_step` is where their addresses are.
     """
 
     column: int  # its first
@@ -38,6 +40,12 @@ class Piece(NamedTuple):
 
     def at_column(self, column: int) -> "Piece":
         return Piece(column, *self[1:])
+
+    @inlined
+    def column_address(self, j: int) -> int:
+        if self.address:
+            return self.address + j * self.column_step
+        return unsigned_at(8, self.column_step + 8 * j)
 
 
 PIECE_BYTES = 8 * len(Piece._fields)
@@ -63,7 +71,7 @@ class Rows(NamedTuple):
     columns: int
     weighted: int
     drops: int  # whether a row with a missing value is dropped
-    plain_pair: int  # whether it is just two contiguous float64 vectors, which need no reader
+    pair_size: int  # 4 or 8 for just two contiguous vectors of such floats, which need no reader
     pieces: int  # the address of the first
     pieces_end: int
 

@@ -16,19 +16,29 @@ def declared_type(annotation: Any) -> Any:
 
 
 def class_type(python_class: Any) -> Any:
-    """The Numba type of a scalar, a struct, or a named tuple of those."""
-    return declared_type(python_class) or types.BaseTuple.from_types(
-        [class_type(field) for field in python_class.__annotations__.values()], python_class
-    )
+    """The Numba type of a scalar, a struct, or a named tuple of those; None for any other."""
+    if (declared := declared_type(python_class)) or not hasattr(python_class, "_fields"):
+        return declared
+    fields = [class_type(field) for field in python_class.__annotations__.values()]
+    return types.BaseTuple.from_types(fields, python_class) if fields and all(fields) else None
+
+
+def _annotations_of(function: Callable) -> list[Any]:
+    names = function.__code__.co_varnames[: function.__code__.co_argcount]
+    return [function.__annotations__.get(name, Any) for name in names]
+
+
+def annotated_types(function: Callable) -> tuple | None:
+    """Those of its arguments, if the annotations settle them all."""
+    kinds = tuple(map(class_type, _annotations_of(function)))
+    return kinds if all(kinds) else None
 
 
 def argument_types(function: Callable, given: Sequence[Any]) -> tuple:
     """Scalars take their annotated types, so that a literal does not compile a second copy."""
-    names = function.__code__.co_varnames[: function.__code__.co_argcount]
-    annotations = (function.__annotations__.get(name, Any) for name in names)
     return tuple(
         _SCALARS.get(annotation) or types.unliteral(kind)
-        for annotation, kind in zip(annotations, given, strict=True)
+        for annotation, kind in zip(_annotations_of(function), given, strict=True)
     )
 
 

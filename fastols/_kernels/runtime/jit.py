@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ from llvmlite import binding
 from numba.core import compiler, sigutils
 from numba.core.registry import CPUDispatcher, cpu_target
 
-from fastols._kernels.runtime.calls import Callee, argument_types, class_type, declared_type
+from fastols._kernels.runtime.calls import Callee, annotated_types, argument_types, declared_type
 from fastols._kernels.runtime.disk_cache import CheckedCache
 from fastols._kernels.runtime.fingerprint import fingerprint
 from fastols._kernels.runtime.linking import emit_address, emit_call
@@ -91,6 +92,24 @@ class Kernel(CPUDispatcher):
         return emit_call(context, builder, address, signature, values)
 
 
+class _TypedKernel(Kernel):
+    """One whose annotations give its only signature, so that Python calls its code directly.
+
+    Finding the type of a struct or a named tuple would take half a microsecond on every call.
+    """
+
+    def _compile_and_call(self, *arguments: Any) -> Any:
+        self._entry = self.compile(annotated_types(self.py_func))
+        return self._entry(*arguments)
+
+    _entry: Any = _compile_and_call
+    __call__ = property(attrgetter("_entry"))
+
+
+def _for_python(function: Callable, **options: Any) -> Kernel:
+    return (_TypedKernel if annotated_types(function) else Kernel)(function, **options)
+
+
 def _find_kernel(module: str, name: str) -> Kernel:
     found = getattr(import_module(module), name)
     return found if isinstance(found, Kernel) else found.kernel
@@ -99,19 +118,20 @@ def _find_kernel(module: str, name: str) -> Kernel:
 def kernel(function: Function) -> Function:
     """Compile on first use, to run without the GIL.
 
-    Another kernel can call it if it is annotated to return None, a scalar or a struct.
+    Another kernel can call it if it is annotated to return None, a scalar or a struct. If all its
+    arguments are scalars, structs or named tuples of those, their annotations are trusted.
     """
-    return Kernel(function, nogil=True)
+    return _for_python(function, nogil=True)
 
 
 def tuned_kernel(function: Function) -> Function:
     """A `kernel` whose plain loops gain from unrolling or vectorising. It compiles slower."""
-    return Kernel(function, pipeline=TunedPipeline, nogil=True)
+    return _for_python(function, pipeline=TunedPipeline, nogil=True)
 
 
 def brief_kernel(function: Function) -> Function:
     """Like `kernel`, for microseconds of work: winning the GIL back would take longer."""
-    return Kernel(function)
+    return _for_python(function)
 
 
 def _merged_into_callers(function: Function, **options: bool) -> Function:
@@ -170,10 +190,14 @@ def compiled_as(serial: Any) -> Callable[[Function], Function]:
     return decorate
 
 
-@cache
-def undispatched(compiled: Any, *classes: type) -> Callable[..., Any]:
-    """A kernel for arguments of these classes. Not checking them saves a microsecond."""
-    return compiled.compile(tuple(map(class_type, classes)))
+_called_by_address: list[Kernel] = []  # machine code lives as long as its kernel
+
+
+def compile_for_address(function: Callable, variant: str) -> int:
+    """The address at which `call_at` finds a function. `variant` tells its closures apart."""
+    compiled = Kernel(function, f"{variant}_", no_cpython_wrapper=True, _nrt=False)
+    _called_by_address.append(compiled)
+    return compiled.address(annotated_types(function) or ())
 
 
 def cache_folder() -> str | None:

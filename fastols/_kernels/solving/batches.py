@@ -7,30 +7,53 @@ import numpy as np
 from fastols._kernels.linalg.cholesky import SMALLEST_PIVOT, cholesky
 from fastols._kernels.linalg.factor import Factor
 from fastols._kernels.reading.rows import Rows
+from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, portable, routine
-from fastols._kernels.runtime.simd import address_in, load_doubles, muladd, splat, store_at, total
+from fastols._kernels.runtime.simd import (
+    address_in,
+    larger,
+    load_doubles,
+    muladd,
+    splat,
+    store_at,
+    total,
+)
 from fastols._kernels.runtime.struct_types import duplicate
+from fastols._kernels.runtime.structs import Struct, Vector
 from fastols._kernels.solving.estimates import solve_factor
 from fastols._kernels.solving.problem import AUTO, UNIT_ROUNDOFF, Model, apply_model
 from fastols._kernels.solving.refinement import NEVER
 from fastols._kernels.solving.serial import SerialDesign, for_reflectors
 from fastols._kernels.solving.solution import SOLVED
 from fastols._kernels.solving.solve import check_rows, read_gram
-from fastols._kernels.summaries.gram import Gram
-from fastols._kernels.summaries.moments import is_finite
-from fastols._kernels.summaries.settling import settle
-from fastols._kernels.summaries.triangle import Triangle, merge_triangles, with_rows
+from fastols._kernels.summaries.gram import Gram, measure_gram, merge_grams
+from fastols._kernels.summaries.moments import Moments, is_finite
+from fastols._kernels.summaries.settling import find_faults, settle
+from fastols._kernels.summaries.triangle import Triangle, with_rows
 
 # Cholesky may stand in for Householder steps while it loses under 3 digits in any direction of the
 # features and targets together: no batch that comes later can make that loss larger.
 _MOST_LOSS = 1000.0
+_MOST_BATCHES = 256  # in one running sum
 _FEW_VALUES = 2**12  # up to here Householder steps cost less than finding out
 
 
 @routine
-def is_short(rows: Rows) -> bool:
-    count = rows.stop - rows.start
-    return count * rows.columns <= _FEW_VALUES or count < 2 * rows.terms
+def is_short(rows: int, terms: int, columns: int) -> bool:
+    return rows * columns <= _FEW_VALUES or rows < 2 * terms
+
+
+class OpenGram(Struct):
+    """Cross-products that Cholesky can turn into a good triangle, and that take more batches.
+
+    More rows raise the loss by no more than the largest growth of a column's sum of squares, so
+    most batches are added without any factoring.
+    """
+
+    batches: int
+    loss: float  # when it was last measured
+    squares: Vector  # each column's then, about its shift
+    gram: Gram
 
 
 @kernel
@@ -39,15 +62,20 @@ def _as_triangle(gram: Gram, factor: Factor) -> Triangle:
 
 
 @portable
+def _loss_of(gram: Gram, factor: Factor) -> float:
+    """By how much Cholesky has magnified the rounding, in the worst direction."""
+    if check_rows(gram.moments) != SOLVED or factor.skipped:
+        return np.inf
+    problem = apply_model(gram.scaling, gram.moments, Model(True, 0.0, AUTO, False))
+    estimates = solve_factor(problem, factor, False).estimates
+    return max(estimates.rss_error / UNIT_ROUNDOFF, estimates.bound)
+
+
+@portable
 def triangle_from_gram(gram: Gram, design: Any) -> Triangle:
     """A design's triangle, by Householder steps only if Cholesky would lose digits."""
     factor = cholesky(gram.products, SMALLEST_PIVOT)
-    if check_rows(gram.moments) == SOLVED and not factor.skipped:
-        problem = apply_model(gram.scaling, gram.moments, Model(True, 0.0, AUTO, False))
-        estimates = solve_factor(problem, factor, False).estimates
-        if estimates.bound <= _MOST_LOSS and estimates.rss_error <= _MOST_LOSS * UNIT_ROUNDOFF:
-            return _as_triangle(gram, factor)
-    return design.triangle()
+    return _as_triangle(gram, factor) if _loss_of(gram, factor) <= _MOST_LOSS else design.triangle()
 
 
 @kernel
@@ -56,14 +84,84 @@ def serial_triangle(rows: Rows) -> Triangle:
     return triangle_from_gram(settle(design, read_gram), design)
 
 
+@routine
+def _squares_about_shift(moments: Moments, j: int) -> float:
+    offset = moments.offsets[j]
+    return moments.squares[j] + moments.weight * offset * offset if j else moments.weight
+
+
+@kernel
+def _opened(gram: Gram, loss: float, batches: int) -> OpenGram:
+    opened = OpenGram(squares=len(gram.moments.offsets), gram=gram)
+    opened.batches = batches
+    opened.loss = loss
+    for j in range(len(opened.squares)):
+        opened.squares[j] = _squares_about_shift(gram.moments, j)
+    return opened
+
+
+@portable
+def _measured(gram: Gram, batches: int) -> OpenGram:
+    return _opened(gram, _loss_of(gram, cholesky(gram.products, SMALLEST_PIVOT)), batches)
+
+
+@portable
+def open_gram(design: Any) -> OpenGram:
+    """That of one batch. It is of use only if it `is_good`."""
+    return _measured(settle(design, read_gram), 1)
+
+
+@brief_kernel
+def is_good(opened: OpenGram) -> bool:
+    """Whether its loss is sure to be small enough."""
+    growth = 1.0
+    for j in range(len(opened.squares)):
+        growth = larger(_squares_about_shift(opened.gram.moments, j) / opened.squares[j], growth)
+    return opened.loss * growth <= _MOST_LOSS
+
+
+@kernel
+def _joined(opened: OpenGram, batch: Gram, own: Scaling) -> OpenGram:
+    """The loss is infinite unless the scaling suits the batch, which has its `own` stored types."""
+    whole = duplicate(opened)
+    whole.batches += 1
+    gram = whole.gram
+    merge_grams(gram, batch)
+    measure_gram(gram)
+    is_sound = whole.batches <= _MOST_BATCHES and not find_faults(gram.scaling, gram.moments)
+    for j in range(len(whole.squares)):
+        is_sound &= own.roundoff[j] == gram.scaling.roundoff[j]
+    if not (is_sound and is_finite(gram.moments)):
+        whole.loss = np.inf
+    return whole
+
+
+@portable
+def with_more_rows(opened: OpenGram, design: Any) -> OpenGram:
+    """A new one that has a design's rows too. It is of use only if it `is_good`."""
+    whole = _joined(opened, design.gram(opened.gram.scaling), design.plain_scaling())
+    is_in_doubt = whole.loss < np.inf and not is_good(whole)
+    return _measured(whole.gram, whole.batches) if is_in_doubt else whole
+
+
+@kernel
+def serial_open_gram(rows: Rows) -> OpenGram:
+    return open_gram(SerialDesign(rows, NEVER))
+
+
+@kernel
+def with_serial_rows(opened: OpenGram, rows: Rows) -> OpenGram:
+    return with_more_rows(opened, SerialDesign(rows, NEVER))
+
+
+def closed(opened: OpenGram) -> Triangle:
+    return _as_triangle(opened.gram, cholesky(opened.gram.products, SMALLEST_PIVOT))
+
+
 @kernel
 def with_batch(triangle: Triangle, rows: Rows) -> Triangle | None:
     """A new triangle that has these rows too, or None if they hold a bad value."""
-    if is_short(rows):
-        whole = with_rows(triangle, for_reflectors(rows))
-    else:
-        whole = duplicate(triangle)
-        merge_triangles(whole, serial_triangle(rows))
+    whole = with_rows(triangle, for_reflectors(rows))
     return whole if is_finite(whole.moments) else None
 
 

@@ -46,29 +46,31 @@ class Factorisation(NamedTuple):
 
 
 @routine
-def _bound_condition(
-    problem: Problem, factor: Factor, inverse: np.ndarray, estimates: Estimates, sums: np.ndarray
-) -> None:
-    """With U = diag(sizes) R⁻¹, the trace of U U' and the top row sum of |U| |U'| are bounds."""
-    terms = factor.terms
+def bound_condition(
+    inverse: np.ndarray, sizes: np.ndarray, noises: np.ndarray, sums: np.ndarray
+) -> tuple[float, float]:
+    """A bound on κ², and the sum of the squares of each term's noise over its unexplained part.
+
+    With U = diag(sizes) R⁻¹, the trace of U U' and the top row sum of |U| |U'| are bounds. Term 0
+    takes no part, and `sums` is scratch that starts at 0.
+    """
+    terms = len(sizes)
     trace = noise = 0.0
     for j in range(1, terms):
-        size = problem.sizes[factor.order[j]]
+        size = sizes[j]
         squares = 0.0
         for i in range(j, terms):
             squares += inverse[j, i] * inverse[j, i]
             sums[i] += abs(inverse[j, i]) * size
         trace += squares * size * size
-        own_noise = problem.noise[factor.order[j]]
-        noise += squares * own_noise * own_noise
+        noise += squares * noises[j] * noises[j]
     largest = 1.0
     for j in range(1, terms):
         row = 0.0
         for i in range(j, terms):
             row += abs(inverse[j, i]) * sums[i]
-        largest = larger(row * problem.sizes[factor.order[j]], largest)
-    estimates.bound = trace if 1.0 < trace < largest else largest
-    estimates.is_full_rank = noise < CLEARLY_FULL_RANK
+        largest = larger(row * sizes[j], largest)
+    return trace if 1.0 < trace < largest else largest, noise
 
 
 @routine
@@ -112,7 +114,13 @@ def _estimate(problem: Problem, factor: Factor, inverse: Factor, by_qr: bool) ->
     estimates = Estimates(rss=shape[0], high=shape, low=shape)
     estimates.targets = columns - problem.moments.terms
     estimates.by_qr = by_qr
-    _bound_condition(problem, factor, inverse.matrix, estimates, zero_vector(factor.terms))
+    sizes = zero_vector(factor.terms)
+    noises = zero_vector(factor.terms)
+    for j in range(factor.terms):
+        sizes[j] = problem.sizes[factor.order[j]]
+        noises[j] = problem.noise[factor.order[j]]
+    estimates.bound, noise = bound_condition(inverse.matrix, sizes, noises, zero_vector(len(sizes)))
+    estimates.is_full_rank = noise < CLEARLY_FULL_RANK
     _solve_columns(problem, factor, estimates)
     return estimates
 

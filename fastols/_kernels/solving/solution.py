@@ -65,9 +65,9 @@ class Solution(Struct):
         return self.solver == CHOLESKY
 
     @property
-    def dependent(self) -> list[int]:
+    def dependent(self) -> np.ndarray:
         """The features that take part in a dependence."""
-        return [j for j, flag in enumerate(self.involved.tolist()) if flag and j]
+        return self.involved[1:].nonzero()[0] + 1
 
     @property
     def target_scales(self) -> np.ndarray:
@@ -151,6 +151,18 @@ def _unscale(solution: Solution, low_parts: np.ndarray) -> None:
 def find_params(solution: Solution) -> None:
     """Fill in what follows from `slopes` and `involved`."""
     _unscale(solution, zero_matrix(len(solution.rss), solution.moments.terms))
+
+
+@brief_kernel
+def has_dependent_constant(solution: Solution) -> bool:
+    """Whether a dependent feature has only slopes of 0, though its mean is not 0."""
+    for j in range(1, solution.moments.terms):
+        is_constant = solution.scaling.shifts[j] + solution.moments.offsets[j] != 0
+        for t in range(len(solution.rss)):
+            is_constant &= solution.slopes[t, j] == 0
+        if solution.involved[j] and is_constant:
+            return True
+    return False
 
 
 @routine

@@ -7,10 +7,11 @@ from fastols._kernels.linalg.products import (
     empty_products,
 )
 from fastols._kernels.reading.blocks import load_block, new_block, plan_prefetch
+from fastols._kernels.reading.conversions import load_floats
 from fastols._kernels.reading.rows import PIECE_BYTES, Rows, piece_at
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, routine, tuned_kernel
-from fastols._kernels.runtime.simd import load_doubles, muladd, smaller, splat, total
+from fastols._kernels.runtime.jit import LANES, brief_kernel, inlined, kernel, routine, tuned_kernel
+from fastols._kernels.runtime.simd import muladd, smaller, splat, total
 from fastols._kernels.runtime.structs import Struct
 from fastols._kernels.summaries.moments import (
     Moments,
@@ -37,9 +38,9 @@ def empty_gram(scaling: Scaling, terms: int, columns: int) -> Gram:
     return Gram(scaling=scaling, moments=moments, products=empty_products(terms, columns))
 
 
-@kernel
-def _add_plain_pair(rows: Rows, gram: Gram) -> None:
-    """One unscaled float64 feature and target, summed straight from memory."""
+@inlined
+def _add_floats(size: int, rows: Rows, gram: Gram) -> None:
+    """One unscaled feature and target, summed straight from memory."""
     x_address = piece_at(rows.pieces).address
     y_address = piece_at(rows.pieces + PIECE_BYTES).address
     x_shift = splat(gram.scaling.shifts[1])
@@ -48,8 +49,8 @@ def _add_plain_pair(rows: Rows, gram: Gram) -> None:
     for start in range(rows.start, rows.stop, _PAIR_BLOCK):
         sx = sy = sxx = sxy = syy = splat(0.0)
         for i in range(start, smaller(start + _PAIR_BLOCK, rows.stop), LANES):
-            x = load_doubles(x_address + 8 * i, rows.stop - i, x_shift)
-            y = load_doubles(y_address + 8 * i, rows.stop - i, y_shift)
+            x = load_floats(size, x_address, i, rows.stop, x_shift)
+            y = load_floats(size, y_address, i, rows.stop, y_shift)
             sx += x
             sy += y
             sxx = muladd(x, x, sxx)
@@ -65,9 +66,17 @@ def _add_plain_pair(rows: Rows, gram: Gram) -> None:
 
 
 @kernel
+def _add_plain_pair(rows: Rows, gram: Gram) -> None:
+    if rows.pair_size == 8:  # each size gets a loop of its own
+        _add_floats(8, rows, gram)
+    else:
+        _add_floats(4, rows, gram)
+
+
+@kernel
 def add_to_gram(rows: Rows, gram: Gram) -> None:
     scaling = gram.scaling
-    if rows.plain_pair and scaling.scales[1] == 1 and scaling.scales[2] == 1:
+    if rows.pair_size and scaling.scales[1] == 1 and scaling.scales[2] == 1:
         _add_plain_pair(rows, gram)
         return
     block = new_block(rows.columns, smaller(rows.block_rows, rows.stop - rows.start))

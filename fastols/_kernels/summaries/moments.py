@@ -5,7 +5,7 @@ import math
 from fastols._kernels.reading.blocks import Block
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.jit import LANES, kernel, portable, routine
+from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, routine
 from fastols._kernels.runtime.simd import (
     if_less,
     lane,
@@ -40,7 +40,7 @@ class Moments(Struct):
     highest: Vector
 
 
-@portable
+@brief_kernel
 def empty_moments(terms: int, columns: int) -> Moments:
     moments = Moments(offsets=columns, squares=columns, lowest=columns, highest=columns)
     moments.terms = terms

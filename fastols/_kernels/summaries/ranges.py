@@ -11,7 +11,6 @@ from fastols._kernels.runtime.simd import (
     larger,
     least,
     load,
-    muladd,
     smaller,
     splat,
     total,
@@ -48,15 +47,20 @@ def widen(ranges: Ranges, j: int, lowest: float, highest: float) -> None:
 def _add_block(ranges: Ranges, block: Block, start: int) -> None:
     values = block.values
     zero = poison = splat(0.0)
+    nan = splat(np.nan)
+    for i in range(0, block.length, LANES):
+        poison = if_less(load(values, 0, i), zero, nan, poison)
     for j in range(len(ranges.lowest)):
         low = splat(np.inf)
         high = splat(-np.inf)
+        own_poison = zero  # so that one column need not wait for the sum of the last
         for i in range(0, block.length, LANES):
             x = load(values, j, i)
-            weights = load(values, 0, i)
-            low = if_less(zero, weights, smaller(x, low), low)
-            high = if_less(zero, weights, larger(x, high), high)
-            poison = muladd(x, zero, if_less(weights, zero, splat(np.nan), poison))
+            own_poison += x * zero
+            x = if_less(zero, load(values, 0, i), x, nan)
+            low = smaller(x, low)
+            high = larger(x, high)
+        poison += own_poison
         widen(ranges, j, least(low), -least(-high))
     if total(poison) != 0:
         ranges.bad_block = smaller(ranges.bad_block, 1.0 * start)

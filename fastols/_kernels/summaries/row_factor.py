@@ -75,6 +75,7 @@ def factor_rows(rows: Rows, scaling: Scaling, moments: Moments) -> Factor:
 
     It is not triangular: `terms` counts its rows, and it has room for one more.
     """
+    rows = rows.in_blocks_of(32, 0)  # a block is then small beside the factor
     count = rows.stop - rows.start
     factor = empty_factor(count + 1, rows.columns)
     factor.terms = 0

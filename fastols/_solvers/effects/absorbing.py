@@ -68,24 +68,25 @@ class Absorbed(NamedTuple):
         ratios = raw.scaling.scales[targets] / solution.target_scales
         rss = solution.rss * (raw.scaling.scales[0] / solution.scaling.scales[0]) * ratios * ratios
         squares = raw.moments.squares[targets]
-        return np.asarray(1 - np.divide(rss, squares, out=np.zeros_like(rss), where=squares > 0))
+        return np.asarray(1 - np.divide(rss, squares, out=np.zeros(len(rss)), where=squares > 0))
 
     def effects(self, solution: Solution) -> Effects:
         """Those that go with a solution, whose features are the sample's first."""
         targets, terms = solution.params.shape
         scaling = self.projection.scaling
         first_target = self.raw.totals.moments.terms
-        columns = np.r_[1:terms, first_target : first_target + targets]
+        columns = np.array([*range(1, terms), *range(first_target, first_target + targets)])
+        scales = scaling.scales[columns]
         shares = np.zeros((self.projection.rounds[0].shape[1], targets))
-        coefficients = np.vstack([-solution.params[:, 1:].T, np.eye(targets)])
-        shares[columns - 1] = coefficients / scaling.scales[columns, None]
+        coefficients = np.concatenate([-solution.params[:, 1:].T, np.eye(targets)])
+        shares[columns - 1] = coefficients / scales[:, None]
         parts = (np.einsum("lc,ct->lt", each[1:], shares) for each in self.projection.rounds)
         values = reduce(np.add, parts)
         by_factor = (values[span] for span in self.projection.numbering.spans)
         return Effects(
             factors=tuple(map(FactorEffects, self.raw.factors, self.raw.levels, by_factor)),
             pairs=tuple(self.pairs),
-            origins=scaling.shifts[columns] / scaling.scales[columns],
+            origins=scaling.shifts[columns] / scales,
             r2=self._r2(solution),
             dropped=self.dropped,
             singletons=self.singletons,

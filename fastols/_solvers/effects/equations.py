@@ -1,19 +1,17 @@
 """The normal equations of the dummies alone, which give any column's effects from its level sums.
 
 The main factor is eliminated exactly. Conjugate gradients solve for the other levels, on four
-columns at once. A residual's *energy* is its product with its preconditioned self: an estimate of
-the weighted squares of the error in the fitted values.
+columns at once.
 """
 
 import numpy as np
 
 from fastols._designs.effects.panel import Panel
 from fastols._kernels.effects.cells import Cells
+from fastols._kernels.effects.descent import Descent, start_descent, step_along, turn
 from fastols._kernels.effects.sweeps import (
     Sweep,
-    add_multiple,
     add_up_chunks,
-    multiply_columns,
     multiply_rows,
     sweep,
 )
@@ -31,7 +29,6 @@ _CELLS_PER_LEVEL = 16  # in a chunk, for clearing and adding up its sums to cost
 _MOST_CHUNKS = 64
 _PATIENCE = 48  # iterations that cost as much as a stronger preconditioner and its own iterations
 _MOST_ITERATIONS = 3000
-_ROUNDING_ZONE = 1e-16  # of the largest energy; below it, one that rises is following rounding
 
 _NO_MEANS = np.empty((0, QUAD))
 
@@ -43,17 +40,9 @@ def _chunk_bounds(panel: Panel) -> np.ndarray:
     fewest = max(_CHUNK_CELLS, _CELLS_PER_LEVEL * panel.numbering.other_levels)
     wanted = min(max(cells // fewest, 1 + (cells > 2 * _CHUNK_CELLS)), _MOST_CHUNKS)
     chunks = 1 << wanted.bit_length() - 1
+    if chunks == 1:
+        return np.array([0, len(starts) - 1])
     return np.searchsorted(starts, np.arange(chunks + 1) * cells // chunks)
-
-
-def _inner(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    out = np.empty((1, QUAD))
-    multiply_columns(first, second, out)
-    return out
-
-
-def _ratios(above: np.ndarray, below: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    return np.asarray(np.divide(above, below, out=np.zeros((1, QUAD)), where=wanted))
 
 
 def _is_slow(gaps: list[float], patience: int) -> bool:
@@ -72,12 +61,12 @@ class Equations:
     def __init__(self, panel: Panel, has_weak_links: bool) -> None:
         self.cells = panel.cells
         self.level_weights = panel.level_weights()
-        self.per_weight = 1 / self.level_weights
         self.has_weak_links = has_weak_links
         self.gain = _GAIN
         if has_weak_links:
             self.gain = _gain_over_weak_links(self.cells, self.level_weights)
         self.others = panel.numbering.other_levels
+        self.per_main_weight = 1 / self.level_weights[self.others :]
         self.bounds = _chunk_bounds(panel)
         self.threads = get_num_threads() if len(self.bounds) > 2 else 1
         self.sums = aligned_matrix((len(self.bounds) - 1) * self.others, QUAD)
@@ -86,73 +75,50 @@ class Equations:
         self.patience = _PATIENCE
         self.iterations = 0
 
-    def _strengthen(self) -> None:
-        """A patience of 0 means that there is nothing stronger."""
+    def _strengthen(self) -> bool:
+        """False, with a patience of 0 from then on, if there is nothing stronger."""
         stronger = next(self.stronger, None)
         self.precondition = stronger or self.precondition
         self.patience = 3 * self.patience if stronger else 0
+        return stronger is not None
 
     def _sweep(self, effects: np.ndarray, means: np.ndarray = _NO_MEANS) -> np.ndarray:
         chunks = len(self.bounds) - 1
-        given = Sweep(effects, self.per_weight[self.others :], means, self.has_weak_links)
+        given = Sweep(effects, self.per_main_weight, means, self.has_weak_links)
         arguments = self.cells, self.cells.others.ravel(), self.bounds, given, self.sums
         share(sweep, range(chunks), self.threads, arguments)
         if chunks > 1:
             add_up_chunks(self.sums, self.others)
         return self.sums[: self.others]
 
-    def _descend(self, effects: np.ndarray, residual: np.ndarray, goals: np.ndarray) -> np.ndarray:
-        """Improve the other levels' effects in place, and return each column's energy."""
-        guess = aligned_matrix(self.others, QUAD)
-        direction = aligned_matrix(self.others, QUAD)
+    def _descend(self, descent: Descent, effects: np.ndarray) -> None:
+        """Improve the other levels' effects in place."""
         gaps: list[float] = []
         for _ in range(_MOST_ITERATIONS):
-            self.precondition(residual, guess)
-            energy = _inner(residual, guess)
-            if not gaps:
-                is_active = energy > goals
-                last = lowest = highest = energy
-                direction[:] = 0
-            lowest = np.minimum(energy, lowest)
-            highest = np.maximum(energy, highest)
-            is_astray = (energy > 16 * lowest) & (lowest < _ROUNDING_ZONE * highest)
-            is_active &= (energy > goals) & ~is_astray
-            if not is_active.any():
+            self.precondition(descent.residual, descent.guess)
+            if not (gap := turn(descent, not gaps)):
                 break
-            gaps.append(np.log(_ratios(energy, goals, is_active).max()))
-            if self.patience and _is_slow(gaps, self.patience):
-                self._strengthen()
-                gaps = gaps if not self.patience else []
+            gaps.append(gap)
+            if self.patience and _is_slow(gaps, self.patience) and self._strengthen():
+                gaps = []
                 continue
-            add_multiple(guess, _ratios(energy, last, is_active), direction, direction)
-            image = self._sweep(direction)
-            curvature = _inner(direction, image)
-            is_active &= curvature > 0
-            steps = _ratios(energy, curvature, is_active)
-            add_multiple(effects, steps, direction, effects)
-            add_multiple(residual, -steps, image, residual)
-            last = energy
+            step_along(descent, self._sweep(descent.direction), effects)
             self.iterations += 1
             show_progress(self.iterations, None, "iterations")
-        return np.asarray(energy[0])
 
     def between_squares(self, sums: np.ndarray) -> np.ndarray:
         """What each factor alone would explain of four columns, added up."""
-        means = np.empty_like(sums)
-        multiply_rows(sums, self.per_weight, means)
-        return np.asarray(_inner(sums, means)[0])
+        return np.asarray(np.einsum("lk,lk->k", sums, sums / self.level_weights[:, None]))
 
     def solve(self, sums: np.ndarray, goals: np.ndarray) -> np.ndarray:
         """Replace the sums of four columns by their effects. Returns their energies."""
         of_others = sums[: self.others]
         of_main = sums[self.others :]
-        multiply_rows(of_main, self.per_weight[self.others :], of_main)
+        multiply_rows(of_main, self.per_main_weight, of_main)
         if not self.others:
             return np.zeros(QUAD)
-        residual = aligned_matrix(self.others, QUAD, np.empty)
-        residual[:] = of_others
-        of_others[:] = 0
-        residual -= self._sweep(of_others, of_main)
-        energies = self._descend(of_others, residual, goals)
+        descent = start_descent(of_others, goals)
+        descent.residual[:] -= self._sweep(of_others, of_main)
+        self._descend(descent, of_others)
         self._sweep(of_others, of_main)
-        return energies
+        return descent.energies

@@ -19,6 +19,7 @@ from fastols._designs.effects.within import Projection
 from fastols._designs.fitted_rows import FittedRows
 from fastols._errors import require_memory
 from fastols._inputs.keys import Keys
+from fastols._kernels.effects.judging import features_exceed_errors, residuals_exceed_errors
 from fastols._kernels.effects.level_sums import round_sums
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.memory import aligned_matrix
@@ -29,7 +30,6 @@ from fastols._solvers.effects.equations import Equations
 
 _MOST_ROUNDS = 12  # two are enough, but for weak links
 _DOUBLE_DOUBLE = 2.0**-100  # of a column as it was given
-_TOLERANCE = 1e-8  # for the effects' errors, beside what decides an estimate or its error
 _MOST_BOUND = 1e4  # on κ², up to which rounding the within columns to float64 is harmless
 _VANISHED = 2.0**-70  # of a target, when its effects are all that there is to it
 _LAST_BITS = 8 * UNIT_ROUNDOFF  # of a within column: what rounding its values can add up to
@@ -47,19 +47,18 @@ def _solve_round(
     equations: Equations, sums: np.ndarray, errors: np.ndarray, gain: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """All columns' effects, and their errors. Each aims for `errors`, or that `gain` if larger."""
-    width = padded_width(len(errors))
-    goals = np.full(width, np.inf)
-    goals[: len(errors) - 1] = errors[1:] ** 2
+    goals = np.zeros(1 + padded_width(len(errors)))
+    goals[1 : len(errors)] = errors[1:] ** 2
+    goals[len(errors) :] = np.inf
     effects = []
-    for group, own in enumerate(goals.reshape(-1, QUAD)):
+    for group, own in enumerate(goals[1:].reshape(-1, QUAD)):
         effects.append(aligned_matrix(1 + len(sums), QUAD))
         rounded = effects[-1][1:]
         round_sums(sums, group, rounded)
         if gain:
             np.maximum(own, gain**2 * equations.between_squares(rounded), out=own)
-        energies = equations.solve(rounded, own.clip(np.finfo(float).tiny))
-        np.maximum(own, energies, out=own)
-    reached = np.sqrt(np.append(0.0, goals[: len(errors) - 1]))
+        np.maximum(own, equations.solve(rounded, own), out=own)
+    reached = np.sqrt(goals[: len(errors)])
     return np.hstack(effects) if len(effects) > 1 else effects[0], reached
 
 
@@ -77,34 +76,18 @@ def first_round(
     return Solved(projection, errors, has_weak_links=equations.has_weak_links)
 
 
-def _in_units_of(solution: Solution, raw: Problem, norms: np.ndarray) -> np.ndarray:
-    scales = solution.scaling.scales[: len(norms)] / raw.scaling.scales[: len(norms)]
-    with np.errstate(all="ignore"):
-        return np.asarray(norms * scales * np.sqrt(scales[0]))
-
-
 def are_residuals_clear(solved: Solved, raw: Problem, solution: Solution) -> bool:
     """Whether those of a solution on the within columns are far larger than their errors."""
-    least = _in_units_of(solution, raw, solved.errors / _TOLERANCE)
-    least[solved.projection.is_absorbed] = 0
-    terms = solution.moments.terms
-    with np.errstate(all="ignore"):
-        in_residuals = least[terms:] + np.abs(solution.slopes[:, 1:]) @ least[1:terms]
-    return bool((np.sqrt(solution.rss) >= in_residuals).all())
+    errors = np.where(solved.projection.is_absorbed, 0.0, solved.errors)
+    return residuals_exceed_errors(solution, raw, errors)
 
 
 def is_enough(solved: Solved, raw: Problem, solution: Solution) -> bool:
     """Whether a solution on the within columns is clearly untouched by their errors and noise."""
     if solved.has_weak_links or solution.is_dependent or not solution.bound <= _MOST_BOUND:
         return False
-    moments = solution.moments
-    features = slice(1, moments.terms)
-    noise = NOISE_MARGIN * np.sqrt(moments.terms) * raw.noise
-    least = _in_units_of(solution, raw, np.maximum(solved.errors / _TOLERANCE, noise))
-    with np.errstate(all="ignore"):
-        unexplained = np.sqrt(moments.squares / solution.bound)
-    are_apart = (unexplained > least)[features].all()
-    return bool(are_apart) and are_residuals_clear(solved, raw, solution)
+    are_apart = features_exceed_errors(solution, raw, solved.errors)
+    return are_apart and are_residuals_clear(solved, raw, solution)
 
 
 def _squares(scaling: Scaling, design: Design, keys: list[Keys]) -> np.ndarray:

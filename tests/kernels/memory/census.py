@@ -27,6 +27,6 @@ def unused_kernels():
 
 
 def unused():
-    used = {reader.variant.partition("_")[0] for reader in readers._in_use.values()}
+    used = {form.layout for form in readers._formats.values()}
     layouts = set(readers._BUILDERS) - used
     return unused_kernels() + [f"reader of {layout}" for layout in sorted(layouts)]

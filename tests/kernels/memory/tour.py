@@ -13,6 +13,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import fastols
+from fastols._designs import sparse as sparse_designs
 from tests import exact, exact_inference
 from tests.kernels.memory import naive, panels, tables, windows
 
@@ -72,6 +73,9 @@ def masks_and_arrow(rng, X, y):
     chunked = pa.concat_tables([arrow[:5], arrow[5:]])
     for features in (arrow, chunked, masked, nullable):
         close(fastols.ols(features, y, missing="drop").params, expected)
+    plain = {f"x{j}": x.copy() for j, x in enumerate(X.T)}
+    for features in (pa.table(plain), pd.DataFrame(plain, copy=False)):
+        check_fit(features, X, y)
 
 
 def sparse(rng, X, y):
@@ -127,6 +131,8 @@ def batches(rng, X, y):
     for rows in parts:
         total.update(X[rows], y[rows])
     close(total.solve().params, naive.fit(X, y))
+    twice = fastols.Accumulator().update(X, y).update(X, y)
+    close(twice.solve().params, naive.fit(X, y))
     close((total + total).solve(ridge=2.0).params, naive.fit(X, y, ridge=1.0))
     model = fastols.LinearRegression().fit(X[9:].copy(), y[9:].copy())
     close(model.partial_fit(X[:9].copy(), y[:9].copy()).coef_, naive.fit(X, y)[1:])
@@ -177,6 +183,9 @@ def lines_and_metrics(rng, X, y):
     for guess, weights in product((x, X[:, 0], x.astype(np.float32)), (None, y * y)):
         error = fastols.metrics.mean_squared_error(y, guess, sample_weight=weights)
         close(error, np.average((guess - y) ** 2, weights=weights))
+    singles = x.astype(np.float32), y.astype(np.float32)
+    close(fastols.simple(*singles).slope, naive.fit(*map(np.float64, singles))[1])
+    close(fastols.metrics.mean_absolute_error(*singles), np.abs(x - y).mean(), 1e-6)
 
 
 def neighbours(rng, X, y):
@@ -272,6 +281,14 @@ def rows_read_again(rng):
         assert exact.solve(features, y, weights).error(fit.coef) < 1e-11
 
 
+def few_wide_rows(rng):
+    for rows, width in [(2, 49), (8, 128), (9, 129), (17, 300)]:
+        X, y = problem(rng, rows, width)
+        X[:, 3] = 1
+        for targets in (y, rng.normal(size=(rows, 5))):
+            close(fastols.ols(X, targets).params.T, naive.fit(X, targets))
+
+
 def fits_left_blank(rng):
     X, y = problem(rng, 91, 2)
     keys = np.where(np.arange(91) < 3, np.nan, np.arange(91) == 3)
@@ -285,6 +302,10 @@ def long_series(rng):
     X, y = problem(rng, 140_001, 1)
     close(fastols.ols(X, y, cov_type="HAC", lags=3).stderr, naive.lagged_errors(X, y, 3))
     lines_and_metrics(rng, X, y)
+    X, y = problem(rng, 270_001, 1)  # enough for threads in every pass
+    lines_and_metrics(rng, X, y)
+    choosing_alpha(rng, X, y)
+    close(fastols.gradient_descent(X, y).params, naive.fit(X, y), 1e-8)
 
 
 def large_shapes(rng):
@@ -326,6 +347,7 @@ ONCE = [
     without_an_intercept,
     rows_read_again,
     fits_left_blank,
+    few_wide_rows,
     windows.models,
     windows.half_lives,
     windows.times,
@@ -351,6 +373,7 @@ def run():
     """Prints each step first, so that a crash shows where it was."""
     rng = np.random.default_rng(0)
     fastols.set_num_threads(2)
+    sparse_designs._FEWEST_TERMS = 0  # so that small shapes reach those kernels
     warnings.simplefilter("ignore", fastols.RankWarning)
     warnings.simplefilter("error", fastols.AccuracyWarning)
     for step, shape in product(AT_EVERY_SHAPE, SHAPES):

@@ -11,10 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from fastols._kernels.reading.readers import ReadRequest, register_reader
+from fastols._kernels.reading.readers import ReadRequest
 from fastols._kernels.reading.rows import NO_PRECISION, PIECE_BYTES, Piece, Rows, piece_at
 from fastols._kernels.runtime.addresses import doubles_at, unsigned_at
-from fastols._kernels.runtime.jit import LANES, inlined, kernel, portable, routine
+from fastols._kernels.runtime.jit import (
+    LANES,
+    compile_for_address,
+    inlined,
+    kernel,
+    portable,
+    routine,
+)
 from fastols._kernels.runtime.memory import zero_indexes, zero_matrix, zero_vector
 from fastols._kernels.runtime.simd import (
     Simd,
@@ -104,7 +111,7 @@ def _read(request: ReadRequest) -> None:
 @cache
 def decay_reader() -> int:
     """Its address."""
-    return register_reader(_read, "decay")
+    return compile_for_address(_read, "decay")
 
 
 class Decay(NamedTuple):
@@ -186,7 +193,9 @@ def count_ticks(times: np.ndarray, bounds: np.ndarray, half_life: float, ticks: 
 @routine
 def _left_after(ticks: np.ndarray, ages: np.ndarray, earlier: int, later: int) -> float:
     """The share of its weight that one row has at another."""
-    is_near = ages[later] - ages[earlier] < LONGEST_GAP
+    if earlier == later:
+        return 1.0
+    is_near = ages[later] - ages[earlier] < HORIZON - 1
     return math.exp2((ticks[earlier] - ticks[later]) / TICKS) if is_near else 0.0
 
 
