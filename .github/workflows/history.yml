@@ -49,7 +49,7 @@ jobs:
               commit --allow-empty --message "Add the results of $GITHUB_SHA"
           git push origin benchmark-results
       - run: asv publish
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: .asv/html
 
@@ -64,4 +64,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

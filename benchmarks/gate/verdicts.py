@@ -69,20 +69,22 @@ class Comparison:
 Measure = Callable[[Sequence[str], bool], list[Comparison]]
 
 
-def investigate(measure: Measure, prefixes: Sequence[str], factor: float) -> list[Comparison]:
-    """Measure the cases, then measure the suspects again, several times as often.
+def _is_suspect(case: Comparison, factor: float) -> bool:
+    """Whether its time may be worse or better.
 
-    Suspicion starts halfway to `factor`, because noise on the base can hide part of a slowdown.
+    Suspicion of a slowdown starts halfway to `factor`, because noise on the base can hide a part.
     """
+    return case.unit == "seconds" and (case.ratio > math.sqrt(factor) or case.ratio < 1 / factor)
+
+
+def investigate(measure: Measure, prefixes: Sequence[str], factor: float) -> list[Comparison]:
+    """Measure the cases, then measure the suspects again, several times as often."""
     found = measure(prefixes, False)
     for prefix in prefixes:
         if not any(case.name.startswith(prefix) for case in found):
             raise BrokenRun(f"no benchmark's name starts with {prefix!r}")
     for _ in range(CONFIRMATIONS):
-        suspects = [
-            case.name for case in found if case.unit == "seconds" and case.ratio > math.sqrt(factor)
-        ]
-        if suspects:
+        if suspects := [case.name for case in found if _is_suspect(case, factor)]:
             found = measure(suspects, True)
     return [case for case in found if case.name.startswith(tuple(prefixes))]
 

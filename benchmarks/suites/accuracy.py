@@ -1,6 +1,8 @@
 """Error against the exact answer, so that lost digits show as a regression."""
 
 import math
+from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
@@ -108,3 +110,14 @@ def track_iv(case):
     formula = data.iv_formula(X, Z)
     columns = data.iv_columns(X, Z, y)
     return lambda: _floored(abs(fastols.iv(formula, data=columns).coef[-1] / slope - 1))
+
+
+@tracked("relative error")
+def track_worst():
+    """The largest error of all the above that this commit can run, in one process."""
+    benchmarks = [track_ols, track_simple, track_r2_score, track_accumulator, track_rolling]
+    errors = []
+    for benchmark in [*benchmarks, track_absorb, track_iv]:
+        with suppress(NotImplementedError):
+            errors += [benchmark(*case) for case in product(*benchmark.params)]
+    return lambda: max(errors)

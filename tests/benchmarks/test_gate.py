@@ -84,6 +84,15 @@ def test_only_suspects_run_again(pairs, outcome):
     assert calls == [["a", "b"]] + [["a"]] * (len(pairs) - 1)
 
 
+@pytest.mark.parametrize(
+    ("pairs", "verdict"), [([(1.4, 1), (1.1, 1)], Verdict.SAME), ([(1.4, 1)] * 3, Verdict.BETTER)]
+)
+def test_better_is_confirmed_too(pairs, verdict):
+    measure, calls = scripted(*pairs)
+    assert investigate(measure, ["a"], 1.25)[0].verdict(1.25) is verdict
+    assert len(calls) == len(pairs)
+
+
 def test_a_prefix_that_selects_nothing_breaks_the_run():
     with pytest.raises(BrokenRun, match="renamed"):
         investigate(scripted((1, 1))[0], ["a", "renamed"], 1.25)

@@ -1,7 +1,7 @@
 import pytest
 
 import fastols
-from benchmarks.suites import accuracy, effects, many_fits, memory
+from benchmarks.suites import accuracy, effects, many_fits, memory, threads
 from benchmarks.suites._define import require, require_formulas, timed
 
 
@@ -62,3 +62,17 @@ def test_a_commit_with_only_plain_windows_and_groups_skips(workload, monkeypatch
     monkeypatch.setattr(fastols, "grouped", lambda X, y, *, by: None)
     with pytest.raises(NotImplementedError, match="takes no"):
         workload.setup(*(values[0] for values in workload.params))
+
+
+def test_the_callers_share_tells_shared_work_from_serial_work(monkeypatch):
+    clocks = {"own": 0.0, "whole": 0.0}
+    monkeypatch.setattr(threads.time, "thread_time", lambda: clocks["own"])
+    monkeypatch.setattr(threads.time, "process_time", lambda: clocks["whole"])
+    monkeypatch.setattr(threads, "_PATIENCE", 0.05)
+
+    def work(helpers):
+        clocks["own"] += 1
+        clocks["whole"] += 1 + helpers
+
+    assert threads.callers_share(lambda: work(0)) == 1
+    assert threads.callers_share(lambda: work(1)) == threads.FLOOR < 1 / 1.25
