@@ -176,7 +176,7 @@ def _values(case):
     rows = case.size if case.task == "predict" else case.n
     dummies = sum(case.levels) if case.task == "formula" else 0  # which those peers store
     others = {"effects": 3, "iv": case.size}.get(case.task, 0)  # keys or instruments
-    return max(rows, case.p) * (case.p + dummies + others + (case.targets or 1))
+    return rows * (case.p + dummies + others + (case.targets or 1))
 
 
 def draw(seed, index, gigabytes, call_seconds):
@@ -192,7 +192,7 @@ def draw(seed, index, gigabytes, call_seconds):
         else:
             kind = _pick(rng, {"independent": 3, "correlated": case.dtype == "float64"})
             case = _draw_options(rng, replace(case, n=max(case.n, 5 * p + 10), kind=kind))
-        fits_memory = 8 * _COPIES * _values(case) <= 1e9 * gigabytes
+        fits_memory = 8 * _COPIES * max(_values(case), case.p**2) <= 1e9 * gigabytes
         if fits_memory and _operations(case) <= _SLOWEST_RATE * call_seconds:
             return replace(case, same_input=True)
     raise ValueError(f"no {task} case fits the budgets; raise --gigabytes or --call-seconds")

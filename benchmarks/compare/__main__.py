@@ -4,10 +4,11 @@ import argparse
 import json
 import re
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from benchmarks.compare import machine, pages, plan
+from benchmarks.compare import machine, pages, plan, tables
 from benchmarks.compare.race import US, attempt
 from benchmarks.compare.timing import clock, others_cpu_seconds
 
@@ -90,6 +91,8 @@ def main(arguments=None):
     for name, text in pages.render(saved).items():
         if name != "headline":
             print(f"## {name}\n\n{text.replace('<br>', ', ')}\n")
+    with suppress(KeyError):
+        print(f"## targets\n\n{tables.targets(saved)}\n")
     if options.write:
         pages.write(saved, options.root)
     if failed:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.compare.containers import as_columns, as_matrix, contain, frame_of
+from benchmarks.compare.containers import FRAMES, as_columns, as_matrix, contain, frame_of
 from benchmarks.data import formula, labels, points, regression, table, with_categories
 
 METRICS = ("mean_squared_error", "root_mean_squared_error", "mean_absolute_error", "r2_score")
@@ -162,13 +162,28 @@ class Data:
             for label, order in orders.items()
         ]
 
+    @cached_property
+    def frames(self):
+        """The batches as frames, which hold the target too."""
+        columns = self.columns(self.stored)
+        return [
+            frame_of(self.case.container, {name: values[rows] for name, values in columns.items()})
+            for rows in self.batches
+        ]
+
+    def _split(self, frame):
+        values = as_matrix(frame, self.y.dtype)
+        return values[:, :-1], values[:, -1]
+
     def batch_makers(self):
-        """A label, and a maker of X and y for each batch, for each layout."""
-        for layout in zip(
-            *(self.matrix_makers(self.stored[rows]) for rows in self.batches), strict=True
-        ):
-            labels, makers = zip(*layout, strict=True)
-            yield labels[0], list(zip(makers, (self.y[rows] for rows in self.batches), strict=True))
+        """For each layout: a label, and for each batch a maker of its X and y."""
+        if self.case.same_input and self.case.container in FRAMES:
+            yield "as given", [partial(self._split, frame) for frame in self.frames]
+            return
+        by_batch = [self.matrix_makers(self.stored[rows]) for rows in self.batches]
+        for layout in zip(*by_batch, strict=True):
+            pairs = zip(layout, (self.y[rows] for rows in self.batches), strict=True)
+            yield layout[0][0], [lambda make=make, y=y: (make(), y) for (_, make), y in pairs]
 
     @cached_property
     def keys(self):

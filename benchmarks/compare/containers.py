@@ -37,7 +37,8 @@ def contain(X, container, names):
             import dask.array
 
             return dask.array.from_array(X, chunks=(-(-len(X) // 8), -1))
-    frame = frame_of(container, dict(zip(names, as_columns(X), strict=True)))
+    columns = (column.copy() for column in X.T)  # each in memory of its own, as a reader gives them
+    frame = frame_of(container, dict(zip(names, columns, strict=True)))
     return frame.copy() if container == "pandas" else frame  # which joins the columns in one array
 
 

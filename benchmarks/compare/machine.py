@@ -1,5 +1,6 @@
 """The machine: its name and versions, its measured limits, and a fair process to time in."""
 
+import logging
 import os
 import platform
 import re
@@ -37,6 +38,7 @@ def restart_fairly(threads=None, avx2=False):
 
     Libraries choose their kernels and size their pools as they load, and cannot all be told later.
     """
+    logging.disable(logging.INFO)  # one peer turns it on for all, and another then logs each call
     narrow = threads is not None and threads < len(os.sched_getaffinity(0))
     if narrow:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])

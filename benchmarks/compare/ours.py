@@ -4,7 +4,7 @@ import numpy as np
 
 import fastols
 from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates, stack
-from benchmarks.compare.containers import FRAMES, frame_of
+from benchmarks.compare.containers import FRAMES
 
 
 def _params(fit):
@@ -49,11 +49,7 @@ def errors(data):
 
 def stream(data):
     if data.case.container in FRAMES:
-        columns = data.columns(data.stored)
-        frames = [
-            frame_of(data.case.container, {name: values[rows] for name, values in columns.items()})
-            for rows in data.batches
-        ]
+        frames = data.frames
         return Way("ols", lambda: fastols.ols(data.names, "y0", data=iter(frames)), _params)
     batches = [(data.contained(data.stored[rows]), data.y[rows]) for rows in data.batches]
 

@@ -18,6 +18,11 @@ _PICTURES = {
 }
 
 
+def _is_some_sections(saved):
+    """If so, the page's machine, losses and charts belong to other measurements, and stay."""
+    return set(saved["records"]) <= set().union(*plan.SECTIONS.values())
+
+
 def render(saved):
     """The Markdown of every section whose measurements are in `saved`, by name."""
     texts = {}
@@ -25,8 +30,7 @@ def render(saved):
         for name, section in sections.items():
             with suppress(KeyError):
                 texts[name] = section(saved)
-    if set(saved["records"]) <= set().union(*plan.SECTIONS.values()):
-        # The machine and the count of targets on the page belong to the other measurements.
+    if _is_some_sections(saved):
         return {name: text for name, text in texts.items() if name in plan.SECTIONS}
     return texts
 
@@ -43,7 +47,7 @@ def fill(page, name, text):
 def write(saved, root):
     """Rewrite the charts and sections under `root`. Those with no measurements stay as they are."""
     texts, drawn = render(saved), set()
-    for name, chart in charts.CHARTS.items():
+    for name, chart in () if _is_some_sections(saved) else charts.CHARTS.items():
         with suppress(KeyError):
             charts.save(chart, saved["records"], root / "docs" / "images" / f"{name}.svg")
             drawn.add(name)

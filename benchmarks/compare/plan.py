@@ -71,10 +71,41 @@ ROWS = {
     "kNN grid of 60, 5 folds, 3000 x 13": Row(Case("neighbor_search", 3000, 13), 30),
 }
 
+SMALL_FRAME = Case("ols", 500, 5, container="polars", same_input=True)
+EDGE_ROWS = {
+    "ols 30 x 2": Row(Case("ols", 30, 2), 1, "lstsq"),
+    "ols 100 x 3": Row(Case("ols", 100, 3), 1, "lstsq"),
+    "ols 420 x 9": Row(Case("ols", 420, 9), 3, "lstsq"),
+    "mean_squared_error 500": Row(Case("metric", 500), 1),
+    "Polars frame 500 x 5": Row(SMALL_FRAME, 1.5),
+    "Accumulator, batches of 32 x 8": Row(Case("stream", 32_000, 8, size=1000), 1),
+    "Accumulator, batches of 1000 x 8": Row(Case("stream", 100_000, 8, size=100), 1),
+    "ols 2e4 x 50, 1000 targets": Row(Case("ols", 20_000, 50, targets=1000), 1.5),
+    "ols 5000 x 10, 2e4 targets": Row(Case("ols", 5000, 10, targets=20_000), 1.5),
+    **{
+        f"predict {size:,} x {p}, {label}": Row(
+            Case("predict", 1000, p, size=size, same_input=True, **layout), 1
+        )
+        for size, p in ((MILLION, 10), (100_000, 100))
+        for label, layout in {
+            "Fortran": {"container": "F"},
+            "float32": {"dtype": "float32"},
+        }.items()
+    },
+    "ols 1e4 x 2000": Row(Case("ols", 10_000, 2000), 1.3, "raw BLAS"),
+    "ols 200 x 2e4": Row(Case("ols", 200, 20_000), 1, "raw BLAS"),
+    "ols 1600 x 72": Row(Case("ols", 1600, 72), 2),
+    "ols 4500 x 45": Row(Case("ols", 4500, 45), 2),
+    "ols 3800 x 370": Row(Case("ols", 3800, 370), 2),
+    "ols 9e5 x 13": Row(Case("ols", 900_000, 13), 4),
+    "ols 7e5 x 43": Row(Case("ols", 700_000, 43), 4),
+    "ols 1.5e5 x 170": Row(Case("ols", 150_000, 170), 3),
+}
+
 CATEGORIES = "table of 1e6 x 5 and 3 categoricals"
 TEXT = "table of text"
 TABLE_ROWS = {
-    CATEGORIES: Row(Case("categories", MILLION, 5, levels=LEVELS), 4, "tabmat"),
+    CATEGORIES: Row(Case("categories", MILLION, 5, levels=LEVELS), 4, "tabmat", headline=True),
     "table of 1000 x 5 and 1 categorical": Row(Case("formula", 1000, 5, levels=LEVELS[:1]), 10),
 }
 
@@ -104,7 +135,8 @@ WINDOW_STUDIES = {
 def _beside_within(design, n=MILLION, shuffled=False, target=3, memory_share=None):
     name = f"effects 1e{len(str(n)) - 1}, {design}" + (", shuffled" if shuffled else "")
     case = Case("effects", n, 2, design, shuffled=shuffled)
-    return name, Row(case, target, "within", memory_share=memory_share)
+    headline = name == "effects 1e6, movers 5%"
+    return name, Row(case, target, "within", memory_share=memory_share, headline=headline)
 
 
 EFFECT_ROWS = {
@@ -113,7 +145,7 @@ EFFECT_ROWS = {
         Case("effects", MILLION, 2, "two factors", cov_type="cluster"), 18, "pyfixest"
     ),
     **dict(_beside_within(d, target=4 if d == "random" else 3) for d in WORKER_FIRM_YEAR),
-    "iv 1e6 x 5, HC1": Row(Case("iv", MILLION, 5, cov_type="HC1", size=2), 50),
+    "iv 1e6 x 5, HC1": Row(Case("iv", MILLION, 5, cov_type="HC1", size=2), 50, headline=True),
 }
 SHAPE_ROWS = {
     **dict(_beside_within(design, shuffled=True) for design in WORKER_FIRM_YEAR),
@@ -129,10 +161,11 @@ PARQUET = {
     "Parquet 1e8, shuffled": parquet.Study(shuffled=True),
     "Parquet 1e8, 100 years": parquet.Study(years=100),
 }
-RACES = ROWS | TABLE_ROWS | WINDOW_ROWS | EFFECT_ROWS | SHAPE_ROWS | LARGE_ROWS
+RACES = ROWS | EDGE_ROWS | TABLE_ROWS | WINDOW_ROWS | EFFECT_ROWS | SHAPE_ROWS | LARGE_ROWS
 
 # The sections that can be published without the rest, and the names of their measurements.
 SECTIONS = {
+    "edges": {*EDGE_ROWS},
     "categories": {*TABLE_ROWS, TEXT},
     "windows": {*WINDOW_ROWS, *WINDOW_STUDIES},
     "effects": {*EFFECT_ROWS},
@@ -155,6 +188,7 @@ def _run(case, quick):
         rows = 60 if case.task == "neighbor_search" else min(case.n, 1000)
         size = min(case.size, 60 if case.task == "rolling" else 20)
         case = replace(case, n=rows, p=min(case.p, 20), size=size, series=min(case.series, 4))
+        case = replace(case, targets=case.targets and min(case.targets, 20))
     return race(case, QUICK if quick else FULL)
 
 

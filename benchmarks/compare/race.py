@@ -20,6 +20,9 @@ RIGHT_DIGITS = 6
 _RIGHT = {"float32": 4}
 # A call that takes longer is timed once: next to it, warming up is nothing.
 _SLOW_SECONDS = 0.6
+# On more columns, the others make a p x p matrix and take minutes.
+_MOST_SQUARE_COLUMNS = 5000
+_FIT_WIDE_DATA = ("scikit-learn", "lstsq", "raw BLAS")
 _DATA = {
     "categories": TableData,
     "formula": TableData,
@@ -52,9 +55,11 @@ def attempt(action):
 def contestants(data):
     """Each installed contestant that knows the task, with a function that lists its ways."""
     task = data.case.task
-    yield US, lambda: [ours.TASKS[task](data)]
+    yield US, lambda: [ours.TASKS[data.case.task](data)]
+    task = "descent" if data.case.interface == "descent" else task
     for name, (distribution, tasks) in PEERS.items():
-        if task in tasks and installed(distribution):
+        is_ruled_out = data.case.p > _MOST_SQUARE_COLUMNS and name not in _FIT_WIDE_DATA
+        if task in tasks and installed(distribution) and not is_ruled_out:
             yield name, lambda ways=tasks[task]: list(ways(data))
 
 

@@ -19,10 +19,6 @@ def _table(headings, rows):
     return "\n".join([line(headings), "|" + "---|" * len(headings), *map(line, rows)])
 
 
-def _met(verdict):
-    return "yes" if verdict.met else "**no**"
-
-
 def _digits(value):
     return "failed" if value is None else f"{value:.1f}"
 
@@ -41,29 +37,41 @@ def machine(saved):
     )
 
 
-def _summary_row(name, row, record, about):
+def _speedup_cells(name, record):
     mine, peer = record["results"][US], fastest_peer(record)
-    verdict = verdicts.on_race(name, row, record)
-    if "error" in mine:
-        return [name, "failed", "", "", verdict.target, _met(verdict), "", "", ""]
-    least = least_seconds(record["case"], about)
+    if not mine.get("right"):
+        return [name, "failed" if "error" in mine else "wrong", "", "", "", ""]
     return [
         name,
         duration(mine["seconds"]),
         f"{peer} {duration(record['results'][peer]['seconds'])}" if peer else "none",
         times(speedup(record, peer)),
-        verdict.target,
-        _met(verdict) + ("" if row.against == plan.FASTEST else f", {verdict.measured.split()[0]}"),
         megabytes(mine["memory"]),
         _digits(mine["digits"]),
-        "" if least is None or least < 1e-5 else f"{least / mine['seconds']:.0%}",
     ]
 
 
+def _share_of_limit(record, about):
+    """Blank for data that a cache holds, which memory's speed does not limit."""
+    least = least_seconds(record["case"], about)
+    seconds = record["results"][US].get("seconds", 0)
+    return f"{least / seconds:.0%}" if least and 1e-5 <= least <= seconds else ""
+
+
+_SPEEDUP_HEADINGS = ["work", US, "fastest peer", "speedup", "extra memory", "digits"]
+
+
+def _speedups(records, rows):
+    cells = (_speedup_cells(name, record) for name, _, record in races(records, rows))
+    return _table(_SPEEDUP_HEADINGS, cells)
+
+
 def summary(saved):
-    headings = ["work", US, "fastest peer", "speedup", "target", "met", "extra memory", "digits"]
-    rows = (_summary_row(*each, saved["machine"]) for each in races(saved["records"]))
-    return _table([*headings, "share of limit"], rows)
+    rows = (
+        [*_speedup_cells(name, record), _share_of_limit(record, saved["machine"])]
+        for name, _, record in races(saved["records"])
+    )
+    return _table([*_SPEEDUP_HEADINGS, "share of limit"], rows)
 
 
 def _cell(result):
@@ -92,18 +100,20 @@ def peers(saved):
 
 def losses(saved):
     slower = [
-        f"- {name}: {peer} is {times(1 / ratio)} as fast as fastols."
-        for name, _, record in races(saved["records"])
+        [name, peer, f"{times(1 / ratio)} as fast"]
+        for name, _, record in races(saved["records"], plan.RACES)
         if (ratio := speedup(record, peer := fastest_peer(record))) and ratio < 1
     ]
+    if not slower:
+        return "No peer with a right answer is faster in any row."
+    return _table(["work", "faster peer", "by"], slower)
+
+
+def targets(saved):
+    """For those who work on fastols: it is printed, and not published."""
     judged = verdicts.on_everything(saved["records"])
-    missed = [[v.work, v.measured, v.target] for v in judged if not v.met]
-    lines = ["A peer with a right answer is faster here:", "", *slower]
-    lines = lines if slower else ["No peer with a right answer is faster in any row."]
-    lines += ["", f"{len(judged) - len(missed)} of {len(judged)} targets are met."]
-    if missed:
-        lines += ["", _table(["missed", "measured", "target"], missed)]
-    return "\n".join(lines)
+    rows = ([v.work, v.measured, v.target, "yes" if v.met else "**no**"] for v in judged)
+    return _table(["work", "measured", "target", "met"], rows)
 
 
 def _own_cells(result):
@@ -137,13 +147,9 @@ def inputs(saved):
     return _table(["input", "shape", "time", "extra memory", "digits"], rows)
 
 
-def _targets(judged):
-    rows = ([v.work, v.measured, v.target, _met(v)] for v in judged)
-    return _table(["work", "measured", "target", "met"], rows)
-
-
 def checks(saved):
-    return _targets(verdicts.on_studies(saved["records"]))
+    rows = ([v.work, v.measured] for v in verdicts.on_studies(saved["records"]))
+    return _table(["work", "measured"], rows)
 
 
 def _contestant_row(name, record):
@@ -159,7 +165,7 @@ def _contestant_row(name, record):
 def categories(saved):
     """It names its own machine, since it may be measured without the other sections."""
     records, headings = saved["records"], ["time", "extra memory", "digits"]
-    parts = [_targets(verdicts.on_tables(records))]
+    parts = []
     for work, _, record in races(records, plan.TABLE_ROWS):
         rows = (_contestant_row(name, record) for name in record["results"])
         parts.append(_table([work, "best way", *headings, "speedup of fastols"], rows))
@@ -167,11 +173,13 @@ def categories(saved):
         results = records[plan.TEXT]["results"]
         rows = ([kind, *_own_cells(result)] for kind, result in results.items())
         parts.append(_table([f"{plan.CATEGORIES}, as", *headings], rows))
+    if not parts:
+        raise KeyError("nothing was measured")
     return "\n\n".join([*parts, machine(saved)])
 
 
 def _beside_peers(saved, rows, studies=()):
-    """The targets; each contestant's time, extra memory, digits and best way; any `studies`."""
+    """The speedups; each contestant's time, extra memory, digits and best way; any `studies`."""
     run = races(saved["records"], rows)
     names = [n for n in (US, *PEERS) if any(n in record["results"] for _, _, record in run)]
 
@@ -181,9 +189,9 @@ def _beside_peers(saved, rows, studies=()):
         return _cell(result) + (f"<br>{result['way']}" if result and name != US else "")
 
     cells = ([work, *(cell(n, r["results"].get(n)) for n in names)] for work, _, r in run)
-    targets = _targets(verdicts.on_rows(saved["records"], rows))
+    speedups = _speedups(saved["records"], rows)
     contestants = _table(["work", *names], cells)
-    return "\n\n".join([targets, contestants, *studies, _measured_on(saved, names)])
+    return "\n\n".join([speedups, contestants, *studies, _measured_on(saved, names)])
 
 
 def _measured_on(saved, contestants):
@@ -195,14 +203,8 @@ def _measured_on(saved, contestants):
 
 
 def _window_study(record):
-    judged = ([v.measured, v.target, _met(v)] for v in verdicts.on_window_study(record))
-    rows = (
-        [window, *_own_cells(result), *verdict]
-        for (window, result), verdict in zip(
-            record["results"].items(), [["", "", ""], *judged], strict=True
-        )
-    )
-    headings = ["time", "extra memory", "digits", "measured", "target", "met"]
+    rows = ([window, *_own_cells(result)] for window, result in record["results"].items())
+    headings = ["time", "extra memory", "digits"]
     return _table([f"window, on {record['n']:,} x {record['p']}", *headings], rows)
 
 
@@ -210,6 +212,11 @@ def windows(saved):
     records = saved["records"]
     studies = [_window_study(records[name]) for name in plan.WINDOW_STUDIES if name in records]
     return _beside_peers(saved, plan.WINDOW_ROWS, studies)
+
+
+def edges(saved):
+    speedups = _speedups(saved["records"], plan.EDGE_ROWS)
+    return f"{speedups}\n\n{_measured_on(saved, [US])}"
 
 
 def effects(saved):
@@ -225,16 +232,14 @@ def large(saved):
 
 
 def _parquet_row(name, record):
-    peak = record["peak"]
-    met = "" if peak is None else "yes" if peak < plan.PARQUET_TARGET else "**no**"
-    return [name, megabytes(record["file_size"]), duration(record["seconds"]), megabytes(peak), met]
+    file, peak = map(megabytes, (record["file_size"], record["peak"]))
+    return [name, file, duration(record["seconds"]), peak]
 
 
 def parquet(saved):
     records = saved["records"]
     rows = (_parquet_row(name, records[name]) for name in plan.PARQUET if name in records)
-    target = f"under {megabytes(plan.PARQUET_TARGET)}"
-    table = _table(["work", "file", "time", "peak resident memory", target], rows)
+    table = _table(["work", "file", "time", "peak resident memory"], rows)
     return f"{table}\n\n{_measured_on(saved, [US])}"
 
 
@@ -293,5 +298,5 @@ def headline(saved):
 
 
 _TOGETHER = (machine, summary, peers, methods, inputs, checks, descent, losses)
-_ALONE = (categories, windows, effects, shapes, large, parquet)
+_ALONE = (edges, categories, windows, effects, shapes, large, parquet)
 SECTIONS = {section.__name__: section for section in (*_TOGETHER, *_ALONE)}

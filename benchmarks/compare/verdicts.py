@@ -121,10 +121,6 @@ def on_studies(records):
     return [v for name, judge in _STUDIES.items() if name in records for v in judge(records[name])]
 
 
-def on_everything(records):
-    return [on_race(*each) for each in races(records)] + on_studies(records)
-
-
 def on_tables(records):
     for name, row, record in races(records, plan.TABLE_ROWS):
         yield on_race(name, row, record)
@@ -171,3 +167,20 @@ def on_window_study(record):
             f"at most {target}x",
             is_right and ratio <= target,
         )
+
+
+def _on_parquet(name, record):
+    if (peak := record["peak"]) is not None:
+        limit = f"under {megabytes(plan.PARQUET_TARGET)}"
+        yield Verdict(name, megabytes(peak), limit, peak < plan.PARQUET_TARGET)
+
+
+def on_everything(records):
+    others = {name: row for name, row in plan.RACES.items() if name not in plan.TABLE_ROWS}
+    judged = [*on_rows(records, others), *on_tables(records), *on_studies(records)]
+    for name, record in records.items():
+        if name in plan.WINDOW_STUDIES:
+            judged += on_window_study(record)
+        elif name in plan.PARQUET:
+            judged += _on_parquet(name, record)
+    return judged

@@ -69,6 +69,11 @@ SMALL = [
     Case("ols", 200, 6, "one-hot", container="pandas"),
     Case("ols", 200, 4, weighted=True, missing=True),
     Case("ols", 200, 4, targets=3, ridge=2.0),
+    Case("ols", 20, 60, weighted=True, same_input=True),
+    *(
+        Case("ols", 200, 4, dtype="int8", container=container, same_input=True)
+        for container in ("F", "strided", "sparse", "pandas", "polars", "arrow")
+    ),
     Case("errors", 200, 3, cov_type="HC3"),
     Case("errors", 200, 3, cov_type="HAC", size=4),
     Case("metric", 200, targets=2, weighted=True, metric="r2_score"),
@@ -80,6 +85,8 @@ def test_fastols_and_a_trusted_peer_both_match_the_reference(case):
     pytest.importorskip("statsmodels")
     results = race.race(case, timing.QUICK)["results"]
     assert results["fastols"].get("digits", 0) > 11, results["fastols"]
+    if case.same_input:
+        assert results["raw BLAS"]["right"]
     assert results["statsmodels" if case.task == "errors" else "scikit-learn"]["digits"] > 11
 
 
@@ -129,7 +136,15 @@ def test_a_target_is_judged_against_its_own_peer_and_a_loss_is_listed():
     saved = saved_with("ols 500 x 13", results | {"intelex": timed(0.001, right=False)})
     (verdict,) = verdicts.on_everything(saved["records"])
     assert (verdict.measured, verdict.met) == ("2.50x lstsq", True)
-    assert "raw BLAS is 2.00x as fast as fastols" in tables.losses(saved)
+    assert "| ols 500 x 13 | raw BLAS | 2.00x as fast |" in tables.losses(saved)
+
+
+def test_no_published_table_has_targets_or_a_share_above_the_limit():
+    saved = saved_with("ols 1e6 x 10", {"fastols": timed(0.0005), "lstsq": timed(0.05)})
+    assert tables.summary(saved).endswith("| 100x | 0.0 MB | 15.0 |  |")
+    assert tables.summary(saved_with("ols 1e6 x 10", {"fastols": timed(0.002)})).endswith("50% |")
+    assert not any("target" in text for text in pages.render(saved).values())
+    assert "| ols 1e6 x 10 | 100x lstsq | 4x | yes |" in tables.targets(saved)
 
 
 def test_the_targets_of_tables_are_judged():

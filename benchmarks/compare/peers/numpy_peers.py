@@ -55,26 +55,55 @@ def _solver(case):
     return solve
 
 
+def _dual_equations(data, make_X):
+    """For more columns than rows: the least norm, from the products of the centred rows."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    X, y, weights = data.complete(make_X())
+    x_mean, y_mean = (np.average(each, axis=0, weights=weights) for each in (X, y))
+    roots = None if weights is None else np.sqrt(weights)
+    X = _weigh(X - x_mean, roots)
+    gram = X @ X.T
+    gram += 1 if roots is None else np.outer(roots, roots)  # the direction that centring removed
+    gram.flat[:: len(gram) + 1] += data.case.ridge
+    factor = cho_factor(gram, check_finite=False)
+    coef = X.T @ cho_solve(factor, _weigh(y - y_mean, roots), check_finite=False)
+    return y_mean - x_mean @ coef, coef.T
+
+
 def _normal_equations(data):
     solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
 
     def fit(make_X):
         return solve(*_sums(*data.complete(make_X()), ones))
 
-    if not data.case.stable:
-        for label, make_X in data.matrix_makers():
-            yield Way(label, partial(fit, make_X), lambda result: stack(*result))
+    case = data.case
+    method = partial(_dual_equations, data) if case.p > case.n else fit
+    for label, make_X in () if case.stable else data.matrix_makers():
+        yield Way(label, partial(method, make_X), lambda result: stack(*result))
 
 
 def _normal_equations_by_batch(data):
     solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
 
     def fit(batches):
-        sums = (_sums(make_X(), y, None, ones) for make_X, y in batches)
+        sums = (_sums(*make(), None, ones) for make in batches)
         return solve(*map(sum, zip(*sums, strict=True)))
 
     for label, batches in data.batch_makers():
         yield Way(label, partial(fit, batches), lambda result: stack(*result))
+
+
+def _conjugate_gradients(data):
+    """SciPy's, on the normal equations, which it never forms."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    def fit(make_design):
+        A = make_design()
+        products = LinearOperator((A.shape[1],) * 2, lambda v: A.T @ (A @ v), dtype=A.dtype)
+        return cg(products, A.T @ data.y, rtol=1e-9)[0]
+
+    yield Way("conjugate gradients", partial(fit, data.design_maker()), data.from_design)
 
 
 def _dot_products(data):
@@ -119,5 +148,10 @@ def _predict(data):
 
 
 LSTSQ = {"simple": _lstsq, "ols": _lstsq, "grouped": _lstsq_by_group}
-RAW_BLAS = {"simple": _dot_products, "ols": _normal_equations, "stream": _normal_equations_by_batch}
+RAW_BLAS = {
+    "descent": _conjugate_gradients,
+    "simple": _dot_products,
+    "ols": _normal_equations,
+    "stream": _normal_equations_by_batch,
+}
 EXPRESSIONS = {"metric": _metric, "predict": _predict}

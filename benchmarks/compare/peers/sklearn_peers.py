@@ -24,13 +24,23 @@ def _linear(package, data):
             yield Way(label, partial(fit, make_X), estimates)
 
 
+def _iterative(data):
+    """Like `gradient_descent`, these make no p x p matrix."""
+    from sklearn.linear_model import Ridge
+
+    _, make_X = data.matrix_makers()[0]
+    for solver in ("lsqr", "sparse_cg"):
+        model = Ridge(0, solver=solver, tol=1e-9)
+        yield Way(solver, lambda model=model: model.fit(make_X(), data.y), estimates)
+
+
 def _incremental(data):
     from sklearnex.linear_model import IncrementalLinearRegression
 
     def fit(batches):
         model = IncrementalLinearRegression()
-        for make_X, y in batches:
-            model.partial_fit(make_X(), y)
+        for make in batches:
+            model.partial_fit(*make())
         return estimates(model)  # it solves when they are first read
 
     for label, batches in data.batch_makers():
@@ -106,5 +116,10 @@ def _tasks_of(package):
     return {task: partial(ways, package) for task, ways in shared.items()}
 
 
-SCIKIT_LEARN = {**_tasks_of("sklearn"), "metric": _metric, "ridge_search": _ridge_search}
+SCIKIT_LEARN = {
+    **_tasks_of("sklearn"),
+    "descent": _iterative,
+    "metric": _metric,
+    "ridge_search": _ridge_search,
+}
 INTELEX = {**_tasks_of("sklearnex"), "stream": _incremental}
