@@ -126,6 +126,20 @@ def test_numbers_read_as_text(series):
     assert fit_of_levels(series(["a", "b", "7"] * 2), "y ~ g").rank == 3
 
 
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y-%m-%dT%H:%M:%SZ"]
+)
+def test_dates_read_as_text(form):
+    days = pd.date_range("2024-01-30", periods=3).repeat(2)
+    frame = pd.DataFrame({"day": days.strftime(form), "month": days.strftime("%Y-%m"), "y": Y})
+    for data in (frame, [frame[:3], frame[3:]]):
+        with pytest.raises(TypeError, match="'day' holds text that reads as dates"):
+            ols("y ~ day", data=data)
+        assert ols("y ~ C(day)", data=data).rank == 3
+        assert ols("y ~ month", data=data).rank == 2
+    assert ols("y ~ 1 | day", data=frame).df_resid == 3
+
+
 def test_numbers_read_as_text_are_judged_on_the_whole_stream():
     digits = pd.DataFrame({"g": ["1", "2"], "y": [1.0, 2.0]})
     words = pd.DataFrame({"g": ["a"] * 3, "y": [1.0, 2.0, 4.0]})

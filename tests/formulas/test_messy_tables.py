@@ -42,6 +42,13 @@ def test_mostly_blank_numbers_get_no_dummies(frame, blank):
             ols("y ~ v", data=frame.assign(v=numbers.where(frame["k"] == 0, blank)))
 
 
+@pytest.mark.parametrize("power", ["x**2", "x ^ 3", "np.abs(x)**2", "k:x**2"])
+def test_a_power_of_one_variable_is_not_ignored(frame, power):
+    with pytest.raises(ValueError, match=r"outside I\(\)"):
+        ols(f"y ~ x + {power}", data=frame)
+    assert ols("y ~ (x + k)**2", data=frame).terms[1:] == ("x", "k", "x:k")
+
+
 def test_removing_a_misspelt_column_raises(frame):
     for data in (frame, [frame]):
         with pytest.raises(ValueError, match="Did you mean 'x'"):

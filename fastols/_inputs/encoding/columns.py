@@ -112,13 +112,13 @@ class Encoding:
     def require_few_columns(self) -> None:
         width = sum(map(self._final_width, self.interactions))
         if self.levels and width > MOST_COLUMNS:
-            self.refuse_numbers()
+            self.refuse_unparsed()
             variable = max(self.levels, key=lambda each: len(self.levels[each].labels))
             raise too_many_levels(variable.name, len(self.levels[variable].labels), width)
 
-    def refuse_numbers(self) -> None:
+    def refuse_unparsed(self) -> None:
         for variable, levels in self.levels.items():
-            levels.refuse_numbers(variable.name)
+            levels.refuse_unparsed(variable.name)
 
     def merged(self, other: "Encoding") -> "Encoding":
         """That of two batches together, which have the same categorical variables."""
@@ -131,6 +131,6 @@ class Encoding:
 
     def finished(self) -> "Encoding":
         """What a fit keeps, once all its rows have been seen."""
-        self.refuse_numbers()
+        self.refuse_unparsed()
         levels = {variable: Levels(levels.labels) for variable, levels in self.levels.items()}
         return Encoding(self.formula, levels)

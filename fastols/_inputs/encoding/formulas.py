@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from fastols._inputs.encoding.expressions import Column, Expression, columns_in, parse_expression
@@ -154,9 +155,23 @@ def _with_stages(formula: Formula, stages: Any, text: str) -> Formula:
     )
 
 
+def _refuse_lone_powers(text: str) -> None:
+    """A power crosses terms with each other, so that of one variable would be just the variable."""
+    from formulaic.parser.algos import tokenize
+
+    for base, operator in pairwise(tokenize(text)):
+        is_variable = base.kind and base.kind.value in ("name", "python") and base.token != "."
+        if is_variable and operator.token in ("**", "^"):
+            raise ValueError(
+                f"the formula {text!r} has a power of {base.token} outside I(), where it would "
+                "change nothing. Write it as in I(x**2)"
+            )
+
+
 @lru_cache(maxsize=256)
 def _parse(text: str, available: tuple[str, ...]) -> Formula:
     parsed = _parsed(text, available)
+    _refuse_lone_powers(text)
     if _is_simple(parsed) or not hasattr(parsed, "lhs"):
         raise ValueError(f'{text!r} is not a formula such as "y ~ x + z". If it is X, pass y too')
     targets = _terms(parsed.lhs, text)

@@ -15,6 +15,8 @@ Key = str | int | float | tuple[str, str | int]
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _FORMATTED = re.compile(r"\s*[-+(]?[$€£¥]? ?-?\d+([,.' \xa0]\d+)* ?[%$€£¥)]?\s*")
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
+_DATE = re.compile(rf"\s*({_DAY})([ T]\d\d?:\d\d.*)?\s*")
 _BLANKS = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 
@@ -75,9 +77,19 @@ def _reads_as_number(key: Key) -> bool:
     return bool(_NUMBER.fullmatch(key)) if isinstance(key, str) else not isinstance(key, tuple)
 
 
-def looks_like_number(key: Key) -> bool:
+def _looks_like_number(key: Key) -> bool:
     """Also with separators, a currency or a percent sign."""
     return _reads_as_number(key) or (isinstance(key, str) and bool(_FORMATTED.fullmatch(key)))
+
+
+def _looks_like_date(key: Key) -> bool:
+    """A day in digits, with any time of day."""
+    return isinstance(key, str) and bool(_DATE.fullmatch(key))
+
+
+def looks_unparsed(key: Key) -> bool:
+    """Whether it looks like a number or a date that was read as text."""
+    return _looks_like_number(key) or _looks_like_date(key)
 
 
 class Levels(NamedTuple):
@@ -115,12 +127,18 @@ class Levels(NamedTuple):
             f"{variable}: no fitted row has the base {wanted!r}. The levels are {listed}"
         )
 
-    def refuse_numbers(self, variable: str) -> None:
-        """Raise for numbers that were read as text, and would get a dummy each."""
+    def refuse_unparsed(self, variable: str) -> None:
+        """Raise for numbers or dates that were read as text, and would get a dummy each."""
         rows = self.text_rows or {}
         filled = [key for key in rows if str(key).strip().lower() not in _BLANKS]
-        numbers = sum(rows[key] for key in filled if looks_like_number(key))
-        if 2 * numbers > sum(rows[key] for key in filled):
+        half = sum(rows[key] for key in filled) / 2
+        if sum(rows[key] for key in filled if _looks_like_date(key)) > half:
+            raise TypeError(
+                f"column {variable!r} holds text that reads as dates. Convert it, for example to "
+                "days since a start. For a dummy for each, make it categorical, or use C() in a "
+                "formula"
+            )
+        if sum(rows[key] for key in filled if _looks_like_number(key)) > half:
             others = [key for key in rows if not _reads_as_number(key)]
             example = f", but for {others[0]!r}" if others else ""
             raise TypeError(

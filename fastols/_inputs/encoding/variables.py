@@ -18,7 +18,7 @@ from fastols._inputs.encoding.levels import (
     in_order,
     key_of,
     label_of,
-    looks_like_number,
+    looks_unparsed,
 )
 from fastols._inputs.names import backend_of, is_a, pick
 from fastols._inputs.sources import as_source, column_label
@@ -58,21 +58,21 @@ class Categories(NamedTuple):
         counts = np.bincount(codes).tolist()
         return {key: counts[code] for code, key in keys.items()}
 
-    def _may_be_numbers(self, places: np.ndarray) -> bool:
+    def _may_be_unparsed(self, places: np.ndarray) -> bool:
         """If so, that is the better error, and worth the time that all the values take."""
         sample = map(key_of, self.values_at(places[:100]))
-        return self.is_text and any(map(looks_like_number, sample))
+        return self.is_text and any(map(looks_unparsed, sample))
 
     def levels(self, name: str, fitted: np.ndarray | None, is_batch: bool) -> Levels:
         """Those of the `fitted` rows, none of which is null, or else of all rows."""
         (places,) = np.nonzero(present_codes(self.found.codes, len(self.is_null), fitted))
-        if len(places) > MOST_COLUMNS + 1 and not self._may_be_numbers(places):
+        if len(places) > MOST_COLUMNS + 1 and not self._may_be_unparsed(places):
             raise too_many_levels(name, len(places), len(places) - 1)
         values = self.values_at(places)
         keys = list(map(key_of, values))
         labels = dict(zip(keys, map(label_of, values), strict=True))
         declared = text_rows = None
-        if self.is_text and (is_batch or any(map(looks_like_number, keys))):
+        if self.is_text and (is_batch or any(map(looks_unparsed, keys))):
             text_rows = self._text_rows(fitted, dict(zip(places.tolist(), keys, strict=True)))
         if not self.found.is_declared:
             labels = {key: labels[key] for key in in_order(labels)}
