@@ -118,7 +118,7 @@ def predict_small(
     targets, terms = solution.slopes.shape
     if X.ndim == 1:
         X = X[:, None] if terms == 2 else X[None]
-    if X.ndim != 2 or X.size >= _FEW or targets > MOST_TARGETS:
+    if X.ndim != 2 or X.size >= _FEW or targets > (1 if is_vector else MOST_TARGETS):
         return None
     rows, width = X.shape
     row_step, column_step = X.strides

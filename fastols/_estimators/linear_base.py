@@ -119,10 +119,11 @@ class LinearPredictor:
         self.intercept_ = intercepts if self.fit_intercept else 0.0
         self._adopted = self._fingerprint()
 
-    def _fingerprint(self) -> tuple[bytes, bytes]:
+    def _fingerprint(self) -> tuple[tuple[int, ...], bytes, bytes]:
         level = self.intercept_
         of_level = pack("d", level) if isinstance(level, float) else np.asarray(level).tobytes()
-        return np.asarray(self.coef_).tobytes(), of_level
+        coef = np.asarray(self.coef_)
+        return coef.shape, coef.tobytes(), of_level
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions in float64, (n,) or (n, k)."""
@@ -132,8 +133,9 @@ class LinearPredictor:
             X = canonical_csr(X, "Input X") if issparse(X) else X
             return np.asarray(super().predict(X))  # type: ignore[misc]
         solution = self.result_._solution
-        is_vector = self.coef_.ndim == 1
-        names = state["feature_names_in_"].tolist() if "feature_names_in_" in state else None
+        is_vector = np.asarray(self.coef_).ndim == 1
+        known = state.get("feature_names_in_")
+        names = None if known is None else np.asarray(known).tolist()
         if (names is None and X.ndim == 2) if type(X) is np.ndarray else names:
             small = _rows.predict_small(X, solution, names, is_vector)
             if small is not None and len(small):

@@ -207,3 +207,19 @@ def test_a_batch_after_fit_adds_to_its_rows(rng, alpha, positive):
 def test_a_plain_fit_does_not_import_scikit_learn(python):
     code = "import sys, fastols; fastols.gradient_descent; print('sklearn' in sys.modules)"
     assert python(code) == "False"
+
+
+def test_reshaped_coefficients_are_the_users_own(rng):
+    x = rng.random((1000, 1))
+    model = LinearRegression().fit(x, rng.random((1000, 3)))
+    model.coef_ = model.coef_.ravel()
+    with pytest.raises(ValueError, match="matmul"):
+        model.predict(x)
+
+
+def test_feature_names_may_be_set_as_a_list(rng):
+    frame = pd.DataFrame(rng.random((20, 2)), columns=["a", "b"])
+    model = LinearRegression().fit(frame, rng.random(20))
+    expected = model.predict(frame)
+    model.feature_names_in_ = ["a", "b"]
+    assert_array_equal(model.predict(frame), expected)
