@@ -25,7 +25,7 @@ _ARROW_TYPES |= {"float": np.dtype(np.float32), "double": np.dtype(np.float64)}
 # Polars copies a frame that is in several chunks to export it.
 _MOST_EXPORTED_ROWS = 2**12  # copying a longer column takes longer than viewing it
 _MOST_EXPORTED_VALUES = 2**21
-_MOST_COPIED_ROWS = 2**9
+_MOST_COPIED_ROWS = 2**9  # up to here a copy of a column takes less time than its export
 
 Groups = Sequence[Sequence[int]]  # for each argument, the places of its columns in a frame
 

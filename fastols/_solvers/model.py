@@ -7,6 +7,7 @@ from fastols._kernels.solving.solution import SOLVER_NAMES
 from fastols._kernels.summaries.moments import Moments
 
 SOLVERS = SOLVER_NAMES[:4]
+WIDEST_FACTOR = 4097  # terms; a square factor and its inverse then take 270 MB and a second
 _NUMBERS = float, int, np.floating, np.integer
 
 

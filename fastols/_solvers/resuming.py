@@ -19,8 +19,9 @@ from fastols._kernels.solving.solve import PROMISED_ERROR, Solved
 from fastols._kernels.summaries.gram import Gram
 from fastols._kernels.summaries.triangle import Triangle
 from fastols._solvers.batches import triangle_of
+from fastols._solvers.model import WIDEST_FACTOR
 
-MOST_FEATURES = 4096  # a triangle of so many takes 134 MB
+MOST_FEATURES = WIDEST_FACTOR - 1
 _PADDING = 8 * UNIT_ROUNDOFF  # of a diagonal; enough for rounding not to make a pivot negative
 
 
@@ -96,7 +97,7 @@ def keep_for_later(design: Design, solved: Solved, ridges: list[float]) -> Kept 
     if triangle is not None:
         return triangle
     if gram is None or design.stored_values <= table.terms * table.columns:
-        return compact_copy(table) if table.terms <= MOST_FEATURES + 1 else None
+        return compact_copy(table) if table.terms <= WIDEST_FACTOR else None
     # Later rows move the answer, and the Gram matrix's rounding spoils this share of that move.
     is_lossy = UNIT_ROUNDOFF * solution.bound > PROMISED_ERROR
     if (is_lossy or not solution.has_intercept) and design.reads_every_cell:

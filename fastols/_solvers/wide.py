@@ -36,10 +36,10 @@ from fastols._kernels.solving.wide import (
     in_common_units,
     read_problem,
 )
+from fastols._solvers.model import WIDEST_FACTOR
 from fastols._solvers.svd import rank_by_svd
 
 _NARROWEST = 48  # up to here a p x p factor costs less than this route's set-up
-_WIDEST_SQUARE = 4097  # terms; the factor and its inverse then take 270 MB and a second
 
 
 def is_wide(table: Table | PlainRows) -> bool:
@@ -121,7 +121,7 @@ def solve_wide(design: Design, model: Model) -> Solution | None:
         return failure(problem, status)
     solution = _solve_by_rows(problem, factor, model)
     is_doubtful = solution is None or solution.is_inexact or problem.has_fine_detail
-    if not is_doubtful or (model.ridge and design.table.terms > _WIDEST_SQUARE):
+    if not is_doubtful or (model.ridge and design.table.terms > WIDEST_FACTOR):
         return solution
     if model.ridge:
         return None

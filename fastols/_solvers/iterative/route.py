@@ -4,8 +4,8 @@ from fastols._designs.dense import Design
 from fastols._kernels.solving.problem import AUTO, Model
 from fastols._kernels.solving.solution import Solution
 from fastols._solvers.iterative.fitting import MOST_ITERATIONS, solve_iteratively
+from fastols._solvers.model import WIDEST_FACTOR
 
-WIDEST_FACTOR = 4097  # terms; the factor and its inverse then take 270 MB and a second
 TOLERANCE = 1e-12  # the error that an iteration aims for, a tenth of the promised one
 
 _FEWEST_ITERATIONS = 50  # a smaller budget is seldom enough

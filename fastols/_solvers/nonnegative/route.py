@@ -12,7 +12,7 @@ from fastols._kernels.solving.solution import Solution
 from fastols._kernels.solving.solve import Solved, penalised_factor
 from fastols._kernels.summaries.triangle import Triangle
 from fastols._solvers.columns import require_sound_rows
-from fastols._solvers.iterative.route import WIDEST_FACTOR
+from fastols._solvers.model import WIDEST_FACTOR
 from fastols._solvers.nonnegative.active_set import is_inexact, refine_nonnegative, solve_on_factor
 from fastols._solvers.nonnegative.projected import count_terms, descend_nonnegative
 from fastols._solvers.solution import from_slopes
