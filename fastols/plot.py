@@ -235,16 +235,19 @@ def _leverages(ax: Any, influence: Any, result: Fit, target: int, index: Any) ->
     leverage = influence.leverage
     studentized = _of_target(influence.studentized, result, target)
     _cloud(ax, leverage, studentized)
+    ax.margins(y=0.1)  # room for the labels
     ax.axhline(0, color=_LINE)
     distances = np.nan_to_num(_of_target(influence.cooks_distance, result, target), posinf=0)
     count = min(3, len(distances))
-    for row in np.argpartition(-distances, count - 1)[:count]:
+    ringed = np.argpartition(-distances, count - 1)[:count]
+    for place, row in enumerate(ringed[np.argsort(studentized[ringed])]):
         if distances[row] > 0:
             point = leverage[row], studentized[row]
             ax.scatter(*point, s=50, facecolors="none", edgecolors="C3")
             side, align = (-6, "right") if point[0] > sum(ax.get_xlim()) / 2 else (6, "left")
             label = _row_label(index, row)
-            ax.annotate(label, point, (side, -4), textcoords="offset points", ha=align, **_AS_TYPED)
+            offset = side, 10 * place - 14  # a line apart, in case the points are close
+            ax.annotate(label, point, offset, textcoords="offset points", ha=align, **_AS_TYPED)
     ax.set_title("Leverage (most influential rows ringed)")
     ax.locator_params(axis="x", nbins=5)
     _label(ax, "leverage", "studentised residual")
