@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastols._kernels.many.results import Results
+from fastols._kernels.many.results import Results, leave_blank
 from fastols._kernels.many.windows.entering import enter_target
 from fastols._kernels.many.windows.fours import get_four, plus_times, put_four, squared
 from fastols._kernels.many.windows.judging import (
@@ -154,6 +154,15 @@ def _fit_lanes(
     return least(is_sound) > 0
 
 
+@inlined
+def _are_all_short(heads: np.ndarray, tails: np.ndarray, first: int, min_rows: int) -> bool:
+    """Whether LANES windows all have too few rows, as many do at the start of a series."""
+    w = first
+    while w < first + LANES and heads[w, NOBS] + tails[w, NOBS] < min_rows:
+        w += 1
+    return w == first + LANES
+
+
 @tuned_kernel
 def fit_while_sound(
     lanes: Lanes,
@@ -167,6 +176,9 @@ def fit_while_sound(
 ) -> int:
     """Fit a chunk's windows, from the fit `first` on. Stops at any lanes that are not all sound."""
     for w in range(windows.start, windows.stop, LANES):
-        if not _fit_lanes(lanes, heads, tails, w, setting, results, first + w, layout):
+        if _are_all_short(heads, tails, w, results.min_rows):
+            for each in range(w, w + LANES):
+                leave_blank(results, first + each, int(heads[each, NOBS] + tails[each, NOBS]))
+        elif not _fit_lanes(lanes, heads, tails, w, setting, results, first + w, layout):
             return w
     return windows.stop
