@@ -1,6 +1,6 @@
 """The sums of each weighted column by level, from which its effects are solved."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -30,6 +30,7 @@ def padded_width(columns: int) -> int:
     return -(-(columns - 1) // QUAD) * QUAD
 
 
+@lru_cache(maxsize=16)
 def _owned(sizes: tuple[int, ...], parts: int) -> np.ndarray:
     """Each part's first level in each factor. Few factors are split, since that costs a search."""
     owned = []

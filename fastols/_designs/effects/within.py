@@ -12,7 +12,12 @@ from fastols._designs.effects.numbering import Numbering
 from fastols._designs.inference.compressed_rows import CompressedRows, compressed_rows
 from fastols._inputs.arrays import Source, precision_note
 from fastols._inputs.table import Table, as_doubles
-from fastols._kernels.effects.subtraction import Layer, Subtraction, subtracting_reader
+from fastols._kernels.effects.subtraction import (
+    Layer,
+    Subtraction,
+    subtracting_reader,
+    subtraction_vectors,
+)
 from fastols._kernels.inference.combinations import compress
 from fastols._kernels.reading.blocks import copy_rows
 from fastols._kernels.reading.remainders import read_remainders
@@ -45,13 +50,7 @@ class Projection:
 
     @cached_property
     def _vectors(self) -> np.ndarray:
-        """The fields of `Subtraction` from `scales` to `units`."""
-        scaling = self.scaling
-        exact_shifts = np.floor(scaling.shifts)
-        exact_shifts[scaling.roundoff != 0] = 0
-        units = 1 / scaling.scales
-        units[self.is_absorbed.nonzero()] = 0
-        return np.array([scaling.scales, exact_shifts, scaling.shifts - exact_shifts, units])
+        return subtraction_vectors(self.scaling, self.is_absorbed)
 
     def _layers(self, table: Table) -> list[Layer]:
         return [

@@ -1,26 +1,32 @@
-"""The steps of conjugate gradients between sweeps, on four columns at once.
+"""Conjugate gradients for the effects, on four columns at once.
 
 Matrices are (levels, 4). A residual's *energy* is its product with its preconditioned self: an
 estimate of the weighted squares of the error in the fitted values.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from fastols._kernels.runtime.jit import inlined, kernel
+from fastols._kernels.runtime.jit import brief_kernel, inlined, kernel, portable
 from fastols._kernels.runtime.memory import zero_matrix
 from fastols._kernels.runtime.quads import QUAD, Quad, get_quad, put_quad, quad_of
 from fastols._kernels.runtime.simd import lane, larger, muladd, smaller
 from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
 
 _ROUNDING_ZONE = 1e-16  # of the largest energy; below it, one that rises is following rounding
+_MOST_STEPS = 3000
+_REMEMBERED = 32  # steps; over a sixteenth of any patience
 _SMALLEST = float(np.finfo(float).tiny)
 
 
 class Descent(Struct):
-    """Each vector has an entry for each column."""
+    """Each vector from `goals` on has an entry for each column."""
 
+    steps: int  # since the latest start
+    is_abandoned: bool
+    gaps: Vector  # the latest logarithms of the largest energy over its goal, by step
     goals: Vector  # the energies to reach
     energies: Vector
     lowest: Vector  # these two are of the energies since the latest start
@@ -32,10 +38,11 @@ class Descent(Struct):
 
 
 @kernel
-def start_descent(sums: np.ndarray, goals: np.ndarray) -> Descent:
+def _start_descent(sums: np.ndarray, goals: np.ndarray) -> Descent:
     """Its residual is the `sums`, which become the effects and start at 0."""
     shape = len(sums), QUAD
     descent = Descent(
+        gaps=_REMEMBERED,
         goals=QUAD,
         energies=QUAD,
         lowest=QUAD,
@@ -68,11 +75,9 @@ def _add_multiple(first: np.ndarray, factor: Quad, second: np.ndarray, out: np.n
 
 
 @kernel
-def turn(descent: Descent, starts_anew: bool) -> float:
-    """Choose the direction from a new guess.
-
-    Returns the logarithm of the largest energy over its goal, or 0 if no column should go on.
-    """
+def _turn(descent: Descent) -> bool:
+    """Choose the direction from a new guess. Returns whether any column should go on."""
+    starts_anew = not descent.steps
     energies = _inner(descent.residual, descent.guess)
     kept = zero_matrix(1, QUAD)  # of the last direction
     farthest = 1.0
@@ -88,11 +93,23 @@ def turn(descent: Descent, starts_anew: bool) -> float:
             kept[0, k] = 0.0 if starts_anew else energy / descent.energies[k]
         descent.energies[k] = energy
     _add_multiple(descent.guess, get_quad(kept, 0), descent.direction, descent.direction)
-    return math.log(farthest)
+    descent.gaps[descent.steps % _REMEMBERED] = math.log(farthest)
+    return farthest > 1
+
+
+@brief_kernel
+def _is_slow(descent: Descent, patience: int) -> bool:
+    """Whether it needs more steps than the `patience`, if any, at the pace of the latest ones."""
+    latest = patience // 16
+    if not patience or descent.steps < latest:
+        return False
+    gap = descent.gaps[descent.steps % _REMEMBERED]
+    earlier = descent.gaps[(descent.steps - latest) % _REMEMBERED]
+    return bool(gap * latest > patience * (earlier - gap))
 
 
 @kernel
-def step_along(descent: Descent, image: np.ndarray, effects: np.ndarray) -> None:
+def _step_along(descent: Descent, image: np.ndarray, effects: np.ndarray) -> None:
     """Go to the lowest point along the direction, whose sweep is the `image`."""
     curvatures = _inner(descent.direction, image)
     steps = zero_matrix(1, QUAD)
@@ -102,3 +119,32 @@ def step_along(descent: Descent, image: np.ndarray, effects: np.ndarray) -> None
             steps[0, k] = descent.energies[k] / lane(curvatures, k)
     _add_multiple(effects, get_quad(steps, 0), descent.direction, effects)
     _add_multiple(descent.residual, -get_quad(steps, 0), image, descent.residual)
+    descent.steps += 1
+
+
+@kernel
+def _subtract(image: np.ndarray, descent: Descent) -> None:
+    _add_multiple(descent.residual, quad_of(-1.0), image, descent.residual)
+
+
+@portable
+def descend(
+    equations: Any, of_others: np.ndarray, of_main: np.ndarray, goals: np.ndarray
+) -> Descent:
+    """Replace the other levels' sums, and the main levels' means, by their effects.
+
+    If it is slow, the `equations` may have it start anew, or abandon it.
+    """
+    descent = _start_descent(of_others, goals)
+    _subtract(equations.sweep(of_others, of_main), descent)
+    for _ in range(_MOST_STEPS):
+        equations.precondition(descent.residual, descent.guess)
+        if not _turn(descent):
+            break
+        if _is_slow(descent, equations.patience) and equations.hurry(descent):
+            if descent.is_abandoned:
+                break
+            continue
+        _step_along(descent, equations.image(descent.direction), of_others)
+    equations.sweep(of_others, of_main)
+    return descent

@@ -6,12 +6,15 @@ Nothing is rounded until the end, however much larger the effects are than what 
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastols._kernels.reading.blocks import read_pieces
 from fastols._kernels.reading.readers import ReadRequest
 from fastols._kernels.reading.rows import piece_at
+from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.addresses import doubles_at
-from fastols._kernels.runtime.jit import LANES, compile_for_address, inlined
-from fastols._kernels.runtime.memory import record_loader
+from fastols._kernels.runtime.jit import LANES, brief_kernel, compile_for_address, inlined
+from fastols._kernels.runtime.memory import record_loader, zero_matrix
 from fastols._kernels.runtime.simd import Simd, load_at, splat, store_at, two_sum
 from fastols._kernels.runtime.vectors import DOUBLE, INT32, INT64, VECTOR, instruction, vector
 
@@ -28,6 +31,20 @@ class Subtraction(NamedTuple):
     column: int  # among the effects'
     layers: int
     layers_end: int
+
+
+@brief_kernel
+def subtraction_vectors(scaling: Scaling, is_absorbed: np.ndarray) -> np.ndarray:
+    """A row for each field of `Subtraction` from `scales` to `units`."""
+    vectors = zero_matrix(4, len(scaling.scales))
+    for j in range(len(scaling.scales)):
+        exact_shift = 0.0 if scaling.roundoff[j] else np.floor(scaling.shifts[j])
+        is_kept = j >= len(is_absorbed) or not is_absorbed[j]
+        vectors[0, j] = scaling.scales[j]
+        vectors[1, j] = exact_shift
+        vectors[2, j] = scaling.shifts[j] - exact_shift
+        vectors[3, j] = 1 / scaling.scales[j] if is_kept else 0.0
+    return vectors
 
 
 class Layer(NamedTuple):

@@ -106,7 +106,26 @@ def _sweep_from_heaviest(
 
 
 @tuned_kernel
-def sweep(
+def sweep_range(
+    cells: Cells, others: np.ndarray, first: int, stop: int, given: Sweep, out: np.ndarray
+) -> None:
+    """Add up the weighted fitted values of a range of main levels, by other level."""
+    for level in range(len(out)):
+        put_quad(out, level, quad_of(0.0))
+    levels = range(first, stop)
+    factors = cells.others.shape[1]
+    if given.has_weak_links:
+        _sweep_from_heaviest(cells, others, first, stop, given, out)
+    elif factors == 1:  # with a constant, the loops over the factors disappear
+        _sweep_levels(cells, others, 1, levels, given, out)
+    elif factors == 2:
+        _sweep_levels(cells, others, 2, levels, given, out)
+    else:
+        _sweep_levels(cells, others, factors, levels, given, out)
+
+
+@kernel
+def sweep_chunks(
     counters: np.ndarray,
     cells: Cells,
     others: np.ndarray,
@@ -114,24 +133,10 @@ def sweep(
     given: Sweep,
     sums: np.ndarray,
 ) -> None:
-    """Add up the weighted fitted values by other level.
-
-    Chunk c has the main levels from `bounds[c]`, and its own part of `sums`.
-    """
+    """Chunk c has the main levels from `bounds[c]`, and its own part of `sums`."""
     for chunk in claimed(counters):
         out = sums[chunk * len(given.effects) : (chunk + 1) * len(given.effects)]
-        for level in range(len(out)):
-            put_quad(out, level, quad_of(0.0))
-        levels = range(bounds[chunk], bounds[chunk + 1])
-        factors = cells.others.shape[1]
-        if given.has_weak_links:
-            _sweep_from_heaviest(cells, others, bounds[chunk], bounds[chunk + 1], given, out)
-        elif factors == 1:  # with a constant, the loops over the factors disappear
-            _sweep_levels(cells, others, 1, levels, given, out)
-        elif factors == 2:
-            _sweep_levels(cells, others, 2, levels, given, out)
-        else:
-            _sweep_levels(cells, others, factors, levels, given, out)
+        sweep_range(cells, others, bounds[chunk], bounds[chunk + 1], given, out)
 
 
 @kernel

@@ -1,7 +1,6 @@
 """From a sample that has factors to its within columns, and from their solution to the effects."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from fastols._designs.effects.panel import Panel, read_panel, without_singletons
 from fastols._designs.effects.within import Projection
 from fastols._designs.fitted_rows import Exactly, FittedRows
 from fastols._inputs.table import Table
+from fastols._kernels.effects.estimates import add_fitted_effects, origins_of, whole_r_squared
 from fastols._kernels.solving.problem import AUTO, Model, apply_model
 from fastols._kernels.solving.solution import Solution
 from fastols._solvers.effects.components import (
@@ -62,32 +62,20 @@ class Absorbed(NamedTuple):
         """The within rows, for inference."""
         return self.within.rows._replace(exactly=self.exactly)
 
-    def _r2(self, solution: Solution) -> np.ndarray:
-        raw = self.raw.totals
-        targets = slice(raw.moments.terms, len(raw.moments.squares))
-        ratios = raw.scaling.scales[targets] / solution.target_scales
-        rss = solution.rss * (raw.scaling.scales[0] / solution.scaling.scales[0]) * ratios * ratios
-        squares = raw.moments.squares[targets]
-        return np.asarray(1 - np.divide(rss, squares, out=np.zeros(len(rss)), where=squares > 0))
-
     def effects(self, solution: Solution) -> Effects:
         """Those that go with a solution, whose features are the sample's first."""
-        targets, terms = solution.params.shape
+        raw = self.raw.totals
         scaling = self.projection.scaling
-        first_target = self.raw.totals.moments.terms
-        columns = np.array([*range(1, terms), *range(first_target, first_target + targets)])
-        scales = scaling.scales[columns]
-        shares = np.zeros((self.projection.rounds[0].shape[1], targets))
-        coefficients = np.concatenate([-solution.params[:, 1:].T, np.eye(targets)])
-        shares[columns - 1] = coefficients / scales[:, None]
-        parts = (np.einsum("lc,ct->lt", each[1:], shares) for each in self.projection.rounds)
-        values = reduce(np.add, parts)
-        by_factor = (values[span] for span in self.projection.numbering.spans)
+        numbering = self.projection.numbering
+        values = np.zeros((numbering.levels, len(solution.rss)))
+        for each in self.projection.rounds:
+            add_fitted_effects(solution, scaling, self.raw.terms, each, values)
+        by_factor = [values[span] for span in numbering.spans]
         return Effects(
             factors=tuple(map(FactorEffects, self.raw.factors, self.raw.levels, by_factor)),
             pairs=tuple(self.pairs),
-            origins=scaling.shifts[columns] / scales,
-            r2=self._r2(solution),
+            origins=origins_of(solution, scaling, self.raw.terms),
+            r2=whole_r_squared(solution, raw.scaling, raw.moments),
             dropped=self.dropped,
             singletons=self.singletons,
         )

@@ -57,11 +57,18 @@ def has_weak_links(panel: Panel, pairs: list[Components]) -> bool:
 
 def most_components(pairs: Sequence[Components], k: int, among: Sequence[int]) -> Components | None:
     """Those that factor k forms with the earlier one `among` some that gives the most."""
-    own = (pair for pair in pairs if pair.factors[1] == k and pair.factors[0] in among)
-    return max(own, key=lambda pair: pair.size, default=None)
+    most = None
+    for pair in pairs:
+        earlier, later = pair.factors
+        if later == k and earlier in among and (most is None or pair.size > most.size):
+            most = pair
+    return most
 
 
 def free_effects(sizes: Sequence[int], pairs: Sequence[Components], among: Sequence[int]) -> int:
     """The degrees of freedom that some factors take. With over two, it may count too many."""
-    shared = (most_components(pairs, k, among) for k in among)
-    return sum(sizes[k] for k in among) - sum(pair.size for pair in shared if pair)
+    free = 0
+    for k in among:
+        pair = most_components(pairs, k, among)
+        free += sizes[k] - (pair.size if pair else 0)
+    return free

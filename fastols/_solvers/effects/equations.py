@@ -4,23 +4,32 @@ The main factor is eliminated exactly. Conjugate gradients solve for the other l
 columns at once.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from fastols._designs.effects.panel import Panel
 from fastols._kernels.effects.cells import Cells
-from fastols._kernels.effects.descent import Descent, start_descent, step_along, turn
+from fastols._kernels.effects.descent import Descent, descend
+from fastols._kernels.effects.level_sums import round_sums
+from fastols._kernels.effects.small_panels import solve_quads
 from fastols._kernels.effects.sweeps import (
     Sweep,
     add_up_chunks,
     multiply_rows,
-    sweep,
+    sweep_chunks,
 )
 from fastols._kernels.runtime.chunks import share
 from fastols._kernels.runtime.memory import aligned_matrix
 from fastols._kernels.runtime.quads import QUAD
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF
 from fastols._progress import show_progress
-from fastols._solvers.effects.preconditioners import SMALLEST_WEAK_PIVOT, preconditioners
+from fastols._solvers.effects.preconditioners import (
+    SMALLEST_WEAK_PIVOT,
+    Preconditioner,
+    large_factors,
+    preconditioners,
+)
 from fastols._threads import get_num_threads
 
 _GAIN = 1e-11  # the share of its input that a solve leaves; rounding can leave a tenth of that
@@ -28,7 +37,8 @@ _CHUNK_CELLS = 2**14  # fewer take less time than waking a thread
 _CELLS_PER_LEVEL = 16  # in a chunk, for clearing and adding up its sums to cost little
 _MOST_CHUNKS = 64
 _PATIENCE = 48  # iterations that cost as much as a stronger preconditioner and its own iterations
-_MOST_ITERATIONS = 3000
+_SHARED_CELLS = 2**12  # in all the quads of a small panel; fewer are done before a helper wakes
+_WAVE_QUADS = 2  # for a thread, before it is known whether they are too slow
 
 _NO_MEANS = np.empty((0, QUAD))
 
@@ -45,12 +55,6 @@ def _chunk_bounds(panel: Panel) -> np.ndarray:
     return np.searchsorted(starts, np.arange(chunks + 1) * cells // chunks)
 
 
-def _is_slow(gaps: list[float], patience: int) -> bool:
-    """From the logarithms of the energy over its goal, at the pace of the latest iterations."""
-    latest = patience // 16
-    return len(gaps) > latest and gaps[-1] * latest > patience * (gaps[-1 - latest] - gaps[-1])
-
-
 def _gain_over_weak_links(cells: Cells, level_weights: np.ndarray) -> float:
     """The rounding errors in a heavy level's sums may have to flow through the lightest cell."""
     lightest = max(cells.weights.min() / level_weights.max(), SMALLEST_WEAK_PIVOT)
@@ -58,6 +62,8 @@ def _gain_over_weak_links(cells: Cells, level_weights: np.ndarray) -> float:
 
 
 class Equations:
+    """Its methods from `sweep` to `hurry` are those that `descend` asks for."""
+
     def __init__(self, panel: Panel, has_weak_links: bool) -> None:
         self.cells = panel.cells
         self.level_weights = panel.level_weights()
@@ -66,59 +72,86 @@ class Equations:
         if has_weak_links:
             self.gain = _gain_over_weak_links(self.cells, self.level_weights)
         self.others = panel.numbering.other_levels
-        self.per_main_weight = 1 / self.level_weights[self.others :]
+        self.per_weight = 1 / self.level_weights
         self.bounds = _chunk_bounds(panel)
-        self.threads = get_num_threads() if len(self.bounds) > 2 else 1
-        self.sums = aligned_matrix((len(self.bounds) - 1) * self.others, QUAD)
         self.stronger = preconditioners(panel, self.level_weights, has_weak_links)
-        self.precondition = next(self.stronger)
-        self.patience = _PATIENCE
+        self.patience = _PATIENCE if large_factors(panel.numbering) and not has_weak_links else 0
         self.iterations = 0
 
-    def _strengthen(self) -> bool:
-        """False, with a patience of 0 from then on, if there is nothing stronger."""
+    @cached_property
+    def precondition(self) -> Preconditioner:
+        return next(self.stronger)
+
+    @cached_property
+    def _sums(self) -> np.ndarray:
+        return aligned_matrix((len(self.bounds) - 1) * self.others, QUAD)
+
+    @cached_property
+    def _threads(self) -> int:
+        return get_num_threads()
+
+    def sweep(self, effects: np.ndarray, means: np.ndarray) -> np.ndarray:
+        chunks = len(self.bounds) - 1
+        given = Sweep(effects, self.per_weight[self.others :], means, self.has_weak_links)
+        arguments = self.cells, self.cells.others.ravel(), self.bounds, given, self._sums
+        share(sweep_chunks, range(chunks), self._threads, arguments)
+        if chunks > 1:
+            add_up_chunks(self._sums, self.others)
+        return self._sums[: self.others]
+
+    def image(self, direction: np.ndarray) -> np.ndarray:
+        self.iterations += 1
+        show_progress(self.iterations, None, "iterations")
+        return self.sweep(direction, _NO_MEANS)
+
+    def hurry(self, descent: Descent) -> bool:
+        """Start anew with a stronger preconditioner. If there is none, wait from then on."""
         stronger = next(self.stronger, None)
-        self.precondition = stronger or self.precondition
         self.patience = 3 * self.patience if stronger else 0
+        if stronger:
+            self.precondition = stronger
+            descent.steps = 0
         return stronger is not None
 
-    def _sweep(self, effects: np.ndarray, means: np.ndarray = _NO_MEANS) -> np.ndarray:
-        chunks = len(self.bounds) - 1
-        given = Sweep(effects, self.per_main_weight, means, self.has_weak_links)
-        arguments = self.cells, self.cells.others.ravel(), self.bounds, given, self.sums
-        share(sweep, range(chunks), self.threads, arguments)
-        if chunks > 1:
-            add_up_chunks(self.sums, self.others)
-        return self.sums[: self.others]
-
-    def _descend(self, descent: Descent, effects: np.ndarray) -> None:
-        """Improve the other levels' effects in place."""
-        gaps: list[float] = []
-        for _ in range(_MOST_ITERATIONS):
-            self.precondition(descent.residual, descent.guess)
-            if not (gap := turn(descent, not gaps)):
-                break
-            gaps.append(gap)
-            if self.patience and _is_slow(gaps, self.patience) and self._strengthen():
-                gaps = []
-                continue
-            step_along(descent, self._sweep(descent.direction), effects)
-            self.iterations += 1
-            show_progress(self.iterations, None, "iterations")
-
-    def between_squares(self, sums: np.ndarray) -> np.ndarray:
-        """What each factor alone would explain of four columns, added up."""
-        return np.asarray(np.einsum("lk,lk->k", sums, sums / self.level_weights[:, None]))
-
-    def solve(self, sums: np.ndarray, goals: np.ndarray) -> np.ndarray:
-        """Replace the sums of four columns by their effects. Returns their energies."""
-        of_others = sums[: self.others]
+    def _solve_quad(self, sums: np.ndarray, goals: np.ndarray) -> None:
+        """Replace the sums of four columns by their effects."""
         of_main = sums[self.others :]
-        multiply_rows(of_main, self.per_main_weight, of_main)
-        if not self.others:
-            return np.zeros(QUAD)
-        descent = start_descent(of_others, goals)
-        descent.residual[:] -= self._sweep(of_others, of_main)
-        self._descend(descent, of_others)
-        self._sweep(of_others, of_main)
-        return descent.energies
+        multiply_rows(of_main, self.per_weight[self.others :], of_main)
+        if self.others:
+            descent = descend(self, sums[: self.others], of_main, goals)
+            np.maximum(goals, descent.energies, out=goals)
+
+    def solve(self, sums: np.ndarray, goals: np.ndarray, gain: float) -> np.ndarray:
+        """All columns' effects, after a spare row, from their `read_level_sums`.
+
+        Each aims for an energy: its goal, or that `gain` on what the factors alone would explain,
+        if larger. The `goals` become the energies reached.
+        """
+        is_small = len(self.bounds) == 2 and not (gain or self.has_weak_links)
+        if is_small and (effects := self._solve_small(sums, goals)) is not None:
+            return effects
+        parts = []
+        for quad, own in enumerate(goals.reshape(-1, QUAD)):
+            parts.append(aligned_matrix(1 + len(sums), QUAD))
+            rounded = parts[-1][1:]
+            round_sums(sums, quad, rounded)
+            if gain:
+                between = np.einsum("lk,lk->k", rounded, rounded / self.level_weights[:, None])
+                np.maximum(own, gain**2 * between, out=own)
+            self._solve_quad(rounded, own)
+        return np.hstack(parts) if len(parts) > 1 else parts[0]
+
+    def _solve_small(self, sums: np.ndarray, goals: np.ndarray) -> np.ndarray | None:
+        """None if it needs a stronger preconditioner."""
+        effects = np.zeros((1 + len(sums), len(goals)))
+        reached = goals.copy()
+        others = self.cells.others.ravel()
+        arguments = self.cells, others, self.per_weight, self.patience, sums, reached, effects
+        quads = range(len(goals) // QUAD)
+        threads = self._threads if len(others) * len(quads) > _SHARED_CELLS else 1
+        for first in quads[:: threads * _WAVE_QUADS]:
+            share(solve_quads, quads[first : first + threads * _WAVE_QUADS], threads, arguments)
+            if np.isnan(reached.sum()):
+                return None
+        goals[:] = reached
+        return effects

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from fastols._designs.effects.numbering import Numbering
 from fastols._designs.effects.panel import Panel
 from fastols._kernels.effects.graphs import Edges, Star, eliminate_main, merge_parallel
 from fastols._kernels.effects.random_cholesky import (
@@ -99,6 +100,11 @@ def _sum_of(solvers: list[_GraphSolver], per_weight: np.ndarray) -> Precondition
     return precondition
 
 
+def large_factors(numbering: Numbering) -> list[int]:
+    """The other factors whose graphs may be worth solving."""
+    return [k for k in numbering.others if numbering.sizes[k] > _FEW_LEVELS]
+
+
 def preconditioners(
     panel: Panel, level_weights: np.ndarray, has_weak_links: bool
 ) -> Iterator[Preconditioner]:
@@ -107,7 +113,7 @@ def preconditioners(
     per_weight = 1 / level_weights[: numbering.other_levels]
     if not has_weak_links:
         yield _sum_of([], per_weight.copy())
-    large = [k for k in numbering.others if has_weak_links or numbering.sizes[k] > _FEW_LEVELS]
+    large = numbering.others if has_weak_links else large_factors(numbering)
     smallest = SMALLEST_WEAK_PIVOT if has_weak_links else _SMALLEST_PIVOT
     least_pivots = (smallest * level_weights).clip(np.finfo(float).tiny)
     solvers = [_through_main(panel, k, least_pivots) for k in large]

@@ -20,10 +20,7 @@ from fastols._designs.fitted_rows import FittedRows
 from fastols._errors import require_memory
 from fastols._inputs.keys import Keys
 from fastols._kernels.effects.judging import features_exceed_errors, residuals_exceed_errors
-from fastols._kernels.effects.level_sums import round_sums
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.memory import aligned_matrix
-from fastols._kernels.runtime.quads import QUAD
 from fastols._kernels.solving.problem import NOISE_MARGIN, UNIT_ROUNDOFF, Problem
 from fastols._kernels.solving.solution import Solution
 from fastols._solvers.effects.equations import Equations
@@ -50,16 +47,8 @@ def _solve_round(
     goals = np.zeros(1 + padded_width(len(errors)))
     goals[1 : len(errors)] = errors[1:] ** 2
     goals[len(errors) :] = np.inf
-    effects = []
-    for group, own in enumerate(goals[1:].reshape(-1, QUAD)):
-        effects.append(aligned_matrix(1 + len(sums), QUAD))
-        rounded = effects[-1][1:]
-        round_sums(sums, group, rounded)
-        if gain:
-            np.maximum(own, gain**2 * equations.between_squares(rounded), out=own)
-        np.maximum(own, equations.solve(rounded, own), out=own)
-    reached = np.sqrt(goals[: len(errors)])
-    return np.hstack(effects) if len(effects) > 1 else effects[0], reached
+    effects = equations.solve(sums, goals[1:], gain)
+    return effects, np.sqrt(goals[: len(errors)])
 
 
 def first_round(
