@@ -13,6 +13,7 @@ import numpy as np
 
 from fastols._designs.inference.products import product
 from fastols._kernels.inference.rounding import STREAM_LOSS, TOLERANCE, Rounding, measure_rounding
+from fastols._kernels.inference.sandwich import to_estimates
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF
 from fastols._kernels.solving.solution import Solution
 
@@ -93,10 +94,7 @@ class Bread:
     def _to_estimates(self, matrix: np.ndarray) -> np.ndarray:
         """From a row for the level and each slope, to one for each estimate."""
         out = matrix.copy()
-        out[0] -= np.einsum("j,jk->k", self._solution.scaling.shifts[1 : self.terms], out[1:])
-        if j := self._solution.constant_term:
-            out[j] = out[0] / self.constant_value
-            out[0] = 0
+        to_estimates(self._solution, out)
         return out
 
     @cached_property

@@ -4,12 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fastols._designs.inference.products import product, row_norms
+from fastols._designs.inference.products import product
 from fastols._inference.bread import Bread
 from fastols._inference.regression import Regression
 from fastols._inference.robust.result import Robust
 from fastols._inference.significance import critical_value, t_statistics
-from fastols._inference.units import estimate_factors
+from fastols._kernels.inference.sandwich import estimate_factors
 
 
 class Covariance:
@@ -53,7 +53,7 @@ class Covariance:
     def _scaled_stderr(self) -> np.ndarray:
         if self.robust is None:
             sigma = np.sqrt(self.regression.residual_variance)
-            return np.asarray(sigma[:, None] * row_norms(self.bread.from_effects))
+            return np.asarray(sigma[:, None] * self.bread.rounding.unit_errors)
         variances = self.robust.variances
         if variances is None:
             variances = (product(self.outer, self.robust.meat) * self.outer).sum(axis=2)

@@ -7,17 +7,7 @@ overflow where the result does not.
 import numpy as np
 
 from fastols._kernels.solving.solution import Solution
-
-
-def estimate_factors(solution: Solution) -> np.ndarray:
-    """(targets, terms): what unscales an estimate or its error; NaN for one that is not unique."""
-    factors = solution.scaling.scales[: solution.moments.terms].copy()
-    factors[0] = 1
-    if solution.is_dependent:
-        factors[solution.dependent] = np.nan
-    if solution.involved[0] and solution.has_intercept:
-        factors[solution.constant_term] = np.nan
-    return np.asarray(factors / solution.target_scales[:, None])
+from fastols._kernels.summaries.moments import mean_log_weight
 
 
 def unscale_rss(solution: Solution) -> np.ndarray:
@@ -31,7 +21,7 @@ def unscale_log_rss(solution: Solution) -> np.ndarray:
     moments = solution.moments
     with np.errstate(divide="ignore"):
         logs = np.log(solution.rss) - 2 * np.log(solution.target_scales)
-    return np.asarray(logs - moments.log_weights / moments.nobs)
+    return np.asarray(logs - mean_log_weight(moments))
 
 
 def unscale_sigma(solution: Solution, sigma: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from fastols._inference.instruments import ChiSquareTest, Instruments
 from fastols._inference.robust.result import Robust
 from fastols._inference.wald import FTest
 from fastols._inputs.arrays import read_only
+from fastols._kernels.inference.sandwich import estimate_factors
 from fastols._results.estimates import FitEstimates
 from fastols._results.hypothesis import read_hypothesis
 from fastols._results.names import Names, columns_of_term
@@ -47,7 +48,7 @@ class FitInference(FitEstimates):
     @property
     def _is_identified(self) -> np.ndarray:
         """Flags the `terms` whose estimate is the same in every least-squares solution."""
-        return ~np.isnan(units.estimate_factors(self._solution)[0, 1 - self._schema.intercept :])
+        return ~np.isnan(estimate_factors(self._solution)[0, 1 - self._schema.intercept :])
 
     @property
     def _is_centred(self) -> bool:

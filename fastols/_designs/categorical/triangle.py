@@ -23,7 +23,7 @@ from fastols._kernels.reading.scaling import SPARE_COLUMNS
 from fastols._kernels.solving.rank import without_skipped
 from fastols._kernels.solving.solution import SOLVED
 from fastols._kernels.solving.solve import CHOLESKY_LIMIT, check_rows, read_gram
-from fastols._kernels.summaries.moments import Moments
+from fastols._kernels.summaries.moments import Moments, mean_log_weight
 from fastols._kernels.summaries.settling import settle
 from fastols._kernels.summaries.triangle import Triangle
 
@@ -92,7 +92,7 @@ def _scaled_weights(layout: Layout, scale: float) -> Source | None:
 
 
 def _has_even_weights(moments: Moments) -> bool:
-    return math.log(moments.heaviest) - moments.log_weights / moments.nobs <= _MOST_LOG_WEIGHT
+    return math.log(moments.heaviest) - mean_log_weight(moments) <= _MOST_LOG_WEIGHT
 
 
 def triangle_by_levels(design: Design, layout: Layout, design_of: Callable) -> Triangle | None:

@@ -1,7 +1,7 @@
 """A pass that adds up the rows' scores, for a sandwich's meat: alone, by cluster or over lags."""
 
 from collections.abc import Sequence
-from functools import singledispatch
+from functools import reduce, singledispatch
 from itertools import combinations
 from typing import NamedTuple
 
@@ -94,8 +94,8 @@ class ClusterScores(NamedTuple):
             groups.append(sums.shape[1])
             factor = cluster_factor(ways, groups[-1]) * correction
             parts.append(factor * np.array(list(map(own_products, sums))))
-        magnitudes = np.abs([diagonals(part) for part in parts]).sum(axis=0)
-        return Meat(sum(parts[1:], parts[0]), magnitudes, tuple(groups[: len(self.keys)]))
+        magnitudes = reduce(np.add, [np.abs(diagonals(part)) for part in parts])
+        return Meat(reduce(np.add, parts), magnitudes, tuple(groups[: len(self.keys)]))
 
 
 Scores = RowScores | ClusterScores

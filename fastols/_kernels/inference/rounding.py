@@ -13,8 +13,9 @@ from fastols._kernels.runtime.memory import zero_vector
 from fastols._kernels.runtime.simd import larger, smaller
 from fastols._kernels.runtime.structs import Struct, Vector
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF
-from fastols._kernels.solving.quality import FIT_ROUNDING, fit_rounding, squares_about_shift
+from fastols._kernels.solving.quality import FIT_ROUNDING, find_unit_errors, fit_rounding
 from fastols._kernels.solving.solution import Solution
+from fastols._kernels.summaries.moments import squares_about_shift
 
 TOLERANCE = 1e-9  # for an estimated relative error; the estimates leave the eighth digit a margin
 STREAM_LOSS = 32  # a stream's triangle may be from cross-products, which lose 1,000 = 32² at most
@@ -41,30 +42,19 @@ class Variances(NamedTuple):
 
 
 @routine
-def _measure_inverse(solution: Solution, out: Rounding, intercept: np.ndarray) -> None:
-    """`intercept` is zeros, and becomes the map from the effects to the intercept."""
+def _measure_inflations(solution: Solution, out: Rounding) -> None:
     inverse = solution.inverse
-    shifts = solution.scaling.shifts
-    inflations = 0.0
-    for i in range(0 if solution.has_intercept else 1, len(inverse)):
+    squares = 0.0
+    for e in range(len(inverse) if solution.has_intercept else 0):
+        squares += inverse[0, e] * inverse[0, e]
+    out.most_inflation = math.sqrt(squares) * out.sizes[0]  # the level's, not the intercept's
+    inflations = out.most_inflation * out.most_inflation
+    for i in range(1, len(inverse)):
         j = solution.basis[i]
-        share = -shifts[j] if j else 1.0
-        squares = 0.0
-        for e in range(i, len(inverse)):
-            squares += inverse[i, e] * inverse[i, e]
-            intercept[e] += inverse[i, e] * share
-        out.unit_errors[j] = math.sqrt(squares)
         inflation = out.unit_errors[j] * out.sizes[j]
         out.most_inflation = larger(inflation, out.most_inflation)
         inflations += inflation * inflation
     out.condition = math.sqrt(inflations)
-    squares = 0.0
-    for e in range(len(inverse)):
-        squares += intercept[e] * intercept[e]
-    j = solution.constant_term
-    value = shifts[j] + solution.moments.offsets[j] if j else 1.0
-    out.unit_errors[0] = 0.0
-    out.unit_errors[j] = math.sqrt(squares) / abs(value)
 
 
 @brief_kernel
@@ -76,8 +66,9 @@ def measure_rounding(solution: Solution) -> Rounding:
     )
     out.sizes[0] = math.sqrt(solution.moments.weight)
     for j in range(1, terms + targets):
-        out.sizes[j] = math.sqrt(squares_about_shift(solution, j))
-    _measure_inverse(solution, out, zero_vector(len(solution.basis)))
+        out.sizes[j] = math.sqrt(squares_about_shift(solution.moments, j))
+    find_unit_errors(solution, out.unit_errors, zero_vector(len(solution.basis)))
+    _measure_inflations(solution, out)
     for t in range(targets):
         bound = fit_rounding(solution, t)
         leaked = UNIT_ROUNDOFF * out.condition * math.sqrt(solution.rss[t])

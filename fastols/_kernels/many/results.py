@@ -8,7 +8,13 @@ from fastols._kernels.many.lacking_levels import TermKinds, find_unknown, is_all
 from fastols._kernels.runtime.jit import kernel, routine
 from fastols._kernels.runtime.memory import zero_matrix, zero_vector
 from fastols._kernels.runtime.structs import Indexes, Matrix, Struct
-from fastols._kernels.solving.quality import fit_rounding, r_squared, residual_degrees
+from fastols._kernels.solving.quality import (
+    find_unit_errors,
+    fit_rounding,
+    is_unique,
+    r_squared,
+    residual_degrees,
+)
 from fastols._kernels.solving.solution import BAD_VALUE, SOLVED, Solution, scaled_intercept
 
 # What a fit must be reported for, as flags.
@@ -56,26 +62,11 @@ def _flag(results: Results, f: int, flags: int) -> None:
 
 
 @routine
-def _find_unit_errors(solution: Solution, errors: np.ndarray) -> None:
-    """Each term's standard error for a scaled sigma of 1; NaN if it cannot be estimated."""
-    basis = solution.basis
-    inverse = solution.inverse
-    scaling = solution.scaling
-    for i in range(len(basis)):
-        intercept_part = inverse[0, i]
-        for j in range(1, i + 1):
-            intercept_part -= scaling.shifts[basis[j]] * inverse[j, i]
-            errors[basis[j]] += inverse[j, i] * inverse[j, i]
-        errors[0] += intercept_part * intercept_part
+def _unscale_unit_errors(solution: Solution, errors: np.ndarray) -> None:
+    """For each term in its own units, where the scaled sigma is 1; NaN if it is not unique."""
     for j in range(len(errors)):
-        errors[j] = np.nan if solution.involved[j] else math.sqrt(errors[j])
-    constant = solution.constant_term
-    if constant:
-        errors[constant] = errors[0] / abs(
-            scaling.shifts[constant] + solution.moments.offsets[constant]
-        )
-    for j in range(1, len(errors)):
-        errors[j] *= scaling.scales[j]
+        scale = solution.scaling.scales[j] if j else 1.0
+        errors[j] = errors[j] * scale if is_unique(solution, j) else np.nan
 
 
 @routine
@@ -120,7 +111,8 @@ def enter_solution(solution: Solution, results: Results, f: int) -> None:
         return
     targets, terms = solution.params.shape
     unit_errors = zero_vector(terms)
-    _find_unit_errors(solution, unit_errors)
+    find_unit_errors(solution, unit_errors, zero_vector(terms))
+    _unscale_unit_errors(solution, unit_errors)
     no_low_parts = zero_matrix(targets, terms)
     for t in range(targets):
         _enter_target(solution, t, unit_errors, results, f)

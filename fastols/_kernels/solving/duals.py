@@ -76,7 +76,8 @@ def are_rows_independent(factor: Factor, inverse: Factor, noise: float) -> bool:
             sizes[j] += factor.matrix[j, i] * factor.matrix[j, i]
         sizes[j] = math.sqrt(sizes[j])
         noises[j] = noise
-    bound, noise_share = bound_condition(inverse.matrix, sizes, noises, zero_vector(factor.terms))
+    scratch = zero_matrix(1, inverse.matrix.shape[1])
+    bound, noise_share = bound_condition(inverse.matrix, sizes, noises, scratch)
     return bound < _MOST_BOUND and noise_share < CLEARLY_FULL_RANK
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from fastols._kernels.linalg.cholesky import invert
 from fastols._kernels.linalg.factor import Factor, back_substitute
-from fastols._kernels.runtime.jit import kernel, portable, routine
-from fastols._kernels.runtime.memory import zero_vector
-from fastols._kernels.runtime.simd import larger
+from fastols._kernels.runtime.jit import LANES, kernel, portable, routine
+from fastols._kernels.runtime.memory import zero_matrix, zero_vector
+from fastols._kernels.runtime.simd import larger, load, magnitude, muladd, splat, store, total
 from fastols._kernels.runtime.structs import Matrix, Struct, Vector
 from fastols._kernels.solving.problem import CLEARLY_FULL_RANK, UNIT_ROUNDOFF, Problem
 
@@ -52,24 +52,26 @@ def bound_condition(
     """A bound on κ², and the sum of the squares of each term's noise over its unexplained part.
 
     With U = diag(sizes) R⁻¹, the trace of U U' and the top row sum of |U| |U'| are bounds. Term 0
-    takes no part, and `sums` is scratch that starts at 0.
+    takes no part, and `sums` is scratch: one row of zeros, as wide as the `inverse`.
     """
     terms = len(sizes)
     trace = noise = 0.0
     for j in range(1, terms):
         size = sizes[j]
-        squares = 0.0
-        for i in range(j, terms):
-            squares += inverse[j, i] * inverse[j, i]
-            sums[i] += abs(inverse[j, i]) * size
+        lanes = splat(0.0)
+        for i in range(j & -LANES, terms, LANES):
+            entries = load(inverse, j, i)
+            lanes = muladd(entries, entries, lanes)
+            store(sums, 0, i, muladd(magnitude(entries), splat(size), load(sums, 0, i)))
+        squares = total(lanes)
         trace += squares * size * size
         noise += squares * noises[j] * noises[j]
     largest = 1.0
     for j in range(1, terms):
-        row = 0.0
-        for i in range(j, terms):
-            row += abs(inverse[j, i]) * sums[i]
-        largest = larger(row * sizes[j], largest)
+        lanes = splat(0.0)
+        for i in range(j & -LANES, terms, LANES):
+            lanes = muladd(magnitude(load(inverse, j, i)), load(sums, 0, i), lanes)
+        largest = larger(total(lanes) * sizes[j], largest)
     return trace if 1.0 < trace < largest else largest, noise
 
 
@@ -119,7 +121,8 @@ def _estimate(problem: Problem, factor: Factor, inverse: Factor, by_qr: bool) ->
     for j in range(factor.terms):
         sizes[j] = problem.sizes[factor.order[j]]
         noises[j] = problem.noise[factor.order[j]]
-    estimates.bound, noise = bound_condition(inverse.matrix, sizes, noises, zero_vector(len(sizes)))
+    scratch = zero_matrix(1, inverse.matrix.shape[1])
+    estimates.bound, noise = bound_condition(inverse.matrix, sizes, noises, scratch)
     estimates.is_full_rank = noise < CLEARLY_FULL_RANK
     _solve_columns(problem, factor, estimates)
     return estimates
@@ -138,12 +141,12 @@ def subtract_penalty(factored: Factorisation) -> None:
     estimates = factored.estimates
     loss = 1.0
     for t in range(estimates.targets):
-        total = rss = estimates.rss[t]
+        whole = rss = estimates.rss[t]
         for j in range(1, factored.factor.terms):
             penalised = estimates.high[t, j] * factored.problem.roots[factored.factor.order[j]]
             rss -= penalised * penalised
         estimates.rss[t] = larger(rss, 0.0)
-        loss = larger(total / estimates.rss[t], loss)
+        loss = larger(whole / estimates.rss[t], loss)
     estimates.rss_error = (estimates.rss_error + 2 * estimates.coef_error) * loss
 
 

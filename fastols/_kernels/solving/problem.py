@@ -15,6 +15,7 @@ from fastols._kernels.summaries.moments import (
     change_scale,
     is_constant,
     largest_size,
+    mean_log_weight,
     move_shift,
     reach,
 )
@@ -147,7 +148,7 @@ def apply_model(scaling: Scaling, moments: Moments, model: Model) -> Problem:
         _undo_shifts(problem)
     if model.ridge:
         _set_penalties(problem)
-    typical_log_weight = moments.log_weights / moments.nobs
+    typical_log_weight = mean_log_weight(moments)
     problem.has_fine_detail = math.log(moments.heaviest) - typical_log_weight > _MOST_LOG_WEIGHT
     problem.sizes[0] = math.sqrt(moments.weight)
     for j in range(1, columns):

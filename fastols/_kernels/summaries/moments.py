@@ -48,6 +48,18 @@ def empty_moments(terms: int, columns: int) -> Moments:
 
 
 @routine
+def squares_about_shift(moments: Moments, j: int) -> float:
+    """A column's weighted sum of squares. Column 0 counts as ones."""
+    offset = moments.offsets[j]
+    return moments.squares[j] + moments.weight * offset * offset if j else moments.weight
+
+
+@routine
+def mean_log_weight(moments: Moments) -> float:
+    return moments.log_weights / moments.nobs
+
+
+@routine
 def _add_weights(moments: Moments, heaviest: float, lighter: float) -> None:
     moments.lighter += lighter + smaller(heaviest, moments.heaviest)
     moments.heaviest = larger(heaviest, moments.heaviest)
@@ -181,7 +193,7 @@ def largest_size(scaling: Scaling, moments: Moments, j: int) -> float:
 def reach(moments: Moments, j: int) -> float:
     """How far from its shift a column's scaled values may lie, unless their row is very light."""
     offset = moments.offsets[j]
-    typical_weight = math.exp(moments.log_weights / moments.nobs) if moments.log_weights else 1.0
+    typical_weight = math.exp(mean_log_weight(moments)) if moments.log_weights else 1.0
     bound = math.sqrt((moments.squares[j] + moments.weight * offset * offset) / typical_weight)
     return larger(bound, larger(abs(moments.lowest[j]), abs(moments.highest[j])))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastols._kernels.summaries.moments import mean_log_weight
 from fastols._solvers.iterative.descent import Descent
 from fastols._solvers.iterative.flat_directions import LEAST_VARIATION, Probe, flatness, probe
 from fastols._solvers.iterative.gauge import ErrorGauge
@@ -41,7 +42,7 @@ def _invites_flat_directions(objective: Objective) -> bool:
     """Whether an offset dwarfs a column's variation, or a few rows outweigh all the rest."""
     moments = objective.moments
     log_mean = np.log(moments.weight / moments.nobs)
-    is_lopsided = log_mean - moments.log_weights / moments.nobs > np.log(1e3)
+    is_lopsided = log_mean - mean_log_weight(moments) > np.log(1e3)
     return bool(is_lopsided or (objective.variation < 1e-3).any())
 
 
