@@ -5,7 +5,7 @@ import numpy as np
 from fastols._kernels.categorical.slots import DummySets, codes_from, load_multipliers
 from fastols._kernels.linalg.products import add_block_products, add_matrix
 from fastols._kernels.reading.blocks import Block, load_block, new_block, plan_prefetch
-from fastols._kernels.reading.conversions import encode, transpose
+from fastols._kernels.reading.conversions import DOUBLES, transpose
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.runtime.jit import LANES, kernel, routine, tuned_kernel
 from fastols._kernels.runtime.memory import zero_matrix
@@ -13,8 +13,6 @@ from fastols._kernels.runtime.simd import address_of, load, muladd, splat, store
 from fastols._kernels.runtime.structs import Matrix, Struct, Vector
 from fastols._kernels.summaries.gram import Gram, merge_grams
 from fastols._kernels.summaries.moments import count_rows, weigh
-
-_DOUBLES = encode(np.dtype(np.float64))
 
 
 class LevelSums(Struct):
@@ -36,7 +34,7 @@ def _transpose(block: Block, columns: int, by_row: np.ndarray) -> None:
         for i in range(0, block.length, LANES):
             source = address_of(block.values, j, i)
             target = address_of(by_row, i, j)
-            transpose(_DOUBLES, source, step, columns - j, LANES, one, zero, target, pitch)
+            transpose(DOUBLES, source, step, columns - j, LANES, one, zero, target, pitch)
 
 
 @routine

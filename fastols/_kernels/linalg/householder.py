@@ -74,15 +74,15 @@ def _make_panel(factor: Factor, block: Block, i: int, reflectors: _Reflectors) -
 
 
 @routine
-def _absorb(factor: Factor, block: Block, reflectors: _Reflectors) -> None:
+def _absorb(factor: Factor, block: Block, first: int, reflectors: _Reflectors) -> None:
     """Left-looking: a tile of columns stays in the L1 cache while finished panels stream past."""
     triangle = factor.matrix
     values = block.values
     tile = reflectors.tile
     overlaps = reflectors.overlaps
     run = 0
-    for i in range(0, len(triangle), TILE):
-        for j in range(0, smaller(i, factor.terms), TILE):
+    for i in range(first, len(triangle), TILE):
+        for j in range(first, smaller(i, factor.terms), TILE):
             wanted = block.ahead[run], block.ahead[run + 1]
             run = smaller(run + 2, block.runs)
             clear_tile(tile)
@@ -100,6 +100,16 @@ def _absorb(factor: Factor, block: Block, reflectors: _Reflectors) -> None:
         factor.unexplained[j] += sum_of_squares(values, j, block.length)
 
 
+@routine
+def _leading_zeros(block: Block, terms: int) -> int:
+    """How many columns are all 0 from the first on, as in a triangle's later rows."""
+    for j in range(terms):
+        for i in range(block.length):
+            if block.values[j, i] != 0:
+                return j
+    return terms
+
+
 @tuned_kernel
 def absorb(factor: Factor, block: Block) -> None:
     """Fold a block, which is destroyed, into a factor, and prefetch the runs that it lists."""
@@ -107,7 +117,7 @@ def absorb(factor: Factor, block: Block) -> None:
     reflectors = _Reflectors(
         cosines=count, per_norm=count, per_head=count, overlaps=(count, TILE), tile=(TILE, TILE)
     )
-    _absorb(factor, block, reflectors)
+    _absorb(factor, block, _leading_zeros(block, factor.terms) & -TILE, reflectors)
 
 
 @kernel

@@ -27,6 +27,7 @@ def encode(dtype: np.dtype) -> int:
     return int.from_bytes(dtype.str.encode())
 
 
+DOUBLES = encode(np.dtype(np.float64))
 _SINGLES = encode(np.dtype(np.float32))
 
 

@@ -231,18 +231,6 @@ def assign(typing_context: Any, target: Any, source: Any) -> Any:
 
 
 @intrinsic
-def word_count(typing_context: Any, kind: Any) -> Any:
-    """The width of a stack that holds such structs: their words, in whole cache lines."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Sequence) -> Any:
-        line = CACHE_LINE // 8
-        count = builder.load(_word(builder, values[0], 0))
-        return builder.and_(builder.add(count, INT64(line - 1)), INT64(-line))
-
-    return types.int64(kind), emit
-
-
-@intrinsic
 def stacked(typing_context: Any, stack: Any, row: Any, like: Any) -> Any:
     """A matrix's row, seen as a struct of the type of `like`. It does not keep the matrix alive."""
 

@@ -2,13 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from fastols._kernels.linalg.cholesky import SMALLEST_PIVOT, cholesky, invert
 from fastols._kernels.linalg.factor import Factor
 from fastols._kernels.linalg.products import Products, add_block_products, empty_products
 from fastols._kernels.reading.blocks import new_block
-from fastols._kernels.reading.conversions import encode, transpose
+from fastols._kernels.reading.conversions import DOUBLES, transpose
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, portable
@@ -32,7 +30,6 @@ from fastols._kernels.summaries.moments import Moments, empty_moments
 from fastols._kernels.summaries.row_factor import factor_rows
 from fastols._kernels.summaries.settling import settle
 
-_DOUBLES = encode(np.dtype(float))
 _BLOCK_FEATURES = 128
 
 
@@ -133,7 +130,7 @@ def _serial_row_products(rows: Factor, terms: int) -> Products:
                 source = address_of(rows.matrix, first + j, i)
                 target = address_of(values, i, j)
                 transpose(
-                    _DOUBLES, source, step, count - j, rows.terms - i, one, zero, target, pitch
+                    DOUBLES, source, step, count - j, rows.terms - i, one, zero, target, pitch
                 )
         last = block.length - LANES
         for i in range(rows.terms):

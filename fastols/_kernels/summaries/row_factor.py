@@ -11,7 +11,7 @@ from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import LANES, kernel, routine
 from fastols._kernels.runtime.memory import zero_indexes
-from fastols._kernels.runtime.simd import load, muladd, smaller, splat, store, total
+from fastols._kernels.runtime.simd import keep_first, load, muladd, smaller, splat, store, total
 from fastols._kernels.summaries.moments import Moments, count_rows, weigh
 
 
@@ -29,9 +29,14 @@ def _append_block(block: Block, factor: Factor, places: np.ndarray) -> float:
         else:
             for j in range(len(factor.order)):
                 poison += values[j, i]
+    is_whole = count == block.rows and not factor.terms % LANES
     for j in range(len(factor.order)):
-        for i in range(count):
-            matrix[j, factor.terms + i] = values[j, places[i]]
+        if is_whole:
+            for i in range(0, count, LANES):
+                store(matrix, j, factor.terms + i, load(values, j, i))
+        else:
+            for i in range(count):
+                matrix[j, factor.terms + i] = values[j, places[i]]
     factor.terms += count
     return poison
 
@@ -59,10 +64,13 @@ def _reflect(factor: Factor, moments: Moments) -> None:
             sums = muladd(load(matrix, 0, i), load(matrix, j, i), sums)
         mean = total(sums) / norm
         multiple = splat(-(matrix[j, 0] + mean) / (matrix[0, 0] + norm))
+        squares = splat(0.0)
         for i in range(0, count, LANES):
-            store(matrix, j, i, muladd(multiple, load(matrix, 0, i), load(matrix, j, i)))
-        matrix[j, 0] = 0.0
-        moments.squares[j] = sum_of_squares(matrix, j, count)
+            centred = muladd(multiple, load(matrix, 0, i), load(matrix, j, i))
+            store(matrix, j, i, centred)
+            centred = centred if i else centred - keep_first(centred, 1)
+            squares = muladd(centred, centred, squares)
+        moments.squares[j] = total(squares)
         moments.offsets[j] = mean / norm
         matrix[j, 0] = mean
     for i in range(count):

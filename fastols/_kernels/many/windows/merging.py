@@ -6,7 +6,7 @@ import numpy as np
 
 from fastols._kernels.many.windows.fours import get_four, plus_times, put_four, times
 from fastols._kernels.many.windows.layout import DIAGONAL, NOBS, WEIGHT, Layout
-from fastols._kernels.reading.conversions import encode, transpose
+from fastols._kernels.reading.conversions import DOUBLES, transpose
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import LANES, inlined, portable
 from fastols._kernels.runtime.memory import zero_matrix
@@ -22,9 +22,6 @@ from fastols._kernels.runtime.simd import (
     splat,
     two_sum,
 )
-
-_DOUBLES = encode(np.dtype(float))
-
 
 MEANS = -1  # the row of a tail's U that comes to hold the gaps between the means
 
@@ -66,7 +63,7 @@ def load_states(states: np.ndarray, first: int, out: np.ndarray, layout: Layout)
     for k in range(0, layout.words(), LANES):
         source = address_of(states, first, k)
         target = address_of(out, k, 0)
-        transpose(_DOUBLES, source, step, LANES, LANES, splat(1.0), splat(0.0), target, 8 * LANES)
+        transpose(DOUBLES, source, step, LANES, LANES, splat(1.0), splat(0.0), target, 8 * LANES)
 
 
 @inlined
