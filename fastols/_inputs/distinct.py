@@ -12,7 +12,7 @@ from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.names import is_a
 from fastols._inputs.sources import is_int128
 from fastols._inputs.text import number_arrow_text
-from fastols._kernels.reading.keys import find_examples, number_hashed
+from fastols._kernels.reading.keys import number_hashed, rank_tokens
 
 
 class Distinct(NamedTuple):
@@ -47,17 +47,13 @@ class _Numbered(NamedTuple):
 
 def _number(tokens: np.ndarray) -> _Numbered:
     tokens = for_kernels(tokens)
-    lowest = int(tokens.min()) if len(tokens) else 0
-    span = int(tokens.max()) + 1 - lowest if len(tokens) else 0
-    if span > 2 * len(tokens):
+    lowest, ranks, rows = rank_tokens(tokens)
+    if not len(ranks):
         return _Numbered(*number_hashed(read_only(tokens.astype(np.int64, copy=False))), False)
-    rows = np.full(span, -1)
-    find_examples(tokens, lowest, rows)
-    is_present = rows >= 0
-    if lowest == 0 and is_present.all():
+    if lowest == 0 and len(rows) == len(ranks):
         return _Numbered(tokens, rows, True)
-    ranks = np.cumsum(is_present, dtype=np.int64 if tokens.itemsize == 8 else np.int32) - 1
-    return _Numbered(recode(tokens, ranks, lowest), rows[is_present], True)
+    ranks = ranks if tokens.itemsize == 8 else ranks.astype(np.int32)
+    return _Numbered(recode(tokens, ranks, lowest), rows, True)
 
 
 def _boxed(values: Any) -> np.ndarray:

@@ -92,3 +92,13 @@ def test_a_key_may_name_an_index_level(index):
     fits = grouped("x", "y", data=frame, by=["firm", "year"], missing="drop")
     assert list(fits.keys) == [("a", 2020), ("b", 2020)]
     np.testing.assert_allclose(fits.predict(frame), [0, 2, np.nan, 1, 6], atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i4", "u4", "i8", "u8"])
+def test_integer_keys_at_both_ends_of_their_type(dtype):
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for values in ([highest, lowest], [highest, highest - 2], [lowest + 2, lowest]):
+        keys = np.array(values * 100, dtype)
+        fits = grouped(None, np.tile([1.0, 2.0], 100), by=keys)
+        assert list(fits.keys) == sorted(values)
+        assert list(fits.intercept) == [2.0, 1.0]

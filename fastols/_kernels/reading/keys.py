@@ -3,15 +3,33 @@
 import numpy as np
 
 from fastols._kernels.runtime.jit import kernel, routine, tuned_kernel
+from fastols._kernels.runtime.memory import zero_indexes
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-@kernel
-def find_examples(tokens: np.ndarray, lowest: int, rows: np.ndarray) -> None:
-    """Set `rows[token - lowest]` to a row that has each token."""
+@tuned_kernel
+def rank_tokens(tokens: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """The lowest, the rank of each integer from that on, and a row for each rank.
+
+    The arrays are empty if the tokens lie too far apart for such a table.
+    """
+    lowest = highest = tokens[0] if len(tokens) else 0
     for i in range(len(tokens)):
-        rows[tokens[i] - lowest] = i
+        lowest = min(tokens[i], lowest)
+        highest = max(tokens[i], highest)
+    is_close = 0 <= highest - lowest < 2 * len(tokens)
+    ranks = zero_indexes(highest - lowest + 1 if is_close else 0)
+    for i in range(len(tokens) if is_close else 0):
+        ranks[tokens[i] - lowest] = i + 1
+    rows = zero_indexes(len(ranks))
+    count = 0
+    for place in range(len(ranks)):
+        rows[count] = ranks[place] - 1
+        is_present = ranks[place] > 0
+        ranks[place] = count
+        count += is_present
+    return lowest, ranks, rows[:count]
 
 
 @tuned_kernel
