@@ -9,7 +9,7 @@ import numpy as np
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
 from fastols._designs.running import ONE_THREAD
-from fastols._inputs.arrays import Source, array_format, from_array
+from fastols._inputs.arrays import Source, array_format, from_array, is_readable
 from fastols._inputs.encoding.formulas import Variable
 from fastols._inputs.encoding.reading import RawRows, as_columns, as_frame, targets_in
 from fastols._inputs.names import column_names, is_a, pick
@@ -100,9 +100,8 @@ def weights_of(X: Any, weights: Any) -> Source | None:
 
 @lru_cache(maxsize=256)
 def _combiner_for(dtype: np.dtype, row_step: int, column_step: int, width: int) -> int:
-    is_plain = dtype.kind in "fiub" and dtype.itemsize <= 8
     steps = row_step, column_step
-    return combiner(array_format(dtype, steps, width)) if is_plain and width else 0
+    return combiner(array_format(dtype, steps, width)) if is_readable(dtype) and width else 0
 
 
 def predict_small(

@@ -4,7 +4,9 @@ They take every input that `fastols.ols` does, match rows by position, and sum i
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ import numpy as np
 from fastols._designs.dense import Design
 from fastols._designs.running import ONE_THREAD
 from fastols._errors import warn
-from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.arrays import FLOAT_SIZES, Source, from_array
 from fastols._inputs.integers import split_copy
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Labels, Table
@@ -27,7 +29,6 @@ from fastols._kernels.passes.metrics import (
 )
 from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.memory import address_of_array
 from fastols._kernels.summaries.ranges import choose_scales
 from fastols._kernels.summaries.settling import (
     LARGEST,
@@ -48,7 +49,7 @@ __all__ = [
 ]
 
 
-_FLOAT_SIZES = {np.dtype(f"f{size}"): size for size in (4, 8)}
+_UNIFORM = "uniform_average"
 _LABELS = Labels("y_true", "y_pred", "sample_weight")
 
 
@@ -174,26 +175,33 @@ def _apart(truth: Source, errors: Source, weights: Source | None, drops: bool) -
     return outputs
 
 
+@lru_cache(maxsize=64)
+def _size_of_floats(dtype: np.dtype, steps: tuple[int, ...]) -> int:
+    """That of a value, if each step goes to the next one; else 0."""
+    size = FLOAT_SIZES.get(dtype, 0)
+    return size if steps in ((size,), (size, size)) else 0
+
+
+def _is_alike(other: Any, y_true: np.ndarray) -> bool:
+    is_array = type(other) is np.ndarray and other.dtype == y_true.dtype
+    return is_array and other.shape == y_true.shape and other.strides == y_true.strides
+
+
 def _of_vectors(y_true: np.ndarray, y_pred: Any, weights: Any, spread: bool) -> _Output | None:
     """The shortcut for short, contiguous float vectors of ordinary values; None for others."""
-    dtype = y_true.dtype
-    size = _FLOAT_SIZES.get(dtype, 0)
+    size = _size_of_floats(y_true.dtype, y_true.strides)
     count = y_true.size
-    steps = y_true.strides
-    is_column = steps == (size,) or (steps == (size, size) and count == len(y_true))
-    if not (size and is_column and 2 <= count < ONE_THREAD):
+    if not (size and 2 <= count == len(y_true) < ONE_THREAD and _is_alike(y_pred, y_true)):
         return None
-    for other in (y_pred,) if weights is None else (y_pred, weights):
-        is_array = type(other) is np.ndarray
-        if not (is_array and other.strides == steps and other.dtype == dtype):
-            return None
-        if not other.size == len(other) == count:
-            return None
-    of_weights = 0 if weights is None else address_of_array(weights)
-    vectors: Any = size, count, address_of_array(y_true), address_of_array(y_pred), of_weights
-    *means, is_sound = vector_errors(vectors)
-    output = _Output(*means)
-    return output if is_sound and not (spread and math.isnan(output.variance)) else None
+    if not (weights is None or _is_alike(weights, y_true)):
+        return None
+    of_weights = 0 if weights is None else id(weights)
+    squared, absolute, variance, is_sound = vector_errors(
+        size, count, id(y_true), id(y_pred), of_weights
+    )
+    if not is_sound or (spread and math.isnan(variance)):
+        return None
+    return _Output(squared, absolute, variance)
 
 
 def _measure(y_true: Any, y_pred: Any, weights: Any, spread: bool = False) -> list[_Output]:
@@ -229,9 +237,12 @@ def r2_of_errors(truth: Source, errors: Source, drops: bool) -> float:
     return sum(scores) / len(scores) if truth.rows > 1 else math.nan
 
 
-def _average(values: list[float], multioutput: Any) -> Any:
+def _average(score: Callable[[_Output], float], outputs: list[_Output], multioutput: Any) -> Any:
+    if len(outputs) == 1 and multioutput is _UNIFORM:
+        return score(outputs[0])
+    values = list(map(score, outputs))
     if isinstance(multioutput, str):
-        if multioutput == "uniform_average":
+        if multioutput == _UNIFORM:
             return sum(values) / len(values)
         if multioutput == "raw_values":
             return np.array(values)
@@ -254,21 +265,21 @@ def mean_squared_error(
     >>> mean_squared_error([3, -0.5, 2, 7], [2.5, 0, 2, 8])
     0.375
     """
-    return _average([o.mse() for o in _measure(y_true, y_pred, sample_weight)], multioutput)
+    return _average(_Output.mse, _measure(y_true, y_pred, sample_weight), multioutput)
 
 
 def root_mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
     """The root of each output's mean squared error, averaged over the outputs."""
-    return _average([o.rmse() for o in _measure(y_true, y_pred, sample_weight)], multioutput)
+    return _average(_Output.rmse, _measure(y_true, y_pred, sample_weight), multioutput)
 
 
 def mean_absolute_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
     """The mean of the absolute errors."""
-    return _average([o.mae() for o in _measure(y_true, y_pred, sample_weight)], multioutput)
+    return _average(_Output.mae, _measure(y_true, y_pred, sample_weight), multioutput)
 
 
 def r2_score(
@@ -288,13 +299,13 @@ def r2_score(
     if math.isnan(outputs[0].variance):
         warn("R² is not defined for fewer than two rows", UserWarning)
         return math.nan
-    scores = [o.r2(force_finite) for o in outputs]
     if multioutput is None or (isinstance(multioutput, str) and multioutput == "variance_weighted"):
         least = min(o.own_scale for o in outputs)
         variances = [o.variance * (least / o.own_scale) ** 2 for o in outputs]
         weighted = multioutput is not None and any(variances)
+        scores = [o.r2(force_finite) for o in outputs]
         return float(np.average(scores, weights=variances if weighted else None))
-    return _average(scores, multioutput)
+    return _average(lambda output: output.r2(force_finite), outputs, multioutput)
 
 
 def evaluate(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Scores:

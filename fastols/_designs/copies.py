@@ -1,12 +1,14 @@
 """A table's rows in memory of their own, optionally in another order, with nothing rounded."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from fastols._designs.categorical.design import CategoricalDesign
 from fastols._designs.dense import Design
+from fastols._designs.running import run_pass
 from fastols._errors import require_memory
 from fastols._inputs.arrays import Source, from_array, precision_note
 from fastols._inputs.dummies import Dummies, side_by_side
@@ -14,8 +16,10 @@ from fastols._inputs.integers import exact_column, split_copy
 from fastols._inputs.sources import as_source, from_columns
 from fastols._inputs.table import Table
 from fastols._kernels.many.applying import scatter_rows
-from fastols._kernels.passes.sums import Check, merge_checks
+from fastols._kernels.passes.sums import empty_check, merge_checks
 from fastols._kernels.reading.remainders import LARGEST_EXACT
+from fastols._kernels.reading.scaling import plain_scaling
+from fastols._kernels.solving.problem import UNIT_ROUNDOFF
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,14 @@ class CopiedRows:
             source = from_columns(None, range(stop - start), columns, "X")
         else:
             source = from_array(part, "X")
-        notes = [
-            precision_note(j, roundoff, len(part))
-            for j, roundoff in enumerate(self.roundoff[start:stop].tolist())
-            if roundoff != 2.0**-53
-        ]
-        return replace(source, pieces=source.pieces + notes, names=None)
+        source.names = None
+        column = 0
+        for roundoff, run in groupby(self.roundoff[start:stop].tolist()):
+            width = len(list(run))
+            if roundoff != UNIT_ROUNDOFF:
+                source.pieces.append(precision_note(column, roundoff, len(part), width))
+            column += width
+        return source
 
     def table(self) -> Table:
         X = self.source(1, self.terms)
@@ -51,34 +57,42 @@ class CopiedRows:
         return Table(X, y, self.source(0, 1), self.drops)
 
 
-def as_rows(table: Table, positions: np.ndarray) -> np.ndarray:
-    """The `values` of `CopiedRows`, unchecked."""
+def as_rows(table: Table, positions: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The `values` of `CopiedRows`, and whether all are sure to be good and unrounded."""
     values = np.empty((table.rows, table.columns - (table.weights is None)))
-    Design(table).run(scatter_rows, Check(), merge_checks, positions, values, rows=table.eager_view)
-    return values
+    check = run_pass(
+        table, table.eager_view, scatter_rows, empty_check(), merge_checks, positions, values
+    )
+    return values, check.nan_if_bad == 0
+
+
+def _large_integers(
+    table: Table, roundoff: np.ndarray, positions: np.ndarray
+) -> dict[int, np.ndarray]:
+    """The `integers` of `CopiedRows`. It raises for a bad value."""
+    ranges = Design(table).survey()
+    are_large = np.maximum(-ranges.lowest, ranges.highest) >= LARGEST_EXACT
+    if not (large := [j for j in (are_large & (roundoff == 0)).nonzero()[0].tolist() if j]):
+        return {}
+    rounded, lost = split_copy(table)
+    order = np.argsort(positions)
+    return {j: exact_column(rounded[j], lost[j])[order] for j in large}
 
 
 def copy_rows(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
     """Row i goes to `positions[i]`. It raises for a bad value."""
-    design = Design(table)
-    ranges = design.survey()
     count = table.rows * (table.columns - (table.weights is None))
     require_memory(count, "a copy of these rows", "Sort them by their keys first.")
     positions = np.arange(table.rows) if positions is None else positions
-    values = as_rows(table, positions)
-    roundoff = design.plain_scaling().roundoff[: table.columns].copy()
-    are_large = np.maximum(-ranges.lowest, ranges.highest) >= LARGEST_EXACT
-    integers = {}
-    if large := [j for j in (are_large & (roundoff == 0)).nonzero()[0].tolist() if j]:
-        rounded, lost = split_copy(table)
-        order = np.argsort(positions)
-        integers = {j: exact_column(rounded[j], lost[j])[order] for j in large}
+    values, are_usual = as_rows(table, positions)
+    roundoff = plain_scaling(table.view).roundoff[: table.columns].copy()
+    integers = {} if are_usual else _large_integers(table, roundoff, positions)
     return CopiedRows(table.terms, table.drops, values, roundoff, integers)
 
 
 def reordered(table: Table, positions: np.ndarray) -> Table:
     """A copy in which row i is at `positions[i]`, and dummies are still only codes."""
-    X = table.X
+    X = None if table.is_dense else table.X
     if X is None or X.parts is None:
         return copy_rows(table, positions).table()
     design = CategoricalDesign(table)
@@ -110,7 +124,7 @@ class CopiedSparseRows:
 
 def compact_copy(table: Table) -> CopiedRows | CopiedSparseRows:
     """`copy_rows`, but a sparse X stays sparse."""
-    if table.X is None or table.X.sparse is None:
+    if table.is_dense or table.X is None or table.X.sparse is None:
         return copy_rows(table)
     from scipy.sparse import csr_array
 

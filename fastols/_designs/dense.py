@@ -8,12 +8,11 @@ import numpy as np
 from fastols._designs.running import ONE_THREAD, Result, run_pass
 from fastols._errors import require_memory
 from fastols._inputs.bad_values import first_bad_value
-from fastols._inputs.plain import PlainRows
 from fastols._inputs.table import Table
 from fastols._kernels.linalg.cholesky import SHARED_TERMS
 from fastols._kernels.passes.in_place import MOST_TARGETS, STRIP_ROWS, combiner, predict_in_place
 from fastols._kernels.passes.predictions import predict_blocks
-from fastols._kernels.passes.sums import Check, merge_checks
+from fastols._kernels.passes.sums import Check, empty_check, merge_checks
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
 from fastols._kernels.reading.shifts import sample_shifts
@@ -36,8 +35,6 @@ from fastols._kernels.summaries.triangle import (
 )
 from fastols._threads import get_num_threads
 
-_PAIR_SIZE = Rows._fields.index("pair_size")
-
 
 def require_square_memory(terms: int, columns: int) -> None:
     if terms > 1000:
@@ -46,10 +43,14 @@ def require_square_memory(terms: int, columns: int) -> None:
         require_memory((4 + get_num_threads()) * terms * columns, what, remedy)
 
 
-def suits_one_call(table: Table | PlainRows) -> bool:
+def one_call_values(table: Table) -> int:
+    """Up to so many, a pass over a table like this one is not worth threads."""
+    return 4 * ONE_THREAD if table.view.pair_size else ONE_THREAD  # a pair needs no blocks
+
+
+def suits_one_call(table: Table) -> bool:
     """Whether `SerialDesign` does as well, since no step would use threads."""
-    most = 4 * ONE_THREAD if table.view[_PAIR_SIZE] else ONE_THREAD  # a pair needs no blocks
-    return table.rows * table.columns < most and table.terms < SHARED_TERMS
+    return table.rows * table.columns < one_call_values(table) and table.terms < SHARED_TERMS
 
 
 class LevelLeverage(NamedTuple):
@@ -84,7 +85,8 @@ class Design:
     @property
     def is_compressed(self) -> bool:
         """Whether X came without its zeros, so that it may be far too wide to factor."""
-        return self.table.X is not None and self.table.X.sparse is not None
+        X = None if self.table.is_dense else self.table.X
+        return X is not None and X.sparse is not None
 
     @property
     def stored_values(self) -> int:
@@ -163,5 +165,7 @@ class Design:
         may_read_in_place = not table.y and len(slopes) <= MOST_TARGETS
         if may_read_in_place and table.X and (combine := combiner(table.X.format)):
             least = STRIP_ROWS // 2
-            return self.run(predict_in_place, Check(), merge_checks, combine, *inputs, least=least)
-        return self.run(predict_blocks, Check(), merge_checks, *inputs, rows=table.eager_view)
+            return self.run(
+                predict_in_place, empty_check(), merge_checks, combine, *inputs, least=least
+            )
+        return self.run(predict_blocks, empty_check(), merge_checks, *inputs, rows=table.eager_view)

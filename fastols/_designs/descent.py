@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastols._designs.dense import Design
-from fastols._designs.running import Result, run_pass
+from fastols._designs.running import ONE_THREAD, Result, run_pass
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.table import Table
 from fastols._kernels.passes.column_sums import (
@@ -16,6 +16,7 @@ from fastols._kernels.passes.column_sums import (
     empty_column_sums,
     measure_column_sums,
     merge_column_sums,
+    serial_column_sums,
 )
 from fastols._kernels.passes.curvature import add_curvature, add_long_rows_curvature
 from fastols._kernels.passes.sums import Sums, empty_sums, merge_sums
@@ -26,6 +27,7 @@ from fastols._kernels.sparse.descent import (
     add_entries_to_column_sums,
     add_stored_curvature,
 )
+from fastols._kernels.summaries.settling import settle
 
 _LONG_ROW = 32  # values; shorter rows were measured to gain nothing from being read in place
 _LEAST_BLOCKS = 8  # in a chunk, for its buffers and its merge to cost little
@@ -60,6 +62,15 @@ def read_column_sums(design: Design, scaling: Scaling) -> ColumnSums:
     table = design.table
     sums = _sum_columns(design, empty_column_sums(scaling, table.terms, table.columns))
     measure_column_sums(sums)
+    return sums
+
+
+def settled_column_sums(design: Design) -> ColumnSums:
+    """In a sound scaling."""
+    table = design.table
+    if design.reads_every_cell and table.rows * table.columns < ONE_THREAD:
+        return serial_column_sums(table.view)
+    sums: ColumnSums = settle(design, read_column_sums)
     return sums
 
 

@@ -17,9 +17,10 @@ from fastols._threads import get_num_threads
 Result = TypeVar("Result", bound=Struct)
 
 ONE_THREAD = 2**18  # values; about what one thread reads while a helper wakes
+LONGEST_CHUNK = 2**16  # rows; it keeps running sums short
 _CHUNK_VALUES = 2**15  # fewer would not pay for merging their result
 _WAVE_WORDS = 2**20  # of results held at once, unless there are more threads than that
-_CALL_WORK = 2**32  # multiplications for a thread between returns to Python, where Ctrl-C works
+CALL_WORK = 2**32  # multiplications for a thread between returns to Python, where Ctrl-C works
 
 
 def _chunk_rows(rows: Rows, width: int, work: int, least: int) -> int:
@@ -29,7 +30,7 @@ def _chunk_rows(rows: Rows, width: int, work: int, least: int) -> int:
     if wanted < 4 and count > least // 64:
         wanted = 4 if count > least // 4 else 2
     chunks = 1 << max(wanted, 1).bit_length() - 1
-    longest = max(least // 4, min(2**16, 2**33 // work), 1)  # keeps running sums short
+    longest = max(least // 4, min(LONGEST_CHUNK, 2**33 // work), 1)
     return -(-min(-(-count // chunks), longest) // rows.block_rows) * rows.block_rows
 
 
@@ -65,7 +66,7 @@ def run_pass(
         return empty
     work = work or width**2
     chunk_rows = _chunk_rows(rows, width, work, least)
-    call_rows = max(_CALL_WORK // work // rows.block_rows, 1) * rows.block_rows
+    call_rows = max(CALL_WORK // work // rows.block_rows, 1) * rows.block_rows
     chunks = -(-count // chunk_rows)
     threads = get_num_threads() if chunks > 1 else 1
     words = -(-len(empty.words) // 8) * 8

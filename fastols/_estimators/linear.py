@@ -14,6 +14,7 @@ from fastols._kernels.solving.restating import restated_factor
 from fastols._kernels.solving.solution import Solution
 from fastols._solvers.auto import solve_triangle
 from fastols._solvers.batches import Accumulated
+from fastols._solvers.merging import Columns
 from fastols._solvers.nonnegative.route import solve_nonnegative_triangle
 from fastols._solvers.per_target import solve_design_per_target, solve_per_target
 from fastols._solvers.resuming import MOST_FEATURES, keep_for_later, triangle_from
@@ -30,7 +31,7 @@ class _LeastSquares(LinearPredictor):
         return Model(bool(self.fit_intercept), ridge, AUTO, adopts_constant=False)
 
     def _finish(self, solution: Solution, schema: Schema, ridge: float) -> None:
-        self._adopt(solution, schema._replace(intercept=bool(self.fit_intercept), ridge=ridge))
+        self._adopt(solution, schema.of_model(self.fit_intercept, ridge))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows, forgetting any earlier ones. X is never changed."""
@@ -38,7 +39,7 @@ class _LeastSquares(LinearPredictor):
         table = self._table(X, y, sample_weight)
         design = design_of(table)
         ridges = self._ridges(table.columns - table.terms)
-        solved = solve_design_per_target(design, self._model(), ridges, self.positive)
+        solved = solve_design_per_target(design, self._model(ridges[0]), ridges, self.positive)
         check_names(self, X, table.terms - 1, reset=True)
         self._finish(solved.solution, table.schema(), max(ridges))
         self._kept = keep_for_later(design, solved, ridges)
@@ -54,7 +55,7 @@ class _LeastSquares(LinearPredictor):
             )
         schema = self.result_._schema._replace(intercept=True, ridge=0.0)
         targets, terms = self.result_._solution.params.shape
-        return Accumulated(triangle_from(self._kept), schema, terms, terms + targets)
+        return Accumulated(Columns(schema, terms - 1, targets), triangle_from(self._kept))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a batch of any size, and fit all the batches so far as one.
@@ -142,7 +143,7 @@ class Ridge(_LeastSquares, linear_model.Ridge):
         return list((alphas[:1] if (alphas == alphas[0]).all() else alphas).tolist())
 
     def _finish(self, solution: Solution, schema: Schema, ridge: float) -> None:
-        schema = schema._replace(intercept=bool(self.fit_intercept), ridge=ridge)
+        schema = schema.of_model(self.fit_intercept, ridge)
         self._adopt(solution, schema, flatten=True)
         self.solver_ = solution.solver_name
         iterations = len(solution.losses)

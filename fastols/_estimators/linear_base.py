@@ -1,8 +1,9 @@
 """What the linear estimators share: scikit-learn's rules for input, and predictions."""
 
+from collections.abc import Callable
 from functools import cache, lru_cache
 from numbers import Real
-from struct import pack
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastols._fitting.report import report
 from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.names import backend_of
+from fastols._inputs.plain_tables import plain_table
 from fastols._inputs.schema import Schema
 from fastols._inputs.sources import as_source
 from fastols._inputs.sparse import canonical_csr, from_sparse
@@ -23,12 +25,17 @@ from fastols._kernels.solving.solution import Solution
 from fastols._results.fit import Fit
 
 _LABELS = Labels("Input X", "Input y", "sample_weight")  # as scikit-learn's messages name them
-_PLAIN = bool, int, float, str, type(None)
+_PLAIN = {bool, int, float, np.float64, str, type(None)}
 
 
 @cache
 def _parameter_names(kind: Any) -> list[str]:
     return list(kind._get_param_names())
+
+
+@cache
+def _parameters_of(kind: Any) -> Callable[[Any], tuple]:
+    return attrgetter(*_parameter_names(kind))
 
 
 @lru_cache(maxsize=1024, typed=True)
@@ -75,8 +82,8 @@ class LinearPredictor:
     def _check_parameters(self: Any) -> None:
         """scikit-learn's check takes longer than a small fit, so remember what has passed."""
         kind: Any = type(self)
-        values = [getattr(self, name) for name in _parameter_names(kind)]
-        if all(isinstance(value, _PLAIN) for value in values):
+        values = _parameters_of(kind)(self)
+        if _PLAIN.issuperset(map(type, values)):
             _check_plain_parameters(kind, *values)
         else:
             self._validate_params()
@@ -92,6 +99,10 @@ class LinearPredictor:
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        is_matrix = len(getattr(X, "shape", ())) == 2
+        if is_matrix and (table := plain_table(X, y, None, sample_weight, False, has_index=False)):
+            table.labels = _LABELS
+            return table
         features = self._features(X)
         weights = None
         if isinstance(sample_weight, Real):
@@ -119,27 +130,34 @@ class LinearPredictor:
         self.intercept_ = intercepts if self.fit_intercept else 0.0
         self._adopted = self._fingerprint()
 
-    def _fingerprint(self) -> tuple[tuple[int, ...], bytes, bytes]:
-        level = self.intercept_
-        of_level = pack("d", level) if isinstance(level, float) else np.asarray(level).tobytes()
+    def _fingerprint(self) -> tuple[tuple[int, ...], bytes, Any]:
+        """It changes if the user sets or alters `coef_` or `intercept_`."""
         coef = np.asarray(self.coef_)
+        level = self.intercept_
+        of_level = level if isinstance(level, float) else np.asarray(level).tobytes()
         return coef.shape, coef.tobytes(), of_level
+
+    def _predict_small(self, X: Any, solution: Solution, is_vector: bool) -> np.ndarray | None:
+        """The shortcut, for an X that scikit-learn would neither refuse nor warn of."""
+        known = self.__dict__.get("feature_names_in_")
+        if known is None:
+            is_usual = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+            return _rows.predict_small(X, solution, None, is_vector) if is_usual else None
+        if type(X) is np.ndarray:
+            return None
+        small = _rows.predict_small(X, solution, np.asarray(known).tolist(), is_vector)
+        return small if small is not None and len(small) else None
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions in float64, (n,) or (n, k)."""
-        state = self.__dict__
-        if "_adopted" not in state or self._adopted != self._fingerprint():
-            # Not fitted, or the user has set `coef_` or `intercept_`.
+        adopted = self.__dict__.get("_adopted")
+        if adopted is None or adopted != self._fingerprint():
             X = canonical_csr(X, "Input X") if issparse(X) else X
             return np.asarray(super().predict(X))  # type: ignore[misc]
         solution = self.result_._solution
-        is_vector = np.asarray(self.coef_).ndim == 1
-        known = state.get("feature_names_in_")
-        names = None if known is None else np.asarray(known).tolist()
-        if (names is None and X.ndim == 2) if type(X) is np.ndarray else names:
-            small = _rows.predict_small(X, solution, names, is_vector)
-            if small is not None and len(small):
-                return small
+        is_vector = len(adopted[0]) == 1
+        if (small := self._predict_small(X, solution, is_vector)) is not None:
+            return small
         features = self._features(X)
         check_names(self, X, features.width, reset=False)
         values = _rows.apply(Table(features, None, labels=_LABELS), solution)

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from fastols import metrics
 from fastols._designs.copies import as_rows
 from fastols._estimators.feature_names import check_names, plain_names
+from fastols._inputs.arrays import all_finite
 from fastols._inputs.dask_graphs import require_fixed_order
-from fastols._inputs.plain_frames import from_plain_columns
+from fastols._inputs.plain_frames import plain_source
 from fastols._inputs.sources import as_source
 from fastols._inputs.sparse import canonical_csr
 from fastols._inputs.table import Table
@@ -38,12 +39,8 @@ _DENSE_VALUES = 2**28  # the largest sparse X that is expanded
 
 
 def _finite(values: np.ndarray, label: str, first_row: int = 0) -> np.ndarray:
-    if values.size < 2**15:
-        fine = np.isfinite(values).all()
-    else:
-        with np.errstate(all="ignore"):  # one pass and no mask; overflow is only a false alarm
-            fine = np.isfinite(np.einsum("i->", values.ravel()))
-    if not fine and len(bad := np.argwhere(~np.isfinite(values))):
+    if not all_finite(values):
+        bad = np.argwhere(~np.isfinite(values))
         row, *column = bad[0]
         problem = "NaN" if np.isnan(values[tuple(bad[0])]) else "infinity"
         place = f"row {first_row + row}" + "".join(f", column {each}" for each in column)
@@ -65,8 +62,8 @@ def _dense(X: Any) -> np.ndarray:
 def _plain_floats(value: Any, ndim: int) -> np.ndarray | None:
     """What scikit-learn's checks, which outlast a small search, give for floats; else None."""
     names = plain_names(value)
-    if names and (sources := from_plain_columns(value, [range(len(names))], names)):
-        value = as_rows(Table(sources[0], None), np.arange(len(value)))
+    if names and (source := plain_source(value, range(len(names)))):
+        value, _ = as_rows(Table(source, None), np.arange(len(value)))
     is_plain = type(value) is np.ndarray and value.ndim == ndim and value.dtype in _FLOATS
     return np.ascontiguousarray(value) if is_plain and value.size else None
 

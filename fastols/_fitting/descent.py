@@ -7,7 +7,7 @@ from typing import Any
 from fastols._designs.choice import design_of
 from fastols._errors import AccuracyWarning, warn
 from fastols._fitting.report import report
-from fastols._inputs.table import read_table
+from fastols._inputs.arguments import read_table
 from fastols._kernels.solving.solution import Solution
 from fastols._results.fit import Fit
 from fastols._solvers.iterative.fitting import METHODS, solve_iteratively

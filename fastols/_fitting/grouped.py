@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastols._designs.choice import design_of
-from fastols._designs.running import ONE_THREAD
+from fastols._designs.running import CALL_WORK, LONGEST_CHUNK, ONE_THREAD
 from fastols._fitting.sampling import batches_of, with_progress
 from fastols._fitting.series import (
     SortedRows,
@@ -32,14 +32,23 @@ from fastols._solvers.auto import solve_design
 from fastols._solvers.group_stacks import chunks_of_groups, read_groups
 from fastols._solvers.model import checked_model, require_terms
 
+_FEWEST_GROUPS = 6
+
+
+def _most_rows_for_a_thread(table: Table) -> int:
+    """Threads gain more from a group each than from sharing one, while there are enough groups."""
+    shared = min(table.rows // _FEWEST_GROUPS, LONGEST_CHUNK, CALL_WORK // table.columns**2)
+    return max((ONE_THREAD - 1) // table.columns, shared)
+
 
 def _fit_groups(rows: SortedRows, model: Model, results: Results) -> None:
     table = rows.table
     bounds = rows.bounds
     firsts = chunks_of_groups(bounds, table.columns)
-    most_rows = (ONE_THREAD - 1) // table.columns
+    most_rows = _most_rows_for_a_thread(table)
     share_fits(fit_groups, len(firsts) - 1, table, model, results, bounds, firsts, most_rows)
-    for g in np.flatnonzero(np.diff(bounds) > most_rows).tolist():
+    (large,) = (bounds[1:] - bounds[:-1] > most_rows).nonzero()
+    for g in large.tolist():
         design = design_of(table.between(int(bounds[g]), int(bounds[g + 1])))
         enter_solution(solve_design(design, model).solution, results, g)
 
@@ -124,4 +133,4 @@ def grouped(
         with progress_bar(progress):
             return _fit_batches(batches, request, model, min_rows)
     table, model = read_series(request, model)
-    return with_progress(table, progress, lambda: _fit_table(table, request, model, min_rows))
+    return with_progress(table, progress, _fit_table, table, request, model, min_rows)

@@ -4,15 +4,23 @@ from functools import partial
 from typing import Any
 
 from fastols._fitting.report import report
-from fastols._fitting.sampling import absorb_effects, fit_sample, schema_of, without_intercept
+from fastols._fitting.sampling import (
+    absorb_effects,
+    fit_sample,
+    schema_of,
+    with_progress,
+    without_intercept,
+)
 from fastols._inference.cov_types import CLASSICAL, CovType, checked_cov_type
 from fastols._inference.regression import Regression
 from fastols._inference.robust.route import robust_errors
-from fastols._inputs.plain import plain_rows
+from fastols._inputs.arguments import check_missing
+from fastols._inputs.plain_tables import plain_table
 from fastols._inputs.request import Request
+from fastols._inputs.table import Table
 from fastols._kernels.solving.problem import Model
 from fastols._results.fit import Fit
-from fastols._solvers.auto import solve_plain
+from fastols._solvers.auto import solve_table
 from fastols._solvers.model import checked_model, require_terms
 from fastols._solvers.samples import Sample
 
@@ -69,9 +77,10 @@ def ols(
     """
     model = checked_model(intercept, ridge, solver)
     covariance = checked_cov_type(cov_type, clusters is not None, lags, ridge)
-    has_no_options = data is weights is absorb is progress is None and missing == "raise"
-    if has_no_options and covariance is CLASSICAL and (fit := _fit_arrays(X, y, model)):
-        return fit
+    if covariance is CLASSICAL and absorb is None:
+        table = plain_table(X, y, data, weights, check_missing(missing))
+        if table is not None:
+            return _fit_plain(table, model, weights, progress)
     request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
     if (formula := request.formula) is not None:
         if formula.endogenous:
@@ -86,13 +95,12 @@ def ols(
     )
 
 
-def _fit_arrays(X: Any, y: Any, model: Model) -> Fit | None:
-    """The shortcut for a small fit of two NumPy arrays; None for any other."""
-    if (rows := plain_rows(X, y)) is None or (solution := solve_plain(rows, model)) is None:
-        return None
-    schema = rows.schema
-    if model.ridge or not model.intercept:
-        schema = schema._replace(intercept=model.intercept, ridge=model.ridge)
+def _fit_plain(table: Table, model: Model, weights: Any, progress: bool | None) -> Fit:
+    """The shortcut for plain numbers, whose request would take longer than a small fit."""
+    solution = with_progress(table, progress, solve_table, table, model)
+    schema = table.schema(model.intercept, model.ridge)
+    if isinstance(weights, str):
+        schema = schema._replace(weights_name=weights)
     report(solution, schema)
     return Fit(solution, schema)
 

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
-
-import numpy as np
+from typing import Any, TypeVar
 
 from fastols._errors import AccuracyWarning, warn
 from fastols._inference.cov_types import CLASSICAL, CovType
+from fastols._inputs.arguments import check_missing
 from fastols._inputs.names import column_names
-from fastols._inputs.partitions import Partitions, has_dask
+from fastols._inputs.partitions import Partitions, has_dask, is_squat
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
 from fastols._inputs.streams import Batches, open_stream
-from fastols._inputs.table import Table, check_missing
+from fastols._inputs.table import Table
 from fastols._kernels.solving.problem import Model
 from fastols._kernels.solving.solution import Solution
 from fastols._progress import progress_bar, show_progress
@@ -22,6 +21,7 @@ from fastols._solvers.effects.absorbing import Absorbed, absorb
 from fastols._solvers.samples import BatchSample, Sample, TableSample
 
 _QUICK = 2**24  # values; plain fits this small never last long enough for a progress bar
+_QUICK_WITH_EFFECTS = 2**16
 
 T = TypeVar("T")
 Estimator = Callable[[Sample], Fit]
@@ -29,9 +29,6 @@ Estimator = Callable[[Sample], Fit]
 
 def batches_of(request: Request) -> Batches | None:
     data = request.data
-    is_arrays = type(request.X) is type(request.y) is np.ndarray
-    if is_arrays and data is request.weights is request.keys is request.absorb is None:
-        return None
     check_missing(request.missing)
     arguments = request.X, request.y, data, request.weights, request.keys, request.absorb
     if any(map(has_dask, arguments)):
@@ -58,19 +55,25 @@ def fit_sample(
     """Open a request's rows, and `estimate` on them under a progress bar."""
     if (batches := batches_of(request)) is not None:
         _check_batches(batches, covariance)
+    if isinstance(batches, Partitions) and is_squat(request):
+        request = batches.collected()
+    elif batches is not None:
         with progress_bar(progress):
             return estimate(BatchSample(batches, model))
     sample = TableSample.read(request)
-    return with_progress(sample.table, progress, lambda: estimate(sample))
+    return with_progress(sample.table, progress, estimate, sample)
 
 
-def with_progress(table: Table, progress: bool | None, work: Callable[[], T]) -> T:
+def with_progress(
+    table: Table, progress: bool | None, work: Callable[..., T], *arguments: Any
+) -> T:
     """Do some work on rows in memory, under a progress bar unless it is sure to be quick."""
-    if progress is None and table.rows * table.columns < _QUICK and not table.factors:
-        return work()
+    most = _QUICK_WITH_EFFECTS if table.factors else _QUICK
+    if progress is None and table.rows * table.columns < most:
+        return work(*arguments)
     with progress_bar(progress):
         show_progress(0, table.rows)
-        result = work()
+        result = work(*arguments)
         show_progress(table.rows, table.rows)
     return result
 

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._designs.dense import suits_one_call
-from fastols._inputs.plain import plain_rows
+from fastols._designs.dense import one_call_values
+from fastols._inputs.plain import MOST_FORMS, array_form
+from fastols._inputs.plain_tables import template
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Table
 from fastols._kernels.passes.textbook import loop
@@ -56,11 +58,30 @@ def _by_textbook(table: Table, sums: Sums) -> Line | None:
     return Line(slope, y_mean - slope * x_mean, (x_mean, y_mean))
 
 
-def _of_small_arrays(x: Any, y: Any) -> Line | None:
-    """The shortcut for two NumPy vectors that are too short for threads; None for others."""
-    rows = plain_rows(x, y)
-    numbers = rows and rows.columns == 3 and suits_one_call(rows) and fit_line(rows.view)
-    return Line(*numbers) if numbers else None
+class _Pair(NamedTuple):
+    blank: Table  # with no rows
+    most_rows: int  # that are too few for threads
+
+
+@lru_cache(MOST_FORMS)
+def _pair_of(x_type: np.dtype, x_steps: tuple, y_type: np.dtype, y_steps: tuple) -> _Pair | None:
+    if len(x_steps) != 1 or len(y_steps) != 1:
+        return None
+    x_form = array_form(x_type, (), x_steps, None, None)
+    y_form = array_form(y_type, (), y_steps, None, None)
+    if not (x_form and y_form):
+        return None
+    blank = template(x_form, y_form, None, False).table
+    return _Pair(blank, one_call_values(blank) // blank.columns)
+
+
+def _of_small_arrays(x: np.ndarray, y: np.ndarray) -> Line | None:
+    """The shortcut for two vectors, whose table would take as long as their fit."""
+    pair = _pair_of(x.dtype, x.strides, y.dtype, y.strides)
+    if pair is None or not 0 < len(x) == len(y) < pair.most_rows:
+        return None
+    numbers = fit_line(pair.blank.view, len(x), id(x), id(y))
+    return numbers and Line(*numbers)
 
 
 def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
@@ -80,10 +101,11 @@ def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
     >>> simple([1, 2, 3, 4, 5], [1, 3, 2, 3, 5])
     Line(slope=0.8, intercept=0.4)
     """
+    are_arrays = type(x) is type(y) is np.ndarray
+    if are_arrays and method == "jit_vectorized" and (line := _of_small_arrays(x, y)):
+        return line
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
-    if method not in _TEXTBOOK and (line := _of_small_arrays(x, y)):
-        return line
     table = Table(as_source(x, "x"), as_source(y, "y"), labels=LABELS)
     if table.terms != 2 or table.columns != 3:
         raise ValueError("x and y must be one column each; for more, use fastols.ols")

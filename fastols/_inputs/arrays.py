@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._kernels.reading.finite import are_finite
 from fastols._kernels.reading.readers import Format, format_of, reader
 from fastols._kernels.reading.rows import NO_PRECISION, Piece
 from fastols._kernels.runtime.memory import address_of_array
+from fastols._threads import map_on_threads
 
 PRECISION = {2: 11, 4: 24, 8: 53}
+FLOAT_SIZES = {np.dtype(f"f{size}"): size for size in (4, 8)}  # of the two usual types
+_CHECKED_AT_ONCE = 2**20  # values, by one thread
 _BOOL = np.dtype(bool)
 _ENCODED_WHERE = (
     "Only ols, rolling and grouped make dummies, of a frame's columns in X. Elsewhere, encode it "
@@ -57,6 +61,11 @@ def not_numeric(label: str, content: str) -> TypeError:
     remedy = _REMEDIES.get(content, "Convert it to numbers first.")
     kind = NotEncodedError if content in ("text", "categories") else TypeError
     return kind(f"{label} holds {content}, and least squares needs real numbers. {remedy}")
+
+
+def is_readable(dtype: np.dtype) -> bool:
+    """Whether kernels can read its values where they lie."""
+    return dtype.kind in "fiub" and dtype.itemsize <= 8
 
 
 class _Reading(NamedTuple):
@@ -110,10 +119,10 @@ def flag_piece(
     return Piece(0, width, 0, rows, 1, reader(layout, _BOOL), address, *steps, NO_PRECISION, 0)
 
 
-def precision_note(column: int, roundoff: float, rows: int) -> Piece:
-    """A piece that is never read, and says what roundoff a column had before it was copied."""
+def precision_note(column: int, roundoff: float, rows: int, width: int = 1) -> Piece:
+    """A piece that is never read, and says what roundoff columns had before they were copied."""
     precision = -int(np.log2(roundoff)) if roundoff else 0
-    return Piece(column, 1, 0, rows, 1, 0, 0, 0, 0, precision, 0)
+    return Piece(column, width, 0, rows, 1, 0, 0, 0, 0, precision, 0)
 
 
 def _steps(array: np.ndarray) -> tuple[int, int]:
@@ -159,7 +168,7 @@ def from_array(array: np.ndarray, label: str, mask: np.ndarray | None = None) ->
     """Describe a NumPy array, whose cells are missing where `mask` is true."""
     if not 1 <= array.ndim <= 2:
         raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {array.shape}")
-    if array.dtype.kind not in "fiub" or array.itemsize > 8:
+    if not is_readable(array.dtype):
         boxed = array
         array = _real(array, label)
         if boxed.dtype.kind == "O" and (exact := _large_integers(boxed, array)) is not None:
@@ -177,3 +186,14 @@ def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def all_finite(floats: np.ndarray) -> bool:
+    """Of float32 or float64 values."""
+    flat = floats.ravel()
+    parts = [flat[i : i + _CHECKED_AT_ONCE] for i in range(0, len(flat), _CHECKED_AT_ONCE)]
+
+    def is_finite(part: np.ndarray) -> bool:
+        return are_finite(part.itemsize, address_of_array(part), len(part))
+
+    return all(map_on_threads(is_finite, parts, len(flat)))

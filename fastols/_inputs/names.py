@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,20 +23,34 @@ def is_a(value: Any, module: str, *classes: str) -> bool:
     return _is_subclass(type(value), module, classes)
 
 
-_latest_names: tuple[Any, list[Hashable]] = (lambda: None, [])
+class _Listed(NamedTuple):
+    """The names in a pandas index, which never changes."""
+
+    columns: Callable[[], Any]  # a weak reference to it
+    names: list[Hashable]
+    texts: tuple[str, ...]
 
 
-def _pandas_names(columns: Any) -> list[Hashable]:
-    """Listing them takes as long as a small fit, and one call asks several times.
+_latest = _Listed(lambda: None, [], ())
 
-    A pandas index never changes, so the latest one's list is kept.
-    """
-    global _latest_names
-    reference, names = _latest_names
-    if reference() is not columns:
-        names = columns.tolist()
-        _latest_names = weakref.ref(columns), names
-    return names
+
+def _names_in(columns: Any) -> list[Hashable]:
+    """`tolist`, which Arrow does five times as fast for text that it holds."""
+    dtype = columns.dtype
+    if is_a(dtype, "pandas", "StringDtype") and dtype.storage == "pyarrow":
+        texts = columns.array.__arrow_array__()
+        if not texts.null_count:
+            return list(texts.to_pylist())
+    return list(columns.tolist())
+
+
+def _listed(columns: Any) -> _Listed:
+    """Listing them takes as long as a small fit, and one call asks several times."""
+    global _latest
+    if (latest := _latest).columns() is not columns:
+        names = _names_in(columns)
+        latest = _latest = _Listed(weakref.ref(columns), names, tuple(map(str, names)))
+    return latest
 
 
 @_remembered
@@ -44,7 +58,7 @@ def _name_lister(kind: type) -> Callable[[Any], Any] | None:
     if _is_subclass(kind, "polars", ("DataFrame",)):
         return lambda frame: frame.columns
     if _is_subclass(kind, "pandas", ("DataFrame",)):
-        return lambda frame: _pandas_names(frame.columns)
+        return lambda frame: _listed(frame.columns).names
     if _is_subclass(kind, "pyarrow", ("Table", "RecordBatch")):
         return lambda frame: frame.schema.names
     if issubclass(kind, np.ndarray):
@@ -58,6 +72,14 @@ def column_names(frame: Any) -> list[Hashable] | None:
     lister = _name_lister(type(frame))
     names = lister and lister(frame)
     return None if names is None else list(names)
+
+
+def name_texts(frame: Any) -> tuple[str, ...] | None:
+    """Those of a pandas, Polars or Arrow frame, as they print; None for anything else."""
+    backend = _library_of(type(frame))
+    if (lister := backend and _name_lister(type(frame))) is None:
+        return None
+    return _listed(frame.columns).texts if backend == "pandas" else tuple(lister(frame))
 
 
 @_remembered

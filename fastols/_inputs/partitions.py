@@ -6,6 +6,8 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
+
 from fastols._errors import BadValueError
 from fastols._inputs.dask_graphs import (
     aligned_partitions,
@@ -125,7 +127,9 @@ def _split(arguments: dict[str, Any]) -> dict[str, list[Any]]:
 
 def has_dask(argument: Any) -> bool:
     """Whether it is a Dask collection, or a list of columns of which one is."""
-    is_nested = isinstance(argument, list | tuple) and argument and hasattr(argument[0], "__len__")
+    if argument is None or type(argument) in (np.ndarray, str):  # the usual ones, and soon told
+        return False
+    is_nested = isinstance(argument, (list, tuple)) and argument and hasattr(argument[0], "__len__")
     return any(map(has_dask, argument)) if is_nested else is_dask(argument)
 
 
@@ -169,6 +173,16 @@ def _named_part(request: Request) -> Any:
     return frame[[name for name in request.named_columns(columns + levels) if name not in levels]]
 
 
+def is_squat(request: Request) -> bool:
+    """Whether it has only arrays, and a Dask X no larger than the two triangles of one merge."""
+    X = request.X
+    if not (is_a(X, "dask.array", "Array") and X.ndim == 2 and 0 < X.shape[0] <= 2 * X.shape[1]):
+        return False
+    others = request.y, request.weights, request.keys, request.absorb
+    arrays = [getattr(each, "_meta", each) for each in (X, *others) if each is not None]
+    return request.data is None and all(type(each) is np.ndarray for each in arrays)
+
+
 class Partitions:
     reopens = True
     is_sequential = False
@@ -185,6 +199,14 @@ class Partitions:
         self.parts = [
             dict(zip(split, each, strict=True)) for each in zip(*split.values(), strict=True)
         ]
+
+    def collected(self) -> Request:
+        """The request with all its rows in memory. Its arguments must be arrays."""
+        import dask
+
+        (parts,) = dask.compute(self.parts)
+        arrays: Any = {field: np.concatenate([part[field] for part in parts]) for field in parts[0]}
+        return replace(self.request, is_batch=False, **arrays)
 
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
         from dask import delayed

@@ -1,73 +1,105 @@
-"""A shortcut past `Table` for two NumPy arrays, whose description takes longer than a small fit.
+"""Plain arguments: numbers in NumPy's types, with no nulls, that are read where they lie.
 
-The first call with each dtype and layout builds a table, and later ones only put in their own
-addresses and length.
+Describing an argument takes as long as a small fit. So all but its length and its address is a
+`Form`, which is made once and then remembered.
 """
 
-import array
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
-from fastols._inputs.schema import Schema
-from fastols._inputs.table import read_table
-from fastols._kernels.reading.rows import PIECE_BYTES, Piece
+from fastols._inputs.arrays import Source, contiguous_piece, is_readable, strided_piece
+from fastols._kernels.reading.rows import ADDRESS_WORD, LIST_WORD, STOP_WORD, Piece
 from fastols._kernels.runtime.memory import address_of_array
 
-_MOST_TEMPLATES = 256
-_STOP = Piece._fields.index("stop")
-_ADDRESS = Piece._fields.index("address")
-_SECOND = len(Piece._fields)  # where y's piece starts
+MOST_FORMS = 256
+
+Names = tuple[str, ...] | None
 
 
-class _Template(NamedTuple):
-    pieces: array.array
-    layout: tuple[int, ...]  # the fields of `Rows` between the range and the pieces' address
-    terms: int
-    columns: int
-    schema: Schema
+@dataclass(frozen=True, eq=False)
+class Form:
+    """Its pieces have no rows, and count their addresses from 0. The rest is as in `Source`."""
+
+    pieces: tuple[Piece, ...]
+    address_word: int  # the field of a piece that an argument's address is added to
+    width: int
+    vector: bool
+    names: Names
+    backend: str | None
+
+    def blank(self) -> Source:
+        """A source with no rows."""
+        pieces = list(self.pieces)
+        return Source(0, self.width, self.vector, pieces, None, self.names, backend=self.backend)
 
 
-class PlainRows(NamedTuple):
-    view: Any  # the fields of `Rows`, in a plain tuple
-    pieces: array.array  # which `view` points into
+@dataclass(slots=True)
+class Plain:
+    form: Form
     rows: int
-    terms: int
-    columns: int
-    schema: Schema
+    address: int  # of an array's first value, or of the list of several columns' addresses
+    owner: Any  # keeps all that memory alive
+    index: Any = None  # pandas'
+
+    def _placed(self, piece: Piece) -> Piece:
+        words = list(piece)
+        words[STOP_WORD] = self.rows
+        words[self.form.address_word] += self.address
+        return Piece(*words)
+
+    def source(self) -> Source:
+        source = self.form.blank()
+        source.rows = self.rows
+        source.pieces = list(map(self._placed, source.pieces))
+        source.owner = (self.owner,)
+        source.index = self.index
+        return source
 
 
-_templates: dict[tuple, _Template | None] = {}
-
-
-def _make_template(X: np.ndarray, y: np.ndarray) -> _Template | None:
-    is_read_in_place = all(a.dtype.kind in "fiub" and a.itemsize <= 8 for a in (X, y))
-    if not (is_read_in_place and X.size and y.size):
+@lru_cache(MOST_FORMS)
+def array_form(
+    dtype: np.dtype,
+    row_shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    names: Names,
+    backend: str | None,
+) -> Form | None:
+    """None unless it is a vector, or a matrix that has columns."""
+    if not (is_readable(dtype) and len(strides) in (1, 2) and all(row_shape)):
         return None
-    table = read_table(X, y)
-    return _Template(table.pieces, table.view[2:-2], table.terms, table.columns, table.schema())
+    is_vector = not row_shape
+    width = 1 if is_vector else row_shape[0]
+    steps = strides[0], 0 if is_vector else strides[1]
+    piece = strided_piece(dtype, 0, steps, 0, width)
+    return Form((piece,), ADDRESS_WORD, width, is_vector, names, backend)
 
 
-def plain_rows(X: Any, y: Any) -> PlainRows | None:
-    """None unless they are numeric arrays with the same rows. The caller keeps them alive."""
-    if type(X) is not np.ndarray or type(y) is not np.ndarray:
+@lru_cache(MOST_FORMS)
+def columns_form(
+    dtypes: Sequence[np.dtype], is_vector: bool, names: Names, backend: str
+) -> Form | None:
+    """That of contiguous columns. Several are found by a list of their addresses."""
+    if not all(map(is_readable, set(dtypes))):
         return None
-    x_shape = X.shape
-    y_shape = y.shape
-    if x_shape[:1] != y_shape[:1] or not x_shape or not x_shape[0]:
-        return None
-    key = X.dtype, x_shape[1:], X.strides, y.dtype, y_shape[1:], y.strides
-    if (template := _templates.get(key)) is None:
-        if len(_templates) >= _MOST_TEMPLATES:
-            _templates.clear()
-        if (template := _make_template(X, y)) is None:
-            return None
-        _templates[key] = template
-    pieces, layout, terms, columns, schema = template
-    pieces = pieces[:]
-    pieces[_STOP] = pieces[_SECOND + _STOP] = rows = x_shape[0]
-    pieces[_ADDRESS] = address_of_array(X)
-    pieces[_SECOND + _ADDRESS] = address_of_array(y)
-    first = pieces.buffer_info()[0]
-    view = 0, rows, *layout, first, first + 2 * PIECE_BYTES
-    return tuple.__new__(PlainRows, (view, pieces, rows, terms, columns, schema))
+    if len(dtypes) == 1:
+        return Form(
+            (contiguous_piece(dtypes[0], 0, 0),), ADDRESS_WORD, 1, is_vector, names, backend
+        )
+    pieces = []
+    column = 0
+    for dtype, run in groupby(dtypes):
+        width = len(list(run))
+        pieces.append(contiguous_piece(dtype, 0, 0, column, width, listed=8 * column))
+        column += width
+    return Form(tuple(pieces), LIST_WORD, column, False, names, backend)
+
+
+def plain_array(array: np.ndarray, names: Names = None, backend: str | None = None) -> Plain | None:
+    shape = array.shape
+    form = array_form(array.dtype, shape[1:], array.strides, names, backend)
+    return Plain(form, shape[0], address_of_array(array), array) if form else None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastols._inputs.arguments import check_missing, read_argument, read_table
 from fastols._inputs.arrays import NotEncodedError, Source
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.encoding.formulas import (
@@ -21,7 +22,7 @@ from fastols._inputs.factors import Factor, columns_in, given_columns, named_ter
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import Keys, combined, key_names, null_rows, read_keys
 from fastols._inputs.names import column_names, is_names, locate, names_columns, resolve
-from fastols._inputs.table import Table, check_missing, fitted_rows, read_argument, read_table
+from fastols._inputs.table import Table, fitted_rows
 from fastols._inputs.times import Times
 
 
@@ -79,6 +80,8 @@ class Request:
                 if not self._raw_columns():
                     raise
             else:
+                if self.keys is self.absorb is None:
+                    return table, []
                 keys = self._keys(table)
                 factors = self._factors(table)
                 return table.without_rows(null_rows([*keys, *factors]), factors), keys
@@ -89,8 +92,10 @@ class Request:
     def read_without_keys(self) -> Table:
         """For a caller that reads the keys itself. They still decide which levels have a row."""
         table, _ = replace(self, reads_keys=False).read()
+        if not table.drops or self.keys is None:
+            return table
         has_levels = table.X and table.X.encoding and table.X.encoding.levels
-        return self.read()[0] if has_levels and table.drops and self.keys is not None else table
+        return self.read()[0] if has_levels else table
 
     def _keys(self, table: Table) -> list[Keys]:
         if self.keys is None or not self.reads_keys:

@@ -22,6 +22,11 @@ class Schema(NamedTuple):
         """Whether the features differ from the columns of the raw rows."""
         return self.encoding is not None and not self.encoding.is_plain
 
+    def of_model(self, intercept: bool, ridge: float) -> "Schema":
+        if intercept == self.intercept and ridge == self.ridge:
+            return self
+        return self._replace(intercept=bool(intercept), ridge=float(ridge))
+
     def terms(self, features: int) -> tuple[str, ...]:
         names = self.feature_names or tuple(f"x{j}" for j in range(features))
         return ("intercept", *names) if self.intercept else names

@@ -17,9 +17,8 @@ from fastols._inputs.names import (
     is_names,
     locate,
     names_columns,
-    plain_places,
 )
-from fastols._inputs.plain_frames import from_plain_columns, polars_view
+from fastols._inputs.plain_frames import plain_source, polars_view
 from fastols._inputs.sparse import from_sparse
 
 
@@ -87,8 +86,8 @@ def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Sour
     """Describe the named columns of a frame, or all of them."""
     present = column_names(frame) or []
     places = list(range(len(present))) if names is None else locate(present, names, label)
-    if places and (sources := from_plain_columns(frame, [places], present)):
-        return sources[0]
+    if source := plain_source(frame, places):
+        return source
     wanted = [present[j] for j in places]
     if backend_of(frame) == "pyarrow":  # only its field tells of a type that is not registered
         for j in places:
@@ -163,23 +162,6 @@ def _as_array(value: Any, label: str) -> np.ndarray:
         return np.array(value, object) if rounded else array
     except ValueError as error:
         raise ValueError(f"{label} is not a rectangular array: {error}") from None
-
-
-def plain_named_sources(data: Any, arguments: Sequence[Any]) -> Sequence[Source] | None:
-    """Describe several arguments at once; None unless each names plain columns of a frame."""
-    groups = []
-    for names in arguments:
-        if type(names) is not str and not (type(names) is list and names):
-            return None
-        groups.append((names,) if type(names) is str else tuple(map(str, names)))
-    if not backend_of(data) or (present := column_names(data)) is None:
-        return None
-    places = plain_places(tuple(map(str, present)), *groups)
-    if places is None or (sources := from_plain_columns(data, places, present)) is None:
-        return None
-    for source, names in zip(sources, arguments, strict=True):
-        source.vector = type(names) is str
-    return sources
 
 
 def named_source(data: Any, names: Any, label: str) -> Source:

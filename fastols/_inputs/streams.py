@@ -13,7 +13,7 @@ from fastols._inputs.table import Table
 from fastols._progress import show_progress
 
 T = TypeVar("T")
-Measure = Callable[[Table, list[Keys]], T]
+Measure = Callable[[Table, list[Keys]], T | None]  # only a sequential one may give None
 Merge = Callable[[T, T], T]
 
 _BATCH_VALUES = 2**20  # 8 MB: enough for threads, and readers queue several
@@ -28,6 +28,15 @@ class Batches(Protocol):
         """The merged results of the batches that have rows, in order, and the number of rows."""
 
 
+def _carry(pending: list[tuple[int, T]], result: T, merge: Merge[T]) -> None:
+    """Like a binary counter: results of equal depth merge, so rounding grows with log(batches)."""
+    depth = 0
+    while pending and pending[-1][0] == depth:
+        depth += 1
+        result = merge(pending.pop()[1], result)
+    pending.append((depth, result))
+
+
 @dataclass
 class Stream:
     request: Request
@@ -36,7 +45,6 @@ class Stream:
     is_sequential: bool = True
 
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
-        # Like a binary counter: results of equal depth merge, so rounding grows with log(batches).
         pending: list[tuple[int, T]] = []
         rows = 0
         request = replace(self.request)
@@ -51,14 +59,11 @@ class Stream:
                 table, keys = request.read()
                 if not table.rows:
                     continue
-                depth = 0
                 result = measure(table, keys)
             except BadValueError as error:
                 raise error.after(rows) from None
-            while pending and pending[-1][0] == depth:
-                depth = depth + 1
-                result = merge(pending.pop()[1], result)
-            pending.append((depth, result))
+            if result is not None:
+                _carry(pending, result, merge)
             rows += table.rows
             show_progress(rows, None)
         whole = None

@@ -8,18 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.arrays import Source, flag_piece
-from fastols._inputs.names import column_names
+from fastols._inputs.arrays import FLOAT_SIZES, Source, flag_piece
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import as_source, named_source, plain_named_sources
 from fastols._kernels.reading.blocks import copy_rows, flag_fitted
 from fastols._kernels.reading.readers import Format
-from fastols._kernels.reading.rows import Piece, Rows
+from fastols._kernels.reading.rows import PIECE_WORDS, Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
 from fastols._kernels.runtime.memory import address_of_array
-
-_PIECE_WORDS = len(Piece._fields)
-_PLAIN_SIZES: dict[Any, int] = {Format("columns", np.dtype(f"f{size}")): size for size in (4, 8)}
 
 
 class Labels(NamedTuple):
@@ -33,30 +28,21 @@ class Labels(NamedTuple):
 _USUAL_LABELS = Labels()
 
 
-def _is_by_row(X: Source | None) -> bool:
-    return X is not None and len(X.pieces) > 0 and X.pieces[0].row_bytes > 0
-
-
 def _pair_size(X: Source | None, y: Source | None) -> int:
     """That of their values, if both are contiguous and of the same native float type; else 0."""
-    return _PLAIN_SIZES.get(X.format, 0) if X and y and X.format == y.format else 0
+    form = X.format if X and y and X.format == y.format else None
+    return FLOAT_SIZES.get(form.dtype, 0) if form and form.layout == "columns" else 0
 
 
-def _block_rows(terms: int, columns: int, X: Source | None) -> int:
+def _block_rows(terms: int, columns: int, is_by_row: bool) -> int:
     """The block length that was measured to suit cross-products best."""
     if columns <= 8:
         return 256
     if columns > max(2048, 16 * terms):
         return 64  # there is little to multiply, so reading from the cache counts most
-    if not _is_by_row(X):
+    if not is_by_row:
         return 192  # whole columns are read in longer runs
     return 96 if 24 < columns <= 56 else 128  # transposing is quicker into the L1 cache
-
-
-def check_missing(missing: str) -> bool:
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
-    return missing == "drop"
 
 
 def check_indexes(first: Any, second: Any, label: str) -> None:
@@ -73,6 +59,11 @@ class Table:
     It only describes its sources, and never changes. `view` is the same for kernels. `factors` are
     the `Factor`s that a fit of it absorbs.
     """
+
+    labels = _USUAL_LABELS
+    factors: Sequence[Any] = ()
+    index: Any = None  # pandas', if any source has one
+    is_dense = True  # whether X has every cell, and so is neither sparse nor dummies
 
     def __init__(
         self,
@@ -92,7 +83,8 @@ class Table:
         self.terms = terms = 1 + (X.width if X else 0)
         self.columns = columns = terms + (y.width if y else 0)
         self.rows = (X or y).rows  # type: ignore[union-attr]
-        self.index = None  # pandas', if any source has one
+        self.is_dense = X is None or X.sparse is X.parts is None
+        self.is_by_row = bool(X and X.pieces and X.pieces[0].row_bytes > 0)
         self.pieces = array.array("q")
         if X:
             self._add(X, 1, labels.X)
@@ -108,7 +100,8 @@ class Table:
         address, words = self.pieces.buffer_info()
         is_pair = terms == 2 and columns == 3 and not (weights or drops)
         pair_size = _pair_size(X, y) if is_pair else 0
-        layout = _block_rows(terms, columns, X), 0, terms, columns, int(bool(weights)), int(drops)
+        block_rows = _block_rows(terms, columns, self.is_by_row)
+        layout = block_rows, 0, terms, columns, int(bool(weights)), int(drops)
         self.view = Rows(0, self.rows, *layout, pair_size, address, address + 8 * words)
 
     def _add(self, source: Source, first_column: int, label: str) -> None:
@@ -120,7 +113,7 @@ class Table:
             self.index = source.index
         for piece in source.pieces:
             self.pieces.fromlist(list(piece))  # which is twice as quick as `extend`
-            self.pieces[-_PIECE_WORDS] += first_column  # the piece's first field
+            self.pieces[-PIECE_WORDS] += first_column  # the piece's first field
 
     def schema(self, intercept: bool = True, ridge: float = 0.0) -> Schema:
         X = self.X
@@ -145,16 +138,18 @@ class Table:
         part.view = self.view.between(start, stop)
         return part
 
+    def _with_factors(self, factors: Sequence[Any]) -> "Table":
+        table = copy.copy(self)
+        table.factors = factors
+        return table
+
     def without_rows(self, flags: np.ndarray | None, factors: Sequence[Any] = ()) -> "Table":
         """With the flagged rows missing too, and with these factors."""
-        X = self.X
-        if flags is not None:
-            X = X or Source(self.rows, 0, False, [], None)
-            X = replace(X, missing=flags if X.missing is None else flags | X.missing)
-        elif not factors:
-            return self
-        drops = self.drops or flags is not None
-        return Table(X, self.y, self.weights, drops, self.labels, factors)
+        if flags is None:
+            return self._with_factors(factors) if factors else self
+        X = self.X or Source(self.rows, 0, False, [], None)
+        X = replace(X, missing=flags if X.missing is None else flags | X.missing)
+        return Table(X, self.y, self.weights, True, self.labels, factors)
 
     def without_features(self) -> "Table":
         """The weights and targets alone."""
@@ -167,7 +162,7 @@ class Table:
     def eager_view(self) -> Rows:
         """For a pass that does little but read: it prefetches, and keeps blocks in the L1 cache."""
         short = min(max(1024 // self.columns // 32, 1), 8) * 32
-        return self.view.in_blocks_of(short if _is_by_row(self.X) else 256, 1)
+        return self.view.in_blocks_of(short if self.is_by_row else 256, 1)
 
     @property
     def has_plain_rows(self) -> bool:
@@ -178,7 +173,7 @@ class Table:
         if not self.rows:
             label = self.labels.X if self.X else self.labels.y
             raise ValueError(f"{label} is empty: there are no rows")
-        if self.y and not self.y.width:
+        if self.columns == self.terms and self.y:
             raise ValueError(f"{self.labels.y} is empty: there are no columns")
 
     def require_targets(self, count: int) -> None:
@@ -204,31 +199,3 @@ def fitted_rows(table: Table) -> np.ndarray | None:
     flags = np.empty(table.rows, np.uint8)
     flag_fitted(table.eager_view, flags)
     return flags.view(bool)
-
-
-def read_argument(value: Any, data: Any, label: str) -> Source:
-    """Describe an argument, which names columns if there is `data`."""
-    if data is None:
-        return as_source(value, label)
-    if column_names(data) is None:
-        raise TypeError(f"data must be a frame or a dict of columns, not {type(data).__name__}")
-    return named_source(data, value, label)
-
-
-def read_table(
-    X: Any,
-    y: Any,
-    data: Any = None,
-    weights: Any = None,
-    missing: str = "raise",
-) -> Table:
-    """Check the numeric arguments that every fit takes, and put them side by side."""
-    drops = check_missing(missing)
-    arguments = (X, y) if weights is None else (X, y, weights)
-    if data is not None and (sources := plain_named_sources(data, arguments)):
-        return Table(sources[0], sources[1], None if weights is None else sources[2], drops)
-    features = None if X is None else read_argument(X, data, "X")
-    targets = read_argument(y, data, "y")
-    weighting = None if weights is None else read_argument(weights, data, "weights")
-    features = features if features and features.width else None
-    return Table(features, targets, weighting, drops)

@@ -20,7 +20,7 @@ _GAMBLE = 12  # a tree that may prove useless must cost this many times less tha
 
 def _centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, float]:
     """A sample's medians, and a power of two that brings its typical deviation near 1."""
-    sample = np.sort(X[:: max(1, len(X) // _SAMPLE)], axis=0)
+    sample = np.sort(X[:: max(1, len(X) // _SAMPLE)].T.copy()).T  # by rows, which is quicker
     centre = sample[None, len(sample) // 2].copy()
     with np.errstate(over="ignore"):
         deviations = np.abs(sample - centre).max(axis=1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design, suits_one_call
-from fastols._inputs.plain import PlainRows
+from fastols._designs.running import CALL_WORK
 from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
 from fastols._kernels.solving.batches import (
@@ -25,27 +25,46 @@ from fastols._kernels.solving.solution import BAD_VALUE
 from fastols._kernels.solving.solve import check_rows, read_gram
 from fastols._kernels.summaries.settling import settle
 from fastols._kernels.summaries.triangle import Triangle
-from fastols._solvers.merging import Summarised, merged, merged_triangles, without_bases
+from fastols._solvers.merging import Columns, Summarised, merged, merged_triangles, without_bases
 
-_PAUSE = 16
+_PAUSE = 16  # batches; so a try that fails adds only a few percent to their Householder steps
 
 
-def _is_short(table: Table | PlainRows) -> bool:
+def _is_short(table: Table) -> bool:
     return is_short(table.rows, table.terms, table.columns)
 
 
 def triangle_of(table: Table, by_qr: bool = False) -> Triangle:
     """A batch's triangle: from cross-products where those are as good, unless `by_qr`."""
     design = design_of(table)
-    if by_qr or _is_short(table):
+    if design.reads_every_cell and suits_one_call(table):
+        triangle = serial_triangle(table.view, by_qr or _is_short(table))
+    elif by_qr or _is_short(table):
         triangle = design.triangle()
-    elif design.reads_every_cell and suits_one_call(table):
-        triangle = serial_triangle(table.view)
     else:
         triangle = triangle_from_gram(settle(design, read_gram), design)
     if check_rows(triangle.moments) == BAD_VALUE:
         design.refuse_bad_value()
     return triangle
+
+
+def _with_products_of(opened: OpenGram, table: Table) -> OpenGram:
+    if suits_one_call(table):
+        return with_serial_rows(opened, table.view)
+    return with_more_rows(opened, Design(table))
+
+
+def _products_of(table: Table) -> OpenGram:
+    return serial_open_gram(table.view) if suits_one_call(table) else open_gram(Design(table))
+
+
+def _with_rows_of(triangle: Triangle | None, table: Table) -> Triangle:
+    """By Householder steps. Threads would save less on a squat batch than their merges cost."""
+    is_squat = table.rows <= 4 * table.terms and table.rows * table.columns**2 < CALL_WORK
+    if triangle and (is_squat or suits_one_call(table)):
+        return with_batch(triangle, table.view) or Design(table).refuse_bad_value()
+    own = triangle_of(table, by_qr=True)
+    return merged_triangles(triangle, own) if triangle else own
 
 
 class Accumulated(NamedTuple):
@@ -54,10 +73,8 @@ class Accumulated(NamedTuple):
     The latest batches are kept `opened`, as cross-products, while those are as good as a triangle.
     """
 
+    columns: Columns | None = None
     triangle: Triangle | None = None
-    schema: Schema | None = None
-    terms: int = 0
-    columns: int = 0
     opened: OpenGram | None = None
     pause: int = 0  # batches before cross-products, which were not good enough, are tried again
 
@@ -72,76 +89,42 @@ class Accumulated(NamedTuple):
             return self
         latest = closed(self.opened)
         triangle = merged_triangles(self.triangle, latest) if self.triangle else latest
-        return self._replace(triangle=triangle, opened=None)
+        return Accumulated(self.columns, triangle)
 
-    def _is_like(self, batch: PlainRows) -> bool:
-        _, schema, terms, columns, _, _ = self
-        return batch.terms == terms and batch.columns == columns and batch.schema == schema
-
-    def _with(self, opened: OpenGram) -> "Accumulated | None":
-        return Accumulated(*self[:4], opened) if is_good(opened) else None
-
-    def added_plain(self, batch: PlainRows) -> "Accumulated | None":
-        """A shortcut for a batch that is like the earlier ones, too small for threads, and good."""
-        if not (self._is_like(batch) and suits_one_call(batch)):
-            return None
-        if self.opened:
-            return self._with(with_serial_rows(self.opened, batch.view))
-        if self.triangle and (self.pause or _is_short(batch)):
-            triangle = with_batch(self.triangle, batch.view)
-            return triangle and Accumulated(triangle, *self[1:4], pause=max(self.pause - 1, 0))
-        return None
-
-    def _added_dense(self, table: Table, batch: PlainRows) -> "Accumulated | None":
-        """As cross-products, if those are good enough."""
-        if self.pause:
-            return self.merged(_of_triangle(table, by_qr=True))._replace(pause=self.pause - 1)
-        design = Design(table)
-        is_serial = suits_one_call(table)
-        if (
-            self.opened
-            and not is_serial
-            and (more := self._with(with_more_rows(self.opened, design)))
-        ):
-            return more
-        if _is_short(table):
-            return None
-        earlier = Accumulated(self.closed().triangle, batch.schema, batch.terms, batch.columns)
-        opened = serial_open_gram(table.view) if is_serial else open_gram(design)
-        if more := earlier._with(opened):
-            return more
-        return self.merged(_of_triangle(table, by_qr=True))._replace(pause=_PAUSE)
+    def _added_in_place(self, table: Table, columns: Columns, by_qr: bool) -> "Accumulated":
+        """A dense batch whose columns are those of the earlier ones needs no summary of its own."""
+        if self.opened and is_good(opened := _with_products_of(self.opened, table)):
+            return Accumulated(columns, self.triangle, opened)
+        earlier = self.closed().triangle
+        pause = max(self.pause - 1, 0)
+        if not (by_qr or self.pause or _is_short(table)):
+            if is_good(opened := _products_of(table)):
+                return Accumulated(columns, earlier, opened)
+            pause = _PAUSE
+        return Accumulated(columns, _with_rows_of(earlier, table), None, pause)
 
     def added(self, table: Table, by_qr: bool = False) -> "Accumulated":
         """With one more batch."""
         if not table.rows:
             return self
         table.require_rows()
-        schema = table.schema()
-        batch = PlainRows(table.view, table.pieces, table.rows, table.terms, table.columns, schema)
-        more = None if by_qr else self.added_plain(batch)
-        is_usual = not (more or by_qr) and (self.schema is None or self._is_like(batch))
-        if is_usual and type(design_of(table)) is Design:
-            more = self._added_dense(table, batch)
-        return more or self.merged(_of_triangle(table, by_qr))
+        columns = Columns.of(table)
+        if self.columns in (columns, None) and design_of(table).reads_every_cell:
+            return self._added_in_place(table, columns, by_qr)
+        return self.merged(Accumulated(columns, triangle_of(table, by_qr)))
 
     def merged(self, other: "Accumulated") -> "Accumulated":
-        if self.schema is None or other.schema is None:
-            return other if self.schema is None else self
-        triangle, schema = merged(self._summarised(), other._summarised())
-        return Accumulated(triangle, schema, triangle.moments.terms, len(triangle.moments.offsets))
+        if self.columns is None or other.columns is None:
+            return other if self.columns is None else self
+        return Accumulated(*merged(self._summarised(), other._summarised()))
 
     def _summarised(self) -> Summarised:
         triangle = self.closed().triangle
-        if triangle is None or self.schema is None:
+        if triangle is None or self.columns is None:
             raise ValueError("there are no rows to fit: the data is empty, or a spent stream")
-        return Summarised(triangle, self.schema)
+        return Summarised(self.columns, triangle)
 
     def ready(self, model: Model) -> tuple[Triangle, Schema]:
         """The triangle and the schema of a fit of these batches."""
-        triangle, schema = without_bases(self._summarised())
-        return triangle, schema._replace(intercept=model.intercept, ridge=model.ridge)
-
-
-def _of_triangle(table: Table, by_qr: bool) -> Accumulated:
-    return Accumulated(triangle_of(table, by_qr), table.schema(), table.terms, table.columns)
+        columns, triangle = without_bases(self._summarised())
+        return triangle, columns.schema.of_model(model.intercept, model.ridge)

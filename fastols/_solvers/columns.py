@@ -1,12 +1,11 @@
 """Measuring the columns, for routes that raise at once where others return a status."""
 
 from fastols._designs.dense import Design
-from fastols._designs.descent import read_column_sums
+from fastols._designs.descent import settled_column_sums
 from fastols._kernels.passes.column_sums import ColumnSums
 from fastols._kernels.solving.solution import BAD_VALUE
 from fastols._kernels.solving.solve import check_rows
 from fastols._kernels.summaries.moments import Moments
-from fastols._kernels.summaries.settling import settle
 from fastols._solvers.model import require_weight
 
 
@@ -20,6 +19,6 @@ def require_sound_rows(moments: Moments, design: Design | None) -> None:
 def measure_columns(design: Design) -> ColumnSums:
     """Their moments, in a scaling that suits them."""
     design.table.require_rows()
-    sums: ColumnSums = settle(design, read_column_sums)
+    sums = settled_column_sums(design)
     require_sound_rows(sums.moments, design)
     return sums

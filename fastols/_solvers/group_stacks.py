@@ -93,7 +93,7 @@ class GroupStack:
     def add(self, table: Table, keys: list[Keys]) -> "GroupStack":
         """Add a batch, in place. It raises for a bad value."""
         table.require_rows()
-        columns = Columns(table.schema(), table.terms - 1, table.columns - table.terms)
+        columns = Columns.of(table)
         codes, distinct = _distinct_keys(keys)
         bounds, positions = sort_positions(codes, len(distinct))
         fitted = fitted_rows(table)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.schema import Schema
+from fastols._inputs.table import Table
 from fastols._kernels.summaries.triangle import Triangle, merge_triangles
 from fastols._solvers.rearranging import ZEROS, with_columns
 
@@ -14,6 +15,10 @@ class Columns(NamedTuple):
     schema: Schema
     features: int
     targets: int
+
+    @classmethod
+    def of(cls, table: Table) -> "Columns":
+        return cls(table.schema(), table.terms - 1, table.columns - table.terms)
 
     def __str__(self) -> str:
         features = list(self.schema.feature_names or ()) or self.features
@@ -73,17 +78,12 @@ def _merged_by_place(first: Columns, second: Columns) -> Columns:
 
 
 class Summarised(NamedTuple):
+    columns: Columns
     triangle: Triangle
-    schema: Schema
-
-    @property
-    def columns(self) -> Columns:
-        moments = self.triangle.moments
-        return Columns(self.schema, moments.terms - 1, len(moments.offsets) - moments.terms)
 
     def triangle_on(self, columns: Columns) -> Triangle:
         """With columns of zeros for the levels that it lacks."""
-        if self.schema.encoding is None:
+        if self.columns.schema.encoding is None:
             return self.triangle
         return with_columns(self.triangle, *columns.places_in(self.columns))
 
@@ -109,9 +109,9 @@ def merged(first: Summarised, second: Summarised) -> Summarised:
                 return _with_dropped_of(full, empty)
     both = mine.merged(theirs)
     triangle = merged_triangles(first.triangle_on(both), second.triangle_on(both))
-    return Summarised(triangle, both.schema)
+    return Summarised(both, triangle)
 
 
 def without_bases(batches: Summarised) -> Summarised:
     columns = batches.columns.without_bases()
-    return Summarised(batches.triangle_on(columns), columns.schema)
+    return Summarised(columns, batches.triangle_on(columns))

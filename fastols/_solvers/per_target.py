@@ -40,7 +40,8 @@ def solve_design_per_target(
     table.require_rows()
     solve = solve_nonnegative if is_nonnegative else solve_design
     if len(ridges) == 1:
-        solved = solve(design, model._replace(ridge=ridges[0]))
+        (ridge,) = ridges
+        solved = solve(design, model if model.ridge == ridge else model._replace(ridge=ridge))
         require_solved(solved.solution, design)
         return solved
     if design.reads_every_cell and not (is_nonnegative or is_wide(table)):

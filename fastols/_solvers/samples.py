@@ -10,7 +10,7 @@ import numpy as np
 
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
-from fastols._designs.descent import read_column_sums
+from fastols._designs.descent import settled_column_sums
 from fastols._designs.fitted_rows import RowsInBatches, RowsInMemory, Transform
 from fastols._inputs.encoding.formulas import Term
 from fastols._inputs.key_sets import KeySet
@@ -23,7 +23,6 @@ from fastols._kernels.passes.column_sums import ColumnSums
 from fastols._kernels.solving.problem import QR, SVD, Model
 from fastols._kernels.solving.solution import BAD_VALUE, Solution
 from fastols._kernels.solving.solve import check_rows
-from fastols._kernels.summaries.settling import settle
 from fastols._kernels.summaries.triangle import Triangle
 from fastols._solvers.auto import solve_in_memory, solve_triangle
 from fastols._solvers.batches import Accumulated, triangle_of
@@ -61,7 +60,7 @@ class TableSample:
     def totals(self) -> ColumnSums:
         """A sound `scaling`, and the columns' `moments`. It raises for a bad value."""
         design = Design(self.table)
-        sums: ColumnSums = settle(design, read_column_sums)
+        sums = settled_column_sums(design)
         if check_rows(sums.moments) == BAD_VALUE:
             design.refuse_bad_value()
         return sums
@@ -119,14 +118,14 @@ class _Runs:
         self.run = Accumulated()
         self.batches = 0
 
-    def __call__(self, table: Table, keys: list[Keys]) -> _FirstPass:
-        """It hands over a run once that is complete, and until then none."""
+    def __call__(self, table: Table, keys: list[Keys]) -> _FirstPass | None:
+        """It hands over a run once that is complete, and until then only the levels."""
         self.run = self.run.added(table, self.by_qr)
         self.batches += 1
         complete = Accumulated()
         if not self.batches % _RUN_BATCHES:
             complete, self.run = self.run, complete
-        return _found_in(table, complete)
+        return _found_in(table, complete) if complete.columns or table.factors else None
 
 
 def _read_first(batches: Batches, by_qr: bool) -> tuple[_FirstPass, int]:
@@ -155,16 +154,19 @@ class BatchSample:
         self._batches = batches
         self._model = model
         self._by_qr = model.solver in (QR, SVD)
-        (accumulated, self.factors, self.levels), rows = _read_first(batches, self._by_qr)
+        (accumulated, self.factors, self.levels), self._count = _read_first(batches, self._by_qr)
         self.totals, self.schema = accumulated.ready(model)
+        self.triangle = self.totals
         self.terms = self.totals.moments.terms
-        known = _with_request(batches, encoding=self.schema.encoding, levels=self.levels)
-        self.rows = RowsInBatches(known, rows, len(self.totals.moments.offsets))
+
+    @cached_property
+    def rows(self) -> RowsInBatches:
+        known = _with_request(self._batches, encoding=self.schema.encoding, levels=self.levels)
+        return RowsInBatches(known, self._count, len(self.totals.moments.offsets))
 
     @cached_property
     def triangle(self) -> Triangle:
-        if not self.rows.transforms:
-            return self.totals
+        """That of transformed rows."""
         triangle: Triangle = self.rows.read(partial(_triangle_of, self._by_qr), merged_triangles)
         if triangle.moments.nobs != self.totals.moments.nobs:
             raise ValueError("data had other rows when it was read again")

@@ -6,7 +6,6 @@ from fastols._designs.dense import Design
 from fastols._designs.running import ONE_THREAD
 from fastols._errors import require_memory
 from fastols._inputs.arrays import from_array
-from fastols._inputs.plain import PlainRows
 from fastols._inputs.table import Table
 from fastols._kernels.linalg.cholesky import SHARED_TERMS, invert
 from fastols._kernels.linalg.factor import Factor, empty_factor
@@ -42,7 +41,7 @@ from fastols._solvers.svd import rank_by_svd
 _NARROWEST = 48  # up to here a p x p factor costs less than this route's set-up
 
 
-def is_wide(table: Table | PlainRows) -> bool:
+def is_wide(table: Table) -> bool:
     return table.terms > table.rows and table.terms > _NARROWEST
 
 
@@ -98,14 +97,14 @@ def _solve_by_rows(problem: Problem, rows: Factor, model: Model) -> Solution | N
     return solve_duals(problem, units, rows, *found)
 
 
-def _is_square(table: Table | PlainRows, model: Model) -> bool:
+def _is_square(table: Table, model: Model) -> bool:
     return not model.intercept and table.terms - 1 == table.rows
 
 
-def solve_small_wide(table: Table | PlainRows, model: Model) -> Solution | None:
-    """A shortcut in one compiled call, for a table too small for threads; None if that fails."""
+def _solve_in_one_call(table: Table, model: Model) -> Solution | None:
+    """For a table too small for threads; None if that fails."""
     is_small = table.rows * table.columns < ONE_THREAD and table.rows < SHARED_TERMS
-    if is_small and model.solver in (AUTO, CHOLESKY) and not _is_square(table, model):
+    if is_small and model.solver in (AUTO, CHOLESKY):
         return fit_wide_rows(table.view, model)
     return None
 
@@ -114,7 +113,7 @@ def solve_wide(design: Design, model: Model) -> Solution | None:
     """None for a square X, or for a ridge that only the p x p side can fit accurately."""
     if _is_square(design.table, model):
         return None
-    if solution := solve_small_wide(design.table, model):
+    if solution := _solve_in_one_call(design.table, model):
         return solution
     problem, factor = factor_problem(design, model)
     if (status := check_rows(problem.moments)) != SOLVED:

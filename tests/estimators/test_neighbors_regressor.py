@@ -230,3 +230,12 @@ def test_large_integers_keep_their_differences():
 def test_a_parameter_of_the_wrong_type_is_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} "):
         KNeighborsRegressor(1, **{name: value}).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("row", [0, 2**18 - 1, 2**18, 2**19 + 2])
+def test_a_bad_value_anywhere_in_many_rows(dtype, row):
+    X = np.ones((2**19 + 3, 4), dtype)
+    X[row, 3] = np.inf
+    with pytest.raises(ValueError, match=f"infinity in row {row}, column 3"):
+        KNeighborsRegressor().fit(X, np.ones(len(X)))

@@ -8,7 +8,7 @@ from scipy import sparse
 
 import fastols
 from fastols._designs.choice import design_of
-from fastols._inputs.table import read_table
+from fastols._inputs.arguments import read_table
 from fastols._solvers.iterative.fitting import solve_iteratively
 from fastols._solvers.model import checked_model
 

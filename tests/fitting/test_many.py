@@ -272,3 +272,13 @@ def test_large_integer_keys_stay_apart():
         assert len(grouped(None, np.ones(len(by)), by=by, missing="drop")) == 3
     with pytest.raises(TypeError, match="nested"):
         grouped(None, [1, 2], by=pl.Series([[1], [2]]))
+
+
+def test_long_groups_side_by_side_and_one_on_all_threads(rng, on_threads):
+    keys = rng.permutation(np.repeat(np.arange(8), [6000] * 7 + [20_000]))
+    X, y = rng.normal(size=(len(keys), 50)), rng.normal(size=len(keys))
+    first, *others = on_threads(lambda: grouped(X, y, by=keys).params)
+    assert all(np.array_equal(first, other) for other in others)
+    for key, params in enumerate(first):
+        design = np.c_[np.ones(len(X)), X][keys == key]
+        assert np.abs(params - np.linalg.lstsq(design, y[keys == key])[0]).max() < 1e-14

@@ -134,3 +134,15 @@ def test_a_persisted_column_cannot_meet_a_new_shuffle(rng):
         fastols.ols(merged[["x"]].persist(), merged["y"])
     whole = merged.persist()
     assert fastols.ols(whole[["x"]], whole["y"]).coef == pytest.approx([2])
+
+
+@pytest.mark.filterwarnings("ignore::fastols.RankWarning")
+def test_an_array_far_wider_than_a_triangle_could_be(rng):
+    X, y, weights = rng.normal(size=(12, 200_000)), rng.normal(size=12), rng.random(12)
+    lazy = da.from_array(X, (5, 150_000)), da.from_array(y, 4)
+    fit = fastols.ols(*lazy, weights=weights)
+    assert np.array_equal(fit.params, fastols.ols(X, y, weights=weights).params)
+    assert np.abs(fit.predict(X) - y).max() < 1e-12
+    X[7, 3] = np.inf
+    with pytest.raises(ValueError, match="row 7"):
+        fastols.ols(da.from_array(X, (5, -1)), y)

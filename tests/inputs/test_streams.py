@@ -285,9 +285,9 @@ def test_batches_are_summarised_in_parallel(rng, monkeypatch):
     both_inside = threading.Barrier(2, timeout=60)
     triangle_of = batches.triangle_of
 
-    def meet(*arguments):
+    def meet(*arguments, **options):
         both_inside.wait()
-        return triangle_of(*arguments)
+        return triangle_of(*arguments, **options)
 
     monkeypatch.setattr(batches, "triangle_of", meet)
     X = rng.random((2, 20_000))

@@ -20,7 +20,8 @@ from fastols._inputs.encoding.levels import (
     label_of,
     looks_unparsed,
 )
-from fastols._inputs.names import backend_of, is_a, pick
+from fastols._inputs.names import backend_of, is_a
+from fastols._inputs.plain_frames import pick_values
 from fastols._inputs.sources import as_source, column_label
 from fastols._inputs.table import Table, as_doubles, check_indexes
 from fastols._kernels.reading.remainders import LARGEST_EXACT
@@ -93,7 +94,7 @@ class Frame:
     def __init__(self, frame: Any, variables: list[Variable], label: str) -> None:
         names = column_names_in(variables)
         self.label = label
-        self.columns = dict(zip(names, pick(frame, names, label), strict=True))
+        self.columns = dict(zip(names, pick_values(frame, names, label), strict=True))
         is_dict = isinstance(frame, Mapping)
         self.rows = _rows_of_dict(frame, self.columns, label) if is_dict else len(frame)
         self.index = frame.index if is_a(frame, "pandas", "DataFrame") else None

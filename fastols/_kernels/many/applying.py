@@ -9,8 +9,19 @@ from fastols._kernels.reading.blocks import Block, new_block, read_rows
 from fastols._kernels.reading.remainders import LARGEST_EXACT, read_remainders
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
-from fastols._kernels.runtime.jit import kernel, routine
-from fastols._kernels.runtime.simd import add_product, address_of, prefetch, smaller
+from fastols._kernels.runtime.jit import LANES, kernel, routine
+from fastols._kernels.runtime.simd import (
+    add_product,
+    address_of,
+    if_less,
+    keep_first,
+    load,
+    magnitude,
+    prefetch,
+    smaller,
+    splat,
+    total,
+)
 
 
 @routine
@@ -27,15 +38,33 @@ def _scatter_block(rows: Rows, block: Block, positions: np.ndarray, out: np.ndar
             out[row, j] = values[first + j, i]
 
 
+@routine
+def _flag_unusual(rows: Rows, block: Block, scaling: Scaling, check: Check) -> None:
+    count = rows.stop - rows.start
+    nan = splat(np.nan)
+    zero = flags = splat(0.0)
+    for j in range(rows.columns):
+        limit = splat(np.inf if scaling.roundoff[j] else LARGEST_EXACT)
+        for i in range(0, count, LANES):
+            values = keep_first(load(block.values, j, i), count - i)
+            sizes = magnitude(values) if j else if_less(values, zero, nan, values)
+            flags = if_less(sizes, limit, flags, nan)
+    check.nan_if_bad += total(flags)
+
+
 @kernel
 def scatter_rows(rows: Rows, check: Check, positions: np.ndarray, out: np.ndarray) -> None:
-    """`out[positions[i]]` becomes row i, less its weight if `out` is a column short."""
+    """`out[positions[i]]` becomes row i, less its weight if `out` is a column short.
+
+    The check fails for a bad or missing value, and for an integer that may have been rounded.
+    """
     scaling = plain_scaling(rows)
     block = new_block(rows.columns, rows.block_rows)
     for start in range(rows.start, rows.stop, rows.block_rows):
         own = rows.between(start, smaller(start + rows.block_rows, rows.stop))
         read_rows(own, scaling, block, 0)
         _scatter_block(own, block, positions, out)
+        _flag_unusual(own, block, scaling, check)
 
 
 @routine

@@ -99,7 +99,7 @@ def _with_group(triangle: Triangle, rows: Rows) -> Triangle:
     """It may change the triangle."""
     if is_short(rows.stop - rows.start, rows.terms, rows.columns):
         return with_rows(triangle, for_reflectors(rows))
-    merge_triangles(triangle, serial_triangle(rows))
+    merge_triangles(triangle, serial_triangle(rows, False))
     return triangle
 
 

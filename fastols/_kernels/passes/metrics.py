@@ -8,6 +8,7 @@ from fastols._kernels.reading.blocks import Block, load_block, new_block
 from fastols._kernels.reading.conversions import load_floats
 from fastols._kernels.reading.rows import PIECE_BYTES, Rows, piece_at
 from fastols._kernels.reading.scaling import Scaling
+from fastols._kernels.runtime.addresses import data_of
 from fastols._kernels.runtime.jit import LANES, brief_kernel, inlined, kernel, routine
 from fastols._kernels.runtime.simd import (
     Simd,
@@ -156,11 +157,15 @@ def add_pair_errors(rows: Rows, sums: ErrorSums) -> None:
 
 
 @brief_kernel
-def vector_errors(vectors: Vectors) -> tuple[float, float, float, bool]:
+def vector_errors(
+    size: int, length: int, truth: int, guess: int, weights: int
+) -> tuple[float, float, float, bool]:
     """The means of e² and of |e|, y_true's variance, and whether the means are sound.
 
-    The variance is NaN unless it is sound.
+    The vectors are `id`s, or 0 for no weights. The variance is NaN unless it is sound.
     """
+    of_weights = data_of(weights) if weights else 0
+    vectors = Vectors(size, length, data_of(truth), data_of(guess), of_weights)
     sums = ErrorSums(centres=1, squared=1, absolute=1, deviation=1, variation=1)
     centre = sums.centres[0] = lane(load_floats(vectors.size, vectors.truth, 0, 1, splat(0.0)), 0)
     _add_vectors(vectors, sums)

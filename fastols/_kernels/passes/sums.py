@@ -26,5 +26,11 @@ class Check(Struct):
 
 
 @brief_kernel
+def empty_check() -> Check:
+    """`Check()`, ten times as fast from Python."""
+    return Check()
+
+
+@brief_kernel
 def merge_checks(whole: Check, part: Check) -> None:
     whole.nan_if_bad += part.nan_if_bad

@@ -48,7 +48,9 @@ class Piece(NamedTuple):
         return unsigned_at(8, self.column_step + 8 * j)
 
 
-PIECE_BYTES = 8 * len(Piece._fields)
+PIECE_WORDS = len(Piece._fields)
+PIECE_BYTES = 8 * PIECE_WORDS
+STOP_WORD, ADDRESS_WORD, LIST_WORD = map(Piece._fields.index, ("stop", "address", "column_step"))
 piece_at = record_loader(Piece)
 
 

@@ -8,15 +8,9 @@ from fastols._kernels.linalg.cholesky import SMALLEST_PIVOT, cholesky
 from fastols._kernels.linalg.factor import Factor
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, portable, routine
+from fastols._kernels.runtime.jit import brief_kernel, kernel, portable, routine
 from fastols._kernels.runtime.simd import (
-    address_in,
     larger,
-    load_doubles,
-    muladd,
-    splat,
-    store_at,
-    total,
 )
 from fastols._kernels.runtime.struct_types import duplicate
 from fastols._kernels.runtime.structs import Struct, Vector
@@ -27,7 +21,7 @@ from fastols._kernels.solving.serial import SerialDesign, for_reflectors
 from fastols._kernels.solving.solution import SOLVED
 from fastols._kernels.solving.solve import check_rows, read_gram
 from fastols._kernels.summaries.gram import Gram, measure_gram, merge_grams
-from fastols._kernels.summaries.moments import Moments, is_finite
+from fastols._kernels.summaries.moments import is_finite, squares_about_shift
 from fastols._kernels.summaries.settling import find_faults, settle
 from fastols._kernels.summaries.triangle import Triangle, with_rows
 
@@ -79,15 +73,9 @@ def triangle_from_gram(gram: Gram, design: Any) -> Triangle:
 
 
 @kernel
-def serial_triangle(rows: Rows) -> Triangle:
+def serial_triangle(rows: Rows, by_qr: bool) -> Triangle:
     design = SerialDesign(rows, NEVER)
-    return triangle_from_gram(settle(design, read_gram), design)
-
-
-@routine
-def _squares_about_shift(moments: Moments, j: int) -> float:
-    offset = moments.offsets[j]
-    return moments.squares[j] + moments.weight * offset * offset if j else moments.weight
+    return design.triangle() if by_qr else triangle_from_gram(settle(design, read_gram), design)
 
 
 @kernel
@@ -96,7 +84,7 @@ def _opened(gram: Gram, loss: float, batches: int) -> OpenGram:
     opened.batches = batches
     opened.loss = loss
     for j in range(len(opened.squares)):
-        opened.squares[j] = _squares_about_shift(gram.moments, j)
+        opened.squares[j] = squares_about_shift(gram.moments, j)
     return opened
 
 
@@ -116,7 +104,7 @@ def is_good(opened: OpenGram) -> bool:
     """Whether its loss is sure to be small enough."""
     growth = 1.0
     for j in range(len(opened.squares)):
-        growth = larger(_squares_about_shift(opened.gram.moments, j) / opened.squares[j], growth)
+        growth = larger(squares_about_shift(opened.gram.moments, j) / opened.squares[j], growth)
     return opened.loss * growth <= _MOST_LOSS
 
 
@@ -163,14 +151,3 @@ def with_batch(triangle: Triangle, rows: Rows) -> Triangle | None:
     """A new triangle that has these rows too, or None if they hold a bad value."""
     whole = with_rows(triangle, for_reflectors(rows))
     return whole if is_finite(whole.moments) else None
-
-
-@brief_kernel
-def copy_if_finite(source: int, count: int, target: np.ndarray, start: int) -> bool:
-    """Copy float64 values from an address to `target[start:]`, and up to a vector of zeros more."""
-    zero = poison = splat(0.0)
-    for i in range(0, count, LANES):
-        values = load_doubles(source + 8 * i, count - i, zero)
-        store_at(address_in(target, start + i), values)
-        poison = muladd(values, zero, poison)
-    return total(poison) == 0

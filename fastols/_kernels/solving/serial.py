@@ -8,9 +8,9 @@ from fastols._kernels.reading.shifts import sample_shifts
 from fastols._kernels.runtime.jit import kernel, portable, routine
 from fastols._kernels.solving.gradient import Candidate, Gradient, add_to_gradient, empty_gradient
 from fastols._kernels.solving.problem import Model
-from fastols._kernels.solving.refinement import IF_NEEDED, effort_for
+from fastols._kernels.solving.refinement import IF_NEEDED, NEVER, NoRows, effort_for
 from fastols._kernels.solving.solution import Solution
-from fastols._kernels.solving.solve import Solved, solve_rows
+from fastols._kernels.solving.solve import Solved, solve_rows, solve_triangle
 from fastols._kernels.summaries.gram import Gram, add_to_gram, empty_gram, measure_gram
 from fastols._kernels.summaries.ranges import Ranges, add_to_ranges, empty_ranges
 from fastols._kernels.summaries.triangle import Triangle, add_to_triangle, empty_triangle
@@ -72,3 +72,9 @@ def fit_rows(rows: Rows, model: Model, is_one_of_many: bool) -> Solution:
 @kernel
 def fit_rows_keeping_summaries(rows: Rows, model: Model) -> Solved:
     return solve_rows(SerialDesign(rows, effort_for(rows)), model)
+
+
+@kernel
+def fit_triangle(triangle: Triangle, model: Model) -> Solution:
+    """That of rows which are gone."""
+    return solve_triangle(triangle, NoRows(NEVER), model)

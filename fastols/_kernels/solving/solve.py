@@ -21,6 +21,7 @@ from fastols._kernels.solving.problem import (
     AUTO,
     CHOLESKY,
     QR,
+    SVD,
     UNIT_ROUNDOFF,
     Model,
     Problem,
@@ -164,7 +165,10 @@ def finish_triangle(
 
 @portable_kernel
 def solve_triangle(triangle: Triangle, design: Any, model: Model) -> Solution:
-    """Solve by substitution, after the rank rule unless the rank is clearly full."""
+    """Solve by substitution, after the rank rule unless the rank is clearly full.
+
+    The rule of SVD is not compiled, so where that is needed it reports ILL_CONDITIONED.
+    """
     problem = apply_model(triangle.scaling, triangle.moments, model)
     status = check_rows(triangle.moments)
     if status != SOLVED:
@@ -172,8 +176,10 @@ def solve_triangle(triangle: Triangle, design: Any, model: Model) -> Solution:
     factor = penalised_factor(triangle, problem)
     factored = solve_factor(problem, factor, True)
     if not factored.estimates.is_full_rank:
+        if model.solver == SVD:
+            return failure(problem, ILL_CONDITIONED)
         factored = solve_factor(problem, on_basis(problem, factor, UNKNOWN_RANK), True)
-    return finish_triangle(triangle, factored, design, QR)
+    return finish_triangle(triangle, factored, design, SVD if model.solver == SVD else QR)
 
 
 @portable
@@ -186,7 +192,7 @@ def solve_rows(design: Any, model: Model) -> Solved:
     """Fit rows in memory: cross-products first, then refinement or QR as the estimates demand."""
     gram = triangle = None
     is_solved = False
-    if model.solver != QR:
+    if model.solver == AUTO or model.solver == CHOLESKY:
         gram = settle(design, read_gram)
         solution = solve_gram(gram, design, model)
         if not solution.has_intercept and nearly_fits_constant(solution):

@@ -1,0 +1,43 @@
+"""From the numeric arguments that every fit takes to their table."""
+
+from typing import Any
+
+from fastols._inputs.arrays import Source
+from fastols._inputs.names import column_names
+from fastols._inputs.plain_tables import plain_table
+from fastols._inputs.sources import as_source, named_source
+from fastols._inputs.table import Table
+
+
+def check_missing(missing: str) -> bool:
+    """Whether to drop rows."""
+    if missing not in ("raise", "drop"):
+        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
+    return missing == "drop"
+
+
+def read_argument(value: Any, data: Any, label: str) -> Source:
+    """Describe an argument, which names columns if there is `data`."""
+    if data is None:
+        return as_source(value, label)
+    if column_names(data) is None:
+        raise TypeError(f"data must be a frame or a dict of columns, not {type(data).__name__}")
+    return named_source(data, value, label)
+
+
+def read_table(
+    X: Any,
+    y: Any,
+    data: Any = None,
+    weights: Any = None,
+    missing: str = "raise",
+) -> Table:
+    """Check the arguments, and put them side by side."""
+    drops = check_missing(missing)
+    if table := plain_table(X, y, data, weights, drops):
+        return table
+    features = None if X is None else read_argument(X, data, "X")
+    targets = read_argument(y, data, "y")
+    weighting = None if weights is None else read_argument(weights, data, "weights")
+    features = features if features and features.width else None
+    return Table(features, targets, weighting, drops)
