@@ -157,7 +157,8 @@ class Design:
         return self.run(add_to_ranges, empty, merge_ranges, rows=self.table.eager_view)
 
     def _sum_products(self, empty: Gram) -> Gram:
-        return self.run(add_to_gram, empty, merge_grams, least=32 * self.table.terms)
+        # Even with few terms, a column's sums and moments take as long to merge as 32 rows to read.
+        return self.run(add_to_gram, empty, merge_grams, least=32 * max(self.table.terms, 32))
 
     def predict_into(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
         table = self.table

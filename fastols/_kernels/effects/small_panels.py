@@ -1,4 +1,4 @@
-"""The effects of a panel that is too small to share a sweep: threads share its columns instead."""
+"""The effects of a small panel, where threads gain more by sharing its columns than its sweeps."""
 
 from typing import NamedTuple
 

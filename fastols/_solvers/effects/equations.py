@@ -38,6 +38,7 @@ _CELLS_PER_LEVEL = 16  # in a chunk, for clearing and adding up its sums to cost
 _MOST_CHUNKS = 64
 _PATIENCE = 48  # iterations that cost as much as a stronger preconditioner and its own iterations
 _SHARED_CELLS = 2**12  # in all the quads of a small panel; fewer are done before a helper wakes
+_MOST_SERIAL_CELLS = 2**17  # with more, a quad could keep Ctrl-C waiting
 _WAVE_QUADS = 2  # for a thread, before it is known whether they are too slow
 
 _NO_MEANS = np.empty((0, QUAD))
@@ -127,8 +128,10 @@ class Equations:
         Each aims for an energy: its goal, or that `gain` on what the factors alone would explain,
         if larger. The `goals` become the energies reached.
         """
-        is_small = len(self.bounds) == 2 and not (gain or self.has_weak_links)
-        if is_small and (effects := self._solve_small(sums, goals)) is not None:
+        has_enough_quads = len(goals) // QUAD >= len(self.bounds) - 1
+        is_small = has_enough_quads and len(self.cells.others) <= _MOST_SERIAL_CELLS
+        is_usual = not (gain or self.has_weak_links)
+        if is_small and is_usual and (effects := self._solve_small(sums, goals)) is not None:
             return effects
         parts = []
         for quad, own in enumerate(goals.reshape(-1, QUAD)):
