@@ -49,17 +49,21 @@ def _check_batches(batches: Batches, covariance: CovType) -> None:
         )
 
 
+def _collected(batches: Batches, request: Request) -> Request | None:
+    """In memory, if the rows are smaller than their summaries would be."""
+    return batches.collected() if isinstance(batches, Partitions) and is_squat(request.X) else None
+
+
 def fit_sample(
     request: Request, model: Model, covariance: CovType, progress: bool | None, estimate: Estimator
 ) -> Fit:
     """Open a request's rows, and `estimate` on them under a progress bar."""
     if (batches := batches_of(request)) is not None:
         _check_batches(batches, covariance)
-    if isinstance(batches, Partitions) and is_squat(request):
-        request = batches.collected()
-    elif batches is not None:
-        with progress_bar(progress):
-            return estimate(BatchSample(batches, model))
+        if (collected := _collected(batches, request)) is None:
+            with progress_bar(progress):
+                return estimate(BatchSample(batches, model))
+        request = collected
     sample = TableSample.read(request)
     return with_progress(sample.table, progress, estimate, sample)
 

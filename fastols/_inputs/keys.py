@@ -20,6 +20,7 @@ from fastols._inputs.names import (
     is_names,
     locate,
     names_columns,
+    own_name,
     pick,
 )
 from fastols._inputs.table import Table, check_indexes
@@ -80,8 +81,7 @@ def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str |
         columns = list(keys.T)
     elif isinstance(keys, list | tuple) and keys and hasattr(keys[0], "__len__"):
         columns = columns if isinstance(keys[0], str | bytes | tuple) else list(keys)
-    names = [getattr(column, "name", None) for column in columns]
-    return columns, [None if name in (None, "") else str(name) for name in names]
+    return columns, list(map(own_name, columns))
 
 
 def comparable(key: Any) -> Any:

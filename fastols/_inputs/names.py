@@ -167,3 +167,9 @@ def is_names(value: Any, present: Iterable[Any] = ()) -> bool:
 def names_columns(value: Any) -> bool:
     """Whether an argument that came with `data=` names columns, rather than holding values."""
     return is_names(value) or isinstance(value, str) or not hasattr(value, "__len__")
+
+
+def own_name(column: Any) -> str | None:
+    """That of a series, as it prints; None if it has none."""
+    name = getattr(column, "name", None)
+    return None if name is None else str(name) or None

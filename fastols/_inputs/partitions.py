@@ -96,6 +96,11 @@ def _common_cuts(lengths: dict[str, list[int]]) -> list[int]:
     return sorted({cut for each in lengths.values() for cut in accumulate(each, initial=0)})
 
 
+def _length_of(value: Any) -> int:
+    is_scalar = getattr(value, "shape", None) == () or not hasattr(value, "__len__")
+    return 0 if is_scalar else len(value)
+
+
 def _split(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     """Each argument's partitions, all cut at the same rows. Some may be in memory."""
     from dask import delayed
@@ -116,7 +121,7 @@ def _split(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     if unknown and not in_memory and len(set(map(len, parts.values()))) == 1:
         return parts  # each task checks that its arguments have as many rows
     lengths |= _counted_lengths(unknown)
-    lengths |= {label: [len(v) if hasattr(v, "__len__") else 0] for label, v in in_memory.items()}
+    lengths |= {label: [_length_of(each)] for label, each in in_memory.items()}
 
     cuts = _common_cuts(lengths)
     split = {label: _recut(each, lengths[label], cuts) for label, each in parts.items()}
@@ -173,14 +178,15 @@ def _named_part(request: Request) -> Any:
     return frame[[name for name in request.named_columns(columns + levels) if name not in levels]]
 
 
-def is_squat(request: Request) -> bool:
-    """Whether it has only arrays, and a Dask X no larger than the two triangles of one merge."""
-    X = request.X
-    if not (is_a(X, "dask.array", "Array") and X.ndim == 2 and 0 < X.shape[0] <= 2 * X.shape[1]):
-        return False
-    others = request.y, request.weights, request.keys, request.absorb
-    arrays = [getattr(each, "_meta", each) for each in (X, *others) if each is not None]
-    return request.data is None and all(type(each) is np.ndarray for each in arrays)
+def is_squat(X: Any) -> bool:
+    """Whether it is a Dask array no larger than the two triangles of one merge."""
+    return is_a(X, "dask.array", "Array") and X.ndim == 2 and 0 < X.shape[0] <= 2 * X.shape[1]
+
+
+def _are_like_arrays(blocks: list[Any]) -> bool:
+    """Dask's own record cannot tell: it takes masked and sparse blocks for plain ones."""
+    are_arrays = all(type(block) is np.ndarray and block.ndim for block in blocks)
+    return are_arrays and len({(block.dtype, block.shape[1:]) for block in blocks}) == 1
 
 
 class Partitions:
@@ -200,12 +206,15 @@ class Partitions:
             dict(zip(split, each, strict=True)) for each in zip(*split.values(), strict=True)
         ]
 
-    def collected(self) -> Request:
-        """The request with all its rows in memory. Its arguments must be arrays."""
+    def collected(self) -> Request | None:
+        """The request with all its rows in memory; None unless they are in plain arrays."""
         import dask
 
         (parts,) = dask.compute(self.parts)
-        arrays: Any = {field: np.concatenate([part[field] for part in parts]) for field in parts[0]}
+        blocks = {field: [part[field] for part in parts] for field in parts[0]}
+        if not all(map(_are_like_arrays, blocks.values())):
+            return None
+        arrays: Any = {field: np.concatenate(each) for field, each in blocks.items()}
         return replace(self.request, is_batch=False, **arrays)
 
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:

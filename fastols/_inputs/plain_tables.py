@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._inputs.arrays import Source
-from fastols._inputs.names import backend_of, name_texts
+from fastols._inputs.names import backend_of, name_texts, own_name
 from fastols._inputs.plain import MOST_FORMS, Form, Plain, plain_array
 from fastols._inputs.plain_frames import named_groups, plain_batches, polars_view
 from fastols._inputs.schema import Schema
@@ -83,11 +83,14 @@ class PlainTable(Table):
 
 
 def _plain_series(series: Any, backend: str) -> Plain | None:
-    values = series.values if backend == "pandas" else polars_view(series)
+    if backend == "pandas":
+        values = series.values if isinstance(series.dtype, np.dtype) else None
+    else:
+        values = polars_view(series)
     if type(values) is not np.ndarray:
         return None
-    name = series.name
-    plain = plain_array(values, None if name in (None, "") else (str(name),), backend)
+    name = own_name(series)
+    plain = plain_array(values, (name,) if name else None, backend)
     if plain and backend == "pandas":
         plain.index = series.index
     return plain

@@ -21,7 +21,7 @@ from fastols._inputs.encoding.reading import RawRows, targets_in
 from fastols._inputs.factors import Factor, columns_in, given_columns, named_terms, read_factors
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import Keys, combined, key_names, null_rows, read_keys
-from fastols._inputs.names import column_names, is_names, locate, names_columns, resolve
+from fastols._inputs.names import column_names, is_names, locate, names_columns, own_name, resolve
 from fastols._inputs.table import Table, fitted_rows
 from fastols._inputs.times import Times
 
@@ -138,7 +138,7 @@ class Request:
         is_nested = isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) > 0
         if X is None or is_nested or getattr(X, "ndim", 1) != 1:
             return None
-        name = getattr(X, "name", None) or "x0"
+        name = own_name(X) or "x0"
         return {name: X}, [name]
 
     def _without_groups(self, present: list[Any]) -> list[Any]:

@@ -17,6 +17,7 @@ from fastols._inputs.names import (
     is_names,
     locate,
     names_columns,
+    own_name,
 )
 from fastols._inputs.plain_frames import plain_source, polars_view
 from fastols._inputs.sparse import from_sparse
@@ -124,8 +125,8 @@ def as_source(value: Any, label: str) -> Source:
         return from_array(np.asarray(masked.data), label, np.asarray(masked.mask))
     else:
         return from_array(_as_array(value, label), label)
-    name = getattr(value, "name", None)
-    source.names = None if name in (None, "") else (str(name),)
+    name = own_name(value)
+    source.names = (name,) if name else None
     source.backend = backend_of(value)
     return source
 

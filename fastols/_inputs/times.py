@@ -9,7 +9,7 @@ from fastols._errors import BadValueError
 from fastols._inputs.arrays import read_only
 from fastols._inputs.bad_values import missing_value
 from fastols._inputs.keys import key_columns, key_names
-from fastols._inputs.names import column_names, is_a, is_names, names_columns
+from fastols._inputs.names import column_names, is_a, is_names, names_columns, own_name
 from fastols._inputs.table import Table, check_indexes
 from fastols._inputs.time_columns import Column, read_column, unboxed, wrong_type
 from fastols._kernels.many.times import EARLIEST
@@ -89,7 +89,7 @@ def _column_and_name(on: Any, data: Any) -> tuple[Any, Any]:
     if isinstance(on, list) and len(on) == 1 and isinstance(on[0], str):
         on = on[0]
     if not names_columns(on) or is_names(on, key_names(data)):
-        return on, getattr(on, "name", None)
+        return on, own_name(on)
     if column_names(data) is None:
         raise TypeError(
             f"on must hold a time for each row, not {on!r}. To name a column, pass a frame or a "
@@ -102,7 +102,6 @@ def _column_and_name(on: Any, data: Any) -> tuple[Any, Any]:
 def read_times(on: Any, data: Any) -> Times:
     """`on` holds them, or names a column of `data` or a level of its pandas index."""
     column, name = _column_and_name(on, data)
-    name = None if name in (None, "") else str(name)
     times = _times_in(read_column(column))
     values = read_only(np.require(times.values, requirements=["C", "A"]))
     if values.dtype.kind == "f" and (is_infinite := np.isinf(values)).any():

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import xarray
+from scipy import sparse
 
 import fastols
 from fastols import ols
@@ -146,3 +147,25 @@ def test_an_array_far_wider_than_a_triangle_could_be(rng):
     X[7, 3] = np.inf
     with pytest.raises(ValueError, match="row 7"):
         fastols.ols(da.from_array(X, (5, -1)), y)
+
+
+def in_two_blocks(rows):
+    """Dask takes blocks that come from `delayed` for plain arrays, whatever they are."""
+    halves = rows[:20], rows[20:]
+    return da.concatenate([da.from_delayed(dask.delayed(h), h.shape, float) for h in halves])
+
+
+def test_a_squat_array_of_masked_or_sparse_blocks(rng):
+    X, y = rng.normal(size=(40, 20)), rng.normal(size=40)
+    masked_X = np.ma.array(X, mask=X[17, 3] == X)
+    masked_y = np.ma.array(y, mask=y == y[5])
+    fit = ols(in_two_blocks(masked_X), in_two_blocks(masked_y), missing="drop")
+    kept = np.delete(np.arange(40), [5, 17])
+    assert np.allclose(fit.params, ols(X[kept], y[kept]).params, rtol=0, atol=1e-12)
+    of_sparse = ols(in_two_blocks(sparse.csr_array(X)), y)
+    assert np.allclose(of_sparse.params, ols(X, y).params, rtol=0, atol=1e-12)
+
+
+def test_one_weight_for_all_rows_is_named(rng):
+    with pytest.raises(ValueError, match="but weights has 0"):
+        ols(in_two_blocks(rng.normal(size=(40, 2))), rng.normal(size=40), weights=np.array(2.0))

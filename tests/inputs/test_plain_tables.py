@@ -93,3 +93,19 @@ def test_named_weights_are_found_again(rng):
     fit = fastols.ols(["x"], "y", data=frame, weights="w")
     given = fit.influence(frame, weights=frame["w"])
     assert_array_equal(fit.influence(frame).leverage, given.leverage)
+
+
+def test_a_series_whose_name_is_missing(rng):
+    x, y = (pd.Series(rng.normal(size=12), name=pd.NA) for _ in range(2))
+    keys = pd.Series(np.arange(12) % 2, name=pd.NA)
+    times = pd.Series(np.arange(12), name=pd.NA)
+    assert_array_equal(fastols.ols(x, y).params, fastols.ols(x.values, y.values).params)
+    assert fastols.ols(x.astype("Float64"), y).nobs == 12
+    assert len(fastols.grouped(x, y, by=keys)) == 2
+    assert fastols.rolling(x, y, on=times, window=5).nobs[-1] == 5
+
+
+@pytest.mark.filterwarnings("error")
+def test_times_with_a_zone_are_refused_without_a_warning():
+    with pytest.raises(TypeError, match="holds times"):
+        fastols.ols(pd.Series(pd.date_range("2020", periods=9, tz="UTC")), np.arange(9))
