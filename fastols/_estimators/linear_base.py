@@ -1,9 +1,7 @@
 """What the linear estimators share: scikit-learn's rules for input, and predictions."""
 
-from collections.abc import Callable
 from functools import cache, lru_cache
 from numbers import Real
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -31,11 +29,6 @@ _PLAIN = {bool, int, float, np.float64, str, type(None)}
 @cache
 def _parameter_names(kind: Any) -> list[str]:
     return list(kind._get_param_names())
-
-
-@cache
-def _parameters_of(kind: Any) -> Callable[[Any], tuple]:
-    return attrgetter(*_parameter_names(kind))
 
 
 @lru_cache(maxsize=1024, typed=True)
@@ -82,7 +75,7 @@ class LinearPredictor:
     def _check_parameters(self: Any) -> None:
         """scikit-learn's check takes longer than a small fit, so remember what has passed."""
         kind: Any = type(self)
-        values = _parameters_of(kind)(self)
+        values = [getattr(self, name) for name in _parameter_names(kind)]
         if _PLAIN.issuperset(map(type, values)):
             _check_plain_parameters(kind, *values)
         else:

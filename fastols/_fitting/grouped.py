@@ -37,8 +37,11 @@ _FEWEST_GROUPS = 6
 
 def _most_rows_for_a_thread(table: Table) -> int:
     """Threads gain more from a group each than from sharing one, while there are enough groups."""
-    shared = min(table.rows // _FEWEST_GROUPS, LONGEST_CHUNK, CALL_WORK // table.columns**2)
-    return max((ONE_THREAD - 1) // table.columns, shared)
+    few = (ONE_THREAD - 1) // table.columns
+    if not table.is_dense or few < table.terms:  # longer groups may have quicker routes
+        return few
+    share = min(table.rows // _FEWEST_GROUPS, LONGEST_CHUNK, CALL_WORK // table.columns**2)
+    return max(few, share)
 
 
 def _fit_groups(rows: SortedRows, model: Model, results: Results) -> None:

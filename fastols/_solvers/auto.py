@@ -47,13 +47,18 @@ def _needs_svd(solution: Solution, model: Model) -> bool:
     return model.solver == SVD and solution.status == ILL_CONDITIONED
 
 
+def _solve_without_summary(design: Design, model: Model) -> Solution | None:
+    """By iteration, or from the side of the rows; None where a p x p summary is better."""
+    if solution := solve_by_iteration(design, model):
+        return solution
+    return solve_wide(design, model) if is_wide(design.table) else None
+
+
 def solve_design(design: Design, model: Model) -> Solved:
     """The solution, which may have failed, and any summaries that more rows could be added to."""
     if _is_one_call(design):
         solved = fit_rows_keeping_summaries(design.table.view, model)
-    elif (solution := solve_by_iteration(design, model)) or (
-        is_wide(design.table) and (solution := solve_wide(design, model))
-    ):
+    elif solution := _solve_without_summary(design, model):
         return Solved(solution, None, None)
     else:
         solved = solve.solve_rows(design, model)

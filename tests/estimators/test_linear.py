@@ -223,3 +223,12 @@ def test_feature_names_may_be_set_as_a_list(rng):
     expected = model.predict(frame)
     model.feature_names_in_ = ["a", "b"]
     assert_array_equal(model.predict(frame), expected)
+
+
+def test_a_subclass_with_a_single_parameter(rng):
+    class Shrunk(Ridge):
+        def __init__(self, alpha=1.0):
+            super().__init__(alpha)
+
+    X, y = rng.normal(size=(20, 2)), rng.normal(size=20)
+    assert np.array_equal(Shrunk(3.0).fit(X, y).coef_, Ridge(3.0).fit(X, y).coef_)
