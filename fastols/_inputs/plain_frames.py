@@ -44,17 +44,12 @@ class Group(NamedTuple):
     places: tuple[int, ...]
     names: tuple[str, ...]
     is_vector: bool
-    span: slice | None  # the same places, if they are side by side
+    is_run: bool  # whether they are side by side, in order
 
     @classmethod
     def of(cls, present: Sequence[str], places: Sequence[int], is_vector: bool = False) -> "Group":
-        span = slice(places[0], places[0] + len(places))
-        is_span = list(places) == list(range(span.start, span.stop))
-        names = tuple(present[j] for j in places)
-        return cls(tuple(places), names, is_vector, span if is_span else None)
-
-    def __hash__(self) -> int:
-        return hash(self.places)  # a slice has none before Python 3.12
+        is_run = list(places) == list(range(places[0], places[0] + len(places)))
+        return cls(tuple(places), tuple(present[j] for j in places), is_vector, is_run)
 
 
 @lru_cache(maxsize=16)
@@ -109,8 +104,9 @@ def _in_pandas(frame: Any, groups: Sequence[Group]) -> Batches | None:
     values = _one_array(frame)
     found = []
     for group in groups:
-        if values is not None and group.span:
-            own = values[:, group.span.start if group.is_vector else group.span]
+        if values is not None and group.is_run:
+            first = group.places[0]
+            own = values[:, first] if group.is_vector else values[:, first : group.places[-1] + 1]
             plain = plain_array(own, group.names, "pandas")
         else:
             plain = _of_vectors(list(map(frame._get_column_array, group.places)), group, "pandas")

@@ -136,7 +136,8 @@ def plain_table(
         targets = features and _plain(y)
         weighting = None if weights is None else _plain(weights)
     elif found := _named(data, (X, y) if weights is None else (X, y, weights)):
-        features, targets, weighting, *_ = *found, None
+        features, targets = found[:2]
+        weighting = None if weights is None else found[2]
     else:
         return None
     if not (features and targets and features.rows == targets.rows > 0):
