@@ -118,6 +118,8 @@ def _draw_windows(rng, case):
 
 def _draw_options(rng, case):
     n, p = case.n, case.p
+    if case.task in ("metric", "predict") and case.dtype.startswith("int"):
+        case = replace(case, dtype="float64")  # their data are always floats
     match case.task:
         case "simple":
             return replace(case, p=1, container="C")
