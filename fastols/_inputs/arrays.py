@@ -18,8 +18,8 @@ FLOAT_SIZES = {np.dtype(f"f{size}"): size for size in (4, 8)}  # of the two usua
 _CHECKED_AT_ONCE = 2**20  # values, by one thread
 _BOOL = np.dtype(bool)
 _ENCODED_WHERE = (
-    "Only ols, rolling and grouped make dummies, of a frame's columns in X. Elsewhere, encode it "
-    "first (get_dummies, to_dummies)."
+    "Only ols, iv, rolling and grouped make dummies, of a frame's columns in X. Elsewhere, encode "
+    "it first (get_dummies, to_dummies)."
 )
 _REMEDIES = {
     "text": _ENCODED_WHERE,

@@ -1,11 +1,12 @@
-"""The levels of an absorbed factor, which are matched by value, whatever type holds them."""
+"""Keys from several batches or calls, which are matched by value, whatever type holds them."""
 
+from collections.abc import Callable, Collection, Hashable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from fastols._inputs.encoding.levels import Key, key_of
+from fastols._inputs.encoding.levels import key_of, refuse_two_spellings
 
 _MOST_SPREAD = 16  # integers in a range for each that occurs, for a table to be worth its size
 
@@ -15,17 +16,49 @@ def _listed(values: np.ndarray) -> list[Any]:
     return list(values) if values.dtype.kind in "mM" else list(values.tolist())
 
 
-def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    if first.dtype.kind == second.dtype.kind or not len(first):
-        return np.concatenate([first, second]) if len(first) else second
+def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if not (len(first) and len(second)):
+        return first if len(first) else second
+    if first.dtype.kind == second.dtype.kind:
+        return np.concatenate([first, second])
     return np.fromiter(_listed(first) + _listed(second), object, len(first) + len(second))
+
+
+def _comparable(value: Any) -> Hashable:
+    """`key_of`, but tuples go by their parts, and foreign objects by equality and not by text."""
+    if isinstance(value, tuple):
+        return tuple(map(_comparable, value))
+    key = key_of(value)
+    return value if isinstance(key, tuple) and key[0] == "other" else key
+
+
+def _mixed_parts(values: Collection[Any]) -> list[Collection[Any]]:
+    """The keys if they have several types; or, if they are tuples, each part that has."""
+    types: set[Any] = set(map(type, values))
+    if types == {tuple}:
+        return [mixed for part in zip(*values, strict=False) for mixed in _mixed_parts(part)]
+    if types <= {np.datetime64, np.timedelta64}:  # before NumPy 2.2, their units hash apart
+        types = {value.dtype for value in values}
+    return [values] if len(types) > 1 else []
+
+
+def is_mixed(values: np.ndarray) -> bool:
+    """Whether some of these objects could be equal keys though Python tells them apart."""
+    return bool(_mixed_parts(values))
+
+
+def require_one_spelling(values: np.ndarray, label: str) -> None:
+    """Raise if these keys hold a number or a date both as such and as text."""
+    for part in _mixed_parts(values) if values.dtype.kind == "O" else ():
+        refuse_two_spellings(list(map(key_of, part)), label)
 
 
 class _Lookup:
     """Finds the first place of each value in an array, or -1."""
 
-    def __init__(self, values: np.ndarray) -> None:
+    def __init__(self, values: np.ndarray, key: Callable[[Any], Hashable] = key_of) -> None:
         self._values = values
+        self._key = key
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
@@ -60,19 +93,27 @@ class _Lookup:
         return np.where(values[nearest] == wanted, places[nearest], -1)
 
     @cached_property
-    def _places(self) -> dict[Key, int]:
-        keys = map(key_of, reversed(_listed(self._values)))
+    def _places(self) -> dict[Hashable, int]:
+        keys = map(self._key, reversed(_listed(self._values)))
         return dict(zip(keys, reversed(range(len(self._values))), strict=True))
 
     def __call__(self, wanted: np.ndarray) -> np.ndarray:
         if len(self._values) and wanted.dtype.kind == self._values.dtype.kind != "O":
             return self._of_same_kind(wanted)
         places = self._places
-        return np.array([places.get(key_of(value), -1) for value in _listed(wanted)], np.int64)
+        return np.array([places.get(self._key(value), -1) for value in _listed(wanted)], np.int64)
+
+
+def places_among(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The first place of each wanted key, or -1. They may be tuples, as combined keys are."""
+    return _Lookup(known, _comparable)(wanted)
 
 
 class KeySet:
-    """Distinct keys in any order. Each has a value in all `parts`, of which state:month has two."""
+    """Distinct keys in any order. Each has a value in all `parts`, of which state:month has two.
+
+    Foreign objects match by their text, since that is all that a saved fit keeps of them.
+    """
 
     def __init__(self, *parts: np.ndarray, types: tuple[Any, ...] = ()) -> None:
         self.parts = parts
@@ -107,6 +148,14 @@ class KeySet:
             places = self._of_pairs[j - 1](self._paired(places, j, other.parts[j]))
         return places
 
+    def places_of_new(self, new: "KeySet", label: str) -> np.ndarray:
+        """`places_of`, but it raises for a key that is unknown only because of its type."""
+        places = self.places_of(new)
+        if (places < 0).any():
+            for own, given in zip(self.parts, new.parts, strict=True):
+                require_one_spelling(joined_keys(own, given), label)
+        return places
+
     def taken(self, which: np.ndarray) -> "KeySet":
         return KeySet(*(part[which] for part in self.parts), types=self.types)
 
@@ -115,4 +164,4 @@ class KeySet:
         if not len(new):
             return self
         types = self.types if self.types == other.types else ()
-        return KeySet(*map(_joined, self.parts, new.parts), types=types)
+        return KeySet(*map(joined_keys, self.parts, new.parts), types=types)

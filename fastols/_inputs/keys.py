@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from fastols._inputs.bad_values import missing_value
 from fastols._inputs.codes import for_kernels, present_codes, recode
 from fastols._inputs.distinct import distinct, null_flags
-from fastols._inputs.encoding.levels import key_of
+from fastols._inputs.key_sets import is_mixed, places_among, require_one_spelling
 from fastols._inputs.names import (
     backend_of,
     column_names,
@@ -84,20 +82,6 @@ def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str |
     return columns, list(map(own_name, columns))
 
 
-def comparable(key: Any) -> Any:
-    """A key in a form that hashes alike whichever library's type holds its dates."""
-    if isinstance(key, tuple):
-        return tuple(map(comparable, key))
-    return f"\0{key_of(key)}" if isinstance(key, date | np.datetime64) else key  # unlike any text
-
-
-def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The values of two batches' keys, in a form that `factorize` can match."""
-    if first.dtype.kind == second.dtype.kind:
-        return np.concatenate([first, second])
-    return np.fromiter(map(comparable, chain(first, second)), object)
-
-
 def _sorted_order(values: np.ndarray) -> np.ndarray:
     try:
         return np.argsort(values, kind="stable")
@@ -119,6 +103,17 @@ def _refuse_nested(column: Any, label: str) -> None:
         raise TypeError(f"{label} holds nested values; pass each part as a column of its own")
 
 
+def _first_equals(values: np.ndarray, is_key: np.ndarray) -> np.ndarray:
+    """For each value, the place of the first that is the same key, as a date and its midnight are.
+
+    A null has -1.
+    """
+    (places,) = np.nonzero(is_key)
+    firsts = np.full(len(values), -1)
+    firsts[places] = places[places_among(values[places], values[places])]
+    return firsts
+
+
 def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
     """Unless they are to be `in_order`, the values are in any order and the codes are int32."""
     _refuse_nested(column, label)
@@ -129,7 +124,14 @@ def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
             for_kernels(codes.astype(dtype, copy=False)), values, False, (_type_of(column),)
         )
     is_key = ~null_flags(values)
-    (present,) = np.nonzero(is_key & present_codes(codes, len(values)) if is_declared else is_key)
+    if is_declared:
+        is_key &= present_codes(codes, len(values))
+    if values.dtype.kind == "O" and is_mixed(values[is_key]):
+        require_one_spelling(values[is_key], label)
+        firsts = _first_equals(values, is_key)
+        codes = recode(codes, np.append(-1, firsts), lowest=-1)
+        is_key = firsts == np.arange(len(values))
+    (present,) = np.nonzero(is_key)
     order = present[_sorted_order(values[present])] if in_order else present
     if len(order) == len(values) and (order[1:] > order[:-1]).all():
         codes = for_kernels(codes.astype(dtype, copy=False))

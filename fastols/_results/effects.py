@@ -62,7 +62,10 @@ def new_factors(effects: Effects, X: Any, absorb: Any, drops: bool) -> list[Fact
     index = X.index if is_a(X, "pandas", "DataFrame") else None
     rows = Source(len(given[0].columns[0]), 0, False, [], None, index=index)
     factors = read_factors(given, Table(rows, None, drops=drops))
-    return [new.among(fitted.levels) for new, fitted in zip(factors, effects.factors, strict=True)]
+    return [
+        new.recoded(fitted.levels.places_of_new(new.levels, repr(name_of(new.term))), fitted.levels)
+        for new, fitted in zip(factors, effects.factors, strict=True)
+    ]
 
 
 def counted_rows(factors: list[Factor], weights: Source | None) -> Source | None:

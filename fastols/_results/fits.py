@@ -11,7 +11,8 @@ import numpy as np
 from fastols import _rows
 from fastols._inference.effective_rows import Decayed
 from fastols._inputs.arrays import Source, read_only
-from fastols._inputs.keys import Keys, combined, comparable, key_names, read_keys
+from fastols._inputs.key_sets import joined_keys, places_among, require_one_spelling
+from fastols._inputs.keys import Keys, combined, key_names, read_keys
 from fastols._inputs.names import column_names
 from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
@@ -129,8 +130,10 @@ class Fits(ManyEstimates):
         ):
             frame = None  # the keys themselves, not names
         keys = combined(read_keys(by, frame, table, "by")[0])
-        known = {comparable(key): g for g, key in enumerate(self._keys.values)}
-        return np.array([*(known.get(comparable(key), -1) for key in keys.values), -1])[keys.codes]
+        groups = places_among(self._keys.values, keys.values)
+        if (groups < 0).any():
+            require_one_spelling(joined_keys(self._keys.values, keys.values), "by")
+        return np.asarray(np.append(groups, -1)[keys.codes])
 
     def _require_fitted_order(self, X: Any, table: Table, by: Any) -> None:
         """Windows are matched to rows by position, so refuse rows that show another order."""

@@ -12,8 +12,8 @@ from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
 from fastols._designs.descent import settled_column_sums
 from fastols._designs.fitted_rows import RowsInBatches, RowsInMemory, Transform
-from fastols._inputs.encoding.formulas import Term
-from fastols._inputs.key_sets import KeySet
+from fastols._inputs.encoding.formulas import Term, name_of
+from fastols._inputs.key_sets import KeySet, require_one_spelling
 from fastols._inputs.keys import Keys, null_rows
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
@@ -134,6 +134,9 @@ def _read_first(batches: Batches, by_qr: bool) -> tuple[_FirstPass, int]:
     measure = runs if batches.is_sequential else partial(_first_pass, by_qr)
     found, rows = batches.reduce(measure, _FirstPass.merged)
     found = found or _FirstPass(Accumulated(), [], [])
+    for term, levels in zip(found.factors, found.levels, strict=True):
+        for part in levels.parts:
+            require_one_spelling(part, repr(name_of(term)))
     return found._replace(accumulated=found.accumulated.merged(runs.run)), rows
 
 

@@ -128,7 +128,7 @@ KEYS = {
     "periods": pd.Series(pd.period_range("2020Q1", periods=3, freq="Q")),
     "intervals": pd.Series(pd.cut(STEPS, [0, 9, 10, 100])),
     "tuples": pd.Series([("a", k) for k in STEPS]),
-    "mixed": [1, "1", date(2020, 1, 1)],
+    "mixed": [1, "2", date(2020, 1, 1)],
     "mixed scalars": [np.int64(1), pd.Timedelta(5), np.datetime64(3, "ns")],
 }
 FOREIGN = {"enum": list(Colour), "pairs": pd.Series([(0.5, k) for k in STEPS])}

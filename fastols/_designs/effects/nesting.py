@@ -8,7 +8,8 @@ from fastols._designs.dense import Design
 from fastols._designs.effects.panel import fitted_flags
 from fastols._designs.fitted_rows import FittedRows
 from fastols._inputs.arrays import read_only
-from fastols._inputs.keys import Keys, factorize, joined_keys
+from fastols._inputs.key_sets import joined_keys
+from fastols._inputs.keys import Keys, factorize
 from fastols._kernels.effects.components import note_clusters
 
 

@@ -11,7 +11,8 @@ from fastols._designs.dense import Design
 from fastols._designs.inference.products import diagonals, own_products, symmetric
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.arrays import Source, from_array, read_only
-from fastols._inputs.keys import Keys, crossed, factorize, joined_keys
+from fastols._inputs.key_sets import joined_keys
+from fastols._inputs.keys import Keys, crossed, factorize
 from fastols._inputs.table import Table
 from fastols._kernels.inference.moving_sums import add_moving_products
 from fastols._kernels.inference.scores import (

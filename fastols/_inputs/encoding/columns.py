@@ -7,7 +7,7 @@ from functools import cached_property
 
 from fastols._inputs.encoding.formulas import Formula, Term, Variable
 from fastols._inputs.encoding.interactions import Interaction, interactions_of
-from fastols._inputs.encoding.levels import Key, Levels
+from fastols._inputs.encoding.levels import Key, Levels, refuse_two_spellings
 
 MOST_COLUMNS = 4096  # with dummies; the square factors of a fit then take about half a gigabyte
 
@@ -119,6 +119,7 @@ class Encoding:
     def refuse_unparsed(self) -> None:
         for variable, levels in self.levels.items():
             levels.refuse_unparsed(variable.name)
+            refuse_two_spellings(levels.labels, repr(variable.name))
 
     def merged(self, other: "Encoding") -> "Encoding":
         """That of two batches together, which have the same categorical variables."""

@@ -18,6 +18,7 @@ _FORMATTED = re.compile(r"\s*[-+(]?[$€£¥]? ?-?\d+([,.' \xa0]\d+)* ?[%$€£�
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
 _DATE = re.compile(rf"\s*({_DAY})([ T]\d\d?:\d\d.*)?\s*")
 _BLANKS = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 def _time_key(value: Any) -> Key:
@@ -90,6 +91,29 @@ def _looks_like_date(key: Key) -> bool:
 def looks_unparsed(key: Key) -> bool:
     """Whether it looks like a number or a date that was read as text."""
     return _looks_like_number(key) or _looks_like_date(key)
+
+
+def _number_in(text: str) -> float | None:
+    return float(text) if _reads_as_number(text) else _TRUTHS.get(text.lower())
+
+
+def refuse_two_spellings(keys: Collection[Key], label: str) -> None:
+    """Raise if a key that is text stands for one that is a number or a date.
+
+    Readers of CSV guess the types anew in each chunk, and the two would pass for different keys.
+    """
+    numbers = {float(key) for key in keys if isinstance(key, int | float)}
+    has_dates = any(isinstance(key, tuple) and key[0] == "time" for key in keys)
+    if not (numbers or has_dates):
+        return
+    for text in (key for key in keys if isinstance(key, str)):
+        is_number = _number_in(text) in numbers
+        if is_number or (has_dates and _looks_like_date(text)):
+            raise TypeError(
+                f"{label} is text in some rows, as in {text!r}, and "
+                f"{'the same number' if is_number else 'a date'} in others. Give the column one "
+                "type in all fitted and new rows, for example with dtype= when reading a file"
+            )
 
 
 class Levels(NamedTuple):

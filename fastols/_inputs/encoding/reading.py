@@ -13,8 +13,10 @@ from fastols._inputs.dummies import Dummies, side_by_side
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.encoding.formulas import Formula, Variable, column_names_in
 from fastols._inputs.encoding.interactions import Interaction
+from fastols._inputs.encoding.levels import refuse_two_spellings
 from fastols._inputs.encoding.variables import Categories, Frame
 from fastols._inputs.names import backend_of, column_names, is_a
+from fastols._inputs.sources import refuse_lazy_frame
 from fastols._inputs.table import as_doubles
 
 _NO_COLUMN = -(2**20)  # added to the offsets of other levels, it leaves the sum negative
@@ -85,6 +87,8 @@ class RawRows:
                 continue
             if weights is not None and weights.rows == len(rows):
                 rows &= as_doubles(weights) != 0
+            if rows.any():
+                refuse_two_spellings([*known, *self.keys[variable].values()], repr(variable.name))
             if rows.any() and not self.drops:
                 row = int(rows.argmax())
                 (value,) = each.values_at(each.found.codes[row : row + 1])
@@ -172,6 +176,7 @@ def as_frame(X: Any, encoding: Encoding) -> Any:
     if is_a(X, "pandas", "Series") and all(name in X.index for name in names):
         X = X.to_dict()
     elif column_names(X) is None:
+        refuse_lazy_frame(X, "X")
         if len(names) != 1 or getattr(X, "ndim", 1) > 1:
             raise TypeError(f"X must be a frame or a dict with the columns {names}")
         X = {names[0]: X}
