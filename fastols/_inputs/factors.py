@@ -12,7 +12,7 @@ from fastols._inputs.codes import recode
 from fastols._inputs.encoding.formulas import Term, Variable
 from fastols._inputs.encoding.variables import Frame
 from fastols._inputs.key_sets import KeySet
-from fastols._inputs.keys import check_keys, crossed, factorize, key_columns, key_names
+from fastols._inputs.keys import check_keys, crossed, key_columns, key_names, keys_in
 from fastols._inputs.names import column_names, is_names, names_columns, pick
 from fastols._inputs.table import Table
 from fastols._threads import map_on_threads
@@ -124,7 +124,7 @@ def _read_factor(table: Table, given: KeyColumns) -> Factor:
     term, columns = given
     if not columns:
         raise ValueError(f"{LABEL} has a factor with no columns")
-    parts = [factorize(column, LABEL, in_order=False) for column in columns]
+    parts = [keys_in(column, LABEL, in_order=False) for column in columns]
     for variable, column, keys in zip(term, columns, parts, strict=True):
         check_keys(column, keys, variable.name, table, LABEL)
     if len(parts) == 1:

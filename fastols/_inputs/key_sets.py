@@ -1,14 +1,32 @@
 """Keys from several batches or calls, which are matched by value, whatever type holds them."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.encoding.levels import key_of, refuse_two_spellings
+from fastols._inputs.encoding.levels import key_of
+from fastols._inputs.unlike_keys import joined_zone, refuse_two_spellings
 
 _MOST_SPREAD = 16  # integers in a range for each that occurs, for a table to be worth its size
+
+
+class KeyType(NamedTuple):
+    """What the NumPy values of a column of keys lack."""
+
+    own: Any = None  # that in Polars or Arrow, with its zone, its categories or its precision
+    has_zone: bool | None = None  # if they are times that say
+
+
+def _joined_type(first: KeyType, second: KeyType) -> KeyType:
+    has_zone = joined_zone(first.has_zone, second.has_zone, "a column of keys")
+    return KeyType(first.own if first.own == second.own else None, has_zone)
+
+
+def joined_types(first: Sequence[KeyType], second: Sequence[KeyType]) -> tuple[KeyType, ...]:
+    """Those of each column of two sets of keys. It raises if only one set has a time zone."""
+    return tuple(map(_joined_type, first, second))
 
 
 def _listed(values: np.ndarray) -> list[Any]:
@@ -48,7 +66,7 @@ def is_mixed(values: np.ndarray) -> bool:
 
 
 def require_one_spelling(values: np.ndarray, label: str) -> None:
-    """Raise if these keys hold a number or a date both as such and as text."""
+    """Raise if one of these keys may stand for another, as "7" does for 7."""
     for part in _mixed_parts(values) if values.dtype.kind == "O" else ():
         refuse_two_spellings(list(map(key_of, part)), label)
 
@@ -115,9 +133,9 @@ class KeySet:
     Foreign objects match by their text, since that is all that a saved fit keeps of them.
     """
 
-    def __init__(self, *parts: np.ndarray, types: tuple[Any, ...] = ()) -> None:
+    def __init__(self, *parts: np.ndarray, types: tuple[KeyType, ...] = ()) -> None:
         self.parts = parts
-        self.types = types or (None,) * len(parts)  # as in `Keys`
+        self.types = types or (KeyType(),) * len(parts)
         self._of_parts = [_Lookup(part) for part in parts]
 
     def __len__(self) -> int:
@@ -143,6 +161,7 @@ class KeySet:
 
     def places_of(self, other: "KeySet") -> np.ndarray:
         """Where each of the other's keys is here, or -1."""
+        joined_types(self.types, other.types)  # raises if they cannot be matched
         places = self._of_parts[0](other.parts[0])
         for j in range(1, len(self.parts)):
             places = self._of_pairs[j - 1](self._paired(places, j, other.parts[j]))
@@ -163,5 +182,5 @@ class KeySet:
         new = other.taken(self.places_of(other) < 0)
         if not len(new):
             return self
-        types = self.types if self.types == other.types else ()
+        types = joined_types(self.types, other.types)
         return KeySet(*map(joined_keys, self.parts, new.parts), types=types)

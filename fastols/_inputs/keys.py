@@ -9,8 +9,8 @@ import numpy as np
 
 from fastols._inputs.bad_values import missing_value
 from fastols._inputs.codes import for_kernels, present_codes, recode
-from fastols._inputs.distinct import distinct, null_flags
-from fastols._inputs.key_sets import is_mixed, places_among, require_one_spelling
+from fastols._inputs.distinct import Distinct, distinct, null_flags
+from fastols._inputs.key_sets import KeyType, is_mixed, places_among, require_one_spelling
 from fastols._inputs.names import (
     backend_of,
     column_names,
@@ -22,6 +22,7 @@ from fastols._inputs.names import (
     pick,
 )
 from fastols._inputs.table import Table, check_indexes
+from fastols._inputs.unlike_keys import has_zone, refuse_rounded_integers
 from fastols._threads import map_on_threads
 
 
@@ -32,7 +33,7 @@ class Keys:
     codes: np.ndarray
     values: np.ndarray
     has_nulls: bool = False
-    types: tuple[Any, ...] = (None,)  # of each column, if it came from Polars or Arrow
+    types: tuple[KeyType, ...] = (KeyType(),)  # of each column
 
 
 def key_names(frame: Any) -> list[Any]:
@@ -90,8 +91,7 @@ def _sorted_order(values: np.ndarray) -> np.ndarray:
         return np.array(sorted(range(len(values)), key=by_type.__getitem__))
 
 
-def _type_of(column: Any) -> Any:
-    """NumPy's values lack its time zone, its categories or its precision."""
+def _own_type(column: Any) -> Any:
     backend = backend_of(column)
     return column.dtype if backend == "polars" else column.type if backend == "pyarrow" else None
 
@@ -114,15 +114,11 @@ def _first_equals(values: np.ndarray, is_key: np.ndarray) -> np.ndarray:
     return firsts
 
 
-def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
-    """Unless they are to be `in_order`, the values are in any order and the codes are int32."""
-    _refuse_nested(column, label)
-    codes, values, is_declared, is_sorted = distinct(column, label)
+def _as_keys(found: Distinct, label: str, in_order: bool) -> Keys:
+    codes, values, is_declared, is_sorted = found
     dtype = np.int64 if in_order else np.int32
     if is_sorted:
-        return Keys(
-            for_kernels(codes.astype(dtype, copy=False)), values, False, (_type_of(column),)
-        )
+        return Keys(for_kernels(codes.astype(dtype, copy=False)), values)
     is_key = ~null_flags(values)
     if is_declared:
         is_key &= present_codes(codes, len(values))
@@ -139,7 +135,23 @@ def factorize(column: Any, label: str, in_order: bool = True) -> Keys:
         ranks = np.full(len(values) + 1, -1, dtype)
         ranks[order + 1] = np.arange(len(order))
         codes = recode(codes, ranks, lowest=-1)
-    return Keys(codes, values[order], bool(codes.min(initial=0) < 0), (_type_of(column),))
+    return Keys(codes, values[order], bool(codes.min(initial=0) < 0))
+
+
+def factorize(values: np.ndarray, label: str) -> Keys:
+    """Number keys that have been read already."""
+    return _as_keys(distinct(values, label), label, True)
+
+
+def keys_in(column: Any, label: str, in_order: bool = True) -> Keys:
+    """Unless they are to be `in_order`, the values are in any order and the codes are int32."""
+    _refuse_nested(column, label)
+    found = distinct(column, label)
+    refuse_rounded_integers(found.values, label)
+    key_type = KeyType(_own_type(column), has_zone(column, found.values, label))
+    keys = _as_keys(found, label, in_order)
+    keys.types = (key_type,)
+    return keys
 
 
 def crossed(columns: list[Keys]) -> Keys:
@@ -185,7 +197,7 @@ def read_keys(
     columns, names = key_columns(keys, data, label)
     if not columns:
         raise ValueError(f"{label} names no columns")
-    numbered = map_on_threads(partial(factorize, label=label), columns, table.rows)
+    numbered = map_on_threads(partial(keys_in, label=label), columns, table.rows)
     for column, each, name in zip(columns, numbered, names, strict=True):
         check_keys(column, each, name, table, label)
     return numbered, names

@@ -151,8 +151,8 @@ class EffectFrames(Mapping[str, Any]):
         term, levels, _ = self._effects.factors[k]
         order = self._orders[k]
         keys = [
-            (variable.name, Coded(order, part, own_type))
-            for variable, part, own_type in zip(term, levels.parts, levels.types, strict=True)
+            (variable.name, Coded(order, part, key_type.own))
+            for variable, part, key_type in zip(term, levels.parts, levels.types, strict=True)
         ]
         values = self._values[k][order].T
         targets = self._schema.targets(len(values))

@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from fastols._inputs.key_sets import KeySet
-from fastols._results.encoding_format import read_variable
+from fastols._inputs.key_sets import KeySet, KeyType
+from fastols._results.encoding_format import read_variable, read_zone, zone_document
 from fastols._results.json_fields import (
     Fields,
     bad_field,
@@ -22,9 +22,12 @@ from fastols._solvers.effects.estimates import Effects, FactorEffects
 
 
 def _factor_document(factor: FactorEffects) -> Fields:
-    columns = zip(factor.term, factor.levels.parts, strict=True)
+    columns = zip(factor.term, factor.levels.parts, factor.levels.types, strict=True)
     return {
-        "columns": [variable._asdict() | keys_document(keys) for variable, keys in columns],
+        "columns": [
+            variable._asdict() | keys_document(keys) | zone_document(key_type.has_zone)
+            for variable, keys, key_type in columns
+        ],
         "effects": encode(factor.values.T),
     }
 
@@ -52,7 +55,7 @@ def _read_factor(fields: Fields, targets: int) -> FactorEffects:
         raise ValueError("a factor has no columns, or they differ in length")
     return FactorEffects(
         term=tuple(map(read_variable, columns)),
-        levels=KeySet(*parts),
+        levels=KeySet(*parts, types=tuple(KeyType(None, read_zone(each)) for each in columns)),
         values=read_array(fields, "effects", targets, len(parts[0])).T,
     )
 

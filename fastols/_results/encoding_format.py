@@ -5,7 +5,7 @@ from typing import Any
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.encoding.formulas import Formula, Variable, column_names_in
 from fastols._inputs.encoding.levels import Key, Levels
-from fastols._results.json_fields import bad_field, read_plain
+from fastols._results.json_fields import bad_field, read_field, read_plain
 
 _KINDS = {"time": str, "duration": int, "other": str}
 
@@ -15,11 +15,20 @@ def _level_document(key: Key, label: str) -> dict[str, Any]:
     return {"label": label, kind: value}
 
 
+def zone_document(has_zone: bool | None) -> dict[str, bool]:
+    return {} if has_zone is None else {"has_zone": has_zone}
+
+
+def read_zone(fields: Any) -> bool | None:
+    return read_field(fields, "has_zone", bool) if "has_zone" in fields else None
+
+
 def _variable_document(variable: Variable, levels: Levels | None) -> dict[str, Any]:
     return {
         "name": variable.name,
         "is_column": variable.is_column,
         "levels": levels and [_level_document(*level) for level in levels.labels.items()],
+        **zone_document(levels.has_zone if levels else None),
     }
 
 
@@ -49,10 +58,10 @@ def read_variable(fields: Any) -> Variable:
     return variable
 
 
-def _read_levels(listed: Any) -> Levels:
-    return Levels(
-        {_read_key(level): read_plain(level, {"label": str})["label"] for level in listed}
-    )
+def _read_levels(fields: Any) -> Levels:
+    listed = fields["levels"]
+    labels = {_read_key(level): read_plain(level, {"label": str})["label"] for level in listed}
+    return Levels(labels, read_zone(fields))
 
 
 def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -> Encoding:
@@ -60,7 +69,7 @@ def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -
     try:
         variables = dict(enumerate(map(read_variable, fields["variables"])))
         levels = {
-            variable: _read_levels(each["levels"])
+            variable: _read_levels(each)
             for variable, each in zip(variables.values(), fields["variables"], strict=True)
             if each["levels"] is not None
         }

@@ -11,7 +11,7 @@ import numpy as np
 from fastols import _rows
 from fastols._inference.effective_rows import Decayed
 from fastols._inputs.arrays import Source, read_only
-from fastols._inputs.key_sets import joined_keys, places_among, require_one_spelling
+from fastols._inputs.key_sets import joined_keys, joined_types, places_among, require_one_spelling
 from fastols._inputs.keys import Keys, combined, key_names, read_keys
 from fastols._inputs.names import column_names
 from fastols._inputs.schema import Schema
@@ -130,6 +130,7 @@ class Fits(ManyEstimates):
         ):
             frame = None  # the keys themselves, not names
         keys = combined(read_keys(by, frame, table, "by")[0])
+        joined_types(self._keys.types, keys.types)  # raises if they cannot be matched
         groups = places_among(self._keys.values, keys.values)
         if (groups < 0).any():
             require_one_spelling(joined_keys(self._keys.values, keys.values), "by")
@@ -201,11 +202,11 @@ class Fits(ManyEstimates):
         codes = self._keys.codes if self._rolling else np.arange(len(values))
         codes = codes.repeat(self._results.targets)
         if len(self._key_names) == 1:
-            yield self._key_names[0] or "key", Coded(codes, values, self._keys.types[0])
+            yield self._key_names[0] or "key", Coded(codes, values, self._keys.types[0].own)
             return
         for j, name in enumerate(self._key_names):
             part = np.fromiter(map(operator.itemgetter(j), values), object, len(values))
-            yield name or f"key{j}", Coded(codes, part, self._keys.types[j])
+            yield name or f"key{j}", Coded(codes, part, self._keys.types[j].own)
 
     def _columns(self) -> Iterator[tuple[str, np.ndarray | Coded]]:
         schema = self._schema

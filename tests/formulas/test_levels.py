@@ -207,7 +207,7 @@ def test_levels_that_only_look_alike_do_not_match():
     large = [2**53, 2**53 + 1, 2**53 + 2]
     fit = fit_of_levels(np.array(large * 2), missing="drop")
     np.testing.assert_allclose(fit.predict({"g": pl.Series(large)}), MEANS)
-    with pytest.raises(TypeError, match=r"'C\(g\)' is text in some rows"):
+    with pytest.raises(TypeError, match=r"'C\(g\)' holds text in some rows"):
         fit.predict({"g": list(map(str, large))})
     fit = fit_of_levels(np.array([1, 2, 257] * 2), missing="drop")
     np.testing.assert_allclose(fit.predict({"g": np.int8([1, 2, 3])}), [2, 11, np.nan])

@@ -12,7 +12,7 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
-from fastols import grouped, iv, ols
+from fastols import grouped, iv, load, ols
 
 ROWS = 120
 CALLS = {
@@ -33,6 +33,11 @@ SPELLINGS = {
     "floats": ([1.5, 2.5], ["1.5", "?"]),
     "truths": ([True, False], ["True", "unknown"]),
     "dates": (list(pd.to_datetime(["2024-01-02", "2024-01-03"])), ["02/01/2024", "soon"]),
+    "dates in words": (list(pd.to_datetime(["2024-01-02", "2024-01-03"])), ["2 Jan 2024", "soon"]),
+    "thousands": ([1000, 2000], ["1,000", "unknown"]),
+    "yes and no": ([True, False], ["Yes", "unknown"]),
+    "durations": (list(pd.to_timedelta([1, 2], "D")), ["1 days", "never"]),
+    "bytes": ([b"a", b"b"], ["a", "b"]),
 }
 
 
@@ -54,7 +59,7 @@ def test_a_key_that_is_also_text_raises(call, spelling):
     batches = [parsed, parsed, text, parsed]
     together = pd.concat([batch.astype({"key": object}) for batch in batches], ignore_index=True)
     for data in batches, list(map(pl.from_pandas, batches)), together:
-        with pytest.raises(TypeError, match=r"is text in some rows, as in '.*one type"):
+        with pytest.raises(TypeError, match=r"holds text in some rows, as in '.*one type"):
             CALLS[call](data)
 
 
@@ -62,7 +67,7 @@ def test_a_key_that_is_also_text_raises(call, spelling):
 def test_partitions_that_spell_a_key_differently(call):
     parts = [frame_with(keys * 15) for keys in SPELLINGS["integers"]]
     data = dd.from_map(lambda i: parts[i], [0, 1], meta=parts[0], enforce_metadata=False)
-    with pytest.raises(TypeError, match="is text in some rows"):
+    with pytest.raises(TypeError, match="holds text in some rows"):
         CALLS[call](data)
 
 
@@ -73,10 +78,79 @@ def test_chunks_of_a_file_need_the_type_of_their_ids():
     def chunks(**options):
         return lambda: pd.read_csv(io.StringIO(text), chunksize=50, **options)
 
-    with pytest.raises(TypeError, match="'key' is text in some rows, as in '"):
+    with pytest.raises(TypeError, match="'key' holds text in some rows, as in '"):
         CALLS["absorbed"](chunks())
     fit = CALLS["absorbed"](chunks(dtype={"key": str}))
     assert_allclose(fit.coef, smf.ols("y ~ x + key", frame).fit().params["x"], rtol=1e-12)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_dates_beside_numbers_raise(call):
+    days = list(pd.to_datetime(["2024-01-02", "2024-01-03"]))
+    with pytest.raises(TypeError, match=r"holds numbers in some rows, as in 2024010., and dates"):
+        CALLS[call]([frame_with(days * 15), frame_with([20240102, 20240103] * 15)])
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_long_ids_that_a_gap_made_floats_raise(call):
+    ids = 2**60 + np.arange(ROWS) % 4
+    whole, rounded = frame_with(ids), frame_with(ids.astype(float))
+    for data in [whole, rounded], rounded, pa.table(rounded):
+        with pytest.raises(TypeError, match="too large to tell neighbouring integers apart"):
+            CALLS[call](data)
+
+
+CONTAINERS = [pd.DataFrame, pl.from_pandas, pa.table]
+UNLIKE_ZONES = "times with a time zone and times without one"
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("make", CONTAINERS)
+def test_times_with_and_without_a_zone_raise(call, make):
+    zoned, naive = with_days("UTC"), with_days(None)
+    for frames in [zoned, naive], [naive, naive, naive, zoned]:
+        for data in list(map(make, frames)), pd.concat(frames, ignore_index=True):
+            with pytest.raises(TypeError, match=UNLIKE_ZONES):
+                CALLS[call](data)
+
+
+@pytest.mark.parametrize("call", ["absorbed", "absorbed pair", "dummies", "pair of groups"])
+@pytest.mark.parametrize("make", CONTAINERS)
+@pytest.mark.parametrize("step", [1, -1])
+def test_new_rows_must_have_a_zone_if_the_fitted_ones_had(call, make, step, tmp_path):
+    fitted, new = [with_days("Europe/Berlin"), with_days(None)][::step]
+    fits = [CALLS[call](make(fitted))]
+    if call != "pair of groups":
+        fits[0].save(tmp_path / "fit.json")
+        fits.append(load(tmp_path / "fit.json"))
+    in_numpy = {name: column.values for name, column in fitted.items()}
+    for fit in fits:
+        with pytest.raises(TypeError, match=UNLIKE_ZONES):
+            fit.predict(make(new))
+        assert np.isfinite(fit.predict(fitted)).all()
+        assert_allclose(fit.predict(in_numpy), fit.predict(fitted))
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_zoned_batches_of_several_libraries(call):
+    frame = with_days("Asia/Tokyo")
+    batches = [make(batch) for make, batch in zip(CONTAINERS, in_batches(frame, 3), strict=True)]
+    assert_allclose(CALLS[call](batches).params, CALLS[call](frame).params, rtol=1e-9)
+
+
+@pytest.mark.parametrize("make", CONTAINERS[1:])
+def test_a_zoned_level_shows_that_it_is_in_utc(make):
+    fit = CALLS["dummies"](make(with_days("Europe/Paris")))
+    assert fit.terms[-1] == "C(key)[T.2024-01-04 23:00:00+00:00]"
+
+
+@pytest.mark.parametrize("call", ["absorbed", "dummies", "clusters"])
+@pytest.mark.parametrize("filler", ["unknown", 0, -1])
+@pytest.mark.parametrize("make", [pd.Timestamp, pd.Timedelta, lambda k: pd.Interval(k, k + 1)])
+def test_a_filler_may_stand_beside_other_keys(call, filler, make):
+    mixed = CALLS[call](frame_with(pd.Series([make(10**9), make(10**12), filler] * 20)))
+    clean = CALLS[call](frame_with(["a", "b", "c"] * 20))
+    assert_allclose(mixed["x"].stderr, clean["x"].stderr, rtol=1e-10)
 
 
 def test_numbers_and_text_that_differ_are_different_keys():
@@ -90,7 +164,7 @@ def test_numbers_and_text_that_differ_are_different_keys():
 @pytest.mark.parametrize("step", [1, -1])
 def test_new_rows_that_spell_a_key_differently_raise(call, spelling, step):
     fitted, new = (frame_with(keys * 15) for keys in SPELLINGS[spelling][::step])
-    with pytest.raises(TypeError, match="is text in some rows"):
+    with pytest.raises(TypeError, match="holds text in some rows"):
         CALLS[call](fitted).predict(new)
 
 

@@ -128,8 +128,10 @@ KEYS = {
     "periods": pd.Series(pd.period_range("2020Q1", periods=3, freq="Q")),
     "intervals": pd.Series(pd.cut(STEPS, [0, 9, 10, 100])),
     "tuples": pd.Series([("a", k) for k in STEPS]),
-    "mixed": [1, "2", date(2020, 1, 1)],
-    "mixed scalars": [np.int64(1), pd.Timedelta(5), np.datetime64(3, "ns")],
+    "mixed": [1, "2", 2.5],
+    "mixed dates": ["never", date(2020, 1, 1), datetime(2020, 1, 1, 1)],
+    "mixed scalars": [np.int64(1), "a", np.float32(0.5)],
+    "mixed times": ["never", pd.Timedelta(5), np.datetime64(3, "ns")],
 }
 FOREIGN = {"enum": list(Colour), "pairs": pd.Series([(0.5, k) for k in STEPS])}
 

@@ -11,7 +11,7 @@ from fastols._designs.dense import Design
 from fastols._designs.inference.products import diagonals, own_products, symmetric
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.arrays import Source, from_array, read_only
-from fastols._inputs.key_sets import joined_keys
+from fastols._inputs.key_sets import KeyType, joined_keys, joined_types
 from fastols._inputs.keys import Keys, crossed, factorize
 from fastols._inputs.table import Table
 from fastols._kernels.inference.moving_sums import add_moving_products
@@ -71,6 +71,7 @@ class ClusterScores(NamedTuple):
 
     keys: list[np.ndarray]  # a column for each way of clustering
     sums: np.ndarray  # (targets, clusters, size)
+    types: tuple[KeyType, ...]  # of the columns that the keys came from
 
     def by(self, ways: Sequence[int]) -> "ClusterScores":
         """Add up the clusters that agree in these ways."""
@@ -80,12 +81,13 @@ class ClusterScores(NamedTuple):
         sums = np.zeros((targets, len(both.values), size))
         for t, j in np.ndindex(targets, size):
             sums[t, :, j] = np.bincount(both.codes, self.sums[t, :, j], len(both.values))
-        return ClusterScores([c.values[both.values[:, j]] for j, c in enumerate(columns)], sums)
+        keys = [column.values[both.values[:, j]] for j, column in enumerate(columns)]
+        return ClusterScores(keys, sums, self.types)
 
     def merged(self, other: "ClusterScores") -> "ClusterScores":
         keys = list(map(joined_keys, self.keys, other.keys))
         sums = np.concatenate([self.sums, other.sums], axis=1)
-        return ClusterScores(keys, sums).by(range(len(keys)))
+        return ClusterScores(keys, sums, joined_types(self.types, other.types)).by(range(len(keys)))
 
     def meat(self, correction: float) -> Meat:
         groups = []
@@ -146,7 +148,7 @@ def _sum_clusters(
     has_rows = sums[0, :, size] > 0
     present = slice(None) if has_rows.all() else np.flatnonzero(has_rows)
     values = [column.values[both.values[present, way]] for way, column in enumerate(keys)]
-    return ClusterScores(values, sums[:, present, :size])
+    return ClusterScores(values, sums[:, present, :size], both.types)
 
 
 def sum_scores(

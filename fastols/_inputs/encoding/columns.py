@@ -7,7 +7,8 @@ from functools import cached_property
 
 from fastols._inputs.encoding.formulas import Formula, Term, Variable
 from fastols._inputs.encoding.interactions import Interaction, interactions_of
-from fastols._inputs.encoding.levels import Key, Levels, refuse_two_spellings
+from fastols._inputs.encoding.levels import Key, Levels
+from fastols._inputs.unlike_keys import joined_zone, refuse_two_spellings
 
 MOST_COLUMNS = 4096  # with dummies; the square factors of a fit then take about half a gigabyte
 
@@ -125,7 +126,11 @@ class Encoding:
         """That of two batches together, which have the same categorical variables."""
         if self.formula != other.formula:
             raise ValueError("the batches have different columns; they must be the same, in order")
-        levels = {v: levels.merged(other.levels[v]) for v, levels in self.levels.items()}
+        levels = {}
+        for variable, mine in self.levels.items():
+            theirs = other.levels[variable]
+            has_zone = joined_zone(mine.has_zone, theirs.has_zone, repr(variable.name))
+            levels[variable] = mine.merged(theirs, has_zone)
         both = replace(self, levels=levels)
         both.require_few_columns()
         return both
@@ -133,5 +138,5 @@ class Encoding:
     def finished(self) -> "Encoding":
         """What a fit keeps, once all its rows have been seen."""
         self.refuse_unparsed()
-        levels = {variable: Levels(levels.labels) for variable, levels in self.levels.items()}
+        levels = {v: Levels(levels.labels, levels.has_zone) for v, levels in self.levels.items()}
         return Encoding(self.formula, levels)

@@ -18,7 +18,6 @@ _FORMATTED = re.compile(r"\s*[-+(]?[$€£¥]? ?-?\d+([,.' \xa0]\d+)* ?[%$€£�
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
 _DATE = re.compile(rf"\s*({_DAY})([ T]\d\d?:\d\d.*)?\s*")
 _BLANKS = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
-_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 def _time_key(value: Any) -> Key:
@@ -53,11 +52,11 @@ def key_of(value: Any) -> Key:
     return str.__str__(value) if isinstance(value, str) else ("other", str(value))
 
 
-def label_of(value: Any) -> str:
+def label_of(value: Any, has_zone: bool | None = None) -> str:
     """A level as a term's name shows it."""
     if type(value) is np.datetime64 and value.dtype != "M8[D]":
         rounded = value.astype("M8[us]")
-        return str(rounded.item() if rounded == value else value)
+        return str(rounded.item() if rounded == value else value) + ("+00:00" if has_zone else "")
     if type(value) is np.timedelta64:
         return str(value.astype("m8[us]").item() if value.astype("m8[us]") == value else value)
     return str(value)
@@ -74,13 +73,13 @@ def in_order(keys: Collection[Any]) -> list[Key]:
         return sorted(keys, key=_kind_first)
 
 
-def _reads_as_number(key: Key) -> bool:
+def reads_as_number(key: Key) -> bool:
     return bool(_NUMBER.fullmatch(key)) if isinstance(key, str) else not isinstance(key, tuple)
 
 
-def _looks_like_number(key: Key) -> bool:
+def looks_like_number(key: Key) -> bool:
     """Also with separators, a currency or a percent sign."""
-    return _reads_as_number(key) or (isinstance(key, str) and bool(_FORMATTED.fullmatch(key)))
+    return reads_as_number(key) or (isinstance(key, str) and bool(_FORMATTED.fullmatch(key)))
 
 
 def _looks_like_date(key: Key) -> bool:
@@ -90,41 +89,19 @@ def _looks_like_date(key: Key) -> bool:
 
 def looks_unparsed(key: Key) -> bool:
     """Whether it looks like a number or a date that was read as text."""
-    return _looks_like_number(key) or _looks_like_date(key)
-
-
-def _number_in(text: str) -> float | None:
-    return float(text) if _reads_as_number(text) else _TRUTHS.get(text.lower())
-
-
-def refuse_two_spellings(keys: Collection[Key], label: str) -> None:
-    """Raise if a key that is text stands for one that is a number or a date.
-
-    Readers of CSV guess the types anew in each chunk, and the two would pass for different keys.
-    """
-    numbers = {float(key) for key in keys if isinstance(key, int | float)}
-    has_dates = any(isinstance(key, tuple) and key[0] == "time" for key in keys)
-    if not (numbers or has_dates):
-        return
-    for text in (key for key in keys if isinstance(key, str)):
-        is_number = _number_in(text) in numbers
-        if is_number or (has_dates and _looks_like_date(text)):
-            raise TypeError(
-                f"{label} is text in some rows, as in {text!r}, and "
-                f"{'the same number' if is_number else 'a date'} in others. Give the column one "
-                "type in all fitted and new rows, for example with dtype= when reading a file"
-            )
+    return looks_like_number(key) or _looks_like_date(key)
 
 
 class Levels(NamedTuple):
-    """Those that have a fitted row, in order. The other fields serve only while fitting."""
+    """Those that have a fitted row, in order. Fields from `declared` on serve only in fitting."""
 
     labels: dict[Key, str]
+    has_zone: bool | None = None  # if they are times that say
     declared: tuple[Key, ...] | None = None  # all those of a categorical dtype, in its order
     can_grow: bool = False  # whether other batches may declare others, as Arrow dictionaries do
     text_rows: dict[Key, int] | None = None  # how many rows have each, if that can matter
 
-    def merged(self, other: "Levels") -> "Levels":
+    def merged(self, other: "Levels", has_zone: bool | None) -> "Levels":
         """Those of two batches together, in the order that joining the batches would give."""
         labels = other.labels | self.labels
         declared = text_rows = None
@@ -135,9 +112,8 @@ class Levels(NamedTuple):
         if self.text_rows is not None and other.text_rows is not None:
             text_rows = Counter(self.text_rows) + Counter(other.text_rows)
         order = in_order(labels) if declared is None else declared
-        return Levels(
-            {key: labels[key] for key in order if key in labels}, declared, self.can_grow, text_rows
-        )
+        labels = {key: labels[key] for key in order if key in labels}
+        return Levels(labels, has_zone, declared, self.can_grow, text_rows)
 
     def base(self, wanted: Any, variable: str) -> Key | None:
         """The level that the others are compared with: the `wanted` one, or else the first."""
@@ -162,8 +138,8 @@ class Levels(NamedTuple):
                 "days since a start. For a dummy for each, make it categorical, or use C() in a "
                 "formula"
             )
-        if sum(rows[key] for key in filled if _looks_like_number(key)) > half:
-            others = [key for key in rows if not _reads_as_number(key)]
+        if sum(rows[key] for key in filled if looks_like_number(key)) > half:
+            others = [key for key in rows if not reads_as_number(key)]
             example = f", but for {others[0]!r}" if others else ""
             raise TypeError(
                 f"column {variable!r} holds text that reads as numbers{example}. Convert it to "

@@ -13,11 +13,11 @@ from fastols._inputs.dummies import Dummies, side_by_side
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.encoding.formulas import Formula, Variable, column_names_in
 from fastols._inputs.encoding.interactions import Interaction
-from fastols._inputs.encoding.levels import refuse_two_spellings
 from fastols._inputs.encoding.variables import Categories, Frame
 from fastols._inputs.names import backend_of, column_names, is_a
 from fastols._inputs.sources import refuse_lazy_frame
 from fastols._inputs.table import as_doubles
+from fastols._inputs.unlike_keys import joined_zone, refuse_two_spellings
 
 _NO_COLUMN = -(2**20)  # added to the offsets of other levels, it leaves the sum negative
 
@@ -80,6 +80,7 @@ class RawRows:
         """A level that was not fitted is missing, unless its row has no weight."""
         for variable, each in self.categories.items():
             known = encoding.levels[variable].labels
+            joined_zone(encoding.levels[variable].has_zone, each.has_zone, repr(variable.name))
             is_unseen = np.zeros_like(each.is_null)
             for code, key in self.keys[variable].items():
                 is_unseen[code] = key not in known

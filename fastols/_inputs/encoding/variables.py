@@ -24,6 +24,7 @@ from fastols._inputs.names import backend_of, is_a
 from fastols._inputs.plain_frames import pick_values
 from fastols._inputs.sources import as_source, column_label
 from fastols._inputs.table import Table, as_doubles, check_indexes
+from fastols._inputs.unlike_keys import has_zone, refuse_rounded_integers
 from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import plain_scaling
 
@@ -35,6 +36,7 @@ class Categories(NamedTuple):
     is_null: np.ndarray  # for each distinct value
     is_text: bool  # rather than of a type, or in a C(), that says it is categorical
     is_dictionary: bool  # whether it came as an Arrow array
+    has_zone: bool | None
 
     def rows_with(self, flags: np.ndarray, for_null: bool) -> np.ndarray | None:
         """Flags the rows whose value is flagged; None if there is none."""
@@ -71,7 +73,8 @@ class Categories(NamedTuple):
             raise too_many_levels(name, len(places), len(places) - 1)
         values = self.values_at(places)
         keys = list(map(key_of, values))
-        labels = dict(zip(keys, map(label_of, values), strict=True))
+        texts = [label_of(value, self.has_zone) for value in values]
+        labels = dict(zip(keys, texts, strict=True))
         declared = text_rows = None
         if self.is_text and (is_batch or any(map(looks_unparsed, keys))):
             text_rows = self._text_rows(fitted, dict(zip(places.tolist(), keys, strict=True)))
@@ -79,7 +82,7 @@ class Categories(NamedTuple):
             labels = {key: labels[key] for key in in_order(labels)}
         elif is_batch:
             declared = tuple(map(key_of, self.values_at(~self.is_null)))
-        return Levels(labels, declared, self.is_dictionary, text_rows)
+        return Levels(labels, self.has_zone, declared, self.is_dictionary, text_rows)
 
     def coded(self, keys: dict[int, Key], numbers: dict[Key, int], otherwise: int) -> np.ndarray:
         """Each row's level's number, as int32. The `keys` are those of `keys()`."""
@@ -110,11 +113,15 @@ class Frame:
         return source
 
     def _categories(self, column: Any, name: str, is_forced: bool) -> Categories:
-        found = distinct(column, column_label(self.label, name))
+        label = column_label(self.label, name)
+        found = distinct(column, label)
+        refuse_rounded_integers(found.values, label)
         dtype = getattr(column, "dtype", None)
         is_typed = found.is_declared or is_a(dtype, "polars", "Categorical")
         is_text = not (is_forced or is_typed)
-        return Categories(found, null_flags(found.values), is_text, backend_of(column) == "pyarrow")
+        is_dictionary = backend_of(column) == "pyarrow"
+        is_zoned = has_zone(column, found.values, label)
+        return Categories(found, null_flags(found.values), is_text, is_dictionary, is_zoned)
 
     def numbers(self, name: str) -> np.ndarray:
         return as_doubles(self._source(name))
