@@ -17,7 +17,7 @@ from fastols._kernels.runtime.memory import zero_indexes, zero_vector
 from fastols._kernels.runtime.simd import load, muladd, round_up, smaller, splat, store, total
 from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
 from fastols._kernels.solving.estimates import Factorisation
-from fastols._kernels.solving.problem import NOISE_MARGIN, Problem
+from fastols._kernels.solving.problem import NOISE_FLOOR, NOISE_MARGIN, Problem
 
 UNKNOWN_RANK = -1
 _MOST_AMPLIFICATION = 1024.0  # cutting links any larger than this times the noise harms the fit
@@ -177,6 +177,21 @@ def _effect_of_cutting(
     return math.sqrt(squares)
 
 
+@routine
+def _harmless_noise(
+    factored: Factorisation, t: int, noise: float, reach: np.ndarray, moved: np.ndarray
+) -> float:
+    """Less than the `noise` of a coarse dtype, if links that small can be real and move the fit."""
+    problem = factored.problem
+    least = NOISE_MARGIN * NOISE_FLOOR * _combined(factored, t, problem.sizes)
+    if factored.factor.terms - (not problem.has_intercept) >= problem.moments.nobs:
+        return smaller(least, noise)  # the basis spans the rows, so the links are exact
+    limit = noise
+    while limit > 4 * least and _effect_of_cutting(factored, t, limit, reach, moved) > noise:
+        limit /= 4
+    return limit
+
+
 @kernel
 def cut_noise(factored: Factorisation) -> None:
     """Zero the links that are only noise; else columns of far-apart scales would ruin the fit.
@@ -198,7 +213,9 @@ def cut_noise(factored: Factorisation) -> None:
     for t in range(factored.estimates.targets, len(links)):
         noise = NOISE_MARGIN * _combined(factored, t, factored.problem.noise)
         do_cancel = is_amplified and _effect_of_cutting(factored, t, noise, reach, scratch) <= noise
+        own_reach = reach if do_cancel else safe_reach
+        limit = _harmless_noise(factored, t, noise, own_reach, scratch)
         for j in range(1, factor.terms):
-            if abs(links[t, j]) <= noise * (reach[j] if do_cancel else safe_reach[j]):
+            if abs(links[t, j]) <= limit * own_reach[j]:
                 links[t, 0] += links[t, j] * factor.matrix[j, 0] / factor.matrix[0, 0]
                 links[t, j] = 0.0
