@@ -9,9 +9,10 @@ from pathlib import Path
 from fastols._results import fit_format, version_1
 
 FORMAT = "fastols.fit"
-VERSION = 2
+VERSION = 3
 
-_READERS = {1: version_1.read_fit, 2: fit_format.read_fit}
+# Version 3 only added fields, whose absence stands for what version 2 did.
+_READERS = {1: version_1.read_fit, 2: fit_format.read_fit, 3: fit_format.read_fit}
 
 
 def write(path: str | os.PathLike[str], parts: fit_format.FitParts) -> None:

@@ -64,7 +64,7 @@ def test_version_2_still_opens():
         (lambda text: "", "truncated"),
         (lambda text: "[1, 2]", "not a saved fastols fit"),
         (lambda text: '{"format": "other"}', "not a saved fastols fit"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3.*newer"),
+        (lambda text: text.replace('"version": 1', '"version": 4'), "version 4.*newer"),
         (lambda text: text.replace('"slopes"', '"other"'), "damaged.*slopes"),
         (lambda text: text.replace('"shifts": [', '"shifts": [1, '), "damaged.*shifts"),
         (lambda text: text.replace('"basis": [0, 1]', '"basis": [0, 7]'), "damaged.*basis"),
