@@ -26,7 +26,7 @@ if TYPE_CHECKING:  # at run time, `__getattr__` supplies these
     from fastols._estimators.ridge_cv import RidgeCV as RidgeCV
     from fastols._fitting.descent import gradient_descent as gradient_descent
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 __all__ = [
     "Accumulator",

@@ -10,8 +10,9 @@ from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
 from fastols._designs.running import ONE_THREAD
 from fastols._inputs.arrays import Source, array_format, from_array, is_readable
-from fastols._inputs.encoding.formulas import Variable
-from fastols._inputs.encoding.reading import RawRows, as_columns, as_frame, targets_in
+from fastols._inputs.encoding.reading import RawRows, as_frame, targets_in
+from fastols._inputs.encoding.terms import Variable
+from fastols._inputs.frames import as_columns, with_index_levels
 from fastols._inputs.names import column_names, is_a, pick
 from fastols._inputs.plain_frames import array_of_frame
 from fastols._inputs.schema import Schema
@@ -48,7 +49,7 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
     refuse_name(X, "X")
     if names and column_names(X) is not None:
         if not isinstance(X, Mapping):
-            return from_frame(X, names, "X")
+            return from_frame(with_index_levels(X, names), names, "X")
         columns = [c if hasattr(c, "__len__") else [c] for c in pick(X, names, "X")]
         return from_columns(X, names, columns, "X")
     if names and is_a(X, "pandas", "Series") and set(names) <= set(map(str, X.index)):
@@ -93,7 +94,7 @@ def targets_of(X: Any, y: Any, schema: Schema) -> Source:
 def weights_of(X: Any, weights: Any) -> Source | None:
     """They may be named, if X is a frame."""
     if isinstance(weights, str) and column_names(X) is not None:
-        return named_source(X, weights, "weights")
+        return named_source(with_index_levels(X, [weights]), weights, "weights")
     refuse_name(weights, "weights")
     return None if weights is None else as_source(weights, "weights")
 

@@ -8,9 +8,11 @@ from scipy.special import ndtr, ndtri
 from fastols import _rows
 from fastols._errors import require_extra
 from fastols._inputs.arrays import Source
-from fastols._inputs.encoding.formulas import Variable, column_names_in
+from fastols._inputs.encoding.formulas import column_names_in
 from fastols._inputs.encoding.reading import as_frame
+from fastols._inputs.encoding.terms import Variable
 from fastols._inputs.encoding.variables import Frame
+from fastols._inputs.frames import from_records
 from fastols._inputs.table import Table, as_doubles
 from fastols._results.fit import Fit
 from fastols._results.remarks import printable
@@ -137,11 +139,23 @@ def _spread_sample(values: np.ndarray) -> np.ndarray:
     return ordered[np.union1d(along_axis, among_rows)]
 
 
-def _band(ax: Any, result: Fit, grid: np.ndarray, target: int, level: float) -> None:
+def _mean_weight(result: Fit, X: Any) -> float:
+    """That of the rows in X, if it has the fitted weights' column; else that of the fitted rows."""
+    if weights := _rows.weights_of(X, result._weights_in(X)):
+        values = as_doubles(weights)
+        if (values > 0).any():
+            return float(values[values > 0].mean())
+    solution = result._solution
+    return float(solution.moments.weight / solution.scaling.scales[0] / result.nobs)
+
+
+def _band(ax: Any, result: Fit, grid: np.ndarray, target: int, level: float, weight: float) -> None:
     for kind, alpha in (("prediction", 0.12), ("confidence", 0.35)):
-        bounds = result.predict_interval(grid, level=level, kind=kind)
+        bounds = result.predict_interval(grid, level=level, kind=kind, weights=weight)
         low, high = _of_target(bounds, result, target).T
         label = f"{100 * level:g}% {kind} band"
+        if kind == "prediction" and result._schema.weighted:
+            label += ", at the mean weight"
         ax.fill_between(grid, low, high, color=_LINE, alpha=alpha, linewidth=0, label=label)
 
 
@@ -180,6 +194,7 @@ def fit(
     matplotlib Axes
     """
     result = _as_fit(fit, target)
+    X = from_records(X)
     if level is not None and not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
     name, actual, residuals, _ = _observe(result, X, y, result._weights_in(X), absorb, target)
@@ -194,7 +209,7 @@ def fit(
         line = _of_target(result.predict(grid), result, target)
         ax.plot(grid, line, color=_LINE, label="fit")
         if level is not None and _has_errors(result):
-            _band(ax, result, grid, target, level)
+            _band(ax, result, grid, target, level, _mean_weight(result, X))
         _label(ax, x_name, name)
         rising = bool((line[-1:] >= line[:1]).all())
     else:
@@ -289,6 +304,7 @@ def diagnostics(
     array of the matplotlib Axes that were drawn on
     """
     result = _as_fit(fit, target)
+    X = from_records(X)
     weights = result._weights_in(X) if weights is None else weights
     if axes is not None and np.size(axes) < 2:
         raise ValueError("axes must be two or three matplotlib Axes")

@@ -202,3 +202,16 @@ def test_instruments(rng):
     grid, line = plot.fit(fit, data).lines[0].get_data()
     assert_allclose(line, data["y"].mean() + slope * (grid - data["x"].mean()))
     assert len(plot.diagnostics(fit, data)) == 2
+
+
+@pytest.mark.parametrize("has_weights", [True, False])
+def test_the_band_of_a_weighted_fit_is_for_a_row_of_the_mean_weight(rng, has_weights):
+    rows = {"x": rng.random(200), "y": rng.normal(6, 0.5, 200), "w": rng.uniform(2e5, 4e5, 200)}
+    fit = fastols.ols("y ~ x", data=rows, weights="w")
+    ax = fastols.plot.fit(fit, rows if has_weights else {"x": rows["x"], "y": rows["y"]})
+    band = next(each for each in ax.collections if "prediction band" in each.get_label())
+    heights = band.get_paths()[0].vertices[:, 1]
+    ends = {"x": [rows["x"].min(), rows["x"].max()]}
+    limits = fit.predict_interval(ends, weights=rows["w"].mean())
+    assert (heights.min(), heights.max()) == pytest.approx((limits.min(), limits.max()))
+    assert np.ptp(heights) < 3

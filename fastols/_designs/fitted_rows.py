@@ -13,8 +13,10 @@ from fastols._designs.inference.sandwich import (
     scores_of_batch,
 )
 from fastols._designs.inference.scores import merge_scores
+from fastols._errors import BadValueError
+from fastols._inputs.checksums import Checksum, other_rows
 from fastols._inputs.keys import Keys
-from fastols._inputs.streams import Batches
+from fastols._inputs.streams import Batches, reduce_with_checksum
 from fastols._inputs.table import Table
 
 Measure = Callable[[Design, list[Keys]], Any]  # of a batch and its clusters
@@ -57,7 +59,7 @@ def _measure_batch(
     keys: list[Keys],
 ) -> Any:
     if table.columns != columns:
-        raise ValueError("data had other columns when it was read again")
+        raise other_rows("had other columns when it was read again")
     design = design_of(table)
     for transform in transforms:
         design = transform(design)
@@ -70,18 +72,18 @@ def _without_clusters(measure: Measure, design: Design, keys: list[Keys]) -> Any
 
 class RowsInBatches(NamedTuple):
     batches: Batches
-    rows: int  # these two are what the batches had when they were first read
+    checksum: Checksum  # these two are what the batches had when they were first read
     columns: int
     transforms: tuple[Transform, ...] = ()
     exactly: "Exactly | None" = None
 
     def read(self, measure: Measure, merge: Merge) -> Any:
         of_batch = partial(_measure_batch, self.columns, self.transforms, measure)
-        result, rows = self.batches.reduce(of_batch, merge)
-        if result is None or rows != self.rows:
-            raise ValueError(
-                f"data had {self.rows:,} rows when first read, but {rows:,} when read again"
-            )
+        try:
+            result, checksum = reduce_with_checksum(self.batches, of_batch, merge)
+        except BadValueError as error:  # which the first reading did not meet
+            raise other_rows() from error
+        self.checksum.require_same(checksum)
         return result
 
     def total(self, empty: Callable[[], Any], add: Add, merge: Merge) -> Any:

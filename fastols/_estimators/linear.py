@@ -1,5 +1,6 @@
 """scikit-learn's `LinearRegression` and `Ridge`, solved by fastols."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,20 @@ from fastols._inputs.schema import Schema
 from fastols._kernels.solving.problem import AUTO, Model, apply_model
 from fastols._kernels.solving.restating import restated_factor
 from fastols._kernels.solving.solution import Solution
+from fastols._public import public
+from fastols._results.triangle_format import read_triangle, triangle_document
 from fastols._solvers.auto import solve_triangle
 from fastols._solvers.batches import Accumulated
 from fastols._solvers.merging import Columns
 from fastols._solvers.nonnegative.route import solve_nonnegative_triangle
 from fastols._solvers.per_target import solve_design_per_target, solve_per_target
 from fastols._solvers.resuming import MOST_FEATURES, keep_for_later, triangle_from
+
+_MOST_PICKLED_FEATURES = 256  # whose summary takes 600 kB
+_NO_SUMMARY = (
+    f"a fit of more than {MOST_FEATURES:,} columns kept no summary of its rows, and neither did a "
+    f"pickle of more than {_MOST_PICKLED_FEATURES}"
+)
 
 
 class _LeastSquares(LinearPredictor):
@@ -50,8 +59,8 @@ class _LeastSquares(LinearPredictor):
             return Accumulated()
         if self._kept is None:
             raise ValueError(
-                f"a fit of more than {MOST_FEATURES:,} columns kept no summary to add rows to. Use "
-                "partial_fit for every batch, from the first"
+                f"partial_fit has nothing to add to: {_NO_SUMMARY}. Use partial_fit for every "
+                "batch, in one process, or fastols.Accumulator"
             )
         schema = self.result_._schema._replace(intercept=True, ridge=0.0)
         targets, terms = self.result_._solution.params.shape
@@ -77,7 +86,27 @@ class _LeastSquares(LinearPredictor):
         self._kept = triangle
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle never holds rows, nor a large summary that only `partial_fit` would use."""
+        state = dict(super().__getstate__())  # type: ignore[call-overload]
+        if (kept := state.get("_kept")) is not None:
+            is_small = self.n_features_in_ <= _MOST_PICKLED_FEATURES
+            state["_kept"] = triangle_document(triangle_from(kept)) if is_small else None
+        return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (kept := state.get("_kept")) is not None:
+            state = state | {"_kept": read_triangle(kept)}
+        super().__setstate__(state)  # type: ignore[misc]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A copy stays in this process, so it keeps all that a pickle leaves out."""
+        other = type(self).__new__(type(self))
+        vars(other).update(copy.deepcopy(vars(self), memo))
+        return other
+
+
+@public
 class LinearRegression(_LeastSquares, linear_model.LinearRegression):
     """Ordinary least squares, with the parameters and attributes of scikit-learn's class.
 
@@ -105,7 +134,7 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):
     def singular_(self) -> np.ndarray:
         """The singular values of the centred X, unless it is very wide."""
         if (kept := getattr(self, "_kept", None)) is None:
-            raise AttributeError(f"singular_ needs a fit of at most {MOST_FEATURES:,} columns")
+            raise AttributeError(f"singular_ is not known: {_NO_SUMMARY}")
         triangle = triangle_from(kept)
         problem = apply_model(triangle.scaling, triangle.moments, self._model())
         terms = triangle.moments.terms
@@ -115,6 +144,7 @@ class LinearRegression(_LeastSquares, linear_model.LinearRegression):
         return np.asarray(np.linalg.svd(unscaled, compute_uv=False)[: triangle.moments.nobs])
 
 
+@public
 class Ridge(_LeastSquares, linear_model.Ridge):
     """Ridge regression, with the parameters and attributes of scikit-learn's class.
 

@@ -23,6 +23,7 @@ from fastols._kernels.neighbors.distances import Best
 from fastols._kernels.reading.scaling import plain_scaling
 from fastols._neighbors.averages import Weights, neighbor_means
 from fastols._neighbors.index import Index
+from fastols._public import public
 
 _POWERS = {
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
@@ -121,6 +122,7 @@ def _check_count(value: Any, name: str) -> int:
     return int(value)
 
 
+@public
 class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Predict the mean target of the nearest training rows.
 
@@ -256,6 +258,18 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.effective_metric_ = name or "minkowski"
         self.effective_metric_params_ = {} if name else {"p": self._p, "w": None}
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With the rows in place of their index, which suits only this processor and version."""
+        state = dict(super().__getstate__())
+        if index := state.pop("_index", None):
+            state["_indexed"] = index.X, index.algorithm
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if indexed := self.__dict__.pop("_indexed", None):
+            self._index = Index(*indexed)
 
     def _queries(self, X: Any) -> Any:
         if (checked := _plain_floats(X, 2)) is not None:

@@ -17,6 +17,7 @@ from fastols._estimators.neighbors import KNeighborsRegressor, training_arrays
 from fastols._kernels.neighbors.distances import Best
 from fastols._neighbors.averages import neighbor_means
 from fastols._neighbors.index import Index
+from fastols._public import public
 
 # These need only the predictions, which spares scikit-learn's checks on every candidate and fold.
 _DIRECT: dict[str | None, tuple[Callable[..., Any], int]] = {
@@ -86,6 +87,7 @@ def _results(grid: list[dict[str, Any]], measures: np.ndarray) -> dict[str, Any]
     }
 
 
+@public
 class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """`GridSearchCV(KNeighborsRegressor(), param_grid)`, with one search for each fold and `p`.
 

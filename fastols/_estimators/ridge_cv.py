@@ -18,6 +18,7 @@ from fastols._estimators.linear_base import LinearPredictor
 from fastols._inputs.table import Table
 from fastols._kernels.solving.problem import AUTO, Model
 from fastols._kernels.solving.solution import Solution
+from fastols._public import public
 from fastols._solvers.per_target import solve_design_per_target, solve_per_target
 from fastols._solvers.ridge_path.leave_one_out import left_out
 from fastols._solvers.ridge_path.path import RidgePath
@@ -46,6 +47,7 @@ def _best(scores: np.ndarray) -> Any:
     return np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
 
 
+@public
 class RidgeCV(LinearPredictor, linear_model.RidgeCV):
     """Ridge regression with alpha chosen by leave-one-out, or by any `cv`.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastols._fitting.report import report
-from fastols._inputs.arguments import read_table
+from fastols._inputs.arguments import read_table, table_to_fit
 from fastols._inputs.held import HeldBatches
 from fastols._inputs.table import Table
 from fastols._results.fit import Fit
@@ -91,7 +91,7 @@ class Accumulator:
             with self._lock:
                 if self._hold(X, y):
                     return self
-        self._add_table(read_table(X, y, data, weights, missing))
+        self._add_table(table_to_fit(X, y, data, weights, missing))
         return self
 
     def __add__(self, other: "Accumulator") -> "Accumulator":

@@ -7,7 +7,7 @@ from typing import Any
 from fastols._designs.choice import design_of
 from fastols._errors import AccuracyWarning, warn
 from fastols._fitting.report import report
-from fastols._inputs.arguments import read_table
+from fastols._inputs.arguments import table_to_fit
 from fastols._kernels.solving.solution import Solution
 from fastols._results.fit import Fit
 from fastols._solvers.iterative.fitting import METHODS, solve_iteratively
@@ -63,7 +63,7 @@ def gradient_descent(
         raise ValueError(f"tol must be a positive number, not {tol!r}")
     if max_iter is not None and not (isinstance(max_iter, Integral) and max_iter > 0):
         raise ValueError(f"max_iter must be a positive integer or None, not {max_iter!r}")
-    table = read_table(X, y, data, weights, missing)
+    table = table_to_fit(X, y, data, weights, missing)
     require_terms(model, table.terms)
     solution = solve_iteratively(design_of(table), model, method, tol, max_iter)
     if not solution.error <= tol:

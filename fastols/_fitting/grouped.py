@@ -131,6 +131,7 @@ def grouped(
     if by is None:
         raise TypeError("by must hold a key for each row, or name columns of data=")
     request = Request(X, y, data, weights, by, missing, model.intercept, "by")
+    request.is_penalised = model.ridge > 0
     model = model_for(request, model)
     if (batches := batches_of(request)) is not None:
         with progress_bar(progress):

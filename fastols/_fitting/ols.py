@@ -15,6 +15,7 @@ from fastols._inference.cov_types import CLASSICAL, CovType, checked_cov_type
 from fastols._inference.regression import Regression
 from fastols._inference.robust.route import robust_errors
 from fastols._inputs.arguments import check_missing
+from fastols._inputs.bad_values import refuse_uneven_gaps
 from fastols._inputs.plain_tables import plain_table
 from fastols._inputs.request import Request
 from fastols._inputs.table import Table
@@ -80,8 +81,10 @@ def ols(
     if covariance is CLASSICAL and absorb is None:
         table = plain_table(X, y, data, weights, check_missing(missing))
         if table is not None:
+            refuse_uneven_gaps(table)
             return _fit_plain(table, model, weights, progress)
     request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
+    request.is_penalised = model.ridge > 0
     if (formula := request.formula) is not None:
         if formula.endogenous:
             raise ValueError("the formula has instruments in [ ]. Fit it with fastols.iv")

@@ -1,39 +1,72 @@
 """The warnings that a solution calls for."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from fastols._errors import AccuracyWarning, RankWarning, warn
 from fastols._inputs.schema import Schema
-from fastols._kernels.solving.problem import UNIT_ROUNDOFF
 from fastols._kernels.solving.solution import Solution, has_dependent_constant
+
+_MOST_LISTED = 20
+_LEAST_LINK = 1e-8  # of a dependence's largest; a smaller one may be rounding
+_NARROW_ROUNDOFF = 2.0**-30  # between those of float64 and float32
 
 
 def _listed(terms: np.ndarray, schema: Schema) -> str:
     names = schema.feature_names
-    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in terms[:20].tolist())
-    return listed + (f" and {len(terms) - 20:,} more" if len(terms) > 20 else "")
+    shown = terms[:_MOST_LISTED].tolist()
+    listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in shown)
+    return listed + (f" and {len(terms) - len(shown):,} more" if len(terms) > len(shown) else "")
+
+
+def _last_of_each_dependence(solution: Solution) -> np.ndarray:
+    """Terms without which the others are independent. Later ones are preferred."""
+    moments = solution.moments
+    sizes = np.sqrt(moments.squares / moments.weight + moments.offsets**2)[1 : moments.terms]
+    links = solution.null[:, 1:] * np.where(sizes > 0, sizes, 1)
+    found = []
+    for i, link in enumerate(links):
+        last = np.flatnonzero(np.abs(link) >= _LEAST_LINK * np.abs(link).max())[-1]
+        links[i + 1 :] -= np.outer(links[i + 1 :, last], link / link[last])
+        found.append(last + 1)
+    return np.intersect1d(found, solution.dependent)
+
+
+def _remedy(solution: Solution, schema: Schema, spare: int) -> str:
+    """For so many more terms than the rank."""
+    if spare >= len(solution.dependent):
+        return f"Drop {_listed(solution.dependent, schema)}"
+    if 0 < len(solution.null) <= _MOST_LISTED:
+        return f"Drop {_listed(_last_of_each_dependence(solution), schema)} to estimate the others"
+    return f"Drop {spare:,} of them to estimate the others, or add a ridge"
+
+
+def _remarks(solution: Solution, schema: Schema, has_effects: bool) -> Iterator[str]:
+    dependent = solution.dependent
+    if has_effects:
+        absorbed = dependent[solution.moments.squares[dependent] == 0]
+        if len(absorbed):
+            yield f"The effects absorb {_listed(absorbed, schema)}, for which that is 0."
+        else:
+            yield "The effects may take part in the dependence."
+        return
+    if schema.intercept and has_dependent_constant(solution):
+        yield "A constant column gets 0; pass intercept=False to use it as the intercept."
+    if solution.is_rounding_dependent:
+        yield "The dependence is not exact, but within the rounding of the stored type."
+        if solution.scaling.roundoff[dependent].max() > _NARROW_ROUNDOFF:
+            yield "To tell such columns apart, compute and store them in float64."
 
 
 def _describe_dependence(solution: Solution, schema: Schema, has_effects: bool) -> str:
-    dependent = solution.dependent
-    terms = solution.moments.terms
-    message = (
-        f"X has dependent columns (rank {solution.rank:,} of {terms - (not schema.intercept):,} "
-        f"terms): {_listed(dependent, schema)}. The coefficients are those of minimum norm."
+    terms = solution.moments.terms - (not schema.intercept)
+    opening = (
+        f"X has dependent columns (rank {solution.rank:,} of {terms:,} terms): "
+        f"{_listed(solution.dependent, schema)}. The coefficients are those of minimum norm."
     )
-    if has_effects:
-        absorbed = dependent[solution.moments.squares[dependent] == 0]
-        note = f" The effects absorb {_listed(absorbed, schema)}, for which that is 0."
-        return message + (
-            note if len(absorbed) else " The effects may take part in the dependence."
-        )
-    if schema.intercept and has_dependent_constant(solution):
-        message += " A constant column gets 0; pass intercept=False to use it as the intercept."
-    if solution.is_rounding_dependent:
-        message += " The dependence is not exact, but within the rounding of the stored type."
-        if solution.scaling.roundoff[dependent].max() > UNIT_ROUNDOFF:
-            message += " To tell such columns apart, compute and store them in float64."
-    return message
+    remedy = _remedy(solution, schema, terms - solution.rank)
+    return " ".join([opening, *_remarks(solution, schema, has_effects), f"{remedy}."])
 
 
 def report(

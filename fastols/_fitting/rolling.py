@@ -9,6 +9,7 @@ from fastols._fitting.series import count_of, empty_results, read_series, report
 from fastols._fitting.window_edges import places_of, read_reach, ticks_of, windows_of
 from fastols._fitting.window_runs import run_windows
 from fastols._inference.effective_rows import Decayed
+from fastols._inputs.frames import from_records
 from fastols._inputs.names import column_names, is_a
 from fastols._inputs.request import Request
 from fastols._inputs.table import Table, fitted_rows
@@ -86,6 +87,7 @@ def rolling(
     """
     if window is _NOT_GIVEN and half_life is None:
         raise TypeError("rolling needs a window or a half_life. For all rows so far, window=None")
+    data = from_records(data)
     if data is not None and column_names(data) is None:
         raise TypeError(
             f"data must be a frame or a dict of columns, not {type(data).__name__}. Windows need "
@@ -96,6 +98,7 @@ def rolling(
     reach = read_reach(None if window is _NOT_GIVEN else window, half_life, times)
     min_rows = _checked_min_rows(min_rows, reach.rows)
     request = Request(X, y, data, weights, by, missing, model.intercept, "by", times=times)
+    request.is_penalised = model.ridge > 0
     table, model = read_series(request, model)
 
     rows = sort_by_keys(table, by, data, times)

@@ -41,7 +41,7 @@ def batches_of(request: Request) -> Batches | None:
 def _check_batches(batches: Batches, covariance: CovType) -> None:
     if covariance.needs_row_order:
         raise ValueError(f'cov_type="{covariance.name}" needs rows in memory, not a stream or Dask')
-    if not batches.reopens and (batches.request.absorbs or covariance is not CLASSICAL):
+    if batches.request.is_read_again and not batches.reopens:
         reads = f"cov_type={covariance.name!r} reads the rows twice"
         reads = "absorbing reads the rows several times" if batches.request.absorbs else reads
         raise ValueError(
@@ -58,12 +58,13 @@ def fit_sample(
     request: Request, model: Model, covariance: CovType, progress: bool | None, estimate: Estimator
 ) -> Fit:
     """Open a request's rows, and `estimate` on them under a progress bar."""
-    if (batches := batches_of(request)) is not None:
+    is_read_again = request.absorbs or covariance is not CLASSICAL
+    if (batches := batches_of(replace(request, is_read_again=is_read_again))) is not None:
         _check_batches(batches, covariance)
         if (collected := _collected(batches, request)) is None:
             with progress_bar(progress):
                 return estimate(BatchSample(batches, model))
-        request = collected
+        request = replace(collected, is_read_again=False)
     sample = TableSample.read(request)
     return with_progress(sample.table, progress, estimate, sample)
 

@@ -136,7 +136,7 @@ def _term_kinds(encoding: Encoding | None, terms: int) -> TermKinds:
         return kinds
     bits = {variable: 1 << place % 62 for place, variable in enumerate(encoding.levels)}
     families: dict[frozenset, int] = {frozenset(): PLAIN}
-    for j, each in enumerate(encoding.column_interactions(), 1):
+    for j, (each, _, _) in enumerate(encoding.columns, 1):
         numbers = frozenset(each.variables).difference(bits)
         kinds.families[j] = families.setdefault(numbers, len(families))
         kinds.categories[j] = sum({bits.get(variable, 0) for variable in each.variables})

@@ -3,7 +3,9 @@
 from typing import Any
 
 from fastols._inputs.arrays import Source
-from fastols._inputs.names import column_names
+from fastols._inputs.bad_values import refuse_uneven_gaps
+from fastols._inputs.frames import from_records, with_index_levels
+from fastols._inputs.names import column_names, is_names, names_columns
 from fastols._inputs.plain_tables import plain_table
 from fastols._inputs.sources import as_source, named_source
 from fastols._inputs.table import Table
@@ -22,6 +24,8 @@ def read_argument(value: Any, data: Any, label: str) -> Source:
         return as_source(value, label)
     if column_names(data) is None:
         raise TypeError(f"data must be a frame or a dict of columns, not {type(data).__name__}")
+    if names_columns(value):
+        data = with_index_levels(data, value if is_names(value) else [value])
     return named_source(data, value, label)
 
 
@@ -41,3 +45,10 @@ def read_table(
     weighting = None if weights is None else read_argument(weights, data, "weights")
     features = features if features and features.width else None
     return Table(features, targets, weighting, drops)
+
+
+def table_to_fit(X: Any, y: Any, data: Any, weights: Any, missing: str) -> Table:
+    """`read_table`, for an entry point that takes only numbers, and has no keys to drop rows by."""
+    table = read_table(from_records(X), y, from_records(data), weights, missing)
+    refuse_uneven_gaps(table)
+    return table

@@ -3,7 +3,10 @@
 import numpy as np
 
 from fastols._errors import BadValueError
-from fastols._inputs.table import Table
+from fastols._inputs.arrays import from_array
+from fastols._inputs.table import Table, fitted_rows
+
+_COPIED_AT_ONCE = 2**18  # values
 
 
 def missing_value(label: str, row: int, column: str = "") -> BadValueError:
@@ -45,3 +48,35 @@ def first_bad_value(table: Table, start: int) -> BadValueError:
         return missing_value(label, start + int(i), column)
     what = "infinity" if np.isinf(value) else f"a negative weight ({value:g})"
     return BadValueError(f"{label} has {what}", start + int(i), column)
+
+
+def refuse_uneven_gaps(table: Table, absent: np.ndarray | None = None) -> None:
+    """Raise if a row would be dropped for one target's missing value, though another has one.
+
+    `absent` flags rows that are dropped in any case.
+    """
+    if not (table.drops and table.y and table.y.width > 1):
+        return
+    targets = Table(None, table.y)
+    step = max(_COPIED_AT_ONCE // targets.columns, 32)
+    is_uneven = np.empty(table.rows, bool)
+    for start in range(0, table.rows, step):
+        gaps = np.isnan(targets.between(start, min(start + step, table.rows)).values()[1:])
+        is_uneven[start : start + step] = gaps.any(axis=0) & ~gaps.all(axis=0)
+    if not is_uneven.any():
+        return
+    zeros = from_array(np.broadcast_to(0.0, table.rows), "y")
+    is_uneven &= fitted_rows(Table(table.X, zeros, table.weights, drops=True))
+    (rows,) = np.nonzero(is_uneven if absent is None else is_uneven & ~absent)
+    if len(rows):
+        row = int(rows[0])
+        gaps = np.isnan(targets.between(row, row + 1).values()[1:, 0])
+        names = table.schema().targets(table.y.width)
+        lacking = names[gaps.argmax()]
+        present = names[gaps.argmin()]
+        raise BadValueError(
+            f"the target {lacking!r} is missing",
+            row,
+            f", where {present!r} is not. Targets share their rows, so {present!r} would lose that "
+            "one too. Fit each target alone, or drop such rows first",
+        )

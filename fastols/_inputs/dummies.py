@@ -19,6 +19,7 @@ class Dummies(NamedTuple):
     multipliers: np.ndarray | None  # finite float64
     width: int
     first_code: int = 1
+    precision: int = 0  # of the multipliers, in bits
 
     @property
     def multipliers_address(self) -> int:
@@ -35,7 +36,7 @@ class Dummies(NamedTuple):
             address=address_of_array(self.codes),
             row_step=self.multipliers_address,
             column_step=self.first_code,
-            precision=0 if self.multipliers is None else 53,
+            precision=self.precision,
             row_bytes=0,
         )
 

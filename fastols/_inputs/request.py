@@ -8,17 +8,20 @@ import numpy as np
 
 from fastols._inputs.arguments import check_missing, read_argument, read_table
 from fastols._inputs.arrays import NotEncodedError, Source
+from fastols._inputs.bad_values import refuse_uneven_gaps
+from fastols._inputs.checksums import Checksum, Coded
 from fastols._inputs.encoding.columns import Encoding
 from fastols._inputs.encoding.formulas import (
     Formula,
-    Term,
     bare_names,
     column_names_in,
     is_formula,
     parse_formula,
 )
 from fastols._inputs.encoding.reading import RawRows, targets_in
+from fastols._inputs.encoding.terms import Term
 from fastols._inputs.factors import Factor, columns_in, given_columns, named_terms, read_factors
+from fastols._inputs.frames import from_records
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import Keys, combined, key_names, null_rows, read_keys
 from fastols._inputs.names import column_names, is_names, locate, names_columns, own_name, resolve
@@ -46,9 +49,15 @@ class Request:
     is_batch: bool = False
     absorb: Any = None
     times: Times | None = None  # those of a rolling fit
+    is_penalised: bool = False  # if so, every level gets a column, so that none is special
+    is_read_again: bool = False  # if so, its table has a checksum
     # Once they are known, for reading the rows again. A row with another level is missing.
     encoding: Encoding | None = None
     levels: Sequence[KeySet] = ()
+
+    def __post_init__(self) -> None:
+        self.X = from_records(self.X)
+        self.data = from_records(self.data)
 
     @property
     def formula(self) -> Formula | None:
@@ -67,6 +76,14 @@ class Request:
         return self.intercept and (formula is None or formula.intercept)
 
     def read(self) -> tuple[Table, list[Keys]]:
+        table, keys = self._read()
+        if self.reads_keys or self.keys is None:
+            if self.times is not None:
+                self.times.require_rows_of(table)
+            refuse_uneven_gaps(table, self.times.nulls if self.times else None)
+        return table, keys
+
+    def _read(self) -> tuple[Table, list[Keys]]:
         if is_formula(self.X, self.y):
             return self._read_formula()
         if self.y is None:
@@ -80,22 +97,25 @@ class Request:
                 if not self._raw_columns():
                     raise
             else:
-                if self.keys is self.absorb is None:
-                    return table, []
                 keys = self._keys(table)
                 factors = self._factors(table)
-                return table.without_rows(null_rows([*keys, *factors]), factors), keys
+                checksum = self._checksum(table, keys, factors)
+                factors = self._among_levels(factors)
+                table = table.without_rows(null_rows([*keys, *factors]), factors)
+                table.checksum = checksum
+                return table, keys
         data, names = self._raw_columns() or ({}, [])
         y = read_argument(self.y, self.data, "y")
         return self._encode(Formula.of_columns(names, self.intercept or self.absorbs), data, y)
 
     def read_without_keys(self) -> Table:
-        """For a caller that reads the keys itself. They still decide which levels have a row."""
+        """For a caller that reads the keys itself. A null one may still spare a level or a gap."""
         table, _ = replace(self, reads_keys=False).read()
         if not table.drops or self.keys is None:
             return table
         has_levels = table.X and table.X.encoding and table.X.encoding.levels
-        return self.read()[0] if has_levels else table
+        has_targets = table.columns > table.terms + 1
+        return self.read()[0] if has_levels or has_targets else table
 
     def _keys(self, table: Table) -> list[Keys]:
         if self.keys is None or not self.reads_keys:
@@ -121,8 +141,24 @@ class Request:
             given += given_columns(self.absorb, self.data)
             if not given:
                 raise ValueError("absorb names no columns")
-        factors = read_factors(given, table)
+        return read_factors(given, table)
+
+    def _among_levels(self, factors: list[Factor]) -> list[Factor]:
         return list(map(Factor.among, factors, self.levels)) if self.levels else factors
+
+    def _checksum(
+        self, numbers: Table, keys: list[Keys], factors: list[Factor], rows: RawRows | None = None
+    ) -> Checksum | None:
+        """Of the rows as they came, since their codes depend on which levels are known."""
+        if not self.is_read_again:
+            return None
+        coded = {f"key {j}": Coded(each.codes, each.values) for j, each in enumerate(keys)}
+        for j, factor in enumerate(factors):
+            for k, part in enumerate(factor.levels.parts):
+                coded[f"factor {j}, part {k}"] = Coded(factor.codes, part)
+        for variable, each in rows.categories.items() if rows else ():
+            coded[f"levels of {variable.name}"] = Coded(each.found.codes, each.found.values)
+        return Checksum.of(numbers, coded)
 
     @property
     def weights_name(self) -> str | None:
@@ -169,17 +205,21 @@ class Request:
         if self.weights is not None:
             weights = read_argument(self.weights, self.data, "weights")
         if encoding := self.encoding:
-            rows = RawRows.like_fitted(encoding, data, drops)
+            rows = RawRows.like_fitted(encoding, data, drops=True)
         else:
+            formula = formula._replace(coding="every level") if self.is_penalised else formula
             rows = RawRows.to_fit(formula, data, drops)
         keys: list[Keys] = []
         factors: list[Factor] = []
         fitted: np.ndarray | None = None
-        if drops or weights or self.keys is not None or self.absorbs:
+        checksum = None
+        if drops or weights or self.keys is not None or self.absorbs or self.is_read_again:
             numbers = rows.numbers_alone()
             unencoded = Table(numbers, y, weights, drops)
             keys = self._keys(unencoded)
             factors = self._factors(unencoded)
+            checksum = self._checksum(unencoded, keys, factors, rows)
+            factors = self._among_levels(factors)
             rows.drop(null_rows([*keys, *factors]))
             if self.times is not None:
                 self.times.require_rows_of(unencoded)
@@ -191,7 +231,11 @@ class Request:
             rows.note_unseen(encoding, weights)
         else:
             encoding = rows.find_encoding(formula, fitted, self.is_batch)
-        return Table(rows.features(encoding), y, weights, drops, factors=factors), keys
+        features = rows.features(encoding)
+        drops = drops or features.missing is not None  # no kernel may be given an unknown level
+        table = Table(features, y, weights, drops, factors=factors)
+        table.checksum = checksum
+        return table, keys
 
     def named_columns(self, present: Iterable[Any] | None = None) -> list[Any]:
         """The columns to read, once each, checked against those `present` if they are known."""

@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from functools import partial, reduce
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from fastols._errors import BadValueError
+from fastols._inputs.checksums import Checksum
 from fastols._inputs.keys import Keys
 from fastols._inputs.names import column_names, is_a
 from fastols._inputs.request import Request
@@ -26,6 +28,29 @@ class Batches(Protocol):
 
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
         """The merged results of the batches that have rows, in order, and the number of rows."""
+
+
+class _Checked(NamedTuple):
+    """What some batches gave, and their checksum."""
+
+    result: Any
+    checksum: Checksum
+
+
+def _measure_checked(measure: Measure[Any], table: Table, keys: list[Keys]) -> _Checked:
+    return _Checked(measure(table, keys), table.checksum or Checksum())
+
+
+def _merge_checked(merge: Merge[Any], first: _Checked, second: _Checked) -> _Checked:
+    results = [each.result for each in (first, second) if each.result is not None]
+    result = reduce(merge, results) if results else None
+    return _Checked(result, first.checksum.merged(second.checksum))
+
+
+def reduce_with_checksum(batches: Batches, measure: Measure[Any], merge: Merge[Any]) -> _Checked:
+    """`batches.reduce`. The checksum is of no rows, unless the request `is_read_again`."""
+    found, _ = batches.reduce(partial(_measure_checked, measure), partial(_merge_checked, merge))
+    return found or _Checked(None, Checksum())
 
 
 def _carry(pending: list[tuple[int, T]], result: T, merge: Merge[T]) -> None:

@@ -62,6 +62,7 @@ class Table:
 
     labels = _USUAL_LABELS
     factors: Sequence[Any] = ()
+    checksum: Any = None  # the `Checksum` of its raw rows, if they will be read again
     index: Any = None  # pandas', if any source has one
     is_dense = True  # whether X has every cell, and so is neither sparse nor dummies
 

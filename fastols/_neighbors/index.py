@@ -42,9 +42,6 @@ class Index:
         self.forgone = 0.0  # ns that a good tree would have saved so far
         self.prunes: bool | None = None  # whether a tree of a sample did, once tried
 
-    def __reduce__(self) -> tuple:
-        return Index, (self.X, self.algorithm)  # a tree's padding suits only this processor
-
     def search(self, queries: np.ndarray, k: int, p: float) -> Best:
         """The distances and numbers of each query's k nearest rows, by distance and then number."""
         X = read_only(self.X)

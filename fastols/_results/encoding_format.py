@@ -1,11 +1,12 @@
 """A fit's encoding as JSON. Its expressions stay text, which only `parse_expression` reads."""
 
-from typing import Any
+from typing import Any, get_args
 
 from fastols._inputs.encoding.columns import Encoding
-from fastols._inputs.encoding.formulas import Formula, Variable, column_names_in
+from fastols._inputs.encoding.formulas import Coding, Formula, column_names_in
 from fastols._inputs.encoding.levels import Key, Levels
-from fastols._results.json_fields import bad_field, read_field, read_plain
+from fastols._inputs.encoding.terms import Variable
+from fastols._results.json_fields import bad_field, read_choice, read_field, read_plain
 
 _KINDS = {"time": str, "duration": int, "other": str}
 
@@ -40,6 +41,7 @@ def encoding_document(encoding: Encoding) -> dict[str, Any]:
         "targets": [_variable_document(target, None) for target in formula.targets],
         "variables": [_variable_document(each, encoding.levels.get(each)) for each in variables],
         "terms": [list(map(variables.index, term)) for term in formula.terms],
+        "coding": formula.coding,
     }
 
 
@@ -79,7 +81,9 @@ def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -
         raise bad_field("encoding", fields) from None
     if not isinstance(fields["formula"], str | None) or not all(terms):
         raise bad_field("encoding", fields)
-    encoding = Encoding(Formula(fields["formula"], targets, terms, intercept), levels)
+    coding: Any = read_choice({"coding": "spanning"} | fields, "coding", get_args(Coding))
+    formula = Formula(fields["formula"], targets, terms, intercept, coding=coding)
+    encoding = Encoding(formula, levels)
     encoding.require_few_columns()
     if encoding.names != (names or ()):
         raise ValueError("its encoding does not give its features")

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from fastols import _rows, metrics
+from fastols._errors import warn
 from fastols._inference import units
+from fastols._inference.conditioning import extreme_singular_values
 from fastols._inference.instruments import Instruments
 from fastols._inference.regression import Regression
 from fastols._inputs.arrays import Source, from_array, read_only
+from fastols._inputs.frames import from_records
 from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
 from fastols._kernels.solving.quality import explained_share, r_squared
@@ -153,7 +156,8 @@ class FitEstimates:
     def scaled_condition(self) -> float:
         """The condition number of the centred, scaled features.
 
-        It is infinite if they are dependent, and NaN after a ridge or gradient descent.
+        It is infinite if they are dependent, and NaN after a ridge or gradient descent. With over
+        512 features it has about 4 digits.
         """
         solution = self._solution
         if solution.is_dependent:
@@ -167,7 +171,8 @@ class FitEstimates:
         squares = moments.squares[terms]
         if not solution.has_intercept:
             squares = squares + moments.weight * moments.offsets[terms] ** 2
-        return float(np.linalg.cond(solution.inverse[1:, 1:] * np.sqrt(squares)[:, None]))
+        scaled = solution.inverse[1:, 1:] * np.sqrt(squares)[:, None]
+        return float(np.divide(*extreme_singular_values(scaled)))
 
     def _table(self, X: Any, y: Source | None, weights: Source | None, absorb: Any) -> Table:
         """New rows, encoded as the fitted ones were."""
@@ -188,9 +193,10 @@ class FitEstimates:
         return Table(features, y, weights, drops, factors=factors)
 
     def _features(self, X: Any, absorb: Any = None) -> Table:
-        return self._table(X, None, None, absorb)
+        return self._table(from_records(X), None, None, absorb)
 
     def _observed(self, X: Any, y: Any, weights: Any = None, absorb: Any = None) -> Table:
+        X = from_records(X)
         targets = _rows.targets_of(X, y, self._schema)
         return self._table(X, targets, _rows.weights_of(X, weights), absorb)
 
@@ -228,12 +234,22 @@ class FitEstimates:
         return self._per_row(self._apply(self._observed(X, y, absorb=absorb)))
 
     def score(self, X: Any, y: Any = None, *, absorb: Any = None) -> float:
-        """R² of the predictions about the mean of `y`, averaged over the targets."""
+        """R² of the predictions about the mean of `y`, averaged over the targets.
+
+        Rows that lack a prediction or a `y` are left out, with a warning that counts them.
+        """
         table = self._observed(X, y, absorb=absorb)
         table.require_rows()
         assert table.y is not None
         errors = self._apply(table)
         if table.factors and np.isnan(errors).all():
             raise ValueError("there are no rows to score: none has keys whose effects were fitted")
-        residuals = from_array(errors.T, "residuals")
-        return metrics.r2_of_errors(table.y, residuals, table.drops or bool(table.factors))
+        drops = table.drops or bool(table.factors)
+        score = metrics.r2_of_errors(table.y, from_array(errors.T, "residuals"), drops)
+        if drops and (left_out := np.count_nonzero(np.isnan(errors).any(axis=0))):
+            warn(
+                f"score left out {left_out:,} of {table.rows:,} rows, which have a missing value "
+                "or a level that was not fitted. Compare models only on the same rows.",
+                UserWarning,
+            )
+        return score

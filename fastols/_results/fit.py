@@ -9,9 +9,10 @@ import numpy as np
 from fastols import _rows
 from fastols._designs.choice import design_of
 from fastols._inference import influence, intervals
-from fastols._inputs.encoding.reading import as_columns
-from fastols._inputs.names import column_names
+from fastols._inputs.frames import as_columns, from_records
+from fastols._inputs.keys import key_names
 from fastols._inputs.table import Table, as_doubles
+from fastols._public import public
 from fastols._results import single_target, storage, text
 from fastols._results.effects import within_design
 from fastols._results.fit_format import FitParts
@@ -20,6 +21,7 @@ from fastols._results.inference import FitInference
 from fastols._results.side_by_side import MaketablesPlugin
 
 
+@public
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(FitInference, MaketablesPlugin):
     """A fitted linear model. It is frozen and picklable, and keeps no reference to the rows.
@@ -45,7 +47,8 @@ class Fit(FitInference, MaketablesPlugin):
 
         They hold a new observation for "prediction", and the mean for "confidence". A new
         observation has the variance `sigma ** 2 / weights`. Those are one number, one for each row
-        or the name of a column of X, and by default 1.
+        or the name of a column of X. By default they are the column that the fit named as its
+        weights, if X has it, and otherwise 1.
         """
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
@@ -54,7 +57,10 @@ class Fit(FitInference, MaketablesPlugin):
                 "absorbed effects have no standard errors, so their predictions have no intervals. "
                 "To get them, move the factors to the terms, with C()"
             )
+        X = from_records(X)
         features = self._features(X)
+        if weights is None and kind == "prediction":
+            weights = self._weights_in(X)
         weights = 1.0 if weights is None else self._new_weights(X, features, weights)
         design = design_of(features)
         of_new_rows = weights if kind == "prediction" else None
@@ -65,7 +71,7 @@ class Fit(FitInference, MaketablesPlugin):
     def _weights_in(self, X: Any) -> str | None:
         """The name of the fitted weights, if the frame X has them."""
         name = self._schema.weights_name
-        return name if name in (column_names(X) or ()) else None
+        return name if name in key_names(X) else None
 
     @property
     def _has_influence(self) -> bool:
@@ -79,6 +85,7 @@ class Fit(FitInference, MaketablesPlugin):
         if not self._has_influence:
             cause = "instruments" if self._instruments else "more than one absorbed factor"
             raise ValueError(f"influence needs each row's leverage, which is unknown with {cause}")
+        X = from_records(X)
         weights = self._weights_in(X) if weights is None else weights
         if self._schema.weighted and weights is None:
             raise ValueError("this fit has weights: pass them as weights=")
@@ -132,8 +139,31 @@ class Fit(FitInference, MaketablesPlugin):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, for `fastols.load`. On failure an existing file stays whole."""
-        parts = self._solution, self._schema, self._robust, self._effects, self._instruments
-        storage.write(path, FitParts(*parts))
+        storage.write(path, self._parts)
+
+    @property
+    def _parts(self) -> FitParts:
+        return FitParts(
+            self._solution, self._schema, self._robust, self._effects, self._instruments
+        )
+
+    @classmethod
+    def _of_parts(cls, parts: FitParts) -> "Fit":
+        solution, schema, robust, effects, instruments = parts
+        return cls(solution, schema, robust, _effects=effects, _instruments=instruments)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the saved format, so that later versions can load it."""
+        return storage.document_of(self._parts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(self._of_parts(storage.read_document(state, "the pickle"))))
+
+    def __copy__(self) -> "Fit":
+        return self._of_parts(self._parts)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Fit":
+        return self.__copy__()  # its parts never change
 
     def __repr__(self) -> str:
         quality = f"r2={self.r2:.4f}" if self._schema.one_target else f"targets={len(self.r2)}"
@@ -142,5 +172,4 @@ class Fit(FitInference, MaketablesPlugin):
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. It predicts and reports the same bits."""
-    solution, schema, robust, effects, instruments = storage.read(path)
-    return Fit(solution, schema, robust, _effects=effects, _instruments=instruments)
+    return Fit._of_parts(storage.read(path))

@@ -103,7 +103,7 @@ def _qr_document(solution: Solution) -> Fields:
 def _robust_document(robust: Robust) -> Fields:
     return {
         "cov_type": robust.cov_type.name,
-        "n_clusters": robust.groups,
+        "n_clusters": list(robust.groups),
         "lags": robust.cov_type.lags,
         "meat": encode(robust.meat),
         "meat_of": "effects" if robust.is_whitened else "scores",
@@ -115,7 +115,7 @@ def _robust_document(robust: Robust) -> Fields:
 
 def _instruments_document(instruments: Instruments) -> Fields:
     return {
-        "names": instruments.names,
+        "names": list(instruments.names),
         "first_stage_f": encode(instruments.first_stage_f),
         "sargan": encode(instruments.sargan),
         "sargan_df": instruments.spare,
@@ -123,11 +123,15 @@ def _instruments_document(instruments: Instruments) -> Fields:
     }
 
 
+def _listed(names: tuple[str, ...] | None) -> list[str] | None:
+    return None if names is None else list(names)
+
+
 def fit_document(parts: FitParts) -> Fields:
     solution, schema, robust, effects, instruments = parts
     return {
-        "feature_names": schema.feature_names,
-        "target_names": schema.target_names,
+        "feature_names": _listed(schema.feature_names),
+        "target_names": _listed(schema.target_names),
         "weights_name": schema.weights_name,
         "params": encode(solution.params),
         "call": _call_document(schema),
@@ -238,6 +242,8 @@ def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
         one_target=read_field(call, "one_target", bool),
         backend=read_optional_field(call, "backend", str),
     )
+    if schema.one_target and targets > 1:
+        raise ValueError(f"one_target is true, but it has {targets} targets")
     if (saved := read_optional_field(fields, "encoding", dict)) is None:
         return schema
     has_constant = schema.intercept or fields["absorbed"] is not None  # so dummies omit a base

@@ -11,6 +11,7 @@ import numpy as np
 from fastols import _rows
 from fastols._inference.effective_rows import Decayed
 from fastols._inputs.arrays import Source, read_only
+from fastols._inputs.frames import from_records
 from fastols._inputs.key_sets import joined_keys, joined_types, places_among, require_one_spelling
 from fastols._inputs.keys import Keys, combined, key_names, read_keys
 from fastols._inputs.names import column_names
@@ -189,10 +190,11 @@ class Fits(ManyEstimates):
         With `on`, a lag counts distinct times, so `lag=1` never uses a row's own time.
         Rows with no fit, as of an unseen key, give NaN.
         """
-        return self._apply(X, None, by, lag)
+        return self._apply(from_records(X), None, by, lag)
 
     def residuals(self, X: Any, y: Any = None, *, by: Any = None, lag: int = 0) -> np.ndarray:
         """`y - predict(X)`."""
+        X = from_records(X)
         return self._apply(X, _rows.targets_of(X, y, self._schema), by, lag)
 
     def _key_columns(self) -> Iterator[tuple[str, Coded]]:
@@ -215,8 +217,9 @@ class Fits(ManyEstimates):
         if not schema.one_target:
             names = np.array(schema.targets(targets))
             yield "target", Coded(np.tile(np.arange(targets), len(self)), names)
+        params = self._identified_params
         for j, term in enumerate(self.terms):
-            yield term, self.params[..., j].ravel()
+            yield term, params[..., j].ravel()
         for j, term in enumerate(() if schema.ridge else self.terms):
             yield f"{term}_stderr", self.stderr[..., j].ravel()
         yield from [("sigma", self.sigma.ravel()), ("r2", self.r2.ravel())]
@@ -225,7 +228,8 @@ class Fits(ManyEstimates):
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each fit and target; `backend` is as in `Fit.to_frame`.
 
-        In pandas, windows have the index of the input. In Polars and Arrow, NaN becomes null.
+        An estimate that dependent columns leave unidentified is NaN. In pandas, windows have the
+        index of the input. In Polars and Arrow, NaN becomes null.
         """
         targets = self._results.targets
         index = self._index

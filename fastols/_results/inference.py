@@ -12,12 +12,13 @@ from fastols._inference.f_test import overall_f_test
 from fastols._inference.hypotheses import linear_test
 from fastols._inference.instruments import ChiSquareTest, Instruments
 from fastols._inference.robust.result import Robust
+from fastols._inference.term_tests import term_test
 from fastols._inference.wald import FTest
 from fastols._inputs.arrays import read_only
 from fastols._kernels.inference.sandwich import estimate_factors
 from fastols._results.estimates import FitEstimates
 from fastols._results.hypothesis import read_hypothesis
-from fastols._results.names import Names, columns_of_term
+from fastols._results.names import Names, find_term, formula_terms
 
 _METHODS = {"nnls": "non-negative least squares"}  # what errors call a solver that is no descent
 
@@ -157,7 +158,10 @@ class FitInference(FitEstimates):
         return ChiSquareTest(self._per_target(statistic), self._per_target(pvalue), df)
 
     def __getitem__(self, term: str) -> Coefficient:
-        """One of `terms`, by name. Without standard errors, all but its estimate are NaN."""
+        """One of `terms`, by name. It is all NaN if dependent columns leave it unidentified.
+
+        Without standard errors, all but its estimate are NaN.
+        """
         j = self._names.place(term, KeyError)
         columns = self._coefficient_table()
         unknown = np.full_like(columns["estimate"], np.nan)
@@ -187,14 +191,29 @@ class FitInference(FitEstimates):
         given = read_hypothesis(R, q, self._names, np.atleast_2d(self.params).shape)
         if not self._schema.intercept:
             given = given._replace(matrix=np.pad(given.matrix, ((0, 0), (1, 0))))
-        found = linear_test(covariance, given)
-        return found._replace(
-            statistic=self._per_target(found.statistic), pvalue=self._per_target(found.pvalue)
-        )
+        return self._test_per_target(linear_test(covariance, given))
+
+    def _test_per_target(self, test: FTest) -> FTest:
+        statistic = self._per_target(test.statistic)
+        return test._replace(statistic=statistic, pvalue=self._per_target(test.pvalue))
 
     def test_term(self, term: str) -> FTest:
-        """`test` that all of a term's columns are 0, such as the dummies of "region" or "a:b"."""
-        columns = columns_of_term(term, self._schema, self._names)
+        """`test` that a term of the formula, such as "region" or "a:b", adds nothing.
+
+        It is the Type II test: the term is compared with those that do not contain it, so no
+        choice of base levels matters. Any one of `terms` can be tested too.
+        """
+        found = find_term(term, self._schema, self._names)
+        columns = [found] if isinstance(found, int) else formula_terms(self._schema)[found]
+        if not columns:
+            raise ValueError(f"the term {term!r} has no column to test: it has only its base level")
+        encoding = self._schema.encoding
+        if encoding is None or isinstance(found, int):
+            return self._test_columns(columns)
+        test = term_test(self._covariance, encoding, found)
+        return self._test_per_target(test) if test else self._test_columns(columns)
+
+    def _test_columns(self, columns: list[int]) -> FTest:
         return self.test(np.equal.outer(columns, range(len(self.terms))))
 
     def _criterion(self, cost: float) -> Any:
@@ -214,8 +233,8 @@ class FitInference(FitEstimates):
         return self._criterion(np.log(self.nobs))
 
     def _coefficient_table(self) -> dict[str, np.ndarray]:
-        """Columns of shape (targets, terms)."""
-        columns = {"estimate": self.params}
+        """Columns of shape (targets, terms). An estimate that is not unique is NaN."""
+        columns = {"estimate": np.where(self._is_identified, self.params, np.nan)}
         if self._has_errors:
             limits = self.conf_int()
             columns |= {"stderr": self.stderr, "t": self.tvalues, "p": self.pvalues}

@@ -9,10 +9,12 @@ from fastols import _rows
 from fastols._designs.dense import Design
 from fastols._inputs.table import Labels, Table
 from fastols._kernels.reading.scaling import plain_scaling
+from fastols._public import public
 
 LABELS = Labels("x")
 
 
+@public
 @dataclass(frozen=True, init=False)
 class Line:
     """`y = slope * x + intercept`."""

@@ -98,8 +98,18 @@ class ManyEstimates:
     @property
     def tvalues(self) -> np.ndarray:
         """`params / stderr`; NaN where a perfect fit leaves both no more than rounding errors."""
-        rounding = self._per_term(self._by_term(self._results.rounding))
-        return t_statistics(self.params, self.stderr, rounding)
+        return t_statistics(self.params, self.stderr, self._rounding)
+
+    @property
+    def _rounding(self) -> np.ndarray:
+        return self._per_term(self._by_term(self._results.rounding))
+
+    @property
+    def _identified_params(self) -> np.ndarray:
+        """With NaN for those that dependent columns leave open."""
+        if not self._results.is_flagged:
+            return self.params
+        return np.where(np.isnan(self._rounding), np.nan, self.params)
 
     @cached_property
     def df_resid(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cached_property
 
-from fastols._inputs.encoding.formulas import name_of
+from fastols._inputs.encoding.terms import Term, name_of
 from fastols._inputs.schema import Schema
 
 _SPACE_BESIDE_SIGN = re.compile(r"\s*([^\w\s])\s*")
@@ -62,25 +62,19 @@ class Names:
         return places[0]
 
 
-def formula_terms(schema: Schema) -> dict[str, list[int]]:
+def formula_terms(schema: Schema) -> dict[Term, list[int]]:
     """Each term of the formula, or each listed column, with its columns' places in `Fit.terms`."""
-    if schema.encoding is None:
-        return {}
-    found: dict[str, list[int]] = {name_of(term): [] for term in schema.encoding.formula.terms}
-    for variables, columns in schema.encoding.columns_by_term().items():
-        found[":".join(variables)] += [schema.intercept + j for j in columns]
-    return found
+    by_term = schema.encoding.columns_by_term() if schema.encoding else {}
+    return {term: [schema.intercept + j for j in columns] for term, columns in by_term.items()}
 
 
-def columns_of_term(name: str, schema: Schema, terms: Names) -> list[int]:
-    """The places of a formula's term, or of one column. `g` may stand for `C(g, ...)`."""
-    groups = formula_terms(schema)
-    for term in schema.encoding.formula.terms if schema.encoding else ():
+def find_term(name: str, schema: Schema, columns: Names) -> Term | int:
+    """A term of the formula, or else the place of one column. `g` may stand for `C(g, ...)`."""
+    terms = schema.encoding.formula.terms if schema.encoding else ()
+    by_name = {name_of(term): term for term in terms}
+    for term in terms:
         bare = ":".join(variable.expression.bare_column or variable.name for variable in term)
-        groups.setdefault(bare, groups[name_of(term)])
-    known = [*groups, *(each for each in terms.places if each not in groups)]
+        by_name.setdefault(bare, term)
+    known = [*by_name, *(each for each in columns.places if each not in by_name)]
     name = known[Names(known).place(name)]
-    columns = groups[name] if name in groups else [terms.place(name)]
-    if not columns:
-        raise ValueError(f"the term {name!r} has no column to test: it has only its base level")
-    return columns
+    return by_name[name] if name in by_name else columns.place(name)

@@ -18,6 +18,11 @@ def printable(name: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
+def p_value_text(p: float) -> str:
+    """The smallest ones underflow, and no p-value is 0."""
+    return "<1e-300" if p < 1e-300 else f"{p:.3g}"
+
+
 def _listed(names: Sequence[str], full: bool) -> str:
     shown = names if full else names[:_NAMES_SHOWN]
     hidden = len(names) - len(shown)
@@ -80,15 +85,34 @@ def _describe_quality(fit: Any, t: int) -> str:
     uncentred = "" if fit._is_centred else " (uncentred)"
     within = f", within {_of_target(fit.r2_within, t):.4f}" if fit._effects else ""
     return (
-        f"R²{uncentred} {_of_target(fit.r2, t):.4f}, adjusted {_of_target(fit.adj_r2, t):.4f}"
-        f"{within}; sigma {_of_target(fit.sigma, t):.4g} on {fit.df_resid:,} degrees of freedom"
+        f"R-squared{uncentred} {_of_target(fit.r2, t):.4f}, "
+        f"adjusted {_of_target(fit.adj_r2, t):.4f}{within}; "
+        f"sigma {_of_target(fit.sigma, t):.4g} on {fit.df_resid:,} degrees of freedom"
     )
+
+
+def _why_no_f(fit: Any) -> str:
+    slopes = fit.rank - fit._solution.is_centred
+    if not slopes:
+        return "there is no slope to test"
+    if not fit.df_resid:
+        return "no degree of freedom is left"
+    if fit._robust and fit._robust.groups and slopes > fit.df_test:
+        return f"{fit.df_test + 1:,} clusters are too few to test {slopes:,} slopes"
+    return "the slopes' covariance is singular"
+
+
+def _describe_f(fit: Any, t: int) -> str:
+    statistic = _of_target(fit.fvalue, t)
+    if np.isnan(statistic):
+        return f"No F test: {_why_no_f(fit)}"
+    return f"F {statistic:.4g} (p {p_value_text(_of_target(fit.f_pvalue, t))})"
 
 
 def _describe_model_tests(fit: Any, t: int) -> str:
     parts = []
     if fit.terms:
-        parts.append(f"F {_of_target(fit.fvalue, t):.4g} (p {_of_target(fit.f_pvalue, t):.3g})")
+        parts.append(_describe_f(fit, t))
     if not fit._instruments:
         parts.append(f"AIC {_of_target(fit.aic, t):.6g}; BIC {_of_target(fit.bic, t):.6g}")
     return "; ".join(parts)
@@ -114,7 +138,7 @@ def _describe_instruments(fit: Any, t: int, full: bool) -> list[str]:
     statistic, pvalue, df = fit.overidentification
     if not df:
         return [*lines, "Exactly identified, so there is no Sargan test"]
-    sargan = f"Sargan {_of_target(statistic, t):.4g} (p {_of_target(pvalue, t):.3g})"
+    sargan = f"Sargan {_of_target(statistic, t):.4g} (p {p_value_text(_of_target(pvalue, t))})"
     return [*lines, f"{sargan} on {_counted(df, 'degree')} of freedom"]
 
 

@@ -60,10 +60,11 @@ class MaketablesPlugin:
         found = fit._coefficient_table()
         unknown = np.full_like(found["estimate"], np.nan)
         columns = {theirs: found.get(ours, unknown)[0] for theirs, ours in _COLUMNS.items()}
-        columns["b"] = np.where(fit._is_identified, columns["b"], np.nan)
         if fit._has_errors:
             columns["ci90l"], columns["ci90u"] = fit.conf_int(level=0.9).T
-        names = distinct_names(map(printable, fit.terms))  # rows are matched by name
+        intercept = ["Intercept"] * fit._schema.intercept  # as maketables calls that of others
+        features = map(printable, fit.terms[len(intercept) :])
+        names = distinct_names([*intercept, *features])  # rows are matched by name
         pandas = require_extra("pandas")
         dtype = float if names else object  # maketables cannot format an empty column of floats
         return pandas.DataFrame(columns, pandas.Index(names, name="Coefficient"), dtype=dtype)

@@ -5,8 +5,10 @@ import os
 import secrets
 import shutil
 from pathlib import Path
+from typing import Any
 
 from fastols._results import fit_format, version_1
+from fastols._results.json_fields import Fields
 
 FORMAT = "fastols.fit"
 VERSION = 3
@@ -15,9 +17,12 @@ VERSION = 3
 _READERS = {1: version_1.read_fit, 2: fit_format.read_fit, 3: fit_format.read_fit}
 
 
+def document_of(parts: fit_format.FitParts) -> Fields:
+    return {"format": FORMAT, "version": VERSION, **fit_format.fit_document(parts)}
+
+
 def write(path: str | os.PathLike[str], parts: fit_format.FitParts) -> None:
-    fields = fit_format.fit_document(parts)
-    content = json.dumps({"format": FORMAT, "version": VERSION, **fields}, allow_nan=False)
+    content = json.dumps(document_of(parts), allow_nan=False)
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
@@ -43,15 +48,20 @@ def read(path: str | os.PathLike[str]) -> fit_format.FitParts:
         raise ValueError(f"{path} is not a saved fastols fit: it is nested too deeply") from None
     except ValueError as error:
         raise ValueError(f"{path} is truncated, or is not a saved fastols fit: {error}") from None
+    return read_document(fields, os.fspath(path))
+
+
+def read_document(fields: Any, source: str) -> fit_format.FitParts:
+    """`source` is what errors call it."""
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
-        raise ValueError(f"{path} is not a saved fastols fit")
+        raise ValueError(f"{source} is not a saved fastols fit")
     if fields.get("version") not in range(1, VERSION + 1):
         raise ValueError(
-            f"{path} has format version {fields.get('version')!r}, and this fastols reads "
+            f"{source} has format version {fields.get('version')!r}, and this fastols reads "
             f"versions up to {VERSION}. A newer file needs a newer fastols"
         )
     try:
         return _READERS[fields["version"]](fields)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is a damaged fastols fit: {cause}") from None
+        raise ValueError(f"{source} is a damaged fastols fit: {cause}") from None

@@ -1,17 +1,19 @@
 """The regression table, as text and as HTML."""
 
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 import numpy as np
 
+from fastols._inputs.encoding.terms import name_of
 from fastols._results.names import formula_terms
-from fastols._results.remarks import notes, printable, subtitles, title
+from fastols._results.remarks import notes, p_value_text, printable, subtitles, title
 
 _HEADINGS = {"stderr": "std err", "p": "P>|t|", "lower": "[2.5%", "upper": "97.5%]"}
-_FORMATS = {"t": ".2f", "p": ".3g"}
+_FORMATS: dict[str, Callable[[float], str]] = {"t": "{:.2f}".format, "p": p_value_text}
 
 _SHORT_TABLE = 40  # rows; up to here nothing is folded
 _MANY_LEVELS = 10  # a term with more columns is folded
@@ -84,10 +86,10 @@ def _folded(fit: Any) -> list[int | str]:
     """The places of the terms to show, with a remark for each run that is left out."""
     count = len(fit.terms)
     rows: dict[int, int | str] = {j: j for j in range(count)}
-    for name, columns in formula_terms(fit._schema).items():
+    for term, columns in formula_terms(fit._schema).items():
         if count > _SHORT_TABLE and len(columns) > _MANY_LEVELS:
             hidden = columns[_LEVELS_SHOWN:]
-            rows[hidden[0]] = f"... {len(hidden):,} more of {printable(name)}"
+            rows[hidden[0]] = f"... {len(hidden):,} more of {printable(name_of(term))}"
             for j in hidden[1:]:
                 del rows[j]
     if len(rows) <= _LONG_TABLE:
@@ -103,7 +105,9 @@ def _rows(fit: Any, columns: dict[str, np.ndarray], t: int, shown: list[int | st
     def cells(j: int) -> list[str]:
         if not is_identified[j]:
             return ["not identified"] + [""] * (len(columns) - 1)
-        return [format(values[t, j], _FORMATS.get(name, ".6g")) for name, values in columns.items()]
+        return [
+            _FORMATS.get(name, "{:.6g}".format)(values[t, j]) for name, values in columns.items()
+        ]
 
     return [j if isinstance(j, str) else [printable(terms[j]), *cells(j)] for j in shown]
 

@@ -12,12 +12,13 @@ from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
 from fastols._designs.descent import settled_column_sums
 from fastols._designs.fitted_rows import RowsInBatches, RowsInMemory, Transform
-from fastols._inputs.encoding.formulas import Term, name_of
+from fastols._inputs.checksums import Checksum
+from fastols._inputs.encoding.terms import Term, name_of
 from fastols._inputs.key_sets import KeySet, require_one_spelling
 from fastols._inputs.keys import Keys, null_rows
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
-from fastols._inputs.streams import Batches
+from fastols._inputs.streams import Batches, reduce_with_checksum
 from fastols._inputs.table import Table
 from fastols._kernels.passes.column_sums import ColumnSums
 from fastols._kernels.solving.problem import QR, SVD, Model
@@ -128,16 +129,15 @@ class _Runs:
         return _found_in(table, complete) if complete.columns or table.factors else None
 
 
-def _read_first(batches: Batches, by_qr: bool) -> tuple[_FirstPass, int]:
-    """And the number of rows."""
+def _read_first(batches: Batches, by_qr: bool) -> tuple[_FirstPass, Checksum]:
     runs = _Runs(by_qr)
     measure = runs if batches.is_sequential else partial(_first_pass, by_qr)
-    found, rows = batches.reduce(measure, _FirstPass.merged)
+    found, checksum = reduce_with_checksum(batches, measure, _FirstPass.merged)
     found = found or _FirstPass(Accumulated(), [], [])
     for term, levels in zip(found.factors, found.levels, strict=True):
         for part in levels.parts:
             require_one_spelling(part, repr(name_of(term)))
-    return found._replace(accumulated=found.accumulated.merged(runs.run)), rows
+    return found._replace(accumulated=found.accumulated.merged(runs.run)), checksum
 
 
 def _triangle_of(by_qr: bool, design: Design, keys: list[Keys]) -> Triangle:
@@ -153,11 +153,14 @@ def _with_request(batches: Batches, **changes: object) -> Batches:
 class BatchSample:
     """Making one reads the batches, which finds their columns and levels."""
 
-    def __init__(self, batches: Batches, model: Model) -> None:
+    def __init__(self, batches: Batches, model: Model, earlier: Checksum | None = None) -> None:
         self._batches = batches
         self._model = model
         self._by_qr = model.solver in (QR, SVD)
-        (accumulated, self.factors, self.levels), self._count = _read_first(batches, self._by_qr)
+        found, self._checksum = _read_first(batches, self._by_qr)
+        if earlier is not None:
+            earlier.require_same(self._checksum)
+        accumulated, self.factors, self.levels = found
         self.totals, self.schema = accumulated.ready(model)
         self.triangle = self.totals
         self.terms = self.totals.moments.terms
@@ -165,14 +168,12 @@ class BatchSample:
     @cached_property
     def rows(self) -> RowsInBatches:
         known = _with_request(self._batches, encoding=self.schema.encoding, levels=self.levels)
-        return RowsInBatches(known, self._count, len(self.totals.moments.offsets))
+        return RowsInBatches(known, self._checksum, len(self.totals.moments.offsets))
 
     @cached_property
     def triangle(self) -> Triangle:
         """That of transformed rows."""
         triangle: Triangle = self.rows.read(partial(_triangle_of, self._by_qr), merged_triangles)
-        if triangle.moments.nobs != self.totals.moments.nobs:
-            raise ValueError("data had other rows when it was read again")
         return triangle
 
     def solve(self, model: Model) -> Solution:
@@ -186,7 +187,8 @@ class BatchSample:
 
     def among(self, kept: Sequence[np.ndarray]) -> "BatchSample":
         levels = list(map(KeySet.taken, self.levels, kept))
-        return BatchSample(_with_request(self._batches, missing="drop", levels=levels), self._model)
+        batches = _with_request(self._batches, missing="drop", levels=levels)
+        return BatchSample(batches, self._model, self._checksum)
 
 
 Sample = TableSample | BatchSample

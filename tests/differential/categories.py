@@ -7,6 +7,8 @@ import formulaic
 import numpy as np
 import pandas as pd
 
+from tests.formulas.reference import categorical
+
 _LEVELS = [f"level {code:02}" for code in range(20)]  # more than any rows have
 
 
@@ -45,6 +47,8 @@ CATEGORIES = {
     "nested": Categories("g + h", _nested),
     "crossed": Categories("g * h", _two_factors, may_lack_cells=True),
     "slopes": Categories("g + m:g", _slopes),
+    "named base": Categories("m:C(g, Treatment('level 02'))", _slopes),
+    "computed": Categories("g + I(4 * `m` - 1):g", _slopes),
 }
 
 
@@ -58,6 +62,9 @@ def raw_columns(factors, declared=False):
     return columns
 
 
-def dummies_of(factors, terms, intercept):
-    frame = pd.DataFrame(factors).astype({name: "category" for name in factors if name != "m"})
-    return formulaic.model_matrix(f"{intercept:d} + {terms}", frame).to_numpy()[:, intercept:]
+def dummies_of(factors, terms, intercept, has_every_level):
+    frame = pd.DataFrame(raw_columns(factors))
+    frame = frame.astype({name: object for name in factors if name != "m"})
+    options = {"context": {"C": categorical}, "ensure_full_rank": not has_every_level}
+    matrix = formulaic.model_matrix(f"{intercept:d} + {terms}", frame, **options)
+    return matrix.to_numpy()[:, intercept:]

@@ -1,5 +1,6 @@
 """The entry points. Each fits a problem's rows in its own way, and returns an `Answer`."""
 
+import pickle
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -145,16 +146,34 @@ def _ols_by_names(case, problem, select, **data):
     return _answer(fit, case, problem)
 
 
+def _perhaps_pickled(case, model):
+    is_pickled = generator(case, "pickling").random() < 0.3 and SIZES[case.size].columns < 100
+    return pickle.loads(pickle.dumps(model)) if is_pickled else model
+
+
 def _ols(case, problem):
     rows = problem.rows
     options = _ols_options(case, [rows.clusters[:, 0], rows.clusters]) | _absorb(rows.absorbed)
     arguments, _ = _arguments(case, rows)
-    return _answer(fastols.ols(**arguments, weights=rows.weights, **options), case, problem)
+    fit = fastols.ols(**arguments, weights=rows.weights, **options)
+    return _answer(_perhaps_pickled(case, fit), case, problem)
 
 
 def _stream(case, problem):
     frames = [_frame(case, rows) for rows in _batches(case, problem.rows)]
     return _ols_by_names(case, problem, lambda names: names, data=frames)
+
+
+def _reshuffled(case, problem):
+    """A stream that gives its rows in another order, and in other batches, on each reading."""
+    rng = generator(case, "readings")
+
+    def batches():
+        order = rng.permutation(len(problem.rows))
+        halves = np.split(order, [rng.integers(1, len(order))])
+        return [_frame(case, problem.rows[picks]) for picks in halves]
+
+    return _ols_by_names(case, problem, lambda names: names, data=batches)
 
 
 def _dask_frame(case, problem):
@@ -318,7 +337,7 @@ def _in_batches(case, problem, first_step):
         for i, rows in enumerate(earlier):
             step = model.partial_fit if i else getattr(model, first_step)
             step(*_arrays(case, rows), sample_weight=rows.weights)
-    return _after(model.partial_fit, case, problem, last)
+    return _after(_perhaps_pickled(case, model).partial_fit, case, problem, last)
 
 
 def _descent(case, problem):
@@ -364,6 +383,13 @@ ENTRIES = {
         _stream,
         Promise.ONE_PASS,
         _STREAMED | _FACTORED | {"container": list(FRAMES)},
+        formulas=True,
+        absorbs=True,
+    ),
+    "reshuffled": Entry(
+        _reshuffled,
+        Promise.ONE_PASS,
+        _STREAMED | _NARROW | {"container": list(FRAMES)},
         formulas=True,
         absorbs=True,
     ),

@@ -103,7 +103,8 @@ def _with_dummies(case, X, factors):
     if not factors:
         return X
     spans_constant = case.intercept or case.effects != "none"
-    dummies = dummies_of(factors, CATEGORIES[case.categories].terms, spans_constant)
+    terms = CATEGORIES[case.categories].terms
+    dummies = dummies_of(factors, terms, spans_constant, has_every_level=case.ridge != "none")
     return np.hstack([X, dummies.astype(X.dtype)])
 
 
@@ -137,7 +138,7 @@ def _with_missing(rows, rng):
     rows = rows[np.insert(np.arange(len(rows)), before, before)]
     for row, place in zip(spoilt, places, strict=True):
         if place == "Y":
-            rows.Y[row, -1] = np.nan
+            rows.Y[row] = np.nan  # a gap in one target alone would be refused
         elif place == "weights":
             rows.weights[row] = np.nan
         elif place == "absorbed":
@@ -145,7 +146,7 @@ def _with_missing(rows, rng):
         elif place in rows.factors:
             rows.factors[place][row] = np.nan
         else:
-            rows.X[row, place] = np.nan
+            rows.X[row, place] = rows.Y[row, -1] = np.nan
     return rows
 
 

@@ -189,7 +189,9 @@ def test_dropping_missing_rows(rng, solver):
     assert fit.params == approx(ols(X[kept], y[kept], weights=w[kept]).params, rel=1e-13)
     assert list(np.flatnonzero(np.isnan(fit.predict(X)))) == [3]
     assert list(np.flatnonzero(np.isnan(fit.residuals(X, y)))) == [3, 500]
-    assert fit.score(X, y) == approx(fit.score(np.delete(X, [3, 500], 0), np.delete(y, [3, 500])))
+    with pytest.warns(UserWarning, match="left out 2 of 999 rows"):
+        score = fit.score(X, y)
+    assert score == approx(fit.score(np.delete(X, [3, 500], 0), np.delete(y, [3, 500])))
     X[3, 2] = np.inf
     with pytest.raises(ValueError, match="X has infinity at row 3, column 2"):
         ols(X, y, missing="drop", solver=solver)

@@ -93,7 +93,7 @@ def draw_sample(seed, covariances=tuple(COVARIANCES)):
         frame.loc[absent, "w"] = 0
         frame.loc[absent[0], "h"] = "a rare one"
     if missing == "drop":
-        for name in ("g", "h", "x", "z", "w", "firm", "v", "y"):
+        for name in ("g", "h", "x", "z", "w", "firm", ["v", "y"]):
             spoilt = rng.choice(ROWS, 2)
             frame.loc[spoilt, name] = np.nan
         frame.loc[spoilt[0], "h"] = "a rare one"

@@ -30,6 +30,14 @@ def _with_used_levels(frame, keeps_order):
     return frame.assign(**{name: frame[name].cat.remove_unused_categories() for name in names})
 
 
+def categorical(values, coding=None):
+    """formulaic's C(), but a base that is named never has a column."""
+    if not isinstance(base := getattr(coding, "base", None), str | int):
+        return formulaic.transforms.C(values, coding)
+    dummies = pd.get_dummies(values, dtype=float).drop(columns=base)
+    return {f"T.{level}": dummy for level, dummy in dummies.items()}
+
+
 @dataclass
 class Reference:
     """The fit of `rows`, which are only those that count."""
@@ -38,11 +46,18 @@ class Reference:
     rows: pd.DataFrame
     weights_name: str | None = None
     keeps_order: bool = True
+    has_every_level: bool = False  # as under a ridge
 
     @cached_property
     def _matrices(self):
         rows = _with_used_levels(self.rows, self.keeps_order)
-        return formulaic.model_matrix(self.formula, rows, context={}, na_action="raise")
+        return formulaic.model_matrix(
+            self.formula,
+            rows,
+            context={"C": categorical},
+            na_action="raise",
+            ensure_full_rank=not self.has_every_level,
+        )
 
     @property
     def terms(self):
@@ -99,8 +114,8 @@ class Reference:
         return found.hat_matrix_diag, found.resid_studentized_internal, found.cooks_distance[0]
 
     def intervals(self, results, kind):
-        """At 95%, for a row of weight 1, with the degrees of freedom of the tests."""
-        predicted = results.get_prediction(self.design, weights=1)
+        """At 95%, for rows of their fitted weights, with the degrees of freedom of the tests."""
+        predicted = results.get_prediction(self.design, weights=self.weights)
         errors = predicted.se_obs if kind == "prediction" else predicted.se_mean
         half = scipy.stats.t.ppf(0.975, getattr(results, "df_resid_inference", results.df_resid))
         return predicted.predicted_mean[:, None] + np.outer(half * errors, [-1, 1])

@@ -28,6 +28,9 @@ def frame(rng):
         "y ~ g * h * C(k)",
         "y ~ 0 + g:h:b + x",
         "y ~ g / x",
+        "y ~ x %in% g + (g + h) / z",
+        "y ~ (x:z + g + b)**3 - b:g",
+        "y ~ 0 + x + g - 1",
         "y ~ g * h - g",
         "y ~ x:z:g + x:z",
         "y ~ x + x + x:x",
@@ -160,7 +163,23 @@ def test_no_code_runs(frame, term, tmp_path, monkeypatch):
         ("~ x", r"'~ x' is not a formula"),
         ("", r"'' is not a formula"),
         ("C(k) ~ x", r"left of the formula.*must be numbers"),
-        ("y:x ~ z", r"left of the formula.*must be numbers"),
+        ("y:x ~ z", r"left of the formula.*must be numbers.*I\(y \* x\)"),
+        ("y - v ~ x", r"write I\(y - v\)"),
+        ("(y - v) ~ x", r"write I\(y - v\)"),
+        ("y - 1 ~ x", r"write I\(y - 1\)"),
+        ("-y ~ x", r"write I\(-y\)"),
+        ("y + v - v ~ x", r"write I\(y \+ v - v\)"),
+        ("(y + v) / 2 ~ x", r"write I\(\(y \+ v\) / 2\)"),
+        ("y ~ x - z", r"removes z, which is not among the terms.*I\(a - b\)"),
+        ("y ~ -x + z", "removes x"),
+        ("y ~ g + (x - z)", "removes z"),
+        ("y ~ (x - 1)", "removes 1"),
+        ("y ~ . - log(z)", r"removes log\(z\)"),
+        ("y ~ x | g - k", "removes k"),
+        ("y ~ x + 5", r"bare number 5.*I\(x \+ 5\)"),
+        ("y ~ x + 'z'", "bare text 'z'"),
+        ("y ~ " + "*".join(f"x{j}" for j in range(22)), "the limit is 16,384"),
+        (f"y ~ ({'+'.join(f'x{j}' for j in range(600))})**2", "the limit is 16,384"),
     ],
 )
 def test_a_bad_formula_names_the_term_and_the_cause(frame, formula, message):
@@ -198,3 +217,46 @@ def test_a_formula_needs_a_frame(frame):
         ols("y ~ x")
     with pytest.raises(TypeError, match=r"frame or a dict with the columns \['x', 'g'\]"):
         ols("y ~ x + g", data=frame).predict(np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("term", ["2*x", "x/8", "x^2", "(x)**2", "x*x", "x**0.5", "(x + z)*2"])
+def test_the_advice_for_arithmetic_works(frame, term):
+    frame["x"] = frame["x"].abs()
+    with pytest.raises(ValueError, match=r"write I\(") as refusal:
+        ols(f"y ~ {term}", data=frame)
+    advice = re.search(r"write (I\(.*\))", str(refusal.value))[1]
+    truth = exact.solve(frame.eval(term.replace("^", "**")), frame["y"])
+    fit = ols(f"y ~ {advice}", data=frame)
+    assert_exact(truth, fit.coef, fit.intercept)
+
+
+def test_a_caret_in_an_expression_is_told_to_be_two_stars(frame):
+    with pytest.raises(ValueError, match=r"has a \^.*I\(x\*\*2\)"):
+        ols("y ~ I(x^2)", data=frame)
+
+
+def test_a_high_power_is_all_the_products(frame):
+    assert_fits(ols("y ~ (x + z + b)**14", data=frame), Reference("y ~ (x + z + b)**3", frame))
+
+
+@pytest.mark.parametrize("left", ["np.log(Sale.Price)", "np.log(`Sale.Price`)", "I(Sale.Price/2)"])
+def test_a_dot_leaves_out_a_target_with_a_dotted_name(frame, left):
+    rows = frame[["x", "z", "day"]].rename(columns={"z": "Sale.Price"})
+    for data in (rows, [rows[:100], rows[100:]]):
+        assert ols(f"{left} ~ .", data=data).terms == ("intercept", "x", "day")
+
+
+@pytest.mark.parametrize("right", ["[p ~ z] + p_hat + x", ". + [p ~ z]", "[p ~ z] + ."])
+def test_no_control_vanishes_beside_instruments(frame, right):
+    rows = frame[["y", "z"]].assign(p=frame["z"] + frame["v"], p_hat=frame["w"], x=frame["x"])
+    fit = fastols.iv(f"y ~ {right}", data=rows)
+    assert fit.terms == ("intercept", "p_hat", "x", "p")
+    regressors = rows[["p_hat", "x", "p"]].assign(one=1).to_numpy()
+    instruments = rows[["p_hat", "x", "z"]].assign(one=1).to_numpy()
+    expected = np.linalg.solve(instruments.T @ regressors, instruments.T @ rows["y"])
+    np.testing.assert_allclose(fit.coef, expected[:3], rtol=1e-9)
+
+
+def test_the_first_stage_cannot_lose_its_intercept_alone(frame):
+    with pytest.raises(ValueError, match=r"removes the intercept in its \[ \]"):
+        fastols.iv("y ~ [x ~ z - 1]", data=frame)

@@ -150,7 +150,7 @@ def test_a_level_of_one_row(frame, passes, cov_type):
 @pytest.mark.parametrize("formula", ["y + v ~ g * x + h", "y ~ 0 + g:h + x"])
 def test_a_ridge(frame, passes, formula, ridge):
     fit = ols(formula, data=frame, weights="w", ridge=ridge)
-    assert_fits(fit, Reference(formula, frame, "w"), ridge=ridge)
+    assert_fits(fit, Reference(formula, frame, "w", has_every_level=True), ridge=ridge)
 
 
 @pytest.mark.parametrize("solver", ["cholesky", "qr", "svd"])

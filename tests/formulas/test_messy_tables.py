@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import fastols
 from fastols import ols
+from tests.formulas.generated import draw_frame
 
 
 @pytest.fixture
@@ -86,3 +87,91 @@ def test_a_series_of_text_with_any_index(frame):
     rows = frame.assign(g=np.array(["a", "b", "c"])[frame["k"]])[5:]
     fit = ols(rows["g"], rows["y"])
     assert_allclose(fit.predict(["a", "b", "c"]), rows.groupby("g")["y"].mean())
+
+
+AMOUNTS = 1000 + 37.5 * np.arange(90)
+DAYS = pd.date_range("2020-01-01", periods=90)
+
+
+def with_gaps(mark):
+    return [f"{amount}" for amount in AMOUNTS] + [mark] * 200
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (with_gaps(".."), "numbers"),
+        (with_gaps("\\N"), "numbers"),
+        (with_gaps("not asked"), "numbers"),
+        ([f"{amount:_.1f}".replace("_", "\u202f") for amount in AMOUNTS], "numbers"),
+        ([f"{amount:_.1f} €".replace("_", "\u00a0") for amount in AMOUNTS], "numbers"),
+        ([f"₹{amount:,.1f}" for amount in AMOUNTS], "numbers"),
+        ([f"\u2212{amount}" for amount in AMOUNTS], "numbers"),
+        ([f"{amount:.4E}".replace(".", ",") for amount in AMOUNTS], "numbers"),
+        (pd.Categorical([*range(18, 89), "89 or older"]), "numbers"),
+        (DAYS.strftime("%d%b%Y").str.lower(), "dates"),
+        (DAYS.strftime("%d-%b-%y"), "dates"),
+        (DAYS.strftime("%B %d, %Y"), "dates"),
+    ],
+)
+def test_numbers_and_dates_in_any_spelling_get_no_dummies(values, kind):
+    rows = pd.DataFrame({"v": values}).assign(y=lambda rows: np.sin(rows.index))
+    rows = pd.concat([rows, rows], ignore_index=True)
+    for data in (rows, [rows[:40], rows[40:]]):
+        with pytest.raises(TypeError, match=f"'v' holds text that reads as {kind}"):
+            ols("y ~ v", data=data)
+    assert ols("y ~ C(v)", data=rows).rank == rows["v"].nunique()
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["<18", "18-24", "25-64", "65+"],
+        ["(0,20]", "(20,40]", "[40,60)"],
+        ["10 to 19", "20 to 49", "50 through 99"],
+        ["1st", "2nd", "3rd"],
+        ["36 months", "60 months"],
+        ["08:00", "12:30", "18:45"],
+        list(pd.period_range("2000", periods=60, freq="Q").astype(str)),
+        list(pd.period_range("2000", periods=60, freq="M").astype(str)),
+        [f"store {j}" for j in range(60)],
+    ],
+)
+def test_bands_and_periods_are_levels(levels):
+    rows = pd.DataFrame({"v": levels * 2}).assign(y=lambda rows: np.sin(rows.index))
+    assert ols("y ~ v", data=rows).rank == len(levels)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + C(k) | firm", "y ~ k + x", "y ~ x:k + I(k**2) + firm"]
+)
+def test_levels_of_the_index_are_columns_too(rng, formula):
+    frame = draw_frame(rng)
+    indexed = frame.set_index(["firm", "k", "w"])
+    fit = ols(formula, data=indexed, weights="w")
+    expected = ols(formula, data=frame, weights="w")
+    assert_allclose(fit.params, expected.params)
+    assert_allclose(fit.residuals(indexed), expected.residuals(frame))
+    assert_allclose(fit.influence(indexed).leverage, expected.influence(frame).leverage)
+    assert ols("y ~ .", data=indexed[["y", "x"]]).terms == ("intercept", "x")
+    assert_allclose(ols(["k"], "y", data=indexed).params, ols("y ~ k", data=frame).params)
+
+
+def test_a_list_of_records_is_a_frame(rng):
+    frame = draw_frame(rng)
+    frame.loc[3, "x"] = np.nan
+    records = frame.to_dict("records")
+    del records[3]["x"]
+    frame = frame.astype({"g": str})
+    calls = [
+        lambda rows: ols("y ~ x + g | firm", data=rows, missing="drop").residuals(rows),
+        lambda rows: ols(["x", "z"], "y", data=rows, missing="drop").predict(rows),
+        lambda rows: ols("y ~ g", data=rows, weights="w").predict_interval(rows),
+        lambda rows: ols("y ~ g", data=rows, weights="w").influence(rows).leverage,
+        lambda rows: fastols.iv("y ~ [z ~ day]", data=rows).params,
+        lambda rows: fastols.grouped("y ~ z", data=rows, by="g").residuals(rows),
+        lambda rows: fastols.rolling("y ~ z", data=rows, on="day", window=9).predict(rows),
+        lambda rows: fastols.Accumulator().update("z", "y", data=rows).solve().params,
+    ]
+    for call in calls:
+        assert_allclose(call(records), call(frame), atol=1e-12)

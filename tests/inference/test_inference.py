@@ -102,7 +102,7 @@ def test_absent_rows_several_targets_units_and_threads(rng, options, on_threads)
         rng.integers(3, size=n),
         rng.integers(50, size=n) / 1,
     )
-    Y[rng.random(n) < 0.1, 1], w[keys == 7], w[20_000:21_000] = np.nan, 0, 0
+    Y[rng.random(n) < 0.1], w[keys == 7], w[20_000:21_000] = np.nan, 0, 0
     kept, clustered = ~np.isnan(Y[:, 1]) & (w > 0), options.get("cov_type") == "cluster"
     if clustered:
         keys[5], kept[5] = np.nan, False

@@ -33,7 +33,7 @@ def test_sparse_dummies(rng, cov_type, constant):
     if constant == "column":
         X = np.column_stack([X, np.full(n, 2.0)])
     Y = rng.standard_normal((n, 2))
-    Y[5, 1] = np.nan
+    Y[5] = np.nan
     weights = rng.integers(9, size=n) / 1
     options = error_options(rng, cov_type, n)
     added = constant == "added"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import fastols
 from fastols._kernels.neighbors import screen
 from fastols._neighbors.index import Index
 from fastols._neighbors.scan import _SAMPLE_STEP
@@ -98,7 +99,10 @@ def test_a_tree_is_built_only_once_it_pays_and_is_not_pickled(rng):
     index.search(X[:5000], 3, 2)
     assert index.tree is not None
     assert_array_equal(index.search(X[:2], 3, 2), first)
-    assert pickle.loads(pickle.dumps(index)).tree is None
+    model = fastols.KNeighborsRegressor(algorithm="kd_tree").fit(X, X[:, 0])
+    model.predict(X[:2])
+    assert model._index.tree is not None
+    assert pickle.loads(pickle.dumps(model))._index.tree is None
 
 
 @pytest.mark.parametrize("rank", [2, 12])

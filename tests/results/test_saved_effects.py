@@ -41,7 +41,7 @@ def panel(rng):
     frame["w"] = rng.random(200)
     frame["steady"] = frame["year"] * 0.1
     frame.loc[0, "firm"] = "alone"
-    frame.loc[1, "y"] = np.nan
+    frame.loc[1, ["y", "v"]] = np.nan
     return frame
 
 

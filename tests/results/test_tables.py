@@ -66,7 +66,7 @@ def test_absorbed_effects_in_a_summary(frame):
     assert_says(
         summary,
         r"Absorbed: k (50 levels), <i>\x1b (3 levels); 1 singleton left out",
-        f"R² {full.rsquared:.4f}, adjusted {full.rsquared_adj:.4f}, within {within:.4f}",
+        f"R-squared {full.rsquared:.4f}, adjusted {full.rsquared_adj:.4f}, within {within:.4f}",
         f"AIC {full.aic:.6g}",
     )
     assert "<i>" not in summary._repr_html_()
@@ -74,7 +74,7 @@ def test_absorbed_effects_in_a_summary(frame):
 
 def test_a_summary_with_no_terms(frame):
     summary = ols("z ~ 1 | k", data=frame).summary()
-    assert_says(summary, "no terms", f"R² {smf.ols('z ~ C(k)', frame).fit().rsquared:.4f}")
+    assert_says(summary, "no terms", f"R-squared {smf.ols('z ~ C(k)', frame).fit().rsquared:.4f}")
     assert "nan" not in summary
 
 

@@ -10,7 +10,7 @@ from fastols._kernels.summaries.ranges import Ranges, empty_ranges
 
 
 def _dummy_ranges(dummies: Dummies, fitted: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    codes, multipliers, width, _ = dummies if fitted is None else dummies.taken(fitted)
+    codes, multipliers, width, *_ = dummies if fitted is None else dummies.taken(fitted)
     counts = np.bincount(codes, minlength=width + 1)
     lowest = np.where(counts < len(codes), 0.0, np.inf)
     highest = np.where(counts < len(codes), 0.0, -np.inf)

@@ -86,7 +86,7 @@ def _(design: CategoricalDesign, scaling: Scaling, start: int, stop: int) -> Com
     is_in_side = np.zeros(design.table.columns, bool)
     is_in_side[side.columns] = True
     for first, each in design.layout.dummies.items():
-        codes, multipliers, _, _ = each.taken(slice(start, stop))
+        codes, multipliers, *_ = each.taken(slice(start, stop))
         columns.append(np.where(codes > 0, first - 1 + codes, 0))
         entries.append(
             np.where(is_in_side[columns[-1]], 0, 1 if multipliers is None else multipliers)

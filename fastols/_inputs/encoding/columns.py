@@ -1,13 +1,15 @@
 """An encoding: the columns of X that a formula has, given the levels of the fitted rows."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from fastols._inputs.encoding.formulas import Formula, Term, Variable
+from fastols._inputs.encoding.formulas import Formula
 from fastols._inputs.encoding.interactions import Interaction, interactions_of
 from fastols._inputs.encoding.levels import Key, Levels
+from fastols._inputs.encoding.terms import Term, Variable
+from fastols._inputs.encoding.unparsed import refuse_unparsed
 from fastols._inputs.unlike_keys import joined_zone, refuse_two_spellings
 
 MOST_COLUMNS = 4096  # with dummies; the square factors of a fit then take about half a gigabyte
@@ -19,6 +21,12 @@ def too_many_levels(variable: str, levels: int, columns: int) -> ValueError:
         f"{MOST_COLUMNS:,}. Merge its rare levels. Or, to control for it without an estimate for "
         'each, absorb it, as in "y ~ x | firm" or absorb="firm"'
     )
+
+
+class FeatureColumn(NamedTuple):
+    interaction: Interaction
+    levels: tuple[Key | None, ...]  # one for each of its variables; None for a number
+    name: str
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Encoding:
     def interactions(self) -> tuple[Interaction, ...]:
         """Those of the terms, and then those that the instruments add to the exogenous ones."""
         formula = self.formula
-        rule = formula.intercept, frozenset(self.levels)
+        rule = formula.intercept, frozenset(self.levels), formula.coding
         found = interactions_of(formula.terms, *rule)
         if formula.instruments:
             first_stage = interactions_of(formula.exogenous + formula.instruments, *rule)
@@ -72,8 +80,10 @@ class Encoding:
         )
         return {key: f"{opening}{labels[key]}]" for key in self.coded_levels(interaction, variable)}
 
-    def _columns(self) -> Iterator[tuple[Interaction, tuple, str]]:
-        """Each column's interaction, levels and name. The first variable changes fastest."""
+    @cached_property
+    def columns(self) -> list[FeatureColumn]:
+        """Those of X. Within an interaction, the first variable changes fastest."""
+        found: list[FeatureColumn] = []
         for interaction in self.interactions:
             first, *others = (self._names_within(interaction, v) for v in interaction.variables)
             columns: list[tuple[tuple, str]] = [((key,), name) for key, name in first.items()]
@@ -83,27 +93,24 @@ class Encoding:
                     for key, name in each.items()
                     for keys, names in columns
                 ]
-            for keys, name in columns:
-                yield interaction, keys, name
+            found += (FeatureColumn(interaction, keys, name) for keys, name in columns)
+        return found
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return tuple(name for _, _, name in self._columns())
+        return tuple(column.name for column in self.columns)
 
-    def columns_by_term(self) -> dict[tuple[str, ...], list[int]]:
-        """The columns of each of the formula's terms, which is given by its variables' names."""
-        found: dict[tuple[str, ...], list[int]] = {}
-        for j, (interaction, _, _) in enumerate(self._columns()):
-            found.setdefault(tuple(variable.name for variable in interaction.term), []).append(j)
+    def columns_by_term(self) -> dict[Term, list[int]]:
+        """The places of the columns of each of the formula's terms."""
+        found: dict[Term, list[int]] = {term: [] for term in self.formula.terms}
+        for j, column in enumerate(self.columns):
+            found[column.interaction.term].append(j)
         return found
-
-    def column_interactions(self) -> list[Interaction]:
-        return [interaction for interaction, _, _ in self._columns()]
 
     def places_in(self, other: "Encoding") -> list[int]:
         """Where each column is in another encoding of the same formula, or -1."""
-        places = {column[:2]: j for j, column in enumerate(other._columns())}
-        return [places.get(column[:2], -1) for column in self._columns()]
+        places = {column[:2]: j for j, column in enumerate(other.columns)}
+        return [places.get(column[:2], -1) for column in self.columns]
 
     def _final_width(self, interaction: Interaction) -> int:
         categorical = (v for v in interaction.variables if v in self.levels)
@@ -119,7 +126,8 @@ class Encoding:
 
     def refuse_unparsed(self) -> None:
         for variable, levels in self.levels.items():
-            levels.refuse_unparsed(variable.name)
+            if levels.text_rows:
+                refuse_unparsed(levels.text_rows, variable.name)
             refuse_two_spellings(levels.labels, repr(variable.name))
 
     def merged(self, other: "Encoding") -> "Encoding":

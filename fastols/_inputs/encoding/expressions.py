@@ -1,20 +1,18 @@
 """The expressions in a formula. Python parses them, but only the listed operations ever run."""
 
 import ast
-import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial, reduce
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastols._inputs.encoding.quoting import Hidden
 
 _MATH = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
 _FUNCTIONS = {f"{prefix}{name}": getattr(np, name) for name in _MATH for prefix in ("", "np.")}
 _FUNCTIONS["I"] = np.positive
 _TREATMENTS = {"Treatment": "reference", "contr.treatment": "base"}  # and the keyword of each
-
-# A quoted text, which stays, or a name in backticks.
-_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`""")
 
 
 def _keeping_nan(operation: Callable, left: Any, right: Any) -> np.ndarray:
@@ -41,14 +39,8 @@ _OPERATORS: dict[type, Callable] = {
 }
 _ON_INTEGERS = {_OPERATORS[ast.Pow], np.positive, np.negative, np.abs}
 _ON_INTEGERS |= {np.add, np.subtract, np.multiply, np.floor_divide, np.mod}
-
-
-class Columns(Protocol):
-    """All give float64, with NaN for a missing value."""
-
-    def numbers(self, name: str) -> np.ndarray: ...
-    def equals(self, name: str, text: str) -> np.ndarray: ...
-    def as_stored(self, name: str, number: float) -> float: ...
+_STEP_OPERATORS = ast.FloorDiv, ast.Mod, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE
+STEPS = {_OPERATORS[operator] for operator in _STEP_OPERATORS}  # the functions that jump
 
 
 class Column(NamedTuple):
@@ -107,18 +99,6 @@ def needs_exact_values(node: Node) -> bool:
     return is_exacting or any(map(needs_exact_values, node.operands))
 
 
-def evaluate(node: Node, columns: Columns) -> Any:
-    if isinstance(node, Operation):
-        return node.function(*(evaluate(operand, columns) for operand in node.operands))
-    if isinstance(node, Threshold):
-        return columns.as_stored(node.column, node.number)
-    if not isinstance(node, Column):
-        return node
-    if node.compared_with is None:
-        return columns.numbers(node.name)
-    return columns.equals(node.name, node.compared_with)
-
-
 def _dotted(node: ast.expr) -> str | None:
     """A name such as `np.log` or `Solar.R`."""
     if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
@@ -132,24 +112,28 @@ def _beside(node: Node, other: Node) -> Node:
     return node
 
 
+class _Revealer(ast.NodeTransformer):
+    """Puts the quoted names and texts back, into the tree of their hidden expression."""
+
+    def __init__(self, hidden: Hidden) -> None:
+        self.quoted = hidden.quoted
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if (quoted := self.quoted.get(node.id)) is None:
+            return node
+        return ast.Name(quoted.value) if quoted.is_name else ast.Constant(quoted.value)
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.stem = "_" * (1 + max(map(len, re.findall("_+", text)), default=0))  # unlike any name
-        self.quoted: dict[str, str] = {}
-
-    def _stand_in(self, match: re.Match) -> str:
-        if match[1]:
-            return str(match[1])
-        name = f"{self.stem}{len(self.quoted)}"
-        self.quoted[name] = match[2]
-        return name
 
     def refusal(self, cause: str) -> ValueError:
         return ValueError(f"the formula's term {self.text!r} {cause}")
 
     def parse(self) -> Expression:
-        top = ast.parse(_QUOTED.sub(self._stand_in, self.text).strip(), mode="eval").body
+        hidden = Hidden(self.text)
+        top = _Revealer(hidden).visit(ast.parse(hidden.text, mode="eval").body)
         if not (isinstance(top, ast.Call) and _dotted(top.func) == "C"):
             return Expression(self._node(top))
         coding = [*top.args[1:], *(keyword.value for keyword in top.keywords)]
@@ -179,7 +163,7 @@ class _Parser:
         for column, other in ((left, right), (right, left)):
             is_text = isinstance(other, ast.Constant) and isinstance(other.value, str)
             if is_text and (name := _dotted(column)) and isinstance(operator, ast.Eq | ast.NotEq):
-                equal = Column(self.quoted.get(name, name), ast.literal_eval(other))
+                equal = Column(name, ast.literal_eval(other))
                 return (
                     equal if isinstance(operator, ast.Eq) else Operation(np.subtract, (1.0, equal))
                 )
@@ -187,6 +171,8 @@ class _Parser:
         return Operation(function, (_beside(first, second), _beside(second, first)))
 
     def _operation(self, operator: ast.AST, *operands: ast.expr) -> Operation:
+        if isinstance(operator, ast.BitXor):
+            raise self.refusal("has a ^. Write a power with **, as in I(x**2)")
         if type(operator) not in _OPERATORS:
             raise self._unknown()
         return Operation(_OPERATORS[type(operator)], tuple(map(self._node, operands)))
@@ -194,7 +180,7 @@ class _Parser:
     def _node(self, node: ast.expr) -> Node:
         match node:
             case ast.Name() | ast.Attribute() if name := _dotted(node):
-                return Column(self.quoted.get(name, name))
+                return Column(name)
             case ast.Constant(int() | float() as number):
                 return float(number)
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):

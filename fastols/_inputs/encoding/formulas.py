@@ -1,32 +1,29 @@
-"""A formula as lists of variables. formulaic parses it, and computes nothing."""
+"""A formula as lists of variables. formulaic finds its syntax, and computes nothing."""
 
 import re
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from fastols._inputs.encoding.expressions import Column, Expression, columns_in, parse_expression
+from fastols._inputs.encoding.expressions import columns_in
+from fastols._inputs.encoding.quoting import Hidden
+from fastols._inputs.encoding.terms import (
+    INTERCEPT,
+    PARTS,
+    Expansion,
+    Term,
+    Variable,
+    name_of,
+    operator_of,
+    summands_of,
+)
 
 _HIGHLIGHT = re.compile("\x1b\\[[0-9;]*m")
-_ONE = "1\N{INVISIBLE SEPARATOR}"  # formulaic would take a column named 1 for the intercept
-_PARTS = 'Its parts are as in "y ~ x + [endogenous ~ instrument] | firm + state:month".'
 
-
-class Variable(NamedTuple):
-    name: str
-    is_column: bool = True  # if not, the name is an expression
-
-    @property
-    def expression(self) -> Expression:
-        return Expression(Column(self.name)) if self.is_column else parse_expression(self.name)
-
-
-Term = tuple[Variable, ...]
-
-
-def name_of(term: Term) -> str:
-    return ":".join(variable.name for variable in term)
+# Which levels have a column. Under "contrasts" a base has one only where the terms need it to span
+# all levels, and under "every level" it always has, but under both a base that is named has none.
+# "spanning" is like "contrasts", whether or not a base is named; saved fits of version 2 have it.
+Coding = Literal["contrasts", "every level", "spanning"]
 
 
 def column_names_in(variables: Iterable[Variable]) -> list[str]:
@@ -42,6 +39,7 @@ class Formula(NamedTuple):
     endogenous: int = 0  # how many of the last terms are
     instruments: tuple[Term, ...] = ()
     absorbed: tuple[Term, ...] = ()
+    coding: Coding = "contrasts"
 
     @classmethod
     def of_columns(cls, names: Iterable[Hashable], intercept: bool) -> "Formula":
@@ -61,62 +59,44 @@ def is_formula(X: Any, y: Any) -> bool:
     return y is None and isinstance(X, str)
 
 
-def _parsed(text: str, available: tuple[str, ...], ordering: str = "degree") -> Any:
-    import formulaic
+def _syntax_tree(text: str, hidden: Hidden) -> Any:
+    from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
+    if "^" in hidden.text.partition("|")[2]:
+        raise ValueError(f"the formula {text!r} cannot be read: a combined key is a:b, not a^b")
     try:
-        return formulaic.Formula(
-            text.replace("`1`", f"`{_ONE}`"),
-            _parser=DefaultFormulaParser(feature_flags={"all"}),
-            _ordering=ordering,
-            _context={
-                "__formulaic_variables_available__": [_ONE if n == "1" else n for n in available]
-            },
-        )
-    except formulaic.errors.FormulaicError as error:
-        cause, _, place = _HIGHLIGHT.sub("", str(error)).partition("\n\n")
-        marked = place.replace("⧛", " >>>").replace("⧚", "<<< ").strip()
-        hint = f" {_PARTS}" if "|" in text else ""
-        if "^" in text.partition("|")[2]:
-            cause = "a combined key is written a:b, not a^b."
+        return DefaultFormulaParser(feature_flags={"all"}).get_ast(hidden.text)
+    except FormulaicError as error:
+        cause, _, place = hidden.revealed(_HIGHLIGHT.sub("", str(error))).partition("\n\n")
+        marked = " ".join(place.replace("⧛", " >>>").replace("⧚", "<<< ").split())
+        hint = f" {PARTS}" if "|" in hidden.text else ""
         raise ValueError(f"the formula {marked or text!r} cannot be read: {cause}{hint}") from None
-    except (SyntaxError, RecursionError, MemoryError, LookupError, TypeError) as error:
-        raise ValueError(
-            f"the formula {text!r} cannot be read ({error}). Put a name with spaces or signs in "
-            "backticks, and add anything that needs Python code to the data as a column"
-        ) from None
 
 
-def _term(parsed: Any) -> Term:
-    variables = []
-    for factor in parsed.factors:
-        method = factor.eval_method.value
-        if method == "literal":
-            raise ValueError(
-                f"the formula's term {str(parsed)!r} has a bare number. Write arithmetic in I(), "
-                "and a name that looks like a number in backticks"
-            )
-        variables.append(Variable(factor.expr.replace(_ONE, "1"), is_column=method == "lookup"))
-    column_names_in(variables)  # raises for a bad expression
-    return tuple(variables)
+def _by_degree(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """Single variables first, then pairs and so on. The intercept is left out."""
+    return tuple(sorted(filter(None, terms), key=len))
 
 
-def _is_intercept(parsed: Any) -> bool:
-    return [(f.expr, f.eval_method.value) for f in parsed.factors] == [("1", "literal")]
+def _is_sum_of_leaves(node: Any) -> bool:
+    if operator_of(node) == "+":
+        return all(
+            not each.is_removed and _is_sum_of_leaves(each.node) for each in summands_of(node)
+        )
+    return operator_of(node) is None and node.kind.value != "value"
 
 
-def _is_simple(parsed: Any) -> bool:
-    from formulaic import SimpleFormula
-
-    return isinstance(parsed, SimpleFormula)
-
-
-def _terms(parsed: Any, text: str) -> tuple[Term, ...]:
-    """formulaic adds a term for each endogenous one, which has that as its `origin`."""
-    if not _is_simple(parsed):
-        raise ValueError(f"the formula {text!r} has a | or a [ ] out of place. {_PARTS}")
-    return tuple(_term(term) for term in parsed if not (_is_intercept(term) or term.origin))
+def _targets(left: Any, expansion: Expansion) -> tuple[Variable, ...]:
+    rule = "must be numbers, joined only by +"
+    if not _is_sum_of_leaves(left):
+        is_arithmetic = operator_of(left) not in (None, "|", ".")
+        rule += f". {expansion.in_arithmetic(left)}" if is_arithmetic else ""
+    else:
+        targets = tuple(target for (target,) in expansion.terms(left))
+        if not any(target.expression.is_categorical for target in targets):
+            return targets
+    raise ValueError(f"the left of {expansion.refusal(rule)}")
 
 
 def _as_key(variable: Variable) -> Variable:
@@ -127,27 +107,29 @@ def _as_key(variable: Variable) -> Variable:
     return variable if expression.bare_column is None else Variable(expression.bare_column)
 
 
-def _absorbed(text: str, available: tuple[str, ...]) -> tuple[Term, ...]:
+def _absorbed(node: Any, expansion: Expansion) -> tuple[Term, ...]:
     """They keep the order in which they were written."""
-    _, *parts = _parsed(text, available, ordering="none").rhs
-    if len(parts) > 1 or not (terms := _terms(parts[0], text)):
-        raise ValueError(f"the formula {text!r} must have one |, with factors after it. {_PARTS}")
+    if operator_of(node) == "|" or not (terms := list(filter(None, expansion.terms(node)))):
+        raise expansion.refusal(f"must have one |, with factors after it. {PARTS}")
     return tuple(tuple(map(_as_key, term)) for term in terms)
 
 
-def _with_stages(formula: Formula, stages: Any, text: str) -> Formula:
-    endogenous = dict.fromkeys(term for stage in stages for term in _terms(stage.lhs, text))
-    instruments = dict.fromkeys(term for stage in stages for term in _terms(stage.rhs, text))
+def _with_stages(formula: Formula, stages: list[Any], expansion: Expansion) -> Formula:
+    endogenous: dict[Term, None] = {}
+    instruments: dict[Term, None] = {}
+    for stage in stages:
+        left, right = map(expansion.terms, stage.args)
+        if formula.intercept and INTERCEPT not in right:
+            raise expansion.refusal("removes the intercept in its [ ]. Both stages share one")
+        endogenous |= dict.fromkeys(_by_degree(left))
+        instruments |= dict.fromkeys(_by_degree(right))
     if not endogenous:
-        raise ValueError(f"the formula {text!r} has no endogenous term in its [ ]. {_PARTS}")
+        raise expansion.refusal(f"has no endogenous term in its [ ]. {PARTS}")
     if any((target,) in instruments for target in formula.targets):
-        raise ValueError(f"the formula {text!r} has a target among its instruments")
-    stand_ins = {f"{name_of(term)}_hat" for term in endogenous}
+        raise expansion.refusal("has a target among its instruments")
     for term in formula.terms:
         if term in endogenous:
             raise ValueError(f"{name_of(term)!r} is both endogenous and outside the [ ]")
-        if any(each.name in stand_ins and each.name not in text for each in term):
-            raise ValueError(f"the [ ] in {text!r} can only be added. Write products inside it")
     return formula._replace(
         terms=(*formula.terms, *endogenous),
         endogenous=len(endogenous),
@@ -155,41 +137,37 @@ def _with_stages(formula: Formula, stages: Any, text: str) -> Formula:
     )
 
 
-def _refuse_lone_powers(text: str) -> None:
-    """A power crosses terms with each other, so that of one variable would be just the variable."""
-    from formulaic.parser.algos import tokenize
-
-    for base, operator in pairwise(tokenize(text)):
-        is_variable = base.kind and base.kind.value in ("name", "python") and base.token != "."
-        if is_variable and operator.token in ("**", "^"):
-            raise ValueError(
-                f"the formula {text!r} has a power of {base.token} outside I(), where it would "
-                "change nothing. Write it as in I(x**2)"
-            )
+def _formula_of(text: str, columns: tuple[str, ...]) -> Formula:
+    hidden = Hidden(text)
+    tree = _syntax_tree(text, hidden)
+    if operator_of(tree) != "~" or len(tree.args) < 2:
+        raise ValueError(f'{text!r} is not a formula such as "y ~ x + z". If it is X, pass y too')
+    expansion = Expansion(text, hidden, columns)
+    left, right = tree.args
+    targets = _targets(left, expansion)
+    right, after_bar = right.args if operator_of(right) == "|" else (right, None)
+    summands = summands_of(right)
+    stages = [each for each in summands if operator_of(each.node) == "~" and not each.is_removed]
+    terms = expansion.sum_of([each for each in summands if each not in stages])
+    formula = Formula(
+        text=text,
+        targets=targets,
+        terms=_by_degree(terms),
+        intercept=INTERCEPT in terms,
+        absorbed=() if after_bar is None else _absorbed(after_bar, expansion),
+    )
+    return _with_stages(formula, [each.node for each in stages], expansion) if stages else formula
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str, available: tuple[str, ...]) -> Formula:
-    parsed = _parsed(text, available)
-    _refuse_lone_powers(text)
-    if _is_simple(parsed) or not hasattr(parsed, "lhs"):
-        raise ValueError(f'{text!r} is not a formula such as "y ~ x + z". If it is X, pass y too')
-    targets = _terms(parsed.lhs, text)
-    is_numbers = all(len(t) == 1 and not t[0].expression.is_categorical for t in targets)
-    if not (targets and is_numbers) or len(targets) < len(parsed.lhs):
-        raise ValueError(f"the left of the formula {text!r} must be numbers, joined only by +")
-    has_bar = isinstance(parsed.rhs, tuple)
-    right = parsed.rhs[0] if has_bar else parsed.rhs
-    stages = getattr(right, "deps", ())
-    root = right.root if stages else right
-    formula = Formula(
-        text=text,
-        targets=tuple(target for (target,) in targets),
-        terms=_terms(root, text),
-        intercept=any(map(_is_intercept, root)),
-        absorbed=_absorbed(text, available) if has_bar else (),
-    )
-    return _with_stages(formula, stages, text) if stages else formula
+def _parse(text: str, columns: tuple[str, ...]) -> Formula:
+    try:
+        return _formula_of(text, columns)
+    except (SyntaxError, RecursionError, MemoryError, LookupError, TypeError) as error:
+        raise ValueError(
+            f"the formula {text!r} cannot be read ({error}). Put a name with spaces or signs in "
+            "backticks, and add anything that needs Python code to the data as a column"
+        ) from None
 
 
 @lru_cache(maxsize=256)
@@ -197,8 +175,11 @@ def bare_names(text: str) -> list[str]:
     """The columns that a formula names outside expressions, also those that it only removes."""
     from formulaic.parser.algos import tokenize
 
-    named = (token for token in tokenize(text) if token.kind and token.kind.value == "name")
-    return [token.token for token in named if token.token != "."]
+    hidden = Hidden(text)
+    names = (
+        each.token for each in tokenize(hidden.text) if each.kind and each.kind.value == "name"
+    )
+    return [hidden.quoted[n].value if n in hidden.quoted else n for n in names if n != "."]
 
 
 def parse_formula(text: str, present: Iterable[Hashable] = ()) -> Formula:
@@ -207,5 +188,5 @@ def parse_formula(text: str, present: Iterable[Hashable] = ()) -> Formula:
     if "." not in text:
         return formula
     others = formula.terms[len(formula.exogenous) :] + formula.instruments + formula.absorbed
-    taken = column_names_in(variable for term in others for variable in term)
+    taken = column_names_in([*formula.targets, *(v for term in others for v in term)])
     return _parse(text, tuple(name for name in map(str, present) if name not in taken))

@@ -1,11 +1,12 @@
 """Which products of variables a formula's terms stand for, so that none repeats another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
-from fastols._inputs.encoding.formulas import Term, Variable
+from fastols._inputs.encoding.formulas import Coding
+from fastols._inputs.encoding.terms import Term, Variable
 
 _MOST_CATEGORICAL = 8  # in one term, which has a part for each subset of them
 
@@ -18,12 +19,16 @@ class Interaction(NamedTuple):
     omit_base: frozenset[Variable]  # those whose base level has no column
 
 
-def _parts(term: Term, categorical: frozenset[Variable]) -> Iterable[Interaction]:
-    """A categorical variable is a constant plus contrasts with its base. Multiply that out."""
-    choices = [(True, False) if variable in categorical else (True,) for variable in term]
-    for kept in product(*choices):
-        variables = tuple(variable for variable, keeps in zip(term, kept, strict=True) if keeps)
-        yield Interaction(term, variables, categorical.intersection(variables))
+def lacking_base(categorical: frozenset[Variable], coding: Coding) -> frozenset[Variable]:
+    """The variables whose base has a column in no term, because the formula names it."""
+    named = (variable for variable in categorical if variable.expression.base is not None)
+    return frozenset(() if coding == "spanning" else named)
+
+
+def parts_of(term: Term, splitting: frozenset[Variable]) -> Iterator[tuple[Variable, ...]]:
+    """Each `splitting` variable is a constant plus contrasts with its base. Multiply that out."""
+    choices = [(True, False) if variable in splitting else (True,) for variable in term]
+    return (tuple(compress(term, kept)) for kept in product(*choices))
 
 
 def _joined(small: Interaction, large: Interaction) -> Interaction | None:
@@ -50,16 +55,21 @@ def _fewest(parts: list[Interaction]) -> list[Interaction]:
 
 @lru_cache(maxsize=256)
 def interactions_of(
-    terms: tuple[Term, ...], intercept: bool, categorical: frozenset[Variable]
+    terms: tuple[Term, ...], intercept: bool, categorical: frozenset[Variable], coding: Coding
 ) -> tuple[Interaction, ...]:
     """Each term adds what the intercept and the terms before it do not span, as in formulaic."""
     for term in terms:
         if len(categorical.intersection(term)) > _MOST_CATEGORICAL:
             raise ValueError(f"a term may have at most {_MOST_CATEGORICAL} categorical variables")
+    lacking = lacking_base(categorical, coding)
+    if coding == "every level":
+        return tuple(Interaction(term, term, lacking.intersection(term)) for term in terms)
     spanned: set[frozenset[Variable]] = {frozenset()} if intercept else set()
     found = []
     for term in terms:
-        new = [p for p in _parts(term, categorical) if frozenset(p.variables) not in spanned]
-        spanned.update(frozenset(part.variables) for part in new)
-        found += _fewest(new)
+        new = [
+            part for part in parts_of(term, categorical - lacking) if frozenset(part) not in spanned
+        ]
+        spanned.update(map(frozenset, new))
+        found += _fewest([Interaction(term, part, categorical.intersection(part)) for part in new])
     return tuple(found)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
@@ -14,10 +15,9 @@ import numpy as np
 Key = str | int | float | tuple[str, str | int]
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
-_FORMATTED = re.compile(r"\s*[-+(]?[$€£¥]? ?-?\d+([,.' \xa0]\d+)* ?[%$€£¥)]?\s*")
-_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
-_DATE = re.compile(rf"\s*({_DAY})([ T]\d\d?:\d\d.*)?\s*")
-_BLANKS = {"", "-", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+# Digits in groups, with signs and spaces of any kind around them. A dash between digits makes a
+# range or a month, and brackets or a trailing plus make a band.
+_FORMATTED = re.compile(r"[^\w<>\[]*\d+([.,'’ ]\d+)*([eE]\W?\d+)?[^\w+\]]*")
 
 
 def _time_key(value: Any) -> Key:
@@ -78,18 +78,10 @@ def reads_as_number(key: Key) -> bool:
 
 
 def looks_like_number(key: Key) -> bool:
-    """Also with separators, a currency or a percent sign."""
-    return reads_as_number(key) or (isinstance(key, str) and bool(_FORMATTED.fullmatch(key)))
-
-
-def _looks_like_date(key: Key) -> bool:
-    """A day in digits, with any time of day."""
-    return isinstance(key, str) and bool(_DATE.fullmatch(key))
-
-
-def looks_unparsed(key: Key) -> bool:
-    """Whether it looks like a number or a date that was read as text."""
-    return looks_like_number(key) or _looks_like_date(key)
+    """Also in any locale's spelling, and with a currency or a percent sign."""
+    if not isinstance(key, str):
+        return reads_as_number(key)
+    return bool(_FORMATTED.fullmatch(unicodedata.normalize("NFKC", key)))
 
 
 class Levels(NamedTuple):
@@ -99,7 +91,7 @@ class Levels(NamedTuple):
     has_zone: bool | None = None  # if they are times that say
     declared: tuple[Key, ...] | None = None  # all those of a categorical dtype, in its order
     can_grow: bool = False  # whether other batches may declare others, as Arrow dictionaries do
-    text_rows: dict[Key, int] | None = None  # how many rows have each, if that can matter
+    text_rows: Counter[Key] | None = None  # how many rows have each, if that can matter
 
     def merged(self, other: "Levels", has_zone: bool | None) -> "Levels":
         """Those of two batches together, in the order that joining the batches would give."""
@@ -110,7 +102,7 @@ class Levels(NamedTuple):
             if not self.can_grow and set(self.declared) != set(other.declared):
                 declared = None
         if self.text_rows is not None and other.text_rows is not None:
-            text_rows = Counter(self.text_rows) + Counter(other.text_rows)
+            text_rows = self.text_rows + other.text_rows
         order = in_order(labels) if declared is None else declared
         labels = {key: labels[key] for key in order if key in labels}
         return Levels(labels, has_zone, declared, self.can_grow, text_rows)
@@ -126,22 +118,3 @@ class Levels(NamedTuple):
         raise ValueError(
             f"{variable}: no fitted row has the base {wanted!r}. The levels are {listed}"
         )
-
-    def refuse_unparsed(self, variable: str) -> None:
-        """Raise for numbers or dates that were read as text, and would get a dummy each."""
-        rows = self.text_rows or {}
-        filled = [key for key in rows if str(key).strip().lower() not in _BLANKS]
-        half = sum(rows[key] for key in filled) / 2
-        if sum(rows[key] for key in filled if _looks_like_date(key)) > half:
-            raise TypeError(
-                f"column {variable!r} holds text that reads as dates. Convert it, for example to "
-                "days since a start. For a dummy for each, make it categorical, or use C() in a "
-                "formula"
-            )
-        if sum(rows[key] for key in filled if looks_like_number(key)) > half:
-            others = [key for key in rows if not reads_as_number(key)]
-            example = f", but for {others[0]!r}" if others else ""
-            raise TypeError(
-                f"column {variable!r} holds text that reads as numbers{example}. Convert it to "
-                "numbers. For a dummy for each value, make it categorical, or use C() in a formula"
-            )

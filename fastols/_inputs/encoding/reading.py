@@ -1,19 +1,23 @@
 """Tables from raw rows: those to fit, which decide the levels, and new ones."""
 
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastols._errors import BadValueError
-from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.arrays import Source
 from fastols._inputs.bad_values import missing_value
 from fastols._inputs.dummies import Dummies, side_by_side
 from fastols._inputs.encoding.columns import Encoding
-from fastols._inputs.encoding.formulas import Formula, Variable, column_names_in
+from fastols._inputs.encoding.evaluation import precision_of
+from fastols._inputs.encoding.formulas import Formula, column_names_in
 from fastols._inputs.encoding.interactions import Interaction
-from fastols._inputs.encoding.variables import Categories, Frame
+from fastols._inputs.encoding.levels import Key
+from fastols._inputs.encoding.terms import Variable
+from fastols._inputs.encoding.variables import Categories, Frame, roundoff_of, with_precision
+from fastols._inputs.frames import as_columns
 from fastols._inputs.names import backend_of, column_names, is_a
 from fastols._inputs.sources import refuse_lazy_frame
 from fastols._inputs.table import as_doubles
@@ -33,7 +37,6 @@ class RawRows:
         self.drops = drops
         self.numbers = {v: each for v, each in values.items() if isinstance(each, Source)}
         self.categories = {v: each for v, each in values.items() if isinstance(each, Categories)}
-        self.keys = {variable: each.keys() for variable, each in self.categories.items()}
         self.missing: np.ndarray | None = None  # flags rows whose dummies are not known
         for variable, each in self.categories.items():
             self._note_missing(each.rows_with(each.is_null, True), variable.name)
@@ -52,6 +55,11 @@ class RawRows:
             for v in variables
         }
         return cls(data, frame, values, drops)
+
+    @cached_property
+    def keys(self) -> dict[Variable, dict[int, Key]]:
+        """Found only once the levels are known to be few enough."""
+        return {variable: each.keys() for variable, each in self.categories.items()}
 
     def drop(self, rows: np.ndarray | None) -> None:
         if rows is not None:
@@ -107,10 +115,12 @@ class RawRows:
                 first = np.where(is_infinite, np.inf, first * other)
         return np.ascontiguousarray(first)
 
-    def _multipliers(self, variables: list[Variable]) -> np.ndarray | None:
+    def _precision(self, variables: list[Variable]) -> int:
+        """That of a product, which carries the rounding of its factors."""
+        return precision_of(roundoff_of(self.numbers[variable]) for variable in variables)
+
+    def _multipliers(self, variables: list[Variable]) -> np.ndarray:
         """What an interaction's dummies are multiplied by. It is always finite."""
-        if not variables:
-            return None
         values = self._product(variables)
         if not np.isfinite(values).all():
             name = ":".join(variable.name for variable in variables)
@@ -133,16 +143,18 @@ class RawRows:
             codes = own if codes is None else np.maximum(codes + own, 0) * (codes > 0)
             width *= len(levels)
         assert codes is not None
-        multipliers = self._multipliers([v for v in interaction.variables if v in self.numbers])
-        return Dummies(codes, multipliers, width)
+        numeric = [variable for variable in interaction.variables if variable in self.numbers]
+        if not numeric:
+            return Dummies(codes, None, width)
+        return Dummies(codes, self._multipliers(numeric), width, precision=self._precision(numeric))
 
     def _part(self, encoding: Encoding, interaction: Interaction) -> Source | Dummies:
-        variables = interaction.variables
+        variables = list(interaction.variables)
         if not self.categories.keys().isdisjoint(variables):
             return self._dummies(encoding, interaction)
         if len(variables) == 1:
             return self.numbers[variables[0]]
-        return from_array(self._product(list(variables)), "X")
+        return with_precision(self._product(variables), self._precision(variables))
 
     def features(self, encoding: Encoding) -> Source:
         """X."""
@@ -157,18 +169,6 @@ def targets_in(data: Any, variables: tuple[Variable, ...]) -> Source:
     source = side_by_side(parts, frame.rows, names, frame.index, backend_of(data))
     source.vector = len(variables) == 1
     return source
-
-
-def _is_column(value: Any) -> bool:
-    is_sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0
-    return is_sized and not isinstance(value, str | bytes)
-
-
-def as_columns(frame: Any) -> Any:
-    """A dict may have single values, for one row."""
-    if not isinstance(frame, Mapping):
-        return frame
-    return {name: each if _is_column(each) else [each] for name, each in frame.items()}
 
 
 def as_frame(X: Any, encoding: Encoding) -> Any:

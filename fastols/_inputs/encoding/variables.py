@@ -1,5 +1,6 @@
 """The values of a formula's variables in one frame."""
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,16 +11,13 @@ from fastols._inputs.arrays import NotEncodedError, Source, from_array, not_nume
 from fastols._inputs.codes import present_codes, recode
 from fastols._inputs.distinct import Distinct, distinct, null_flags
 from fastols._inputs.encoding.columns import MOST_COLUMNS, too_many_levels
-from fastols._inputs.encoding.expressions import evaluate, keeps_integers, needs_exact_values
-from fastols._inputs.encoding.formulas import Variable, column_names_in
-from fastols._inputs.encoding.levels import (
-    Key,
-    Levels,
-    in_order,
-    key_of,
-    label_of,
-    looks_unparsed,
-)
+from fastols._inputs.encoding.evaluation import Computed, evaluate, precision_of
+from fastols._inputs.encoding.expressions import keeps_integers, needs_exact_values
+from fastols._inputs.encoding.formulas import column_names_in
+from fastols._inputs.encoding.levels import Key, Levels, in_order, key_of, label_of
+from fastols._inputs.encoding.terms import Variable
+from fastols._inputs.encoding.unparsed import may_be_unparsed, refuse_unparsed
+from fastols._inputs.frames import with_index_levels
 from fastols._inputs.names import backend_of, is_a
 from fastols._inputs.plain_frames import pick_values
 from fastols._inputs.sources import as_source, column_label
@@ -56,28 +54,22 @@ class Categories(NamedTuple):
         (places,) = np.nonzero(present & ~self.is_null)
         return dict(zip(places.tolist(), map(key_of, self.values_at(places)), strict=True))
 
-    def _text_rows(self, fitted: np.ndarray | None, keys: dict[int, Key]) -> dict[Key, int]:
-        codes = self.found.codes if fitted is None else self.found.codes[fitted]
-        counts = np.bincount(codes).tolist()
-        return {key: counts[code] for code, key in keys.items()}
-
-    def _may_be_unparsed(self, places: np.ndarray) -> bool:
-        """If so, that is the better error, and worth the time that all the values take."""
-        sample = map(key_of, self.values_at(places[:100]))
-        return self.is_text and any(map(looks_unparsed, sample))
-
     def levels(self, name: str, fitted: np.ndarray | None, is_batch: bool) -> Levels:
         """Those of the `fitted` rows, none of which is null, or else of all rows."""
         (places,) = np.nonzero(present_codes(self.found.codes, len(self.is_null), fitted))
-        if len(places) > MOST_COLUMNS + 1 and not self._may_be_unparsed(places):
+        if len(places) > MOST_COLUMNS + 1:
+            if self.is_text:  # for which there may be a better error
+                some = places[:: len(places) // MOST_COLUMNS]
+                refuse_unparsed(Counter(map(key_of, self.values_at(some))), name)
             raise too_many_levels(name, len(places), len(places) - 1)
         values = self.values_at(places)
         keys = list(map(key_of, values))
         texts = [label_of(value, self.has_zone) for value in values]
         labels = dict(zip(keys, texts, strict=True))
         declared = text_rows = None
-        if self.is_text and (is_batch or any(map(looks_unparsed, keys))):
-            text_rows = self._text_rows(fitted, dict(zip(places.tolist(), keys, strict=True)))
+        if self.is_text and (is_batch or any(map(may_be_unparsed, keys))):
+            codes = self.found.codes if fitted is None else self.found.codes[fitted]
+            text_rows = Counter(dict(zip(keys, np.bincount(codes)[places].tolist(), strict=True)))
         if not self.found.is_declared:
             labels = {key: labels[key] for key in in_order(labels)}
         elif is_batch:
@@ -91,11 +83,31 @@ class Categories(NamedTuple):
         return recode(self.found.codes, lookup, lowest=-1)
 
 
+def _are_partly_labelled(categories: np.ndarray) -> bool:
+    """Stata's files give a categorical type to numbers of which even one has a label."""
+    kinds = set(map(type, categories)) if categories.dtype.kind == "O" else set()
+    return str in kinds and len(kinds) > 1
+
+
+def roundoff_of(vector: Source) -> float:
+    """The relative precision of a column's values; 0 for integers."""
+    table = Table(None, vector)  # which must outlive its view
+    return float(plain_scaling(table.view).roundoff[1])
+
+
+def with_precision(values: np.ndarray, bits: int) -> Source:
+    """Computed values, of which only so many bits are right."""
+    source = from_array(values, "X")
+    source.pieces = [piece._replace(precision=bits) for piece in source.pieces]
+    return source
+
+
 class Frame:
     """The columns that some variables use. They all have the same rows."""
 
     def __init__(self, frame: Any, variables: list[Variable], label: str) -> None:
         names = column_names_in(variables)
+        frame = with_index_levels(frame, names)
         self.label = label
         self.columns = dict(zip(names, pick_values(frame, names, label), strict=True))
         is_dict = isinstance(frame, Mapping)
@@ -118,7 +130,7 @@ class Frame:
         refuse_rounded_integers(found.values, label)
         dtype = getattr(column, "dtype", None)
         is_typed = found.is_declared or is_a(dtype, "polars", "Categorical")
-        is_text = not (is_forced or is_typed)
+        is_text = not is_forced and (not is_typed or _are_partly_labelled(found.values))
         is_dictionary = backend_of(column) == "pyarrow"
         is_zoned = has_zone(column, found.values, label)
         return Categories(found, null_flags(found.values), is_text, is_dictionary, is_zoned)
@@ -126,18 +138,17 @@ class Frame:
     def numbers(self, name: str) -> np.ndarray:
         return as_doubles(self._source(name))
 
-    def _roundoff(self, name: str) -> float:
-        table = Table(None, self._source(name))
-        return float(plain_scaling(table.view).roundoff[1])
+    def roundoff(self, name: str) -> float:
+        return roundoff_of(self._source(name))
 
     def as_stored(self, name: str, number: float) -> float:
-        narrow: Any = {2.0**-24: np.float32, 2.0**-11: np.float16}.get(self._roundoff(name), float)
+        narrow: Any = {2.0**-24: np.float32, 2.0**-11: np.float16}.get(self.roundoff(name), float)
         return float(narrow(number))
 
     def _refuse_rounded_integers(self, variable: Variable) -> None:
         for name in column_names_in([variable]):
             with suppress(NotEncodedError):
-                if not self._roundoff(name) and (np.abs(self.numbers(name)) > LARGEST_EXACT).any():
+                if not self.roundoff(name) and (np.abs(self.numbers(name)) > LARGEST_EXACT).any():
                     raise ValueError(
                         f"{variable.name} is computed in float64, which rounds the integers in "
                         f"{name!r}. Add it to the data as a column"
@@ -151,18 +162,20 @@ class Frame:
         answers = categories.coded(keys, {key: key == text for key in keys.values()}, -1)
         return np.where(answers < 0, np.nan, answers)
 
-    def _computed(self, variable: Variable) -> np.ndarray:
+    def _computed(self, variable: Variable) -> Computed:
         if needs_exact_values(variable.expression.root):
             self._refuse_rounded_integers(variable)
         with np.errstate(all="ignore"):
-            values = evaluate(variable.expression.root, self)
-        return np.ascontiguousarray(np.broadcast_to(values, self.rows), np.float64)
+            computed = evaluate(variable.expression.root, self)
+        values = np.broadcast_to(computed.values, self.rows)
+        return computed._replace(values=np.ascontiguousarray(values, np.float64))
 
     def as_numbers(self, variable: Variable) -> Source:
         try:
             if variable.is_column:
                 return self._source(variable.name)
-            return from_array(self._computed(variable), variable.name)
+            computed = self._computed(variable)
+            return with_precision(computed.values, precision_of([computed.roundoff()]))
         except NotEncodedError:
             where = column_label(self.label, variable.name)
             raise not_numeric(where, "text or categories where numbers belong") from None
@@ -176,7 +189,7 @@ class Frame:
 
     def as_keys(self, variable: Variable) -> np.ndarray:
         """The values of an expression, in the type that its levels should have."""
-        values = self._computed(variable)
+        values = self._computed(variable).values
         if variable.expression.is_comparison:
             return np.ma.array(values > 0, mask=np.isnan(values))
         if self._gives_integers(variable) and not (np.abs(values) >= 2**63).any():

@@ -41,7 +41,9 @@ class Results(Struct):
     remainders: Matrix  # what each intercept lacks of the one that goes exactly with its slopes
     params: Matrix  # these three for each target and term, the intercept always first
     stderr: Matrix
-    rounding: Matrix  # the params' own errors, where the residuals are no larger; else 0
+    # The params' own errors, where the residuals are no larger; else 0. NaN for one that is not
+    # unique.
+    rounding: Matrix
     unknown: Matrix  # if there are dummies, a row for each term: see `find_unknown`
 
 
@@ -84,8 +86,9 @@ def _enter_target(
         row = t * terms + j
         results.params[row, f] = solution.params[t, j]
         results.stderr[row, f] = sigma * unit_errors[j]
-        if sigma <= rounding or results.rounding[row, f]:  # pages of zeros take no memory
-            results.rounding[row, f] = rounding * unit_errors[j] if sigma <= rounding else 0.0
+        own_error = (rounding if sigma <= rounding else 0.0) * unit_errors[j]
+        if own_error != results.rounding[row, f]:  # pages of zeros take no memory
+            results.rounding[row, f] = own_error
 
 
 @routine

@@ -1,0 +1,117 @@
+"""Telling whether a source gave the same rows, in any order, when it was read again.
+
+Keys and levels must agree exactly. Numbers may differ in their last digits, as the sums of a
+parallel query do from one run to the next.
+"""
+
+import zlib
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._inputs.distinct import null_flags
+from fastols._inputs.encoding.levels import key_of
+from fastols._inputs.table import Table
+from fastols._kernels.passes.checksum import add_to_checksum
+from fastols._kernels.passes.sums import empty_sums
+
+_TOLERANCE = 2.0**-42  # of the sizes that were added up; about 1,000 times their rounding
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+_SUMMED_AT_ONCE = 2**16  # rows; it keeps running sums short
+
+
+def other_rows(how: str = "gave other rows when it was read again") -> ValueError:
+    return ValueError(
+        f"data {how}, as a sample or a limit on unordered rows can. This fit reads its rows "
+        "several times, so collect them first, or write them to a file"
+    )
+
+
+class Coded(NamedTuple):
+    """A column of keys. Row i has `values[codes[i]]`, or none if that code is -1."""
+
+    codes: np.ndarray
+    values: np.ndarray
+
+
+def _mixed(hashes: np.ndarray) -> np.ndarray:
+    hashes = (hashes ^ hashes >> np.uint64(32)) * _MIXER
+    return np.asarray(hashes ^ hashes >> np.uint64(29))
+
+
+def _number_for(value: Any) -> float:
+    """It is the same in every process, and for equal keys of any type."""
+    if type(value) is str:
+        return zlib.crc32(value.encode(errors="replace"))
+    if isinstance(value, tuple):
+        return sum(place * _number_for(part) for place, part in enumerate(value, 2))
+    key = key_of(value)
+    if not isinstance(key, tuple):
+        return _number_for(key) if isinstance(key, str) else float(key)
+    if key[0] == "time":
+        return float(np.datetime64(str(key[1]), "us").astype(np.int64))
+    return float(key[1]) if key[0] == "duration" else _number_for(key[1])
+
+
+def _hashes_of(values: np.ndarray, name: str) -> np.ndarray:
+    """One for each value, and a last for the code -1. That of a null is 0."""
+    (places,) = np.nonzero(~null_flags(values))
+    present = values[places]
+    if values.dtype.kind in "mM":
+        present = present.astype("M8[us]" if values.dtype.kind == "M" else "m8[ns]").view(np.int64)
+    elif values.dtype.kind not in "fiub":
+        present = np.fromiter(map(_number_for, present.tolist()), float, len(present))
+    bits = (present + np.float64(0)).astype(float).view(np.uint64)  # -0.0 + 0.0 is 0.0
+    hashes = np.zeros(len(values) + 1, np.uint64)
+    hashes[places] = _mixed(_mixed(bits) + np.uint64(zlib.crc32(name.encode(errors="replace"))))
+    return hashes
+
+
+class Checksum(NamedTuple):
+    """Of some rows. `merged` gives that of two sets of them."""
+
+    rows: int = 0
+    of_keys: int = 0  # the sum of a hash of each row's keys
+    of_numbers: tuple[np.ndarray, ...] = ()  # for each column, as in `add_to_checksum`
+
+    @classmethod
+    def of(cls, numbers: Table, keys: Mapping[str, Coded]) -> "Checksum":
+        """A row's numbers are marked by its keys, so that they cannot pass for another row's."""
+        hashes = np.zeros(numbers.rows if keys else 0, np.uint64)
+        has_keys = np.ones(len(hashes), bool)
+        for name, (codes, values) in keys.items():
+            own = _hashes_of(values, name)[codes]
+            hashes += own
+            has_keys &= own != 0
+        hashes = _mixed(hashes)
+        marks = has_keys * (1 + (hashes >> np.uint64(40)).astype(np.int32) / 2**24)
+        total = np.zeros((numbers.columns, 4))
+        for start in range(0, numbers.rows, _SUMMED_AT_ONCE):
+            sums = empty_sums(numbers.columns, 4)
+            stop = min(start + _SUMMED_AT_ONCE, numbers.rows)
+            add_to_checksum(numbers.eager_view.between(start, stop), sums, marks)
+            with np.errstate(all="ignore"):
+                total += sums.values
+        return cls(numbers.rows, int(hashes.sum()), tuple(total) if total.any() else ())
+
+    def merged(self, other: "Checksum") -> "Checksum":
+        with np.errstate(all="ignore"):
+            pairs = zip_longest(self.of_numbers, other.of_numbers, fillvalue=np.zeros(4))
+            of_numbers = tuple(mine + theirs for mine, theirs in pairs)
+        return Checksum(self.rows + other.rows, (self.of_keys + other.of_keys) % 2**64, of_numbers)
+
+    def require_same(self, again: "Checksum") -> None:
+        if self.rows != again.rows:
+            raise other_rows(
+                f"had {self.rows:,} rows when first read, but {again.rows:,} when read again"
+            )
+        if self.of_keys != again.of_keys or len(self.of_numbers) != len(again.of_numbers):
+            raise other_rows()
+        first = np.reshape(self.of_numbers, (-1, 4))
+        margins = _TOLERANCE * np.tile(first[:, 2:], 2) + np.finfo(float).tiny
+        with np.errstate(all="ignore"):
+            are_close = np.abs(np.reshape(again.of_numbers, (-1, 4)) - first) <= margins
+        if not (are_close | ~np.isfinite(margins)).all():  # products may have overflowed
+            raise other_rows()

@@ -1,0 +1,59 @@
+"""Refusing numbers and dates that were read as text, and would get a dummy for each value.
+
+The rule: numbers, or days, make up most of the column's rows, or over two thirds of its distinct
+values. So it does not matter how gaps are marked, or how many there are.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+
+from fastols._inputs.encoding.levels import Key, looks_like_number, reads_as_number
+
+_MOST_JUDGED = 100  # distinct values; parsing one as a date takes as long as fitting 10,000 rows
+_TWO_NUMBERS = re.compile(r"\d\D+\d")
+
+
+def _looks_like_day(key: Key) -> bool:
+    """Whether it gives a year, a month and a day. A month alone is a level like any other."""
+    if not isinstance(key, str) or reads_as_number(key) or not _TWO_NUMBERS.search(key):
+        return False
+    from dateutil.parser import parse
+
+    defaults = datetime(2000, 1, 1), datetime(2004, 3, 2)
+    try:
+        return len({parse(key, default=each, ignoretz=True) for each in defaults}) == 1
+    except (ValueError, ArithmeticError):
+        return False
+
+
+def may_be_unparsed(key: Key) -> bool:
+    """A quick test. Unless some value passes it, a column's rows need not be counted."""
+    return looks_like_number(key) or bool(_TWO_NUMBERS.search(str(key)))
+
+
+def _prevails(is_of_kind: Callable[[Key], bool], rows: Counter[Key]) -> bool:
+    judged = rows.most_common(_MOST_JUDGED)
+    counts = [count for key, count in judged if is_of_kind(key)]
+    return 2 * sum(counts) > rows.total() or 3 * len(counts) > 2 * len(judged)
+
+
+def refuse_unparsed(rows: Counter[Key], variable: str) -> None:
+    """`rows` counts those that have each value of a column of text."""
+    filled = Counter({key: n for key, n in rows.items() if any(map(str.isalnum, str(key)))})
+    is_all_text = all(isinstance(key, str) for key in rows)
+    other_way = ", or make it categorical" if is_all_text else ""
+    remedy = f"For a dummy for each value, use C() in a formula{other_way}"
+    if _prevails(_looks_like_day, filled):
+        raise TypeError(
+            f"column {variable!r} holds text that reads as dates. Convert it, for example to days "
+            f"since a start. {remedy}"
+        )
+    if _prevails(looks_like_number, filled):
+        odd = next((key for key in rows if not reads_as_number(key)), None)
+        example = "" if odd is None else f", but for {odd!r}"
+        raise TypeError(
+            f"column {variable!r} holds text that reads as numbers{example}. Convert it to "
+            f"numbers. {remedy}"
+        )
