@@ -56,6 +56,17 @@ def time_grouped_stream(groups):
     return partial(fastols.grouped, names(X), "y", by="key", data=partial(iter, batches))
 
 
+@timed(groups=[25_000, 250_000])
+def time_grouped_stream_by_text_and_integer(groups):
+    """Each group has four rows, so the time should follow the number of groups."""
+    require("grouped", "progress")
+    X, y = data.regression(4 * groups, 1)
+    firms, years = np.divmod(np.random.default_rng(0).permutation(len(y)) // 4, 10)
+    batches = arrow_batches(X, y, len(y) // 50_000, firm=firms.astype(str), year=years)
+    by = ["firm", "year"]
+    return partial(fastols.grouped, names(X), "y", by=by, data=partial(iter, batches))
+
+
 @timed(shape=SHAPES)
 def time_grouped(shape):
     require("grouped")

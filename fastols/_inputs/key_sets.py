@@ -179,8 +179,12 @@ class KeySet:
         return KeySet(*(part[which] for part in self.parts), types=self.types)
 
     def joined(self, other: "KeySet") -> "KeySet":
-        new = other.taken(self.places_of(other) < 0)
+        """With those of the other's keys that are not here yet."""
+        return self.followed_by(other.taken(self.places_of(other) < 0))
+
+    def followed_by(self, new: "KeySet") -> "KeySet":
+        """With more keys, none of which is here yet."""
         if not len(new):
             return self
-        types = joined_types(self.types, other.types)
+        types = joined_types(self.types, new.types)
         return KeySet(*map(joined_keys, self.parts, new.parts), types=types)

@@ -8,7 +8,7 @@ import numpy as np
 from fastols._designs.choice import design_of
 from fastols._designs.copies import reordered
 from fastols._errors import require_memory
-from fastols._inputs.growing_keys import GrowingKeys
+from fastols._inputs.growing_keys import Combinations, GrowingKeys
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import Keys, crossed
 from fastols._inputs.streams import Batches
@@ -69,11 +69,11 @@ def _places(wanted: Columns, own: Columns) -> np.ndarray:
     return places[:0] if features == list(range(1, 1 + own.features)) else places
 
 
-def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, KeySet]:
+def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, Combinations]:
     """Each row's place among them, and the keys."""
     both = crossed(columns)
-    parts = (column.values[both.values[:, j]] for j, column in enumerate(columns))
-    return both.codes, KeySet(*parts, types=both.types)
+    values = [KeySet(column.values, types=column.types) for column in columns]
+    return both.codes, Combinations(values, both.values)
 
 
 def _add_rows(stack: Stack, groups: np.ndarray, table: Table, bounds: np.ndarray) -> None:
@@ -95,7 +95,7 @@ class GroupStack:
         table.require_rows()
         columns = Columns.of(table)
         codes, distinct = _distinct_keys(keys)
-        bounds, positions = sort_positions(codes, len(distinct))
+        bounds, positions = sort_positions(codes, len(distinct.codes))
         fitted = fitted_rows(table)
         if len(positions):
             table = reordered(table, positions)
@@ -125,7 +125,7 @@ class GroupStack:
         both = GroupStack()
         for part in (self, other):
             assert part.columns is not None
-            groups = both._make_room(part.keys.whole(), part.columns, part._has_rows)
+            groups = both._make_room(part.keys.combinations(), part.columns, part._has_rows)
             if part._has_rows:
                 both._absorb(groups, part._stack, part.columns)
         return both
@@ -135,7 +135,7 @@ class GroupStack:
         firsts = _even_chunks(self._stack, len(groups))
         _share(merge_stacks, firsts, self._stack, groups, part, _places(self.columns, columns))
 
-    def _make_room(self, keys: KeySet, columns: Columns, has_rows: bool) -> np.ndarray:
+    def _make_room(self, keys: Combinations, columns: Columns, has_rows: bool) -> np.ndarray:
         """For the keys and the levels of more rows. Returns the keys' groups."""
         if self.columns is None or not self._has_rows:
             self.columns = columns

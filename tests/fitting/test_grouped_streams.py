@@ -57,9 +57,10 @@ def assert_groups_of(frame, by, fits, target="y", t=..., weights=None, **model):
             np.testing.assert_allclose(fits.stderr[f, t], truth.stderr, rtol=1e-9)
 
 
-@pytest.mark.parametrize("by", ["firm", ["year", "firm"]])
+@pytest.mark.parametrize("by", ["firm", ["year", "firm"], ["firm", "is_odd", "year"]])
 @pytest.mark.parametrize("kind", STREAMS)
 def test_every_kind_of_stream(frame, kind, by):
+    frame["is_odd"] = frame.index % 2
     fits = fastols.grouped("y ~ x + z", data=STREAMS[kind](frame), by=by)
     assert_groups_of(frame, by, fits)
     in_memory = fastols.grouped("y ~ x + z", data=frame, by=by)
