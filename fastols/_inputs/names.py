@@ -114,6 +114,13 @@ def plain_places(
     return tuple(tuple(map(places.__getitem__, names)) for names in groups)
 
 
+def _suggestion(name: str, present: Iterable[str]) -> str:
+    """The end of an error, with the nearest name. Case is ignored, as it is in SQL."""
+    by_folded = {each.casefold(): each for each in present}
+    nearest = get_close_matches(name.casefold(), by_folded, 1)
+    return f". Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
 def locate(present: list[Any], names: Iterable[Hashable], argument: str) -> list[int]:
     """Each name's place among those `present`. A name also matches one that prints as it.
 
@@ -127,8 +134,7 @@ def locate(present: list[Any], names: Iterable[Hashable], argument: str) -> list
         if len(places.get(name, ())) not in (1, count):
             problem = "are several columns" if name in places else "is no column"
             listed = ", ".join(map(repr, present[:20])) + ", ..." * (len(present) > 20)
-            nearest = [] if name in places else get_close_matches(name, list(places), 1)
-            hint = f". Did you mean {nearest[0]!r}?" if nearest else ""
+            hint = "" if name in places else _suggestion(name, places)
             raise ValueError(f"{argument}: there {problem} named {name!r} among {listed}{hint}")
     return [places[name].pop(0) if len(places[name]) > 1 else places[name][0] for name in wanted]
 

@@ -190,6 +190,15 @@ def test_progress(frame, capsys):
         assert ("6,000 rows" in capsys.readouterr().err) == shown
 
 
+@pytest.mark.parametrize(("asked", "own"), [("X", "x"), ("gdp", "GDP")])
+def test_a_name_in_another_case_is_suggested(asked, own):
+    relation = duckdb.sql(f"select range as {own}, range as y from range(5)")
+    for data in (relation, relation.df()):
+        for arguments in ([f"y ~ {asked}"], [asked, "y"]):
+            with pytest.raises(ValueError, match=f"Did you mean '{own}'"):
+                ols(*arguments, data=data)
+
+
 def test_dask_arrays_and_series(frame):
     X, y, w = (frame[c].to_numpy() for c in (NAMES, "y", "w"))
     expected, lazy = ols(X, y, weights=w).params, dd.from_pandas(frame, npartitions=4)
