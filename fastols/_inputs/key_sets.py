@@ -29,17 +29,20 @@ def joined_types(first: Sequence[KeyType], second: Sequence[KeyType]) -> tuple[K
     return tuple(map(_joined_type, first, second))
 
 
-def _listed(values: np.ndarray) -> list[Any]:
-    """`tolist` would turn nanoseconds into integers."""
-    return list(values) if values.dtype.kind in "mM" else list(values.tolist())
+def listed(values: np.ndarray) -> list[Any]:
+    """`tolist` would turn nanoseconds into integers, and hide that floats are narrow."""
+    keeps_type = values.dtype.kind in "mM" or values.dtype in (np.float16, np.float32)
+    return list(values) if keeps_type else list(values.tolist())
 
 
 def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Keys of unlike types become objects, which `require_one_spelling` can tell apart."""
     if not (len(first) and len(second)):
         return first if len(first) else second
-    if first.dtype.kind == second.dtype.kind:
+    kind = first.dtype.kind
+    if kind == second.dtype.kind and (kind != "f" or first.itemsize == second.itemsize):
         return np.concatenate([first, second])
-    return np.fromiter(_listed(first) + _listed(second), object, len(first) + len(second))
+    return np.fromiter(listed(first) + listed(second), object, len(first) + len(second))
 
 
 def _comparable(value: Any) -> Hashable:
@@ -112,14 +115,14 @@ class _Lookup:
 
     @cached_property
     def _places(self) -> dict[Hashable, int]:
-        keys = map(self._key, reversed(_listed(self._values)))
+        keys = map(self._key, reversed(listed(self._values)))
         return dict(zip(keys, reversed(range(len(self._values))), strict=True))
 
     def __call__(self, wanted: np.ndarray) -> np.ndarray:
         if len(self._values) and wanted.dtype.kind == self._values.dtype.kind != "O":
             return self._of_same_kind(wanted)
         places = self._places
-        return np.array([places.get(self._key(value), -1) for value in _listed(wanted)], np.int64)
+        return np.array([places.get(self._key(value), -1) for value in listed(wanted)], np.int64)
 
 
 def places_among(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from fastols._inputs.bad_values import missing_value
 from fastols._inputs.codes import for_kernels, present_codes, recode
 from fastols._inputs.distinct import Distinct, distinct, null_flags
-from fastols._inputs.key_sets import KeyType, is_mixed, places_among, require_one_spelling
+from fastols._inputs.key_sets import KeyType, is_mixed, listed, places_among, require_one_spelling
 from fastols._inputs.names import (
     backend_of,
     column_names,
@@ -176,8 +176,8 @@ def combined(columns: list[Keys]) -> Keys:
         return columns[0]
     both = crossed(columns)
     parts = [column.values[both.values[:, j]] for j, column in enumerate(columns)]
-    plain = (part if part.dtype.kind in "mM" else part.tolist() for part in parts)
-    return replace(both, values=np.fromiter(zip(*plain, strict=True), object, len(both.values)))
+    tuples = zip(*map(listed, parts), strict=True)
+    return replace(both, values=np.fromiter(tuples, object, len(both.values)))
 
 
 def check_keys(column: Any, keys: Keys, name: str | None, table: Table, label: str) -> None:

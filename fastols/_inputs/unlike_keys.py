@@ -3,6 +3,8 @@
 Readers of CSV guess the types anew in each chunk. One key would then pass for two.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import date
 from typing import Any
@@ -12,9 +14,13 @@ import numpy as np
 from fastols._inputs.encoding.levels import Key, looks_like_number, reads_as_number
 
 _TRUTHS = {"true", "false", "t", "f", "yes", "no", "y", "n"}
+_PRINTED_BYTES = re.compile(r"b(['\"])(.*)\1")
 _SORT_NAMES = {
     "number": "numbers",
+    "narrow": "float32 or float16 numbers",
+    "wide": "more precise ones",
     "text": "text",
+    "bytes": "bytes",
     "time": "dates",
     "duration": "durations",
     "other": "objects",
@@ -22,13 +28,29 @@ _SORT_NAMES = {
 
 
 def _by_sort(keys: Collection[Key]) -> dict[str, list[Any]]:
-    sorts: dict[str, list[Any]] = {sort: [] for sort in _SORT_NAMES}
+    sorts: dict[str, list[Any]] = defaultdict(list)
     for key in keys:
         if isinstance(key, tuple):
             sorts[key[0]].append(key[1])
         else:
             sorts["text" if isinstance(key, str) else "number"].append(key)
+    printed = map(_PRINTED_BYTES.fullmatch, sorts["other"])
+    sorts["bytes"] = [match[2] for match in printed if match]
     return sorts
+
+
+def _narrow_twins(numbers: list[Any], others: list[Any]) -> Iterator[Any]:
+    """The numbers that are one of the `others` in a narrower type, as 0.10000000149 is 0.1.
+
+    Nine digits spell any float32. A number with no more, such as 0.5, may well be meant as it is.
+    """
+    fractions = {number for number in numbers if isinstance(number, float)}
+    precise = np.array([other for other in others if isinstance(other, float)])
+    for narrow in (np.float32, np.float16):
+        with np.errstate(all="ignore"):
+            rounded = precise.astype(narrow)
+        twins = fractions.intersection(rounded[rounded != precise].tolist())
+        yield from (twin for twin in twins if float(f"{twin:.9g}") != twin)
 
 
 def _spelled_numbers(texts: list[str], numbers: list[Any]) -> Iterator[str]:
@@ -46,14 +68,21 @@ def _clashes(sorts: dict[str, list[Any]]) -> Iterator[tuple[str, str, Any]]:
 
     Words, 0 and negative numbers are what users fill gaps with, so they may stand beside times.
     """
-    texts = sorts["text"]
-    if numbers := sorts["number"]:
-        yield from (("text", "number", text) for text in _spelled_numbers(texts, numbers))
-    for sort in filter(sorts.get, ("time", "duration")):
-        yield from (("text", sort, text) for text in texts if any(map(str.isdigit, text)))
-        yield from (("number", sort, number) for number in numbers if number > 0)
+    numbers = sorts["number"]
+    clocks = list(filter(sorts.get, ("time", "duration")))
+    yield from (("narrow", "wide", twin) for twin in _narrow_twins(numbers, numbers))
+    for written in ("text", "bytes"):
+        texts = sorts[written]
+        if numbers:
+            yield from ((written, "number", text) for text in _spelled_numbers(texts, numbers))
+            spelled = [float(text) for text in texts if reads_as_number(text)]
+            yield from (("narrow", written, twin) for twin in _narrow_twins(numbers, spelled))
+        for clock in clocks:
+            yield from ((written, clock, text) for text in texts if any(map(str.isdigit, text)))
+    for clock in clocks:
+        yield from (("number", clock, number) for number in numbers if number > 0)
     if printed := set(sorts["other"]):
-        for text in texts:
+        for text in sorts["text"]:
             if text in printed or str(text.encode(errors="replace")) in printed:
                 yield "text", "other", text
         yield from (("time", "other", time) for time in sorts["time"])

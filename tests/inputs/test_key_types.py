@@ -63,6 +63,50 @@ def test_a_key_that_is_also_text_raises(call, spelling):
             CALLS[call](data)
 
 
+TENTHS = np.array([0.1, 2000.3])
+UNLIKE = {
+    "float32": (TENTHS.astype("f4"), TENTHS, "float32 or float16 numbers"),
+    "thirds": ((TENTHS / 3).astype("f4"), TENTHS / 3, "float32 or float16 numbers"),
+    "float16": (TENTHS.astype("f2"), TENTHS.astype("f4"), "float32 or float16 numbers"),
+    "float32 and text": (TENTHS.astype("f4"), ["0.1", "?"], "float32 or float16 numbers"),
+    "bytes and numbers": ([b"1", b"A"], [1, 2], "bytes"),
+    "bytes and dates": ([b"2024-01-02", b"soon"], SPELLINGS["dates"][0], "bytes"),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("pair", UNLIKE)
+@pytest.mark.parametrize("step", [1, -1])
+def test_narrow_floats_or_bytes_that_stand_for_other_keys_raise(call, pair, step):
+    *keys, sort = UNLIKE[pair]
+    first, second = (frame_with([*each] * 15) for each in keys[::step])
+    with pytest.raises(TypeError, match=f"holds {sort} in some rows"):
+        CALLS[call]([first, first, second, first])
+    if "clusters" not in call:
+        with pytest.raises(TypeError, match=f"holds {sort} in some rows"):
+            CALLS[call](first).predict(second)
+
+
+def test_a_feature_with_a_number_and_its_bytes_raises():
+    with pytest.raises(TypeError, match="holds bytes in some rows"):
+        ols("y ~ x + key", data=frame_with([1, b"1", b"A", b"B", b"C"] * 6))
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_floats_that_both_widths_hold_are_the_same_keys(call):
+    frame = frame_with([0.5, 1.25, 3, 2.0**-20, 7.5] * 24)
+    batches = in_batches(frame)
+    batches[1] = batches[1].astype({"key": "f4"})
+    assert_allclose(CALLS[call](batches).stderr, CALLS[call](frame).stderr, rtol=1e-9)
+
+
+@pytest.mark.parametrize("call", ["absorbed", "dummies"])
+def test_keys_that_only_a_float32_would_confuse_are_different(call):
+    frame = frame_with([2459000.5, 2459000.51, 2.0**24, 2.0**24 + 1] * 30)
+    expected = smf.ols("y ~ x + C(key)", frame).fit().params["x"]
+    assert_allclose(CALLS[call](in_batches(frame)).coef[0], expected, rtol=1e-10)
+
+
 @pytest.mark.parametrize("call", ["absorbed", "clusters", "groups"])
 def test_partitions_that_spell_a_key_differently(call):
     parts = [frame_with(keys * 15) for keys in SPELLINGS["integers"]]
