@@ -18,32 +18,62 @@ from fastols._kernels.many.windows.fitting import Windows
 from fastols._results.fits import WindowPlaces
 
 _NONE = np.empty(0, np.int64)
+# The share of a window by which times may be off after a running sum, or after the subtraction of
+# a start, as in years since 2000. Both leave errors of many last places.
+_DRIFT = 2.0**-40
 
 
 class Reach(NamedTuple):
     """How far back a window looks: in rows, or with times in their units. None is no limit."""
 
-    rows: int | None
-    duration: Duration | None
-    half_life: Fraction | None
+    rows: int | None = None
+    duration: Duration | None = None
+    half_life: Fraction | None = None
+    horizon: Fraction | None = None  # the age at which the half-life rounds a weight of 1 to 0
 
 
-def read_reach(window: Any, half_life: Any, times: Times | None) -> Reach:
-    half_life = None if half_life is None else read_half_life(half_life, times)
+def _less_rounding(length: Fraction, given: Any) -> Fraction:
+    """The least that a length may stand for, if the argument `given` for it was a rounded float."""
+    if not isinstance(given, float | np.floating) or given.is_integer():
+        return length
+    return length * (1 - 2 * Fraction(float(np.finfo(type(given)).eps)))
+
+
+def _read_window(window: Any, times: Times | None) -> Reach:
     if window is None:
-        return Reach(None, None, half_life)
+        return Reach()
     if times is not None:
-        return Reach(None, read_duration(window, "window", times), half_life)
+        duration = read_duration(window, "window", times)
+        return Reach(duration=duration._replace(fixed=_less_rounding(duration.fixed, window)))
     if is_duration(window):
         raise TypeError(
             f"window must be a whole number of rows, not {window!r}. A duration needs on=, the "
             "rows' times"
         )
-    return Reach(count_of(window, "window"), None, half_life)
+    return Reach(rows=count_of(window, "window"))
+
+
+def read_reach(window: Any, half_life: Any, times: Times | None) -> Reach:
+    if half_life is None:
+        return _read_window(window, times)
+    length = read_half_life(half_life, times)
+    horizon = HORIZON * _less_rounding(length, half_life)
+    return _read_window(window, times)._replace(half_life=length, horizon=horizon)
 
 
 def _as_float(length: Fraction) -> float:
     return float(min(length, Fraction(sys.float_info.max)))
+
+
+def _float_edges(ends: np.ndarray, length: float, epsilon: float) -> np.ndarray:
+    """`ends - length`, raised to cover the rounding of times whose type has this `epsilon`."""
+    with np.errstate(over="ignore"):
+        edges = ends - length
+        if epsilon:
+            _, exponents = np.frexp(np.maximum(np.abs(ends), length))
+            edges += np.ldexp(epsilon, exponents)  # a last place for each of the two times
+            edges += _DRIFT * length
+    return edges
 
 
 def _starts(duration: Duration, times: Times, bounds: np.ndarray, stops: np.ndarray) -> np.ndarray:
@@ -55,8 +85,7 @@ def _starts(duration: Duration, times: Times, bounds: np.ndarray, stops: np.ndar
         origins = back_by_calendar(origins, times, duration)
     span = math.ceil(duration.fixed)
     if origins.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            origins = origins - _as_float(duration.fixed)
+        origins = _float_edges(origins, _as_float(duration.fixed), times.epsilon)
         span = 0
     if span >= 2**64:
         return _series_starts(bounds, stops)
@@ -83,8 +112,8 @@ def _windows_by_time(times: Times, bounds: np.ndarray, reach: Reach) -> Windows:
         starts = _series_starts(bounds, stops)
     else:
         starts = _starts(reach.duration, times, bounds, stops)
-    if reach.half_life is not None:
-        horizon = Duration(fixed=HORIZON * reach.half_life)
+    if reach.horizon is not None:
+        horizon = Duration(fixed=reach.horizon)
         np.maximum(starts, _starts(horizon, times, bounds, stops), out=starts)
     return Windows(len(stops), starts, stops, 0, bounds)
 
@@ -95,8 +124,8 @@ def windows_of(rows: SortedRows, reach: Reach) -> Windows:
         return _windows_by_time(rows.times, rows.bounds, reach)
     total = int(rows.bounds[-1])
     length = min(reach.rows or total, total)
-    if reach.half_life is not None:
-        length = min(length, math.ceil(HORIZON * reach.half_life))
+    if reach.horizon is not None:
+        length = min(length, math.ceil(reach.horizon))
     return Windows(total, _NONE, _NONE, length, rows.bounds)
 
 

@@ -1,4 +1,7 @@
-"""Going back by months and days, on the clocks of a time zone. The rules are those of Polars."""
+"""Going back by months and days, on the clocks of a time zone.
+
+The rules are those of Polars, except that months back from a month's last day end on one.
+"""
 
 from typing import Any
 

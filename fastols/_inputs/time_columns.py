@@ -103,7 +103,9 @@ def is_number_type(kind: type) -> bool:
 
 
 def _as_numbers(items: list[Any]) -> np.ndarray:
-    """Integers stay exact if one type has room for them all."""
+    """Integers stay exact if one type has room for them all, and NumPy's floats keep their type."""
+    if items and all(isinstance(item, np.floating) for item in items):
+        return np.array(items)
     if all(isinstance(item, numbers.Integral) for item in items):
         whole = list(map(int, items))
         for dtype in (np.int64, np.uint64):

@@ -26,6 +26,7 @@ class Times:
     zone: Any = None  # of aware times, whose values are in UTC
     name: str | None = None
     index: Any = None  # pandas'
+    epsilon: float = 0.0  # of the type that floats came in; 0 for whole numbers, which are exact
 
     def require_rows_of(self, table: Table) -> None:
         if len(self.values) != table.rows:
@@ -53,7 +54,10 @@ def _of_numbers(array: np.ndarray) -> Times:
     if array.dtype.kind == "f":
         values = array.astype(np.float64, copy=False)
         is_null = None if np.isfinite(values).all() else np.isnan(values)
-        return Times(values, "numbers", nulls=is_null)
+        has_fractions = (np.floor(values) < values).any()
+        narrowest = min(array.dtype, values.dtype)
+        epsilon = float(np.finfo(narrowest).eps) if has_fractions else 0.0
+        return Times(values, "numbers", nulls=is_null, epsilon=epsilon)
     if array.dtype.kind == "u":  # a shift changes no distance
         array = (array.astype(np.uint64) ^ np.uint64(2**63)).view(np.int64)
     return Times(array.astype(np.int64, copy=False), "numbers")

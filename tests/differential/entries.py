@@ -19,7 +19,15 @@ from tests.differential.promises import Promise
 from tests.differential.sizes import ONLY_CATEGORIES, ONLY_SPARSE, SIZES
 
 RIDGES = {"none": 0.0, "plain": 1.0, "small": 1e-6, "tiny": 1e-14, "large": 1e6}
-_CLOCKS = [(2**62, 1), (0.0, 0.25), (np.datetime64("2024-03-01T00", "s"), np.timedelta64(1, "h"))]
+_HOUR = np.timedelta64(1, "h")
+# The times of some ages, the length of so many steps, and whether the steps are exactly alike.
+_CLOCKS = [
+    (lambda ages: 2**62 - ages, int, True),
+    (lambda ages: -ages / 4, lambda steps: steps / 4, True),
+    (lambda ages: np.datetime64("2024-03-01T00", "s") - ages * _HOUR, _HOUR.__mul__, True),
+    (lambda ages: 2024.1 - ages / 12, lambda steps: steps / 12, False),
+    (lambda ages: (np.datetime64("2025-03") - ages).astype("M8[D]") - 1, "{}mo".format, False),
+]
 
 
 @dataclass
@@ -298,12 +306,12 @@ def _by_time(case, problem):
     rng = generator(case, "times")
     span = int(rng.choice([1, 7, 1000]))
     ages = np.append(rng.integers(span, size=len(problem.rows) - 1), 0)
-    half_life = None if rng.random() < 0.5 else 2 ** span.bit_length()
+    times, length, is_even = _CLOCKS[rng.integers(len(_CLOCKS))]
+    half_life = 2 ** span.bit_length() if is_even and rng.random() < 0.5 else None
     decay = 0.5 ** (ages / (half_life or np.inf))
     rows, is_own = _alternating(_made_up_for(decay, problem.rows) if half_life else problem.rows)
-    now, unit = _CLOCKS[rng.integers(len(_CLOCKS))]
-    on = now - unit * (ages.repeat(2) + span * (1 - is_own))
-    reach = {"window": span * unit, "half_life": half_life and half_life * unit}
+    on = times(ages.repeat(2) + span * (1 - is_own))
+    reach = {"window": length(span), "half_life": half_life and length(half_life)}
     answer = _last_window(case, problem, rows, on=on, **reach)
     return _undecayed(answer, decay[problem.rows.are_fitted()])
 

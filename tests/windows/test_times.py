@@ -145,8 +145,8 @@ def test_each_window_is_a_fresh_fit_of_the_rows_that_polars_gives_it(panel, rng,
     panel = panel.sort(order) if order else panel
     panel = panel.with_columns(panel["x"].scatter(rng.choice(400, 30), None)).with_row_index()
     options = {"by": "stock", "on": "date", "weights": "w", "missing": "drop", "ridge": ridge}
-    fits = rolling("y + v ~ x + z", data=panel, window="1mo", min_rows=5, **options)
-    members = panel.sort("date").rolling("date", period="1mo", group_by="stock").agg("index")
+    fits = rolling("y + v ~ x + z", data=panel, window="30d", min_rows=5, **options)
+    members = panel.sort("date").rolling("date", period="30d", group_by="stock").agg("index")
     windows = {(stock, date): rows for stock, date, rows in members.iter_rows()}
     for row, key in enumerate(panel.select("stock", "date").iter_rows()):
         own = panel[windows[key]].drop_nulls()

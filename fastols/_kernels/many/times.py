@@ -102,7 +102,8 @@ def _month_of(day: int) -> int:
 def go_back(times: np.ndarray, per_day: int, months: int, days: int, out: np.ndarray) -> None:
     """The same time of day, so many months and then days earlier.
 
-    A month that is too short gives its last day. What is out of range gives `EARLIEST`.
+    A month's last day gives the earlier month's last day, and so does a day which that month
+    lacks. What is out of range gives `EARLIEST`.
     """
     lowest_day = EARLIEST // per_day
     day = 0
@@ -117,6 +118,7 @@ def go_back(times: np.ndarray, per_day: int, months: int, days: int, out: np.nda
             month_stop = _first_day(month + 1)
             earlier_start = _first_day(month - months)
             earlier_last = _first_day(month - months + 1) - 1
-        earlier = min(earlier_start + day - month_start, earlier_last) - days
+        same_day = min(earlier_start + day - month_start, earlier_last)
+        earlier = (earlier_last if day == month_stop - 1 else same_day) - days
         time_of_day = times[i] - day * per_day
         out[i] = earlier * per_day + time_of_day if earlier > lowest_day else EARLIEST
