@@ -1,6 +1,6 @@
 """A solution applied to rows: predictions and residuals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +14,6 @@ from fastols._inputs.encoding.reading import RawRows, as_frame, targets_in
 from fastols._inputs.encoding.terms import Variable
 from fastols._inputs.frames import as_columns, with_index_levels
 from fastols._inputs.names import column_names, is_a, pick
-from fastols._inputs.plain_frames import array_of_frame
 from fastols._inputs.schema import Schema
 from fastols._inputs.sources import (
     as_source,
@@ -105,15 +104,12 @@ def _combiner_for(dtype: np.dtype, row_step: int, column_step: int, width: int) 
     return combiner(array_format(dtype, steps, width)) if is_readable(dtype) and width else 0
 
 
-def predict_small(
-    X: Any, solution: Solution, names: Sequence[str] | None, is_vector: bool
-) -> np.ndarray | None:
+def predict_small(X: Any, solution: Solution, is_vector: bool) -> np.ndarray | None:
     """A shortcut for finite numbers in one array, too few for threads; None for anything else.
 
-    The array may be that of a frame which has just the fitted `names`. The predictions are
-    (rows, targets), or a vector.
+    The predictions are (rows, targets), or a vector.
     """
-    if type(X) is not np.ndarray and (X := array_of_frame(X, names)) is None:
+    if type(X) is not np.ndarray:
         return None
     targets, terms = solution.slopes.shape
     if X.ndim == 1:

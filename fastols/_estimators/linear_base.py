@@ -93,7 +93,7 @@ class LinearPredictor:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
         is_matrix = len(getattr(X, "shape", ())) == 2
-        if is_matrix and (table := plain_table(X, y, None, sample_weight, False, has_index=False)):
+        if is_matrix and (table := plain_table(X, y, None, sample_weight, False)):
             table.labels = _LABELS
             return table
         features = self._features(X)
@@ -132,14 +132,9 @@ class LinearPredictor:
 
     def _predict_small(self, X: Any, solution: Solution, is_vector: bool) -> np.ndarray | None:
         """The shortcut, for an X that scikit-learn would neither refuse nor warn of."""
-        known = self.__dict__.get("feature_names_in_")
-        if known is None:
-            is_usual = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
-            return _rows.predict_small(X, solution, None, is_vector) if is_usual else None
-        if type(X) is np.ndarray:
-            return None
-        small = _rows.predict_small(X, solution, np.asarray(known).tolist(), is_vector)
-        return small if small is not None and len(small) else None
+        is_usual = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
+        has_names = "feature_names_in_" in self.__dict__
+        return _rows.predict_small(X, solution, is_vector) if is_usual and not has_names else None
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions in float64, (n,) or (n, k)."""

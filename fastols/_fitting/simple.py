@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._designs.dense import one_call_values
-from fastols._inputs.plain import MOST_FORMS, array_form
-from fastols._inputs.plain_tables import template
+from fastols._inputs.plain_tables import MOST_FORMS, array_form, template
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Table
 from fastols._kernels.passes.textbook import loop
@@ -67,8 +66,8 @@ class _Pair(NamedTuple):
 def _pair_of(x_type: np.dtype, x_steps: tuple, y_type: np.dtype, y_steps: tuple) -> _Pair | None:
     if len(x_steps) != 1 or len(y_steps) != 1:
         return None
-    x_form = array_form(x_type, (), x_steps, None, None)
-    y_form = array_form(y_type, (), y_steps, None, None)
+    x_form = array_form(x_type, (), x_steps)
+    y_form = array_form(y_type, (), y_steps)
     if not (x_form and y_form):
         return None
     blank = template(x_form, y_form, None, False).table

@@ -16,7 +16,7 @@ from fastols._inputs.arrow_types import (
 )
 from fastols._kernels.reading.rows import Piece
 
-_FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)}
+FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQefd", strict=True)}
 _CONTENTS = {"u": "text", "U": "text", "v": "text", "t": "times"}
 
 
@@ -31,11 +31,16 @@ def as_series(pieces: Sequence[Piece], lengths: list[int]) -> list[Piece]:
     ]
 
 
+def first_address(chunk: Any, dtype: np.dtype) -> int:
+    """That of the first value of a nanoarrow array."""
+    return int(chunk.buffers[1] + chunk.offset * dtype.itemsize)
+
+
 def _values(schema: Any, chunk: Any) -> Piece:
     if schema.format == "b":
         return flag_piece("bits", chunk.buffers[1], (chunk.offset, 0), chunk.length)
-    dtype = np.dtype(bool) if extension_name(schema) == BOOL8 else _FORMATS[schema.format]
-    return contiguous_piece(dtype, chunk.buffers[1] + chunk.offset * dtype.itemsize, chunk.length)
+    dtype = np.dtype(bool) if extension_name(schema) == BOOL8 else FORMATS[schema.format]
+    return contiguous_piece(dtype, first_address(chunk, dtype), chunk.length)
 
 
 def _validity(chunk: Any) -> Piece:
@@ -55,7 +60,7 @@ def from_arrow(column: Any, label: str) -> Source:
     require_plain_type(schema, label)
     if code == "+r":  # runs of equal values
         return from_arrow(decoded(column), label)
-    if code[0] not in "bdn" and code not in _FORMATS:
+    if code[0] not in "bdn" and code not in FORMATS:
         raise not_numeric(label, _CONTENTS.get(code[0], "nested or binary values"))
     chunks = [chunk for chunk in stream if chunk.length]
     lengths = [chunk.length for chunk in chunks]

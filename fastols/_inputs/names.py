@@ -1,41 +1,28 @@
 """The columns of frames, by name. No frame library is imported to recognise one."""
 
 import sys
-import weakref
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-_remembered: Any = lru_cache(maxsize=4096)
 
-
-@_remembered
+@lru_cache(maxsize=4096)
 def _is_subclass(kind: type, module: str, classes: tuple[str, ...]) -> bool:
     library = sys.modules.get(module)
     return library is not None and any(issubclass(kind, getattr(library, c)) for c in classes)
 
 
 def is_a(value: Any, module: str, *classes: str) -> bool:
-    return _is_subclass(type(value), module, classes)
-
-
-class _Listed(NamedTuple):
-    """The names in a pandas index, which never changes."""
-
-    columns: Callable[[], Any]  # a weak reference to it
-    names: list[Hashable]
-    texts: tuple[str, ...]
-
-
-_latest = _Listed(lambda: None, [], ())
+    kind: Any = type(value)
+    return _is_subclass(kind, module, classes)
 
 
 def _names_in(columns: Any) -> list[Hashable]:
-    """`tolist`, which Arrow does five times as fast for text that it holds."""
+    """`tolist` of a pandas index, which Arrow does five times as fast for text that it holds."""
     dtype = columns.dtype
     if is_a(dtype, "pandas", "StringDtype") and dtype.storage == "pyarrow":
         texts = columns.array.__arrow_array__()
@@ -44,52 +31,23 @@ def _names_in(columns: Any) -> list[Hashable]:
     return list(columns.tolist())
 
 
-def _listed(columns: Any) -> _Listed:
-    """Listing them takes as long as a small fit, and one call asks several times."""
-    global _latest
-    if (latest := _latest).columns() is not columns:
-        names = _names_in(columns)
-        latest = _latest = _Listed(weakref.ref(columns), names, tuple(map(str, names)))
-    return latest
-
-
-@_remembered
-def _name_lister(kind: type) -> Callable[[Any], Any] | None:
-    if _is_subclass(kind, "polars", ("DataFrame",)):
-        return lambda frame: frame.columns
-    if _is_subclass(kind, "pandas", ("DataFrame",)):
-        return lambda frame: _listed(frame.columns).names
-    if _is_subclass(kind, "pyarrow", ("Table", "RecordBatch")):
-        return lambda frame: frame.schema.names
-    if issubclass(kind, np.ndarray):
-        return lambda array: array.dtype.names or None
-    is_dict = issubclass(kind, Mapping) and not hasattr(kind, "tocsr")  # a DOK matrix is one too
-    return list if is_dict else None
-
-
 def column_names(frame: Any) -> list[Hashable] | None:
     """The names in an in-memory frame or a dict of columns; None for anything else."""
-    lister = _name_lister(type(frame))
-    names = lister and lister(frame)
-    return None if names is None else list(names)
-
-
-def name_texts(frame: Any) -> tuple[str, ...] | None:
-    """Those of a pandas, Polars or Arrow frame, as they print; None for anything else."""
-    backend = _library_of(type(frame))
-    if (lister := backend and _name_lister(type(frame))) is None:
-        return None
-    return _listed(frame.columns).texts if backend == "pandas" else tuple(lister(frame))
-
-
-@_remembered
-def _library_of(kind: type) -> str | None:
-    library = kind.__module__.partition(".")[0]
-    return library if library in ("pandas", "polars", "pyarrow") else None
+    if isinstance(frame, np.ndarray):
+        return list(frame.dtype.names) if frame.dtype.names else None
+    if is_a(frame, "pandas", "DataFrame"):
+        return _names_in(frame.columns)
+    if is_a(frame, "polars", "DataFrame"):
+        return list(frame.columns)
+    if is_a(frame, "pyarrow", "Table", "RecordBatch"):
+        return list(frame.schema.names)
+    is_dict = isinstance(frame, Mapping) and not hasattr(type(frame), "tocsr")  # as a DOK matrix is
+    return list(frame) if is_dict else None
 
 
 def backend_of(value: Any) -> str | None:
-    return _library_of(type(value))
+    library = type(value).__module__.partition(".")[0]
+    return library if library in ("pandas", "polars", "pyarrow") else None
 
 
 def _places_by_text(present: list[Any]) -> dict[str, list[int]]:
@@ -101,17 +59,6 @@ def _places_by_text(present: list[Any]) -> dict[str, list[int]]:
         if isinstance(name, tuple) and set(name[1:]) == {""}:
             places.setdefault(str(name[0]), [j])
     return places
-
-
-@lru_cache(maxsize=16)
-def plain_places(
-    present: tuple[str, ...], *groups: tuple[str, ...]
-) -> tuple[tuple[int, ...], ...] | None:
-    """Where each group's names are, if none is absent or repeated. Each batch asks again."""
-    places = {name: j for j, name in enumerate(present)}
-    if len(places) < len(present) or not places.keys() >= set().union(*groups):
-        return None
-    return tuple(tuple(map(places.__getitem__, names)) for names in groups)
 
 
 def _suggestion(name: str, present: Iterable[str]) -> str:
@@ -127,8 +74,9 @@ def locate(present: list[Any], names: Iterable[Hashable], argument: str) -> list
     A name that several columns have must be given once for each, and takes them in order.
     """
     wanted = tuple(map(str, names))
-    if (found := plain_places(tuple(map(str, present)), wanted)) is not None:
-        return list(found[0])
+    unique = {str(name): j for j, name in enumerate(present)}
+    if len(unique) == len(present) and unique.keys() >= set(wanted):
+        return [unique[name] for name in wanted]
     places = _places_by_text(present)
     for name, count in Counter(wanted).items():
         if len(places.get(name, ())) not in (1, count):
@@ -144,12 +92,18 @@ def resolve(present: list[Any], names: Iterable[Hashable], argument: str) -> lis
     return [present[j] for j in locate(present, names, argument)]
 
 
+def pandas_columns(frame: Any, places: list[int]) -> list[Any]:
+    """They are found by place, since pandas' lookup of a name goes stale if it is overwritten."""
+    by_place = frame.iloc(axis=1)
+    return [by_place[j] for j in places]
+
+
 def columns_at(frame: Any, present: list[Any], places: list[int]) -> list[Any]:
     backend = backend_of(frame)
     if backend == "pyarrow":
         return [frame.column(j) for j in places]
-    if is_a(frame, "pandas", "DataFrame") and not frame.columns.is_unique:
-        return [frame.iloc[:, j] for j in places]
+    if is_a(frame, "pandas", "DataFrame"):
+        return pandas_columns(frame, places)
     return [frame[present[j]] for j in places]
 
 

@@ -45,7 +45,8 @@ def _from_pandas(series: Any, label: str) -> Source:
         return from_array(series.to_numpy(na_value=np.nan) if boxed else series.values, label)
     values = series.array
     if is_a(values, "pandas.arrays", "IntegerArray", "FloatingArray", "BooleanArray"):
-        return from_array(values._data, label, values._mask)  # every public route copies
+        # These two are private, but every public route copies a column that has a null.
+        return from_array(values._data, label, values._mask)
     if is_a(values, "pandas.arrays", "ArrowExtensionArray"):
         return from_arrow(values.__arrow_array__(), label)
     if is_a(values, "pandas", "Categorical"):
@@ -87,14 +88,15 @@ def from_frame(frame: Any, names: Iterable[Hashable] | None, label: str) -> Sour
     """Describe the named columns of a frame, or all of them."""
     present = column_names(frame) or []
     places = list(range(len(present))) if names is None else locate(present, names, label)
-    if source := plain_source(frame, places):
-        return source
     wanted = [present[j] for j in places]
+    if source := plain_source(frame, places):
+        source.names = tuple(map(str, wanted))
+        source.backend = backend_of(frame)
+        source.index = frame.index if source.backend == "pandas" else None
+        return source
     if backend_of(frame) == "pyarrow":  # only its field tells of a type that is not registered
         for j in places:
             require_plain_type(frame.field(j), column_label(label, present[j]))
-    if names is None and is_a(frame, "pandas", "DataFrame"):  # quicker than one by one
-        return from_columns(frame, wanted, (series for _, series in frame.items()), label)
     return from_columns(frame, wanted, columns_at(frame, present, places), label)
 
 

@@ -221,7 +221,7 @@ class FitEstimates:
         """
         schema = self._schema
         if schema.encoding is self._effects is absorb is None:
-            small = _rows.predict_small(X, self._solution, schema.feature_names, schema.one_target)
+            small = _rows.predict_small(X, self._solution, schema.one_target)
             if small is not None:
                 return small
         return self._per_row(self._apply(self._features(X, absorb)))

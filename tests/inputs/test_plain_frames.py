@@ -1,5 +1,8 @@
 """A frame's plain columns are described together, and give what their arrays would."""
 
+import tracemalloc
+
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -75,6 +78,43 @@ def test_features_targets_and_weights_from_one_frame(columns, make, targets):
     assert fit.params.shape == of_arrays.params.shape
     assert_allclose(fit.params, of_arrays.params, rtol=1e-12)
     assert fit.terms == of_arrays.terms
+
+
+IN_PLACE = FRAMES | {
+    "pandas, by row": lambda columns: pd.DataFrame(
+        np.column_stack(list(columns.values())), columns=list(columns), copy=False
+    ),
+    "pandas, nullable": lambda columns: pd.DataFrame(columns, dtype="Float64").shift(),
+}
+
+
+@pytest.mark.parametrize("make", IN_PLACE.values(), ids=IN_PLACE)
+def test_a_large_frame_is_read_in_place(rng, make):
+    rows = 200_000
+    frame = make(dict(zip("abcy", rng.normal(size=(4, rows)), strict=True)))
+    options = {"data": frame, "missing": "drop"}
+    for arguments in (["a", "b", "c"], "y"), (["c", "a"], "y"), ["y ~ a + b"]:
+        fastols.ols(*arguments, **options)
+        tracemalloc.start()
+        fastols.ols(*arguments, **options)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert peak < 4 * rows  # half of a column
+
+
+@pytest.mark.parametrize("arguments", [(["a"], "y"), (["a", "b"], "y"), ["y ~ a + b"]], ids=str)
+@pytest.mark.parametrize("dtype", ["float64", "Float64"])
+def test_names_that_were_overwritten_in_place(rng, arguments, dtype):
+    """pandas 2 allows that of any names, and pandas 3 of the array that they were made from."""
+    a, b = rng.normal(size=(2, 20))
+    names = np.array(["a", "b", "y"], object)
+    index = pd.Index(names, dtype=object, copy=False)
+    frame = pd.DataFrame(np.column_stack([a, b, 2 * b]), columns=index, dtype=dtype)
+    fastols.ols(*arguments, data=frame)
+    names[:2] = "b", "a"
+    assert fastols.ols(*arguments, data=frame).coef[0] == pytest.approx(2)
+    names[0] = "price"
+    assert fastols.ols("y ~ .", data=frame).feature_names == ("price", "a")
 
 
 def test_a_polars_frame_keeps_its_chunks(columns):

@@ -13,33 +13,22 @@ import fastols
 from fastols._inputs import arguments
 from fastols._inputs.plain_tables import PlainTable, plain_table
 
-
-def columns_of(X):
-    return {f"x{j}": column.copy() for j, column in enumerate(X.T)}
-
-
 FEATURES = {
     "C order": lambda X: X,
     "Fortran order": np.asfortranarray,
     "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
     "reversed": lambda X: X[::-1].copy()[::-1],
     "one column": lambda X: X[:, 0],
-    "pandas, in one array": lambda X: pd.DataFrame(X, columns=list(columns_of(X))),
-    "pandas, by column": lambda X: pd.DataFrame(columns_of(X), copy=False),
-    "polars": lambda X: pl.DataFrame(columns_of(X)),
-    "arrow": lambda X: pa.table(columns_of(X)),
 }
-VECTORS = {"array": np.array, "pandas": pd.Series, "polars": lambda values: pl.Series("v", values)}
 
 
 @pytest.mark.parametrize("features", FEATURES.values(), ids=FEATURES)
-@pytest.mark.parametrize("vector", VECTORS.values(), ids=VECTORS)
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
-def test_each_length_reads_its_own_values(rng, monkeypatch, features, vector, dtype):
+def test_each_length_reads_its_own_values(rng, monkeypatch, features, dtype):
     monkeypatch.setattr(arguments, "plain_table", lambda *_: None)
     for rows in (7, 300, 7):
         X = (100 * rng.random((rows, 3))).astype(dtype)
-        given = features(X), vector(rng.normal(size=rows)), None, vector(rng.random(rows))
+        given = features(X), rng.normal(size=rows), None, rng.random(rows)
         table = plain_table(*given, drops=False)
         described = arguments.read_table(*given)
         del given
