@@ -153,6 +153,8 @@ class LinearPredictor:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions, averaged over the targets."""
+        require_fixed_order(y, "y")
+        require_fixed_order(sample_weight, "sample_weight")
         weights = None if sample_weight is None else np.asanyarray(sample_weight)
         return float(metrics.r2_score(np.asanyarray(y), self.predict(X), sample_weight=weights))
 

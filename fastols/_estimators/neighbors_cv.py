@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastols import metrics
 from fastols._errors import warn
 from fastols._estimators.neighbors import KNeighborsRegressor, training_arrays
+from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._kernels.neighbors.distances import Best
 from fastols._neighbors.averages import neighbor_means
 from fastols._neighbors.index import Index
@@ -147,6 +148,8 @@ class KNeighborsRegressorCV(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score of `best_estimator_` under `scoring`."""
         check_is_fitted(self, "best_estimator_")
+        require_fixed_order(y, "y")
+        require_fixed_order(sample_weight, "sample_weight")
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(self.scorer_(self.best_estimator_, X, y, **options))
 
