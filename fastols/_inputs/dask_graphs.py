@@ -1,18 +1,18 @@
-"""One task graph for several Dask collections, in which their rows line up.
+"""Proving from their task graphs that the rows of Dask collections line up.
 
-Dask optimises each collection on its own. Columns of one frame then come from separate reads,
-cut into other partitions, and from separate shuffles, which leave the rows in other orders.
+A shuffle may order its rows anew each time that it runs, and a persisted frame does not say
+which run it came from. So only two things count as proof: that each collection keeps the order
+of its source, or that they all come from one run of the same tasks. Only the shape of a graph
+is read, and never the names of its tasks.
 """
 
-import re
-from collections import Counter
-from collections.abc import Iterable
-from itertools import combinations
+from collections.abc import Iterable, Mapping
+from graphlib import TopologicalSorter
 from typing import Any
 
-# The names of a frame's tasks that put out shuffled rows, and that feed a shuffle on disk.
-_SHUFFLED = re.compile(r"((disk|task|simple|p2p)shuffle|hashjoinp2p|broadcastjoin)-\w+$")
-_WRITES_TO_DISK = "shuffle-partition-"
+from fastols._inputs.names import is_a
+
+Graph = Mapping[Any, Any]  # a task for each key; the key of partition i is (name, i)
 
 
 def is_dask(value: Any) -> bool:
@@ -23,161 +23,125 @@ def is_dask(value: Any) -> bool:
 
 
 def is_dask_frame(collection: Any) -> bool:
-    """Whether a Dask collection is a DataFrame, a Series or an Index."""
-    return type(collection).__module__.startswith("dask.dataframe")
+    return is_a(collection, "dask.dataframe", "DataFrame", "Series", "Index")
 
 
-def known_lengths(collection: Any) -> list[int] | None:
-    """The rows in each partition, if Dask knows them without computing."""
-    if is_dask_frame(collection) or any(length != length for length in collection.chunks[0]):
-        return None
-    return list(collection.chunks[0])
+def _inputs(graph: Graph, key: Any) -> set[Any]:
+    """The keys that a task needs. A result that a cluster holds lists itself."""
+    from dask.core import get_dependencies
+
+    return set(get_dependencies(graph, key)) - {key}
 
 
-def _stages(graph: Iterable[Any]) -> Counter[str]:
-    """The number of partitions under each name in a graph."""
-    return Counter(str(key[0]) for key in graph if isinstance(key, tuple))
+def _is_same_partition(key: Any, source: Any) -> bool:
+    return isinstance(key, tuple) and isinstance(source, tuple) and source[1:] == key[1:2]
 
 
-def _shuffles(collection: Any) -> dict[str, int]:
-    """The shuffles that a collection comes from, and how many partitions each puts out."""
-    stages = _stages(collection.__dask_graph__())
-    return {name: count for name, count in stages.items() if _SHUFFLED.match(name)}
+def _keeps_order(graph: Graph) -> bool:
+    """Whether each partition is made from its own source alone, and none was persisted.
+
+    A persisted partition stands in the graph as a bare result, and not as a task.
+    """
+    from dask import istask
+
+    def is_task(key: Any) -> bool:
+        return key in graph and (callable(graph[key]) or istask(graph[key]))
+
+    return all(
+        _is_same_partition(key, source) and is_task(source)
+        for key in graph
+        for source in _inputs(graph, key)
+        if isinstance(source, tuple)
+    )
+
+
+def _origins(layered: Any) -> Iterable[str]:
+    """The layers of an array's graph that were not made from another array.
+
+    Operations on arrays go by position, so only these can leave the order open.
+    """
+    arrays: set[str] = set()
+    for name in TopologicalSorter(layered.dependencies).static_order():
+        is_derived = not arrays.isdisjoint(layered.dependencies[name])
+        annotations = layered.layers[name].collection_annotations or {}
+        if is_derived or "chunksize" in annotations:
+            arrays.add(name)
+        if not is_derived:
+            yield name
+
+
+def _doubts(value: Any, label: str) -> frozenset[str]:
+    """Names for the parts of an argument whose rows may come in any order."""
+    if not is_dask(value):
+        return frozenset()
+    graph = value.__dask_graph__()
+    if is_dask_frame(value) or not hasattr(graph, "layers"):
+        return frozenset([] if _keeps_order(dict(graph)) else [label])
+    return frozenset(name for name in _origins(graph) if not _keeps_order(dict(graph.layers[name])))
+
+
+def _unknown_order(label: str) -> str:
+    return (
+        f"{label} comes from a Dask frame that was shuffled, merged, persisted or otherwise "
+        "combined across partitions, so the order of its rows is unknown"
+    )
 
 
 def require_fixed_order(value: Any, label: str) -> None:
-    """Refuse to match by position the rows of a collection that has no lasting order."""
-    if is_dask(value) and any(name.startswith("disk") for name in _shuffles(value)):
+    """Refuse to compute a collection on its own, unless its rows have a known order."""
+    if _doubts(value, label):
         raise TypeError(
-            f"{label} comes from a Dask shuffle, which orders its rows anew each time, so they "
-            "cannot be matched with rows in memory. Pass the frame to ols as data=, or compute "
+            f"{_unknown_order(label)}. Pass the frame to ols, iv or grouped as data=, or compute "
             "it first and take every argument from the result"
         )
 
 
-def _trunk(expressions: list[Any]) -> Any:
-    """The last step that all of these expressions are made from, with no other input; or None."""
-    branches = {each._name: each for each in expressions}
-    while len(branches) > 1:
-        inputs = [source for each in branches.values() for source in each.dependencies()]
-        earlier = {step._name for source in inputs for step in source.walk()}
-        latest = branches.pop(next(name for name in branches if name not in earlier))
-        if not latest.dependencies():
-            return None
-        branches |= {source._name: source for source in latest.dependencies()}
-    return next(iter(branches.values()), None)
+def require_matched_positions(arguments: dict[str, Any]) -> None:
+    """Refuse arguments unless all have a known order, or all are cut from one array."""
+    doubts = {label: _doubts(value, label) for label, value in arguments.items()}
+    if len(set(doubts.values())) > 1:
+        label = next(filter(doubts.get, doubts))
+        other = next(each for each in doubts if doubts[each] != doubts[label])
+        raise ValueError(
+            f"{_unknown_order(label)}, and they cannot be matched with those of {other}. Pass "
+            "one frame with all the columns as data=, and name them"
+        )
 
 
-def _used_part(trunk: Any, expressions: list[Any]) -> Any:
-    """The trunk without the columns that none of the expressions reads."""
-    from dask.dataframe.dask_expr._expr import Projection
-
-    if trunk.ndim != 2 or any(each._name == trunk._name for each in expressions):
-        return trunk
-    steps = [step for each in expressions for step in each.walk()]
-    users = [step for step in steps if any(d._name == trunk._name for d in step.dependencies())]
-    if not all(isinstance(user, Projection) for user in users):
-        return trunk
-    used = {name for user in users for name in user.columns}
-    return trunk[[name for name in trunk.columns if name in used]]
+def _lineage(graph: Graph, key: Any) -> set[Any]:
+    """A partition, and the same partition of each earlier step, back to any shuffle."""
+    found = set()
+    pending = {key}
+    while pending:
+        found.add(step := pending.pop())
+        pending |= {each for each in _inputs(graph, step) if _is_same_partition(step, each)} - found
+    return found
 
 
-def _optimise_frames(frames: dict[str, Any]) -> dict[str, Any]:
-    """Optimise what the frames share, once, and nothing else."""
-    from dask.dataframe.dask_expr import new_collection
-
-    expressions = [frame.expr for frame in frames.values()]
-    if (trunk := _trunk(expressions)) is not None:
-        shared = _used_part(trunk, expressions).optimize()
-        expressions = [each.substitute(trunk, shared) for each in expressions]
-    return {
-        label: new_collection(each.lower_completely())
-        for label, each in zip(frames, expressions, strict=True)
-    }
+def _has_one_source(together: Any) -> bool:
+    """Whether the frames that its last step takes have a task in common, in every partition."""
+    graph = dict(together.__dask_graph__())
+    return all(
+        set.intersection(*(_lineage(graph, part) for part in _inputs(graph, key)))
+        for key in together.__dask_keys__()
+    )
 
 
-def _plan(shuffles: dict[str, int]) -> list[tuple[str, int]]:
-    return sorted((name.partition("-")[0], count) for name, count in shuffles.items())
+def _side_by_side(*parts: Any) -> tuple[Any, ...]:
+    return parts
 
 
-def _are_cut_alike(first: Any, second: Any) -> bool:
-    lengths = known_lengths(first), known_lengths(second)
-    return first.npartitions == second.npartitions and (None in lengths or lengths[0] == lengths[1])
+def partitions_of_one_frame(frames: list[Any]) -> list[list[Any]] | None:
+    """Each frame's partitions as `Delayed` objects; None unless they are columns of one frame."""
+    from dask.dataframe import map_partitions
 
-
-def _require_like_shuffles(
-    collections: dict[str, Any], shuffles: dict[str, dict[str, int]]
-) -> None:
-    """Separate shuffles order the same rows alike only if they make the same partitions."""
-    for first, second in combinations(filter(shuffles.get, shuffles), 2):
-        if shuffles[first] == shuffles[second]:
-            continue
-        same_plan = _plan(shuffles[first]) == _plan(shuffles[second])
-        if not (same_plan and _are_cut_alike(collections[first], collections[second])):
-            raise ValueError(
-                f"{first} and {second} come from different Dask shuffles, so their rows do not "
-                "line up. Pass columns of one Dask DataFrame, not arrays, or pass it as data="
-            )
-
-
-def _require_none_persisted(shuffles: dict[str, dict[str, int]]) -> None:
-    """A shuffle on disk will not repeat the order that it gave an argument computed earlier."""
-    others = [label for label in shuffles if not shuffles[label]]
-    for label in shuffles:
-        if others and any(name.startswith("disk") for name in shuffles[label]):
-            raise ValueError(
-                f"{label} comes from a Dask shuffle, which orders its rows anew each time, and "
-                f"{others[0]} does not or was persisted, so their rows do not line up. Persist the "
-                "whole frame and take every argument from it, or pass it as data="
-            )
-
-
-def _after(earlier: Any, result: Any) -> Any:
-    return result
-
-
-def _write_in_order(graph: dict[Any, Any]) -> None:
-    """Make each shuffle on disk keep its rows' order, which is that in which its tasks write."""
-    for name, count in _stages(graph).items():
-        if name.startswith(_WRITES_TO_DISK):
-            for i in range(1, count):
-                graph[name, i] = _after, (name, i - 1), graph[name, i]
-
-
-def _graph_of_arrays(arrays: list[Any]) -> Any:
-    """Optimised as one, so that a chunk that they share is computed once."""
-    from dask.array.optimization import optimize
-    from dask.highlevelgraph import HighLevelGraph
-
-    graph = HighLevelGraph.merge(*(array.__dask_graph__() for array in arrays))
-    return optimize(graph, [array.__dask_keys__() for array in arrays])
-
-
-def aligned_partitions(collections: dict[str, Any]) -> dict[str, list[Any]]:
-    """The partitions of frames, and of arrays that are cut only by row, as `Delayed` objects."""
-    from dask.core import flatten
-    from dask.delayed import Delayed
-    from dask.highlevelgraph import HighLevelGraph
-
-    frames = {label: each for label, each in collections.items() if is_dask_frame(each)}
-    arrays = [each for label, each in collections.items() if label not in frames]
-    if frames:
-        collections = collections | _optimise_frames(frames)
-    shuffles = {label: _shuffles(each) for label, each in collections.items()}
-    _require_none_persisted(shuffles)
-
-    graph: dict[Any, Any] = {}
-    for label in frames:
-        graph.update(collections[label].__dask_graph__())
-    if arrays:
-        _require_like_shuffles(collections, shuffles)
-        graph.update(_graph_of_arrays(arrays))
-    # An array has its own copy of its frame's shuffles, made when the array was.
-    if arrays or len(set(map(frozenset, shuffles.values()))) > 1:
-        _write_in_order(graph)
-
-    layers = HighLevelGraph.from_collections("arguments", graph)
-    return {
-        label: [Delayed(key, layers, layer="arguments") for key in flatten(each.__dask_keys__())]
-        for label, each in collections.items()
-    }
+    if len({frame.npartitions for frame in frames}) > 1:
+        return None
+    options = {"meta": (None, object), "enforce_metadata": False, "transform_divisions": False}
+    together = map_partitions(_side_by_side, *frames, **options)
+    # Optimising leaves out unused columns, but may give a frame its own copy of a shared step.
+    for plan in together.optimize(fuse=False), together:
+        if _has_one_source(plan):
+            partitions = plan.to_delayed(optimize_graph=False)
+            return [[parts[j] for parts in partitions] for j in range(len(frames))]
+    return None

@@ -10,11 +10,10 @@ import numpy as np
 
 from fastols._errors import BadValueError
 from fastols._inputs.dask_graphs import (
-    aligned_partitions,
     is_dask,
     is_dask_frame,
-    known_lengths,
-    require_fixed_order,
+    partitions_of_one_frame,
+    require_matched_positions,
 )
 from fastols._inputs.names import is_a
 from fastols._inputs.request import Request
@@ -61,6 +60,20 @@ def _cut_by_row(collection: Any, label: str) -> Any:
     return array.rechunk({1: -1}) if array.ndim == 2 else array
 
 
+def _known_lengths(collection: Any) -> list[int] | None:
+    """The rows in each partition, if Dask knows them without computing."""
+    if is_dask_frame(collection) or any(length != length for length in collection.chunks[0]):
+        return None
+    return list(collection.chunks[0])
+
+
+def _delayed_partitions(collection: Any) -> list[Any]:
+    """An array is not optimised, which would give it its own copy of a chunk that others share."""
+    if is_dask_frame(collection):
+        return list(collection.to_delayed())
+    return list(collection.to_delayed(optimize_graph=False).flat)
+
+
 def _counted_lengths(parts: dict[str, list[Any]]) -> dict[str, list[int]]:
     import dask
 
@@ -105,18 +118,21 @@ def _split(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     """Each argument's partitions, all cut at the same rows. Some may be in memory."""
     from dask import delayed
 
+    columns = list(arguments.values())
+    if all(map(is_dask_frame, columns)) and (shared := partitions_of_one_frame(columns)):
+        return dict(zip(arguments, shared, strict=True))
+    require_matched_positions(arguments)
+
     lazy = {label: _cut_by_row(each, label) for label, each in arguments.items() if is_dask(each)}
     in_memory = {label: each for label, each in arguments.items() if label not in lazy}
-    lengths = {label: known for label, each in lazy.items() if (known := known_lengths(each))}
+    lengths = {label: known for label, each in lazy.items() if (known := _known_lengths(each))}
     if in_memory and not lengths:
         label = next(iter(in_memory))
         raise TypeError(
             f"{label} must be a Dask collection too: the partitions' lengths are unknown"
         )
-    for label in lazy if in_memory else ():
-        require_fixed_order(lazy[label], label)
 
-    parts = aligned_partitions(lazy)
+    parts = {label: _delayed_partitions(each) for label, each in lazy.items()}
     unknown = {label: each for label, each in parts.items() if label not in lengths}
     if unknown and not in_memory and len(set(map(len, parts.values()))) == 1:
         return parts  # each task checks that its arguments have as many rows
@@ -170,11 +186,13 @@ def _split_lists(arguments: dict[str, Any]) -> dict[str, list[Any]]:
 
 def _named_part(request: Request) -> Any:
     """`data` with only the columns that the request names. Keys may also name its index."""
+    from dask.dataframe.utils import make_meta
+
     frame = request.data
     if not is_a(frame, "dask.dataframe", "DataFrame"):
         raise TypeError("with Dask, data must be a Dask DataFrame, or absent")
     columns = list(frame.columns)
-    levels = [name for name in frame._meta.index.names if name not in (None, *columns)]
+    levels = [name for name in make_meta(frame).index.names if name not in (None, *columns)]
     return frame[[name for name in request.named_columns(columns + levels) if name not in levels]]
 
 

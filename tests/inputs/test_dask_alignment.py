@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import xarray
+from distributed import Client, LocalCluster
 from scipy import sparse
 
 import fastols
@@ -63,13 +64,101 @@ def test_columns_of_one_frame(frame, stored, shuffle, from_files):
     assert_clustered_fit(frame[frame["c"] > 0.3], *columns)
 
 
-@pytest.mark.parametrize("shuffle", SHUFFLES)
 @pytest.mark.parametrize("lengths", [None, True])
-def test_arrays_made_from_one_frame(frame, shuffle, lengths):
-    m = SHUFFLES[shuffle](dd.from_pandas(frame, npartitions=8))
+def test_arrays_made_from_a_frame_that_keeps_its_order(frame, lengths):
+    m = dd.from_pandas(frame, npartitions=8)
     X, y, w, g = (m[name].to_dask_array(lengths=lengths) for name in (NAMES, "y", "w", "g"))
     assert_clustered_fit(frame, X, y, w, g)
     assert_clustered_fit(frame, X, m["y"], w, m["g"])
+    assert_clustered_fit(frame, X - X.mean(axis=0) + frame[NAMES].mean().values, y, w, g)
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_columns_of_one_array_or_of_one_persisted_frame(frame, shuffle):
+    m = SHUFFLES[shuffle](dd.from_pandas(frame, npartitions=8))
+    rows = m[[*NAMES, "y", "w", "g"]].to_dask_array(lengths=True)
+    assert_clustered_fit(frame, rows[:, :2], *(rows[:, j] for j in (2, 3, 4)))
+    whole = m.persist()
+    assert_clustered_fit(frame, whole[NAMES], whole["y"], whole["w"], whole["g"])
+
+
+APART = {
+    "each persisted": lambda X, y: (X.persist(), y.persist()),
+    "one persisted": lambda X, y: (X.persist(), y),
+    "persisted and scaled": lambda X, y: (2 * X.persist(), 2 * y.persist()),
+    "arrays": lambda X, y: (X.values, y.values),
+    "arrays of known lengths": lambda X, y: (X.to_dask_array(True) + 1, y.to_dask_array(True)),
+    "arrays of persisted columns": lambda X, y: (X.persist().values, y.persist().values),
+    "a frame and an array": lambda X, y: (X, y.values),
+    "one in memory": lambda X, y: (X.to_dask_array(True), y.compute().to_numpy()),
+}
+
+
+@pytest.mark.parametrize("shuffle", ["merge", "set_index"])
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+@pytest.mark.parametrize("apart", APART)
+def test_arguments_from_separate_runs_of_a_shuffle_raise(frame, shuffle, method, apart):
+    with dask.config.set({"dataframe.shuffle.method": method}):
+        m = SHUFFLES[shuffle](dd.from_pandas(frame, npartitions=8))
+        with pytest.raises(ValueError, match=r"cannot be matched with those of y.*as data="):
+            ols(*APART[apart](m[NAMES], m["y"]))
+
+
+CALLS = {
+    "weights": lambda m, other: ols(m[NAMES], m["y"], weights=other),
+    "clusters": lambda m, other: ols(m[NAMES], m["y"], cov_type="cluster", clusters=other),
+    "absorb": lambda m, other: ols(m[NAMES], m["y"], absorb=[m["k"], other]),
+    "grouped": lambda m, other: fastols.grouped(m[NAMES], m["y"], by=other),
+    "rolling": lambda m, other: fastols.rolling(None, m["y"].compute(), by=other, window=5),
+    "times": lambda m, other: fastols.rolling(None, m["y"].compute(), on=other, window=5),
+    "metric": lambda m, other: fastols.metrics.r2_score(m["y"].values, other),
+    "linear": lambda m, other: fastols.LinearRegression().fit(m[NAMES], other),
+    "ridge": lambda m, other: fastols.RidgeCV().fit(m[NAMES], other),
+    "neighbours": lambda m, other: fastols.KNeighborsRegressor().fit(m[NAMES], other),
+    "accumulator": lambda m, other: fastols.Accumulator().update(m["a"].values, other),
+    "simple": lambda m, other: fastols.simple(m["a"].values, other),
+    "score": lambda m, other: fastols.Ridge().fit(*rows_of(m)).score(rows_of(m)[0], other),
+    "neighbours' score": lambda m, other: (
+        fastols.KNeighborsRegressor().fit(*rows_of(m)).score(rows_of(m)[0], other)
+    ),
+    "a search's score": lambda m, other: (
+        fastols.KNeighborsRegressorCV({"n_neighbors": [3]}, scoring="neg_max_error")
+        .fit(*rows_of(m))
+        .score(rows_of(m)[0], other)
+    ),
+    "residuals": lambda m, other: ols(*rows_of(m)).residuals(rows_of(m)[0], other),
+    "predict": lambda m, other: fastols.grouped(*rows_of(m), by=m["g"].compute()).predict(
+        rows_of(m)[0], by=other
+    ),
+}
+TAKE_ONLY_ARRAYS = ["metric", "accumulator", "simple", "neighbours' score", "residuals"]
+
+
+def rows_of(lazy):
+    return lazy[NAMES].compute(), lazy["y"].compute()
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_every_entry_point_refuses_a_column_that_was_persisted_alone(frame, call):
+    lazy = dd.from_pandas(frame, npartitions=4)
+    CALLS[call](lazy, lazy["g"].values if call in TAKE_ONLY_ARRAYS else lazy["g"])
+    column = SHUFFLES["merge"](lazy)["g"].persist()
+    for other in column, column.values:
+        with pytest.raises((TypeError, ValueError), match="as data="):
+            CALLS[call](lazy, other)
+
+
+def test_a_shuffle_is_refused_whatever_its_tasks_are_called(frame):
+    def deal(*parts):
+        return np.random.default_rng().permutation(np.concatenate(parts))
+
+    def dealt(values, name):
+        halves = np.split(values.to_numpy(), 2)
+        tasks = {(f"{name} half", i): (np.copy, half) for i, half in enumerate(halves)}
+        return da.Array(tasks | {(name, 0): (deal, *tasks)}, name, ((len(values),),), float)
+
+    with pytest.raises(ValueError, match="as data="):
+        ols(dealt(frame["a"], "one"), dealt(frame["y"], "other"))
 
 
 def test_arguments_that_are_cut_differently(frame, stored):
@@ -105,11 +194,13 @@ def test_rows_that_cannot_be_lined_up_raise(frame):
     lazy = dd.from_pandas(frame, npartitions=8)
     X = lazy.shuffle("k")[NAMES].to_dask_array(lengths=True)
     for other in (lazy.shuffle("k", npartitions=5), lazy.shuffle("g")):
-        with pytest.raises(ValueError, match="X and y come from different Dask shuffles"):
+        with pytest.raises(ValueError, match="as data="):
             ols(X, other["y"].to_dask_array(lengths=True))
+        with pytest.raises(ValueError, match="as data="):
+            ols(lazy.shuffle("k")[NAMES], other["y"])
     estimators = fastols.LinearRegression(), fastols.KNeighborsRegressor()
-    for fit in (ols, fastols.Accumulator().update, *(each.fit for each in estimators)):
-        with pytest.raises(TypeError, match="X comes from a Dask shuffle"):
+    for fit in (fastols.Accumulator().update, *(each.fit for each in estimators)):
+        with pytest.raises(TypeError, match="X comes from a Dask frame that was shuffled"):
             fit(X, frame["y"].to_numpy())
 
 
@@ -127,14 +218,17 @@ def test_xarray(frame, wrap):
     assert_clustered_fit(frame, *arrays)
 
 
-def test_a_persisted_column_cannot_meet_a_new_shuffle(rng):
-    rows = pd.DataFrame({"k": rng.permutation(400), "x": rng.normal(size=400)})
-    keys = dd.from_pandas(pd.DataFrame({"k": np.arange(400)}), 4)
-    merged = dd.from_pandas(rows.assign(y=2 * rows.x), 4).merge(keys, on="k")
-    with pytest.raises(ValueError, match="Persist the whole frame"):
-        fastols.ols(merged[["x"]].persist(), merged["y"])
-    whole = merged.persist()
-    assert fastols.ols(whole[["x"]], whole["y"]).coef == pytest.approx([2])
+def test_shuffles_and_persisted_collections_on_a_cluster(frame):
+    options = {"n_workers": 1, "processes": False, "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster):
+        m = SHUFFLES["merge"](dd.from_pandas(frame, npartitions=4))
+        for rows in m, m.persist():
+            assert_clustered_fit(frame, rows[NAMES], rows["y"], rows["w"], rows["g"])
+        arrays = (da.from_array(frame[name].to_numpy(), 700) for name in (NAMES, "y", "w", "g"))
+        assert_clustered_fit(frame, *dask.persist(*arrays))
+        for apart in "each persisted", "arrays":
+            with pytest.raises(ValueError, match="as data="):
+                ols(*APART[apart](m[NAMES], m["y"]))
 
 
 @pytest.mark.filterwarnings("ignore::fastols.RankWarning")
