@@ -81,7 +81,7 @@ def run_pass(
             arguments = rows, chunking, stack, empty, inputs
             share(over_chunks(add), current, threads, arguments, owner=table)
         if not first:
-            whole = empty.copied_from(stack[0, : len(empty.words)])
+            whole = empty.over(stack[0, : len(empty.words)]).copy()
         _merge_stack(merge, whole, stack[not first : len(current)])
         if current.stop < chunks:
             show_progress(current.stop * chunk_rows, count)
