@@ -73,6 +73,15 @@ def _shape(value: Any) -> tuple[int, ...]:
     return (value,) if isinstance(value, int) else getattr(value, "shape", value)
 
 
+def _layout(kind: Any) -> str:
+    """The names and types of a struct's fields, in order, with those of its inner structs."""
+    described = []
+    for field in kind.fields:
+        item = f"({_layout(field.item)})" if field.is_struct else field.item.__name__
+        described.append(f"{field.name}:{item}{field.dimensions}")
+    return " ".join(described)
+
+
 class Struct(StructMemory, metaclass=StructClass):
     """Fields are annotated `int`, `float`, `bool`, `Vector`, `Matrix`, `Indexes` or a struct.
 
@@ -122,14 +131,23 @@ class Struct(StructMemory, metaclass=StructClass):
         """The struct that these words already hold."""
         return tuple.__new__(cls, (words,))
 
-    @classmethod
-    def copied_from(cls, words: np.ndarray) -> Self:
-        instance = cls.over(aligned_words(len(words), np.empty))
-        instance.words[:] = words
-        return instance
-
     def copy(self) -> Self:
-        return self.copied_from(self.words)
+        words = aligned_words(len(self.words), np.empty)
+        words[:] = self.words
+        return self.over(words)
 
     def __reduce__(self) -> tuple:
-        return self.copied_from, (self.words,)
+        return self._unpickled, (self.words, _layout(type(self)))
+
+    @classmethod
+    def _unpickled(cls, words: np.ndarray, layout: str | None = None) -> Self:
+        """The words mean what they did only if the fields are still the same."""
+        if layout != _layout(cls):
+            raise ValueError(
+                "this pickle was made by another version of fastols, whose numbers this version "
+                "would misread. Load it with that version, where a fit's `save` writes a file that "
+                "every later version reads, or fit again"
+            )
+        return cls.over(words).copy()
+
+    copied_from = _unpickled  # what the pickles of version 0.2 call, with no layout
