@@ -4,12 +4,14 @@ import platform
 from importlib.metadata import version
 
 import fastols
-from fastols._kernels.runtime.jit import LANES, cache_folder
+from fastols._kernels.runtime.disk_cache import cache_folders
+from fastols._kernels.runtime.jit import LANES
 
 _LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "scikit-learn")
 
 
 def run() -> int:
+    writable, read_only = cache_folders()
     facts = {
         "fastols": fastols.__version__,
         "python": platform.python_version(),
@@ -17,8 +19,10 @@ def run() -> int:
         "platform": platform.platform(),
         "vector width": f"{LANES} float64 values ({64 * LANES} bits)",
         "threads": fastols.get_num_threads(),
-        "kernel cache": cache_folder() or "none is writable; set NUMBA_CACHE_DIR",
+        "kernel cache": writable or "none is writable; set NUMBA_CACHE_DIR",
     }
+    if read_only:
+        facts["also read"] = ", ".join(map(str, read_only))
     for name, value in facts.items():
         print(f"{name:<14}{value}")
     return 0

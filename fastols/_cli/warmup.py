@@ -14,7 +14,7 @@ import numpy as np
 
 import fastols
 from fastols._fitting.simple import METHODS
-from fastols._kernels.runtime.jit import cache_folder
+from fastols._kernels.runtime.disk_cache import cache_folders
 from fastols._progress import progress_bar
 from fastols._results.frames import BACKENDS, make_frame
 from fastols._solvers.model import SOLVERS
@@ -287,7 +287,7 @@ def _at_least_two_threads() -> Iterator[None]:
 
 
 def run() -> int:
-    if (folder := cache_folder()) is None:
+    if (folder := cache_folders().writable) is None:
         raise OSError("no folder is writable for the kernel cache; set NUMBA_CACHE_DIR to one")
     with _helpers_working_backwards(), _at_least_two_threads():
         for name in _STEPS:

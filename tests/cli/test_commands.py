@@ -9,6 +9,7 @@ import pytest
 
 import fastols
 from fastols._cli import main, races, warmup
+from fastols._kernels.runtime.disk_cache import CacheFolders
 
 SMALL = ["bench", "--rows", "2e3", "--features", "3"]
 
@@ -108,7 +109,7 @@ def test_info_runs_as_a_module_and_names_the_cache(tmp_path, monkeypatch):
 
 
 def test_warmup_needs_a_writable_cache(monkeypatch, capsys):
-    monkeypatch.setattr(warmup, "cache_folder", lambda: None)
+    monkeypatch.setattr(warmup, "cache_folders", lambda: CacheFolders(None, []))
     assert main(["warmup"]) == 2
     assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
 

@@ -1,40 +1,46 @@
 """What makes a cached kernel stale.
 
-Numba keys its disk cache on a function's own file, so it misses a changed routine or constant in
-another. A kernel's name in the cache therefore includes a hash of every file that it imports.
+A kernel holds the routines and constants of other files besides its own. Its name therefore
+includes a hash of every file that it imports. Only their contents count, so an install can move.
 """
 
 import hashlib
 import re
 from functools import cache
-from pathlib import Path
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numba
 
-_PACKAGE = "fastols._kernels."
-_ROOT = Path(__file__).parent.parent
-_IMPORT = re.compile(rb"^from fastols\._kernels\.([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(rb"^from (fastols\.[\w.]+) import", re.MULTILINE)
+
+
+class _File(NamedTuple):
+    digest: bytes
+    imports: list[str]
 
 
 @cache
-def _source(module: str) -> bytes:
-    return _ROOT.joinpath(*module.split(".")).with_suffix(".py").read_bytes()
+def _file_of(module: str) -> _File:
+    """A module's file is read by its loader, since it may be in a zip, or be bytecode alone."""
+    spec: Any = import_module(module).__spec__
+    content = spec.loader.get_data(spec.origin)
+    if spec.origin.endswith(".pyc"):
+        names = spec.loader.get_code(module).co_names
+        imports = [name for name in names if name.startswith("fastols.")]
+    else:
+        imports = [name.decode() for name in _IMPORT.findall(content)]
+    return _File(hashlib.sha256(content).digest(), imports)
 
 
 @cache
 def _dependencies(module: str) -> frozenset[str]:
-    imported = (name.decode() for name in _IMPORT.findall(_source(module)))
-    return frozenset([module]).union(*map(_dependencies, imported))
-
-
-@cache
-def _digest(module: str) -> bytes:
-    return hashlib.sha256(_source(module)).digest()
+    return frozenset([module]).union(*map(_dependencies, _file_of(module).imports))
 
 
 @cache
 def fingerprint(module: str) -> str:
     """A hash of a kernel module and of those that it imports from, however indirectly."""
-    modules = sorted(_dependencies(module.removeprefix(_PACKAGE)))
-    digest = hashlib.sha256(b"".join(map(_digest, modules))).hexdigest()[:12]
+    digests = [_file_of(name).digest for name in sorted(_dependencies(module))]
+    digest = hashlib.sha256(b"".join(digests)).hexdigest()[:12]
     return f"{digest}_checked" if numba.config.BOUNDSCHECK else digest

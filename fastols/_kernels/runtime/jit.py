@@ -8,11 +8,9 @@
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
 from operator import attrgetter
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -21,8 +19,9 @@ from numba.core import compiler, sigutils
 from numba.core.registry import CPUDispatcher, cpu_target
 
 from fastols._kernels.runtime.calls import Callee, annotated_types, argument_types, declared_type
-from fastols._kernels.runtime.disk_cache import CheckedCache
+from fastols._kernels.runtime.disk_cache import DiskCache
 from fastols._kernels.runtime.fingerprint import fingerprint
+from fastols._kernels.runtime.interrupts import ctrl_c_deferred
 from fastols._kernels.runtime.linking import emit_address, emit_call
 from fastols._kernels.runtime.pipeline import KernelPipeline, RoutinePipeline, TunedPipeline
 
@@ -68,15 +67,16 @@ class Kernel(CPUDispatcher):
         super().__init__(function, {}, _OPTIONS | options, pipeline)
         self._result_type = declared_type(function.__annotations__["return"])
         self._numba_type_ = Callee(self.__name__, self._signature_for, self._emit_call)
-        with suppress(RuntimeError):  # no writable cache folder: compile in every process
-            self._cache = CheckedCache(function)
+        self._cache = DiskCache(function)
 
     def __reduce__(self) -> tuple:
         return _find_kernel, (self.__module__, self.__name__)
 
     def compile(self, signature: Any) -> Any:
         arguments, _ = sigutils.normalize_signature(signature)
-        return super().compile(self._result_type(*arguments) if self._result_type else arguments)
+        declared = self._result_type(*arguments) if self._result_type else arguments
+        with ctrl_c_deferred():
+            return super().compile(declared)
 
     def address(self, arguments: tuple) -> int:
         """Where the machine code for these argument types is, compiling it if need be."""
@@ -198,11 +198,3 @@ def compile_for_address(function: Callable, variant: str) -> int:
     compiled = Kernel(function, f"{variant}_", no_cpython_wrapper=True, _nrt=False)
     _called_by_address.append(compiled)
     return compiled.address(annotated_types(function) or ())
-
-
-def cache_folder() -> str | None:
-    """The folder under which compiled kernels are kept, or None if none is writable."""
-    if (path := Kernel(_cpu_features).stats.cache_path) is None:
-        return None
-    own = Path(path)  # of this subpackage alone
-    return str(own.parents[1] if own.name == "__pycache__" else own.parent)

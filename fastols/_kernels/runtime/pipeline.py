@@ -17,7 +17,6 @@ from numba.core.typed_passes import NativeLowering, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
 from fastols._kernels.runtime.counting import COUNTERS, define_counters
-from fastols._kernels.runtime.interrupts import ctrl_c_deferred
 from fastols._kernels.runtime.lowering import KernelLowering, RoutineLowering
 from fastols._progress import note_compiling
 
@@ -47,8 +46,7 @@ class _KernelLibrary(_Library):
         counters = self.create_ir_module("counters")
         define_counters(counters)
         self.add_ir_module(counters)
-        with ctrl_c_deferred():
-            super().finalize()
+        super().finalize()
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
