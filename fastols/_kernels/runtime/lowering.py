@@ -18,6 +18,8 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
 
+from fastols._kernels.runtime.boxing import with_own_boxing
+
 _INT64 = ir.IntType(64)
 
 
@@ -97,6 +99,11 @@ class _LowerBorrowing(_Lower):
         if not isinstance(self.fndesc.restype, types.Array | types.BaseTuple):
             self.fnargs = list(map(self._borrowed, self.fndesc.argtypes, values))
         return self.fnargs
+
+    def create_cpython_wrapper(self, release_gil: bool = False) -> None:
+        with_own_boxing(self.context).create_cpython_wrapper(
+            self.library, self.fndesc, self.env, self.call_helper, release_gil
+        )
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

@@ -199,11 +199,8 @@ def _from_python(kind: Any, instance: Any, c: Any) -> Any:
 def _to_python(kind: Any, value: Any, c: Any) -> Any:
     owner, data = cgutils.unpack_tuple(c.builder, value, 2)
     array = emit_array(c.context, c.builder, _WORDS, owner, data, [c.builder.load(data)])
-    words = c.box(_WORDS, array)
-    wrap = c.env_manager.read_const(c.env_manager.add_const(kind.python_class.over))
-    instance = c.pyapi.call_function_objargs(wrap, [words])
-    c.pyapi.decref(words)
-    return instance
+    named_tuple = types.NamedUniTuple(_WORDS, 1, kind.python_class)
+    return c.box(named_tuple, cgutils.pack_array(c.builder, [array]))
 
 
 @intrinsic
