@@ -16,6 +16,7 @@ from queue import SimpleQueue
 from typing import Any
 
 _THREAD_ROWS = 2**17  # fewer take less time than waking a thread
+_BLAS_VARIABLES = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"
 
 _chosen: int | None = None
 _alone = ContextVar("fastols.alone", default=False)
@@ -38,11 +39,13 @@ def get_num_threads() -> int:
     """The number of threads that a large call would use now.
 
     Unless `set_num_threads` chose it, it is the least of BLAS's current limit (which
-    threadpoolctl and joblib set), `NUMBA_NUM_THREADS` and the CPUs that the process may use.
+    threadpoolctl and joblib set), `NUMBA_NUM_THREADS` and the CPUs that the process may use. If
+    BLAS does not tell its limit, as Apple's Accelerate does not, `OMP_NUM_THREADS` and
+    `VECLIB_MAXIMUM_THREADS` stand in for it.
     """
     if _alone.get():
         return 1
-    return _chosen or min([_cpu_limit(), *(blas.num_threads for blas in _blas_libraries())])
+    return _chosen or min([_cpu_limit(), *_blas_limits()])
 
 
 @contextmanager
@@ -68,6 +71,14 @@ def _blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _blas_limits() -> list[int]:
+    if libraries := _blas_libraries():
+        return [library.num_threads for library in libraries]
+    # OpenMP's variable may list a count for each level of nesting. BLAS ignores any other text.
+    counts = [os.environ.get(name, "").split(",")[0].strip() for name in _BLAS_VARIABLES]
+    return [int(count) for count in counts if count.isdecimal() and int(count)]
 
 
 def _help() -> None:

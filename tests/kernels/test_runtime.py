@@ -1,19 +1,18 @@
-"""The compile cache and the threads, in the places where Numba programs tend to break."""
+"""The threads and the structs, in the places where Numba programs tend to break."""
 
+import operator
 import os
-import shutil
-import signal
+import pickle
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
 import fastols
-from fastols._kernels.runtime.interrupts import ctrl_c_deferred
+from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.structs import Struct
 from tests.kernels.memory import census
 
@@ -24,48 +23,6 @@ DATA = """
     y = X[:, 0] + np.sin(np.arange(len(X)))
     expected = fastols.ols(X, y).params
 """
-ALLOCATE = """
-    import numpy
-    from fastols._kernels.linalg.products import as_block as kernel
-    from fastols._kernels.runtime import jit
-    print(len(kernel(numpy.ones((1, 1))).values), sum(kernel.stats.cache_hits.values()))
-    print(jit.cache_folder() is not None)
-"""
-
-
-@pytest.fixture
-def install(tmp_path):
-    ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(fastols.__file__).parent, tmp_path / "fastols", ignore=ignored)
-    return tmp_path
-
-
-def test_a_change_in_another_folder_makes_the_cache_stale(install, python):
-    assert python(ALLOCATE, install).split() == ["4", "0", "True"]
-    assert python(ALLOCATE, install).split() == ["4", "1", "True"]
-    blocks = install / "fastols/_kernels/reading/blocks.py"
-    blocks.write_text(blocks.read_text("utf-8").replace("TILE = 4", "TILE = 8"), "utf-8")
-    assert python(ALLOCATE, install).split() == ["8", "0", "True"]
-
-
-def test_an_edited_kernel_reaches_its_cached_callers(install, python):
-    code = "import fastols; print(fastols.simple([0.0, 1.0, 2.0], [1.0, 3.0, 5.0]).slope)"
-    assert python(code, install) == "2.0"
-    edited = install / "fastols/_kernels/solving/solution.py"
-    source = edited.read_text("utf-8")
-    edited.write_text(source.replace("= slope * (scales[j]", "= -slope * (scales[j]"), "utf-8")
-    assert python(code, install) == "-2.0"
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="the user's cache folder cannot be moved")
-def test_no_writable_cache_folder(install, python):
-    # A file in the way stops even root from making the folders.
-    for package in list((install / "fastols/_kernels").rglob("__init__.py")):
-        blocked = package.with_name("__pycache__")
-        blocked.touch()
-    variables = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    code = ALLOCATE + "    import fastols; print(fastols.metrics.mean_squared_error([1.], [3.]))"
-    assert python(code, install, **variables).split() == ["4", "0", "False", "4.0"]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
@@ -126,45 +83,23 @@ def test_thread_limits(python):
         fastols.set_num_threads(0)
 
 
-def flip_a_byte(content):
-    middle = len(content) // 3
-    return content[:middle] + bytes([content[middle] ^ 0xFF]) + content[middle + 1 :]
+WITHOUT_BLAS = """
+    import joblib, threadpoolctl
+    joblib.cpu_count = lambda: 8
+    threadpoolctl.ThreadpoolController.select = lambda self, **_: self._from_controllers([])
+    import fastols
+    print(fastols.get_num_threads())
+"""
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-def test_damaged_cache_files_are_compiled_again(tmp_path, python, suffix):
-    code = """
-    import numpy as np
-    from fastols._kernels.reading import blocks, readers
-    from fastols._kernels.runtime import jit
-    readers.reader("columns", np.dtype("f4"))
-    (read,) = jit._called_by_address
-    print(len(blocks.new_block(1, 1).values))
-    print(*(sum(kernel.stats.cache_hits.values()) for kernel in (blocks.new_block, read)))
-    """
-
-    def run():
-        return python(code, NUMBA_CACHE_DIR=str(tmp_path)).split()
-
-    assert run() == ["4", "0", "0"]
-    for damage in (lambda content: content[: len(content) // 2], lambda content: b"", flip_a_byte):
-        for path in tmp_path.rglob(f"*.{suffix}"):
-            path.write_bytes(damage(path.read_bytes()))
-        assert run() == ["4", "0", "0"]
-    assert run() == ["4", "1", "1"]
-
-
-def test_a_cache_file_of_another_signature_is_not_run(tmp_path, python):
-    code = """
-    import numpy as np
-    from fastols._kernels.reading.keys import number_hashed
-    for dtype in (np.int64, np.int8):
-        print(*number_hashed(np.array([5, 7, 5], dtype))[0])
-    """
-    expected = python(code, NUMBA_CACHE_DIR=str(tmp_path))
-    first, second = sorted(tmp_path.rglob("*.nbc"))
-    second.write_bytes(first.read_bytes())
-    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)) == expected == "0 1 0\n0 1 0"
+@pytest.mark.parametrize(
+    ("openmp", "accelerate", "expected"),
+    [("3", "", 3), ("", "2", 2), ("5,1", "6", 5), ("0", "many", 8), ("99", "-1", 8)],
+)
+def test_thread_variables_count_where_blas_tells_no_limit(python, openmp, accelerate, expected):
+    """As with Apple's Accelerate, which threadpoolctl does not find."""
+    variables = {"OMP_NUM_THREADS": openmp, "VECLIB_MAXIMUM_THREADS": accelerate}
+    assert python(WITHOUT_BLAS, NUMBA_NUM_THREADS="8", **variables) == str(expected)
 
 
 def test_disabling_the_compiler_is_refused(python):
@@ -185,18 +120,51 @@ def test_no_two_structs_share_a_name():
     assert [name for name, count in names.items() if count > 1] == []
 
 
-def test_ctrl_c_waits_until_machine_code_is_in_place():
-    finished = []
+NESTED = """
+    import pickle, numpy as np
+    from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
 
-    def interrupted():
-        with ctrl_c_deferred():
-            signal.raise_signal(signal.SIGINT)
-            finished.append(True)
+    def define(**fields):
+        global Inner, Outer
+        Inner = type(Struct)("Inner", (Struct,), {"__annotations__": fields})
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            interrupted()
-    finally:
-        signal.signal(signal.SIGINT, previous)
-    assert finished
+        class Outer(Struct):
+            inner: Inner
+
+    define(rows=int, total=float, sums=Vector)
+    pickled = pickle.dumps(Outer(inner=Inner(rows=50, sums=np.ones(2))))
+    for fields in [
+        dict(rows=int, total=float, sums=Vector),
+        dict(added=int, rows=int, total=float, sums=Vector),
+        dict(total=float, rows=int, sums=Vector),
+        dict(levels=int, total=float, sums=Vector),
+        dict(rows=float, total=float, sums=Vector),
+        dict(rows=int, total=float, sums=Indexes),
+        dict(rows=int, total=float, sums=Matrix),
+    ]:
+        define(**fields)
+        try:
+            print(pickle.loads(pickled).inner.rows)
+        except ValueError as error:
+            print("another version" in str(error))
+"""
+
+
+def test_a_pickled_struct_loads_only_with_the_same_fields(python):
+    assert python(NESTED).split() == ["50", *["True"] * 6]
+
+
+def test_a_pickled_struct_that_does_not_tell_its_fields_is_refused():
+    """Version 0.2 pickled a struct as a call of `copied_from` on its words."""
+
+    class Call:
+        def __init__(self, function, *arguments):
+            self.call = function, arguments
+
+        def __reduce__(self):
+            return self.call
+
+    copied_from = Call(getattr, Scaling, "copied_from")
+    pickled = pickle.dumps(Call(operator.call, copied_from, Scaling(scales=2).words))
+    with pytest.raises(ValueError, match="another version of fastols"):
+        pickle.loads(pickled)

@@ -9,11 +9,13 @@ Claiming inside the kernel keeps the GIL out of the loop, so chunks can be micro
 A helper may arrive after the caller has returned: touch no input before a claim succeeds.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
@@ -21,12 +23,15 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from fastols._kernels.runtime.jit import brief_kernel, routine
 from fastols._kernels.runtime.memory import INT64
-from fastols._kernels.runtime.vectors import instruction
+from fastols._kernels.runtime.vectors import INT32, instruction
 from fastols._progress import for_this_call
 from fastols._threads import offer
 
 _NEXT, _STOP, _DONE = range(3)
 _SPINS = 50_000  # about 100 µs, twice what sleeping and being woken costs
+# The system's function for a short sleep, and its argument. Windows counts in whole milliseconds,
+# and takes 0 to mean that any other thread may run.
+_SLEEP, _SLEEP_LENGTH = ("Sleep", 0) if sys.platform == "win32" else ("usleep", 100)
 
 
 def _emit_add(builder: Any, counters: Any, which: int, amount: Any) -> Any:
@@ -75,11 +80,25 @@ def _chunks_done(builder: Any, counters: Any) -> Any:
     return _emit_add(builder, counters.data, _DONE, INT64(0))
 
 
+@instruction(types.none)
+def _sleep(builder: Any) -> Any:
+    kind = ir.FunctionType(ir.VoidType(), [INT32])
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, _SLEEP), [INT32(_SLEEP_LENGTH)]
+    )
+
+
 @routine
 def wait_for(counters: np.ndarray, count: int) -> None:
-    """Spin until `count` chunks are done. Whoever claimed them is running, so they will be."""
+    """Wait until `count` chunks are done. Some thread has claimed them, so they will be.
+
+    After a while it sleeps between looks, since that thread may be waiting for this one's core.
+    """
+    looks = 0
     while _chunks_done(counters) < count:
-        pass
+        looks += 1
+        if looks > _SPINS:
+            _sleep()
 
 
 @brief_kernel
