@@ -1,5 +1,6 @@
 """On small panels, absorbing gives the regression on all the dummies."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,6 +84,30 @@ def test_leverage_with_one_factor(rng, leverage, cov_type, is_weighted):
     assert_allclose(fit.stderr, truth.stderr(cov_type=cov_type), rtol=1e-8)
     measures = np.array(fit.influence(X, y, absorb=firm, weights=weights))
     assert_allclose(measures[:, truth.kept], truth.influence(), rtol=1e-8)
+
+
+@pytest.mark.parametrize("source", ["memory", "stream", "dask"])
+@pytest.mark.parametrize("cov_type", ["HC2", "HC3"])
+@pytest.mark.parametrize("share", [1, 40])
+def test_a_dropped_row_has_no_leverage(rng, source, cov_type, share):
+    X, y, (firm,) = panel(rng, "one", p=1)
+    weights = some_weights(rng) + 1
+    X[0] = 1e5
+    is_kept = np.arange(ROWS) % 9 != 4
+    weights[~is_kept] = share * np.bincount(firm, weights * is_kept)[firm[~is_kept]]
+    truth = DummyRegression(X, y, [firm], weights * is_kept)
+    X[4::18] = y[13::18] = np.nan
+    frame = pd.DataFrame({"x": X[:, 0], "y": y, "firm": firm, "w": weights})
+    data = {
+        "memory": frame,
+        "stream": [frame[:30], frame[30:]],
+        "dask": dd.from_pandas(frame, npartitions=2),
+    }
+    fit = ols("y ~ x | firm", data=data[source], weights="w", missing="drop", cov_type=cov_type)
+    assert_allclose(fit.stderr, truth.stderr(cov_type=cov_type), rtol=1e-8)
+    measures = np.array(fit.influence(frame))
+    assert_allclose(measures[:, truth.kept], truth.influence(), rtol=1e-8)
+    assert np.isnan(measures[:, ~truth.kept]).all()
 
 
 def test_two_ways_of_clustering(rng):

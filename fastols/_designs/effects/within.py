@@ -11,7 +11,7 @@ from fastols._designs.dense import Design, LevelLeverage
 from fastols._designs.effects.numbering import Numbering
 from fastols._designs.inference.compressed_rows import CompressedRows, compressed_rows
 from fastols._inputs.arrays import Source, precision_note
-from fastols._inputs.table import Table, as_doubles
+from fastols._inputs.table import Table, as_doubles, fitted_rows
 from fastols._kernels.effects.subtraction import (
     Layer,
     Subtraction,
@@ -117,8 +117,15 @@ class WithinDesign(Design):
         (factor,) = self.table.factors
         weights = as_doubles(self.table.weights) if self.table.weights else 1.0
         scaled = weights * self.projection.scaling.scales[0]
-        shares = np.where(factor.codes < 0, 0, scaled / self.projection.level_weights[factor.codes])
-        return LevelLeverage(factor.codes, np.nan_to_num(shares))
+        # A dropped row has a weight too, but it is no part of its level's.
+        fitted = fitted_rows(self.raw)
+        shares = np.divide(
+            scaled,
+            self.projection.level_weights[factor.codes],
+            out=np.zeros(len(factor.codes)),
+            where=True if fitted is None else fitted,
+        )
+        return LevelLeverage(factor.codes, shares)
 
 
 @compressed_rows.register
