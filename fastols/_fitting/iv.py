@@ -30,7 +30,7 @@ from fastols._inputs.request import Request
 from fastols._kernels.solving.problem import Model
 from fastols._results.fit import Fit
 from fastols._solvers.auto import solve_triangle
-from fastols._solvers.effects.absorbing import NOTHING_ABSORBED, Degrees
+from fastols._solvers.effects.degrees import NOTHING_ABSORBED, Degrees
 from fastols._solvers.model import checked_model
 from fastols._solvers.samples import Sample
 from fastols._solvers.two_stages import TwoStages, solve_two_stages

@@ -129,11 +129,11 @@ class EffectFrames(Mapping[str, Any]):
     @cached_property
     def _values(self) -> list[np.ndarray]:
         """The first factor carries the constant. Each other is 0 at its components' first keys."""
-        factors, pairs, origins, *_ = self._effects
+        factors = self._effects.factors
+        origins = self._effects.origins
         values = [factor.values.copy() for factor in factors]
         for k in reversed(range(1, len(factors))):
-            pair = most_components(pairs, k, range(k))
-            assert pair is not None
+            pair = most_components(self._effects.pairs, k)
             j = pair.factors[0]
             theirs, own = pair.labels or (np.zeros(len(values[each]), int) for each in (j, k))
             labels, firsts = np.unique(own[self._orders[k]], return_index=True)

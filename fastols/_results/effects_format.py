@@ -17,7 +17,7 @@ from fastols._results.json_fields import (
     read_objects,
 )
 from fastols._results.key_format import keys_document, read_keys
-from fastols._solvers.effects.components import Components
+from fastols._solvers.effects.components import Components, most_components
 from fastols._solvers.effects.estimates import Effects, FactorEffects
 
 
@@ -41,6 +41,7 @@ def effects_document(effects: Effects) -> Fields:
     return {
         "factors": list(map(_factor_document, effects.factors)),
         "pairs": list(map(_pair_document, effects.pairs)),
+        "rank": int(effects.rank),
         "origins": encode(effects.origins),
         "r2": encode(effects.r2),
         "n_dropped": int(effects.dropped),
@@ -73,18 +74,27 @@ def _read_pair(fields: Fields, pair: tuple[int, int], sizes: list[int]) -> Compo
     return Components(pair, count, (first, second))
 
 
+def _read_rank(fields: Fields, sizes: list[int], pairs: tuple[Components, ...]) -> int:
+    """Version 2 did not save it, and counted the factors in the order in which they came."""
+    if "rank" in fields:
+        return checked_count("rank", fields["rank"], least=max(sizes), most=sum(sizes))
+    return sum(sizes) - sum(most_components(pairs, k).size for k in range(1, len(sizes)))
+
+
 def read_effects(fields: Fields, targets: int, terms: int) -> Effects:
     factors = tuple(_read_factor(each, targets) for each in read_objects(fields, "factors"))
     if not factors:
         raise bad_field("factors", [])
     sizes = [len(factor.levels) for factor in factors]
-    pairs = read_objects(fields, "pairs")
-    if 2 * len(pairs) != len(factors) * (len(factors) - 1):
+    saved = read_objects(fields, "pairs")
+    if 2 * len(saved) != len(factors) * (len(factors) - 1):
         raise ValueError("pairs does not have an entry for each two factors")
-    numbered = zip(pairs, combinations(range(len(factors)), 2), strict=True)
+    numbered = zip(saved, combinations(range(len(factors)), 2), strict=True)
+    pairs = tuple(_read_pair(each, pair, sizes) for each, pair in numbered)
     return Effects(
         factors=factors,
-        pairs=tuple(_read_pair(each, pair, sizes) for each, pair in numbered),
+        pairs=pairs,
+        rank=_read_rank(fields, sizes, pairs),
         origins=read_array(fields, "origins", terms - 1 + targets),
         r2=read_array(fields, "r2", targets),
         dropped=read_field(fields, "n_dropped", int),

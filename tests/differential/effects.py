@@ -27,6 +27,29 @@ def _in_clusters(rng, n):
     return np.column_stack([np.arange(n) % 5, _even(rng, n, 3)])
 
 
+def _cube(rng, n):
+    """Three keys of two levels, in which each pair of any two occurs at least twice."""
+    cells = rng.permutation(n) % 8
+    return cells % 2, cells // 2 % 2, cells // 4
+
+
+def _with_their_parts(rng, n):
+    """Two keys, their combination and a key that is unrelated, in any order."""
+    a, b, c = _cube(rng, n)
+    return rng.permutation([a, b, 2 * a + b, c]).T
+
+
+def _triangle(rng, n):
+    a, b, c = _cube(rng, n)
+    return np.column_stack([2 * a + b, 2 * a + c, 2 * b + c])
+
+
+def _around_clusters(rng, n):
+    """The second is nested in the first way of clustering, and contains the first."""
+    firms = np.arange(n) % 5
+    return np.column_stack([firms // 2, firms])
+
+
 class Factors(NamedTuple):
     draw: Callable  # (rng, rows) -> (rows, factors), with no level that has only one row
     has_singletons: bool = False  # whether some are then added
@@ -42,33 +65,15 @@ EFFECTS = {
     "nested": Factors(_nested),
     "unconnected": Factors(_unconnected),
     "in clusters": Factors(_in_clusters),
+    "with their parts": Factors(_with_their_parts),
+    "triangle": Factors(_triangle),
+    "around clusters": Factors(_around_clusters),
 }
 WITH_LEVERAGE = ("none", "one factor", "one with singletons")
 
 
 def _dummies(keys):
     return np.column_stack([column[:, None] == np.unique(column) for column in keys.T])
-
-
-def _rank(keys):
-    return np.linalg.matrix_rank(_dummies(keys))
-
-
-def degrees(keys):
-    """Each factor costs what it adds to the earlier one that explains most of it."""
-    total = _rank(keys[:, :1]) if keys.shape[1] else 1
-    for k in range(1, keys.shape[1]):
-        total += min(_rank(keys[:, [j, k]]) - _rank(keys[:, [j]]) for j in range(k))
-    return int(total)
-
-
-def clustered_degrees(keys, clusters):
-    """Factors that are nested in a way of clustering are not counted."""
-
-    def is_nested(factor):
-        return any(len({*zip(factor, way, strict=True)}) == len({*factor}) for way in clusters.T)
-
-    return degrees(keys[:, [not is_nested(factor) for factor in keys.T]])
 
 
 def regressions(keys, weights, columns):

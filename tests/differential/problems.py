@@ -8,8 +8,9 @@ import scipy.sparse
 
 from tests.differential.categories import CATEGORIES, dummies_of
 from tests.differential.data import FEATURES, RESPONSES, WEIGHTS
-from tests.differential.effects import EFFECTS, degrees, regressions
+from tests.differential.effects import EFFECTS, regressions
 from tests.differential.sizes import SIZES
+from tests.effects.dummies import counted_degrees
 
 LAGS = 3
 CONSTANTS = (2, -5)
@@ -72,7 +73,7 @@ def within(problem):
     return replace(
         problem,
         small=replace(rows, X=X, Y=Y),
-        absorbed_degrees=degrees(rows.absorbed),
+        absorbed_degrees=counted_degrees(rows.absorbed.T),
         absorbed_leverage=fits[0].leverage,
     )
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tests import exact, exact_inference
-from tests.differential.effects import clustered_degrees
 from tests.differential.problems import LAGS
+from tests.effects.dummies import clustered_degrees
 
 _WAYS = {"cluster": 1, "two-way": 2}
 
@@ -98,7 +98,7 @@ def _with_effects(small, problem, cov):
     rows = problem.small
     absorbed = problem.absorbed_degrees
     if absorbed and cov in _WAYS:
-        absorbed = clustered_degrees(rows.absorbed, rows.clusters[:, : _WAYS[cov]])
+        absorbed = clustered_degrees(rows.absorbed.T, rows.clusters[:, : _WAYS[cov]])
     return replace(small, absorbed=absorbed, leverage=small.leverage + problem.absorbed_leverage)
 
 

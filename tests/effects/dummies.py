@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.linalg import null_space
 
 from tests import exact, exact_inference
 from tests.exact_inference import _fractions
@@ -25,19 +25,38 @@ def without_singletons(factors, is_fitted):
         is_fitted = is_left
 
 
-def count_components(first, second):
-    """Of two factors, whose levels are numbered from 0."""
-    size = first.max() + second.max() + 2
-    edges = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), (size, size))
-    return int(connected_components(edges, directed=False)[0])
+def _dummies(keys):
+    return (keys[:, None] == np.unique(keys)).astype(float)
 
 
-def counted_degrees(codes):
-    """Each factor costs its levels, less the most components that it forms with an earlier one."""
-    return sum(
-        len(set(own)) - max((count_components(other, own) for other in codes[:k]), default=0)
-        for k, own in enumerate(codes)
-    )
+def counted_degrees(factors):
+    """Their levels, less the rank of all the relations between two factors' dummies.
+
+    That is the documented count, unless four or more factors each share parts with several others.
+    """
+    blocks = list(map(_dummies, factors))
+    owners = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks])
+    relations = [np.zeros((len(owners), 1))]
+    for j, k in combinations(range(len(blocks)), 2):
+        null = null_space(np.hstack([blocks[j], blocks[k]]), rcond=1e-9)
+        relations.append(np.eye(len(owners))[:, np.isin(owners, [j, k])] @ null)
+    return len(owners) - int(np.linalg.matrix_rank(np.hstack(relations), tol=1e-9))
+
+
+def _is_within(keys, groups):
+    """Whether all the rows of each key are in one group."""
+    return len({*zip(keys, groups, strict=True)}) == len({*keys})
+
+
+def clustered_degrees(factors, clusters):
+    """Factors count unless they are nested in a column of `clusters`, or another contains them."""
+    counted = [
+        own
+        for own in factors
+        if not any(_is_within(own, way) for way in clusters.T.tolist())
+        and not any(_is_within(other, own) and not _is_within(own, other) for other in factors)
+    ]
+    return counted_degrees(counted) if counted else 1
 
 
 @dataclass
@@ -107,20 +126,12 @@ class DummyRegression:
         found.leverage += found.weights / [totals[level] for level in self.codes[0]]
         return _WithEffects(**vars(found), free_effects=self.absorbed)
 
-    def _nested_degrees(self, clusters):
-        def is_nested(own):
-            pairs = (set(zip(own, way, strict=True)) for way in clusters.T.tolist())
-            return any(len(each) == own.max() + 1 for each in pairs)
-
-        counted = [own for own in self.codes if not is_nested(own)]
-        return self.absorbed - max(counted_degrees(counted), 1)
-
     def cov(self, cov_type="classical", clusters=None, lags=None):
         if clusters is None:
             return self.regression.cov(cov_type, lags=lags)
         clusters = np.reshape(clusters, (len(self.kept), -1))[self.kept]
         df = self.df_resid
-        factor = Fraction(df, df + self._nested_degrees(clusters))
+        factor = Fraction(df, df + self.absorbed - clustered_degrees(self.codes, clusters))
         return self.regression.cov(cov_type, clusters) * factor
 
     def stderr(self, **options):

@@ -5,16 +5,18 @@ and less that value in the other. So those values are exactly its within column.
 """
 
 import signal
+from itertools import combinations
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import fastols
 from fastols import ols
 from fastols._solvers.effects import preconditioners
 from tests import exact
-from tests.effects.dummies import counted_degrees
 
 
 def _random(rng, n):
@@ -77,6 +79,25 @@ def paired(rng, factors, size=1):
     return columns, within, [np.tile(keys, 2)[order] for keys in factors]
 
 
+def count_components(factors):
+    """The sets of levels that rows connect."""
+    codes = [np.unique(keys, return_inverse=True)[1] for keys in factors]
+    firsts = np.cumsum([0, *(own.max() + 1 for own in codes)])
+    levels = np.column_stack(codes) + firsts[:-1]
+    ends = levels[:, 0].repeat(len(codes)), levels.ravel()
+    edges = coo_array((np.ones(levels.size), ends), (firsts[-1], firsts[-1]))
+    return connected_components(edges, directed=False)[0]
+
+
+def counted_degrees(factors):
+    """Of up to three: their levels, less each pair's components, plus those of all three."""
+    return sum(
+        (-1) ** (size + 1) * count_components(some)
+        for size in (1, 2, 3)
+        for some in combinations(factors, size)
+    )
+
+
 def assert_known_answer(columns, within, factors, weights=None):
     fit = ols(columns[:, :2], columns[:, 2], absorb=factors, weights=weights, cov_type="HC0")
     weights = np.ones(len(within)) if weights is None else weights
@@ -87,8 +108,7 @@ def assert_known_answer(columns, within, factors, weights=None):
     residuals = within[:, 2] - X @ answer.coef
     pulls = np.linalg.solve(X.T * weights @ X, X.T * weights * residuals)
     assert_allclose(fit.stderr, np.linalg.norm(pulls, axis=1), rtol=1e-8)
-    codes = [np.unique(keys, return_inverse=True)[1] for keys in factors]
-    assert fit.df_resid == len(X) - 2 - counted_degrees(codes)
+    assert fit.df_resid == len(X) - 2 - counted_degrees(factors)
     return fit, residuals
 
 

@@ -59,11 +59,6 @@ def test_degrees_of_freedom_are_exact_with_two_factors(rng, shape):
     assert ols(X, y, absorb=factors[::-1]).df_resid == expected
 
 
-def test_a_third_factor_costs_its_levels_less_its_most_components(rng):
-    X, y, (worker, year) = panel(rng, "balanced")
-    assert ols(X, y, absorb=[year, worker, worker // 3]).df_resid == ROWS - 2 - (6 + 11 + 0)
-
-
 @either_weights
 @pytest.mark.parametrize("cov_type", ["HC2", "HC3"])
 @pytest.mark.parametrize("leverage", ["low", "near 1", "1", "1 in a pair", "heavy"])

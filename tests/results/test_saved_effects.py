@@ -191,6 +191,8 @@ YEARS = ["absorbed", "factors", 1, "columns", 0]
         (["absorbed", "pairs", 0, "first"], None),
         (["absorbed", "pairs", 0, "second"], [7, 7, 9, 9]),
         (["absorbed", "n_singletons"], -1),
+        (["absorbed", "rank"], 0),
+        (["absorbed", "rank"], 99),
         ([*FIRM, "effects"], [[0, 1]]),
         ([*FIRM, "columns"], []),
         ([*FIRM, "columns", 0, "keys"], ["a", "b"]),

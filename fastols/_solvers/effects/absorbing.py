@@ -14,12 +14,8 @@ from fastols._inputs.table import Table
 from fastols._kernels.effects.estimates import add_fitted_effects, origins_of, whole_r_squared
 from fastols._kernels.solving.problem import AUTO, Model, apply_model
 from fastols._kernels.solving.solution import Solution
-from fastols._solvers.effects.components import (
-    Components,
-    find_components,
-    free_effects,
-    has_weak_links,
-)
+from fastols._solvers.effects.components import Components, find_components, has_weak_links
+from fastols._solvers.effects.degrees import Degrees, count_degrees
 from fastols._solvers.effects.equations import Equations
 from fastols._solvers.effects.estimates import Effects, FactorEffects
 from fastols._solvers.effects.rounds import (
@@ -33,16 +29,6 @@ from fastols._solvers.model import require_weight
 from fastols._solvers.samples import Sample, TableSample
 
 _CENTRED = Model(intercept=True, ridge=0.0, solver=AUTO, adopts_constant=False)
-
-
-class Degrees(NamedTuple):
-    """The degrees of freedom that effects take, and those of them that clustered errors ignore."""
-
-    absorbed: int
-    nested: int
-
-
-NOTHING_ABSORBED = Degrees(0, 0)
 
 
 class Absorbed(NamedTuple):
@@ -74,6 +60,7 @@ class Absorbed(NamedTuple):
         return Effects(
             factors=tuple(map(FactorEffects, self.raw.factors, self.raw.levels, by_factor)),
             pairs=tuple(self.pairs),
+            rank=self.degrees.absorbed,
             origins=origins_of(solution, scaling, self.raw.terms),
             r2=whole_r_squared(solution, raw.scaling, raw.moments),
             dropped=self.dropped,
@@ -100,16 +87,6 @@ def _read_panel(sample: Sample) -> tuple[Sample, Panel]:
     return sample, panel
 
 
-def _degrees(sample: Sample, pairs: list[Components], counts_nested: bool) -> Degrees:
-    sizes = list(map(len, sample.levels))
-    absorbed = free_effects(sizes, pairs, range(len(sizes)))
-    if not counts_nested:
-        return Degrees(absorbed, 0)
-    (counted,) = np.nonzero(~nested_factors(sample.rows, len(sizes)))
-    constant = 1  # which counts even if every factor is nested
-    return Degrees(absorbed, absorbed - (free_effects(sizes, pairs, counted.tolist()) or constant))
-
-
 def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: bool) -> Absorbed:
     """`solve` fits all the within columns. Its solution shows whether they are accurate enough."""
     kept, panel = _read_panel(sample)
@@ -132,13 +109,14 @@ def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: b
     def exactly() -> FittedRows:
         return kept.rows.transformed(exact_rounds(kept.rows, equations, raw, solved).projection)
 
+    is_nested = nested_factors(kept.rows, len(kept.levels)) if counts_nested else None
     return Absorbed(
         raw=kept,
         within=within,
         solution=solution,
         projection=solved.projection,
         pairs=pairs,
-        degrees=_degrees(kept, pairs, counts_nested),
+        degrees=count_degrees(panel.numbering.sizes, pairs, is_nested),
         dropped=sample.totals.moments.dropped,
         singletons=sample.totals.moments.nobs - kept.totals.moments.nobs,
         is_inexact=solved.is_inexact,

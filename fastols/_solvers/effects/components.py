@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._designs.effects.panel import Panel
+from fastols._kernels.effects.cells import Cells
 from fastols._kernels.effects.components import MAIN, connect, point_to_roots
 
 # A link lighter than this share of all the weight could go unseen by a diagonal preconditioner.
@@ -55,20 +56,18 @@ def has_weak_links(panel: Panel, pairs: list[Components]) -> bool:
     return any(_components(panel, pair.factors, lightest).size > pair.size for pair in pairs)
 
 
-def most_components(pairs: Sequence[Components], k: int, among: Sequence[int]) -> Components | None:
-    """Those that factor k forms with the earlier one `among` some that gives the most."""
-    most = None
-    for pair in pairs:
-        earlier, later = pair.factors
-        if later == k and earlier in among and (most is None or pair.size > most.size):
-            most = pair
-    return most
+def count_joint_components(one: Components, other: Components) -> int:
+    """Those of three factors. Two of their pairs have the same earlier factor, and labels."""
+    assert one.labels is not None
+    assert other.labels is not None
+    _, in_one = np.unique(one.labels[0], return_inverse=True)
+    _, in_other = np.unique(other.labels[0], return_inverse=True)
+    links = np.column_stack([in_one, one.size + in_other]).astype(np.int32)
+    cells = Cells(np.array([0, len(links)]), links, np.empty(0))
+    apart = one.size + other.size
+    return int(connect(cells, 0, 1, 0.0, apart, np.arange(apart, dtype=np.int32)))
 
 
-def free_effects(sizes: Sequence[int], pairs: Sequence[Components], among: Sequence[int]) -> int:
-    """The degrees of freedom that some factors take. With over two, it may count too many."""
-    free = 0
-    for k in among:
-        pair = most_components(pairs, k, among)
-        free += sizes[k] - (pair.size if pair else 0)
-    return free
+def most_components(pairs: Sequence[Components], k: int) -> Components:
+    """Those that factor k, which is not the first, forms with the earlier one that gives most."""
+    return max((pair for pair in pairs if pair.factors[1] == k), key=lambda pair: pair.size)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastols._inputs.encoding.formulas import Term
 from fastols._inputs.key_sets import KeySet
-from fastols._solvers.effects.components import Components, free_effects
+from fastols._solvers.effects.components import Components
 
 
 class FactorEffects(NamedTuple):
@@ -23,13 +23,8 @@ class Effects(NamedTuple):
 
     factors: tuple[FactorEffects, ...]
     pairs: tuple[Components, ...]
+    rank: int  # the degrees of freedom that they take
     origins: np.ndarray  # of the features and then the targets, in the data's own units
     r2: np.ndarray  # for each target, of the whole model
     dropped: int  # rows, for a missing value; the solution counts the singletons too
     singletons: int
-
-    @property
-    def rank(self) -> int:
-        """The degrees of freedom that they take."""
-        sizes = [len(factor.levels) for factor in self.factors]
-        return free_effects(sizes, self.pairs, range(len(sizes)))
