@@ -29,6 +29,14 @@ def _cluster_products(pulls, keys):
     return totals.T @ totals * Fraction(len(sums), len(sums) - 1)
 
 
+def smallest(own, alone):
+    """Of a statistic under several cluster keys, and those under each alone.
+
+    A repair that leaves the covariance singular makes `own` NaN, or huge and of either sign.
+    """
+    return float(np.min([*alone, np.nan_to_num(abs(own), nan=np.inf)]))
+
+
 @dataclass
 class Regression:
     """An exact fit. Arrays hold fractions, for the rows that are `kept`."""
@@ -95,12 +103,20 @@ class Regression:
             errors[is_zero & (self.cov("HC0").diagonal() > 0)] = np.nan
         return errors
 
-    def wald(self, first, cov_type="classical", clusters=None, lags=None):
-        """F for "the estimates from `first` on are 0"; NaN if their covariance is singular."""
+    def _statistic(self, first, cov):
         tested = self.params[first:]
-        cov = self.cov(cov_type, clusters, lags)[first:, first:]
-        solved, pivots = _reduce(np.column_stack([cov, tested]), len(tested))
+        solved, pivots = _reduce(np.column_stack([cov[first:, first:], tested]), len(tested))
         return float(tested @ solved[:, -1] / len(tested)) if len(pivots) == len(tested) else np.nan
+
+    def wald(self, first, cov_type="classical", clusters=None, lags=None):
+        """F for "the estimates from `first` on are 0"; NaN if their covariance is singular.
+
+        That of several estimates is no larger than under any one cluster key.
+        """
+        own = self._statistic(first, self.cov(cov_type, clusters, lags))
+        if np.ndim(clusters) < 2 or len(self.params) - first == 1:
+            return own
+        return smallest(own, [self.wald(first, cov_type, key) for key in np.asarray(clusters).T])
 
     def influence(self):
         """Leverage, studentised residual, Cook's distance and the external studentised residual.

@@ -41,8 +41,8 @@ class RowsInMemory(NamedTuple):
     def transformed(self, transform: Transform) -> "RowsInMemory":
         return RowsInMemory(transform(self.design), self.keys)
 
-    def sandwich(self, plan: SandwichPlan, clustered: bool = True) -> Sandwich:
-        return sandwich_of_design(self.design, self.keys if clustered else [], plan)
+    def sandwich(self, plan: SandwichPlan) -> Sandwich:
+        return sandwich_of_design(self.design, self.keys[plan.used_keys], plan)
 
 
 def _added_to_empty(empty: Callable[[], Any], add: Add, design: Design, keys: list[Keys]) -> Any:
@@ -66,8 +66,8 @@ def _measure_batch(
     return measure(design, keys)
 
 
-def _without_clusters(measure: Measure, design: Design, keys: list[Keys]) -> Any:
-    return measure(design, [])
+def _planned_scores(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Any:
+    return scores_of_batch(plan, design, keys[plan.used_keys])
 
 
 class RowsInBatches(NamedTuple):
@@ -95,11 +95,8 @@ class RowsInBatches(NamedTuple):
     def transformed(self, transform: Transform) -> "RowsInBatches":
         return self._replace(transforms=(*self.transforms, transform), exactly=None)
 
-    def sandwich(self, plan: SandwichPlan, clustered: bool = True) -> Sandwich:
-        measure: Measure = partial(scores_of_batch, plan)
-        if not clustered:
-            measure = partial(_without_clusters, measure)
-        return sandwich_of_scores(plan, self.read(measure, merge_scores))
+    def sandwich(self, plan: SandwichPlan) -> Sandwich:
+        return sandwich_of_scores(plan, self.read(partial(_planned_scores, plan), merge_scores))
 
 
 FittedRows = RowsInMemory | RowsInBatches

@@ -23,6 +23,12 @@ class Covariance:
     def _factors(self) -> np.ndarray:
         return estimate_factors(self.regression.solution)
 
+    @cached_property
+    def by_key(self) -> list["Covariance"]:
+        """With several cluster keys, that under each alone. Files before version 3 have none."""
+        alone = self.robust.by_key if self.robust else ()
+        return [Covariance(self.regression, each) for each in alone]
+
     @property
     def df(self) -> int:
         """The degrees of freedom of t and F."""

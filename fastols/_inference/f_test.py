@@ -1,12 +1,21 @@
 """The Wald test of "nothing but a constant matters". Arrays have a first axis over the targets."""
 
+from functools import partial
+
 import numpy as np
 
 from fastols._designs.inference.products import diagonals, product, row_norms
 from fastols._inference.covariance import Covariance
 from fastols._inference.robust.result import Robust
 from fastols._inference.significance import t_statistics
-from fastols._inference.wald import REGULAR, SINGULAR, FTest, has_too_few_clusters, wald_form
+from fastols._inference.wald import (
+    REGULAR,
+    SINGULAR,
+    FTest,
+    has_too_few_clusters,
+    smallest_statistic,
+    wald_form,
+)
 
 
 def _across(constant: np.ndarray | None, values: np.ndarray) -> np.ndarray:
@@ -38,8 +47,10 @@ def _wald_of_slopes(covariance: Covariance, robust: Robust) -> tuple[np.ndarray,
     return wald, ratios
 
 
-def _robust_wald(covariance: Covariance, robust: Robust, effects: np.ndarray) -> np.ndarray:
+def _robust_wald(covariance: Covariance, effects: np.ndarray) -> np.ndarray:
     """NaN where the covariance of the tested `effects` is singular."""
+    robust = covariance.robust
+    assert robust is not None
     if has_too_few_clusters(covariance, effects.shape[1]):
         return np.full(len(effects), np.nan)
     constant = covariance.bread.constant_direction
@@ -66,8 +77,10 @@ def overall_f_test(covariance: Covariance) -> FTest:
     with np.errstate(divide="ignore", invalid="ignore"):
         if covariance.robust is None:
             wald = (effects**2).sum(axis=1) / variance
+        elif count == 1:  # it must agree with its t
+            wald = _robust_wald(covariance, effects)
         else:
-            wald = _robust_wald(covariance, covariance.robust, effects)
+            wald = smallest_statistic(partial(_robust_wald, effects=effects), covariance)
     overall = t_statistics(row_norms(effects), np.sqrt(variance), bread.rounding.of_effects)
     wald[np.isnan(overall)] = np.nan
     return FTest.of(wald, count, covariance)

@@ -4,6 +4,8 @@ The restrictions are restated as orthonormal directions among the effects. There
 covariance is σ² I, so no ill-conditioned matrix is ever formed.
 """
 
+from functools import partial
+
 import numpy as np
 
 from fastols._designs.inference.products import diagonals, product, row_norms
@@ -18,7 +20,14 @@ from fastols._inference.restrictions import (
 )
 from fastols._inference.robust.result import Robust
 from fastols._inference.significance import t_statistics
-from fastols._inference.wald import REGULAR, SINGULAR, FTest, has_too_few_clusters, wald_form
+from fastols._inference.wald import (
+    REGULAR,
+    SINGULAR,
+    FTest,
+    has_too_few_clusters,
+    smallest_statistic,
+    wald_form,
+)
 
 
 def _among_effects(
@@ -64,6 +73,8 @@ def _wald_of_estimates(
 def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
     robust = covariance.robust
     variance = covariance.regression.residual_variance
+    if has_too_few_clusters(covariance, len(restrictions.matrix)):
+        return variance * np.nan
     directions, misses = _among_effects(covariance, restrictions)
     if robust is None:
         wald = (misses**2).sum(axis=1) / variance
@@ -94,8 +105,12 @@ def linear_test(covariance: Covariance, given: Restrictions) -> FTest:
             regression.bread is not None
             and regression.df_resid > 0
             and count <= regression.bread.size
-            and not has_too_few_clusters(covariance, count)
             and are_estimable(given, solution)
         )
-        wald = _wald(covariance, restrictions) if is_testable else solution.rss * np.nan
+        if not is_testable:
+            wald = solution.rss * np.nan
+        elif count == 1:  # it must agree with its t
+            wald = _wald(covariance, restrictions)
+        else:
+            wald = smallest_statistic(partial(_wald, restrictions=restrictions), covariance)
     return FTest.of(wald, count, covariance)

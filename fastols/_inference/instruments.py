@@ -7,6 +7,7 @@ import numpy as np
 from fastols._inference.covariance import Covariance
 from fastols._inference.hypotheses import linear_test
 from fastols._inference.restrictions import Restrictions
+from fastols._inference.wald import smallest_statistic
 
 WEAK_F = 10  # the rule of thumb of Staiger and Stock (1997)
 
@@ -38,7 +39,8 @@ def first_stage_f(first: Covariance, tested: list[int]) -> np.ndarray:
     if not tested:
         return np.full(targets, np.nan)
     zeros = Restrictions(np.eye(terms)[tested], np.zeros((len(tested), targets)))
-    statistic = linear_test(first, zeros).statistic
+    # No t is reported for an instrument, so even a lone one is judged under each cluster key too.
+    statistic = smallest_statistic(lambda each: linear_test(each, zeros).statistic, first)
     # Residuals of nothing but rounding have no robust covariance, and the instruments are perfect.
     is_perfect = np.sqrt(first.regression.solution.rss) <= first.bread.rounding.of_effects
     if is_perfect.any():

@@ -18,11 +18,18 @@ class Regression(NamedTuple):
     scaling: Scaling  # in which the rows give the solution's scaled values
     absorbed: int  # the degrees of freedom that absorbed effects take
     nested: int  # those of them that clustered errors do not count
+    nested_by_key: tuple[int, ...]  # the same under each cluster key alone; empty without effects
 
     @classmethod
-    def of(cls, solution: Solution, absorbed: int = 0, nested: int = 0) -> "Regression":
+    def of(
+        cls,
+        solution: Solution,
+        absorbed: int = 0,
+        nested: int = 0,
+        nested_by_key: tuple[int, ...] = (),
+    ) -> "Regression":
         bread = Bread(solution) if len(solution.basis) else None
-        return cls(solution, bread, solution.scaling, absorbed, nested)
+        return cls(solution, bread, solution.scaling, absorbed, nested, nested_by_key)
 
     @property
     def slopes(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What all Wald tests share. Arrays have a first axis over the targets."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,3 +46,20 @@ def has_too_few_clusters(covariance: Covariance, restrictions: int) -> bool:
     """G clusters give a covariance of rank G - 1 at most."""
     robust = covariance.robust
     return robust is not None and len(robust.groups) == 1 and restrictions > covariance.df
+
+
+def smallest_statistic(
+    statistic_under: Callable[[Covariance], np.ndarray], covariance: Covariance
+) -> np.ndarray:
+    """The smallest of a statistic under a covariance, and under each of its cluster keys alone.
+
+    A multiway covariance has parts subtracted, so by chance it is often near 0 in some direction.
+    That inflates a joint test, without limit if the repair makes it singular: its NaN stands for
+    an infinity. But what a key alone cannot test stays NaN, since no other key allows for the
+    correlation within that one's clusters.
+    """
+    own = statistic_under(covariance)
+    if not covariance.by_key:
+        return own
+    alone = np.min([statistic_under(each) for each in covariance.by_key], axis=0)
+    return np.where(own < alone, own, alone)

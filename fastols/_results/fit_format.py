@@ -25,6 +25,7 @@ from fastols._results.json_fields import (
     read_field,
     read_integers,
     read_names,
+    read_objects,
     read_optional_array,
     read_optional_field,
     read_terms,
@@ -110,6 +111,7 @@ def _robust_document(robust: Robust) -> Fields:
         "variances": encode(robust.variances),
         "covariance": encode(robust.covariance),
         "repaired": list(robust.is_repaired),
+        "by_key": list(map(_robust_document, robust.by_key)),
     }
 
 
@@ -268,6 +270,10 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
     repaired = read_integers({"repaired": []} | robust, "repaired", np.dtype(bool))
     if len(repaired) not in (0, targets):
         raise bad_field("repaired", robust["repaired"])
+    by_key = read_objects({"by_key": []} | robust, "by_key")
+    counts_alone = [each["n_clusters"] for each in by_key]
+    if by_key and (len(counts) < 2 or counts_alone != [[count] for count in counts]):
+        raise ValueError("by_key does not have an entry for each of several cluster keys")
     return Robust(
         cov_type=CovType(name, read_optional_field(robust, "lags", int)),
         meat=read_array(robust, "meat", targets, size, size),
@@ -276,6 +282,7 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
         variances=variances,
         covariance=read_optional_array(robust, "covariance", targets, terms, terms),
         is_repaired=tuple(repaired.tolist()),
+        by_key=tuple(_read_robust(each, solution) for each in by_key),
     )
 
 

@@ -60,7 +60,12 @@ def test_like_statsmodels(kind, weighted, constant, n):
         close(fit.conf_int(level=0.9), expected.conf_int(0.1))
         close(fit.pvalues, expected.pvalues)
         if constant != "dummies" or kind == "classical":  # there statsmodels gives up
-            close([fit.fvalue, fit.f_pvalue], [expected.fvalue, expected.f_pvalue])
+            statistic = expected.fvalue
+            for key in groups.T if kind == "two-way" and p > 1 else ():
+                alone = expected.model.fit(cov_type="cluster", cov_kwds={"groups": key})
+                statistic = min(statistic, alone.fvalue)
+            df = expected.df_model, getattr(expected, "df_resid_inference", expected.df_resid)
+            close([fit.fvalue, fit.f_pvalue], [statistic, scipy.stats.f.sf(statistic, *df)])
         # For clusters statsmodels' predictions use other degrees of freedom than its `conf_int`.
         t = scipy.stats.t.ppf([0.1, 0.9], getattr(expected, "df_resid_inference", fit.df_resid))
         rows = expected.get_prediction(design[:9], weights=1)

@@ -135,9 +135,8 @@ def test_tests_and_intervals_follow_the_repair(indefinite):
     rows = with_ones(X[:9])
     widths = np.diff(fit.predict_interval(X[:9], kind="confidence"))[:, 0]
     assert_allclose(widths, 2 * t.ppf(0.975) * np.sqrt((rows @ cov * rows).sum(axis=1)))
-    R = np.array([[0, 1, -1, 0, 0, 0], [0, 0, 0, 1, 0, 2]])
-    misses = R @ fit.params
-    assert_allclose(fit.test(R).statistic, misses @ np.linalg.solve(R @ cov @ R.T, misses) / 2)
+    R = np.array([0, 1, -1, 0, 0, 2])
+    assert_allclose(fit.test(R).statistic, (R @ fit.params) ** 2 / (R @ cov @ R))
     assert np.isnan(fit.test(np.eye(6)).statistic)  # the covariance is now singular
 
 

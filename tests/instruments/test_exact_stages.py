@@ -31,9 +31,8 @@ def assert_exact(fit, equation, frame, cov_type="classical", rtol=1e-8):
     assert_allclose(fit.params, truth.params.astype(float), rtol=rtol / 100)
     assert_allclose(fit.stderr, truth.stderr(**options), rtol=rtol)
     assert_allclose(fit.overidentification.statistic, equation.sargan(frame), rtol=rtol)
-    if cov_type != "two-way":  # a repaired covariance is singular
-        assert_allclose(fit.fvalue, truth.wald(equation.intercept, **options), rtol=rtol)
-        assert_allclose(fit.first_stage_f, equation.first_stage_f(frame, **options), rtol=rtol)
+    assert_allclose(fit.fvalue, truth.wald(equation.intercept, **options), rtol=rtol)
+    assert_allclose(fit.first_stage_f, equation.first_stage_f(frame, **options), rtol=rtol)
 
 
 @pytest.mark.parametrize("cov_type", COV_TYPES)

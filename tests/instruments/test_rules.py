@@ -53,8 +53,11 @@ def test_the_first_stage_f_with_effects_is_that_of_their_dummies(frame, cov_type
 
 @pytest.mark.parametrize("cov_type", ["one-way", "two-way"])
 def test_the_clustered_first_stage_f_is_that_of_ols(rng, cov_type):
+    """With several keys it is the smallest of those under each too, even for one instrument."""
     options = {"data": market(rng, 200)} | error_options(cov_type)
-    first = ols("price ~ x + z0 | firm", **options).test("z0 = 0").statistic
+    ways = [options["clusters"], *np.atleast_1d(options["clusters"]).tolist()]
+    fits = [ols("price ~ x + z0 | firm", **options | {"clusters": way}) for way in ways]
+    first = min(fit.test("z0 = 0").statistic for fit in fits)
     assert_allclose(iv("y ~ x + [price ~ z0] | firm", **options).first_stage_f, first, rtol=1e-9)
 
 

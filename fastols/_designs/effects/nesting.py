@@ -50,6 +50,6 @@ def _merged(first: list[_Owners | None], second: list[_Owners | None]) -> list[_
 
 
 def nested_factors(rows: FittedRows, factors: int) -> np.ndarray:
-    """Flags them."""
+    """(factors, cluster keys): flags those that are nested in each key."""
     is_nested = [owners is not None for owners in rows.read(_of_batch, _merged)]
-    return np.asarray(np.reshape(is_nested, (factors, -1)).any(axis=1))
+    return np.reshape(is_nested, (factors, -1))

@@ -58,6 +58,7 @@ class SandwichPlan(NamedTuple):
     lags: int
     correction: float  # the factor on the meat, but for that of each way of clustering
     residuals_of: Callable[[Design], Residuals] | None  # in place of those from `slopes`
+    used_keys: slice = slice(None)  # those of the rows' cluster keys to add up the scores by
 
     @property
     def must_whiten(self) -> bool:
@@ -87,6 +88,7 @@ class Sandwich(NamedTuple):
     groups: tuple[int, ...] = ()  # the number of clusters in each way
     high_count: int = 0  # of the rows that were left out for their leverage
     odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
+    by_key: tuple["Sandwich", ...] = ()  # with several cluster keys, that under each alone
 
     def with_leverage(self, residuals: Residuals, power: int) -> "Sandwich":
         """For a pass that found the rows' slack apart from their scores."""

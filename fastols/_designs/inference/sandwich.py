@@ -10,7 +10,7 @@ from fastols._designs.inference.categorical_sandwich import residuals_by_level, 
 from fastols._designs.inference.leverage import suits_entries
 from fastols._designs.inference.plan import Sandwich, SandwichPlan
 from fastols._designs.inference.products import product
-from fastols._designs.inference.scores import KnownResiduals, Scores, sum_scores
+from fastols._designs.inference.scores import KnownResiduals, Meat, Scores, sum_scores
 from fastols._designs.inference.sparse_sandwich import sparse_sandwich
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.keys import Keys
@@ -29,17 +29,19 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sco
 
 def sandwich_of_scores(plan: SandwichPlan, scores: Scores) -> Sandwich:
     """From the merged scores of all the batches."""
-    return _sandwich(plan, scores, plan.is_whitened)
+    return _sandwich(plan, scores.meat(plan.correction), plan.is_whitened)
 
 
-def _sandwich(plan: SandwichPlan, scores: Scores, is_whitened: bool) -> Sandwich:
-    meat = scores.meat(plan.correction)
+def _sandwich(plan: SandwichPlan, meat: Meat, is_whitened: bool) -> Sandwich:
     outer = plan.bread.from_effects if is_whitened else plan.bread.from_scores
     values = np.einsum("tej,je->tj", product(meat.matrix, outer.T), outer, order="C")
     magnitudes = np.einsum("te,je->tj", meat.magnitudes, outer * outer, order="C")
     noises = np.sqrt(meat.magnitudes.max(axis=1)) if is_whitened else np.zeros(len(values))
     variances = Variances(values, magnitudes, noises)
-    return Sandwich(meat.matrix, is_whitened, variances, meat.groups, meat.high_count, meat.odds)
+    by_key = tuple(_sandwich(plan, each, is_whitened) for each in meat.by_key)
+    return Sandwich(
+        meat.matrix, is_whitened, variances, meat.groups, meat.high_count, meat.odds, by_key
+    )
 
 
 @singledispatch
@@ -61,5 +63,5 @@ def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwi
     if side is None or plan.lags or plan.must_whiten or not plan.bread.is_from_cross_products:
         return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
     residuals = residuals_by_level(design, plan)
-    scores = scores_by_level(design, side, keys, plan, residuals)
-    return _sandwich(plan, scores, is_whitened=False).with_leverage(residuals, plan.power)
+    meat = scores_by_level(design, side, keys, plan, residuals).meat(plan.correction)
+    return _sandwich(plan, meat, is_whitened=False).with_leverage(residuals, plan.power)

@@ -1,8 +1,8 @@
 """A pass that adds up the rows' scores, for a sandwich's meat: alone, by cluster or over lags."""
 
 from collections.abc import Sequence
-from functools import reduce, singledispatch
-from itertools import combinations
+from functools import singledispatch
+from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +36,7 @@ class Meat(NamedTuple):
     groups: tuple[int, ...] = ()
     high_count: int = 0
     odds: float = 0.0
+    by_key: tuple["Meat", ...] = ()  # with several cluster keys, that under each alone
 
 
 class RowScores(NamedTuple):
@@ -89,16 +90,25 @@ class ClusterScores(NamedTuple):
         sums = np.concatenate([self.sums, other.sums], axis=1)
         return ClusterScores(keys, sums, joined_types(self.types, other.types)).by(range(len(keys)))
 
+    def _part(self, ways: tuple[int, ...], correction: float) -> Meat:
+        """What one of the `intersections` adds to the meat."""
+        sums = self.sums if len(ways) == len(self.keys) else self.by(ways).sums
+        clusters = sums.shape[1]
+        factor = cluster_factor(ways, clusters) * correction
+        matrix = factor * np.array(list(map(own_products, sums)))
+        return Meat(matrix, np.abs(diagonals(matrix)), (clusters,))
+
     def meat(self, correction: float) -> Meat:
-        groups = []
-        parts = []
-        for ways in intersections(len(self.keys)):
-            sums = self.sums if len(ways) == len(self.keys) else self.by(ways).sums
-            groups.append(sums.shape[1])
-            factor = cluster_factor(ways, groups[-1]) * correction
-            parts.append(factor * np.array(list(map(own_products, sums))))
-        magnitudes = reduce(np.add, [np.abs(diagonals(part)) for part in parts])
-        return Meat(reduce(np.add, parts), magnitudes, tuple(groups[: len(self.keys)]))
+        parts = (self._part(ways, correction) for ways in intersections(len(self.keys)))
+        by_key = tuple(islice(parts, len(self.keys)))
+        if len(by_key) == 1:
+            return by_key[0]
+        matrix = np.zeros_like(by_key[0].matrix)
+        magnitudes = np.zeros_like(by_key[0].magnitudes)
+        for part in chain(by_key, parts):
+            matrix += part.matrix
+            magnitudes += part.magnitudes
+        return Meat(matrix, magnitudes, tuple(each.groups[0] for each in by_key), by_key=by_key)
 
 
 Scores = RowScores | ClusterScores

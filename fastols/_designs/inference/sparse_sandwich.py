@@ -71,30 +71,42 @@ def _squared_pulls(sums: Any, bread: Bread) -> np.ndarray:
     return np.concatenate([squared_pulls(csr, bread.from_scores[j : j + _STRIP]) for j in starts])
 
 
-def _summing_matrices(ways: dict, count: int, lags: int) -> Iterator[tuple[float, Any]]:
-    """Matrices that add up the scores of `count` rows, each with its factor in the meat."""
-    if ways:
-        return ((cluster_factor(some, matrix.shape[0]), matrix) for some, matrix in ways.items())
-    return ((1.0, piece) for piece in _moving_sums(count, moving_span(lags, count)))
+def _empty_sandwich(plan: SandwichPlan, groups: tuple[int, ...]) -> Sandwich:
+    targets, terms = plan.slopes.shape
+    variances = Variances(np.zeros((targets, terms)), np.zeros((targets, terms)), np.zeros(targets))
+    return Sandwich(np.zeros((targets, terms, terms)), False, variances, groups)
+
+
+def _add_sums(sandwich: Sandwich, t: int, factor: float, sums: Any, plan: SandwichPlan) -> None:
+    """Add the products of some sums of target t's scores."""
+    part = factor * plan.correction * _squared_pulls(sums, plan.bread)
+    sandwich.variances.values[t] += part
+    sandwich.variances.magnitudes[t] += np.abs(part)
+    _add_products(sandwich.meat[t], factor * plan.correction, sums)
 
 
 def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
-    targets, terms = plan.slopes.shape
     rows = compressed_rows(design, plan.scaling, 0, design.table.rows)
     residuals = _residuals(design, rows, plan)
     inflated = residuals.inflated(plan.power)
     (kept,) = np.nonzero(rows.weights > 0)
-    kept_terms = rows.matrix[kept][:, :terms]
-    ways = _memberships(keys, kept)
-    meat = np.zeros((targets, terms, terms))
-    variances = Variances(np.zeros((targets, terms)), np.zeros((targets, terms)), np.zeros(targets))
+    kept_terms = rows.matrix[kept][:, : plan.bread.terms]
+    memberships = _memberships(keys, kept)
+    groups = tuple(memberships[way,].shape[0] for way in range(len(keys)))
+    whole = _empty_sandwich(plan, groups)
+    alone: dict[tuple[int, ...], Sandwich] = {}
+    if len(keys) > 1:
+        alone = {(k,): _empty_sandwich(plan, (count,)) for k, count in enumerate(groups)}
     for t, column in enumerate(inflated.T):
         scores = kept_terms.multiply((rows.weights * column)[kept, None]).tocsr()
-        for factor, summing in _summing_matrices(ways, len(kept), plan.lags):
-            sums = summing @ scores
-            part = factor * plan.correction * _squared_pulls(sums, plan.bread)
-            variances.values[t] += part
-            variances.magnitudes[t] += np.abs(part)
-            _add_products(meat[t], factor * plan.correction, sums)
-    groups = tuple(ways[way,].shape[0] for way in range(len(keys)))
-    return Sandwich(meat, False, variances, groups).with_leverage(residuals, plan.power)
+        for ways, summing in memberships.items():
+            factor = cluster_factor(ways, summing.shape[0])
+            _add_sums(alone.get(ways, whole), t, factor, summing @ scores, plan)
+        if not keys:
+            for summing in _moving_sums(len(kept), moving_span(plan.lags, len(kept))):
+                _add_sums(whole, t, 1.0, summing @ scores, plan)
+    for each in alone.values():
+        whole.meat[:] += each.meat
+        whole.variances.values[:] += each.variances.values
+        whole.variances.magnitudes[:] += each.variances.magnitudes
+    return whole._replace(by_key=tuple(alone.values())).with_leverage(residuals, plan.power)

@@ -26,6 +26,7 @@ def _sum_pulls(
 ) -> list[Scores]:
     """The pulls' products; with clusters, also those of the single rows."""
     assert plan.residuals_of is not None
+    keys = keys[plan.used_keys]
     residuals = plan.residuals_of(design)
     values, _ = shares.of_batch(design)
     inflated = residuals.inflated(plan.power)

@@ -17,3 +17,11 @@ class Robust(NamedTuple):
     variances: np.ndarray | None = None  # of the estimates; they overrule the meat
     covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
     is_repaired: tuple[bool, ...] = ()  # for each target, if any had negative eigenvalues
+    by_key: tuple["Robust", ...] = ()  # with several cluster keys, that under each alone
+
+    def times(self, factor: float) -> "Robust":
+        return self._replace(
+            meat=self.meat * factor,
+            variances=None if self.variances is None else self.variances * factor,
+            covariance=None if self.covariance is None else self.covariance * factor,
+        )

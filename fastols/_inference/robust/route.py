@@ -4,6 +4,9 @@ One pass in float64 does for ordinary data. Where its own estimate of its error 
 is repeated with exact residuals, and the variances still in doubt come from the rows' pulls.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import numpy as np
 
 from fastols._designs.fitted_rows import FittedRows
@@ -22,11 +25,6 @@ from fastols._kernels.inference.rounding import Variances, flag_doubts
 
 
 def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
-    robust = _robust(regression, cov_type, rows)
-    return repaired(robust, regression) if len(robust.groups) > 1 else robust
-
-
-def _robust(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
     if not regression.has_errors:
         raise ValueError(
             "a sparse fit this wide is by gradient descent, and has no standard errors"
@@ -36,17 +34,40 @@ def _robust(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robu
         return _without_errors(regression, cov_type, rows)
     plan = _plan(regression, bread, cov_type)
     sandwich = rows.sandwich(plan)
+    get_refiner = cache(partial(Refiner, regression, rows))
+    robust = _accurate(sandwich, regression, cov_type, plan, get_refiner)
+    if not sandwich.by_key:
+        return robust
+    by_key = []
+    for k, alone in enumerate(sandwich.by_key):
+        own_plan = plan._replace(used_keys=slice(k, k + 1))
+        found = _accurate(alone, regression, cov_type, own_plan, get_refiner)
+        # Fewer absorbed factors may be nested in this key than in all of them together.
+        nested = regression.nested_by_key[k] if regression.nested_by_key else 0
+        correction = cov_type.correction(regression.nobs, regression.df_resid + nested)
+        by_key.append(found.times(correction / plan.correction))
+    return repaired(robust, regression)._replace(by_key=tuple(by_key))
+
+
+def _accurate(
+    sandwich: Sandwich,
+    regression: Regression,
+    cov_type: CovType,
+    plan: SandwichPlan,
+    get_refiner: Callable[[], Refiner],
+) -> Robust:
+    """The covariance of a sandwich in float64, which is made again if its digits are in doubt."""
     is_doubtful = _doubts(sandwich, regression, plan).any()
     if not is_doubtful and not sandwich.high_count:
         return _conclude(sandwich, cov_type)
-    refiner = Refiner(regression, rows)
+    refiner = get_refiner()
     singletons = singleton_terms(refiner, sandwich.high_count)
     if not is_doubtful and sandwich.high_count == len(singletons):
         return _conclude(sandwich, cov_type)
     if cov_type.power:
         exact = ExactResiduals.with_slack(refiner, sandwich.high_count, singletons)
     else:
-        exact = ExactResiduals(refiner.residuals())
+        exact = ExactResiduals(refiner.residuals)
     return _from_exact_residuals(refiner, cov_type, plan._replace(residuals_of=exact.of_batch))
 
 
@@ -111,7 +132,7 @@ def _settle_zeros(sandwich: Sandwich, refiner: Refiner, plan: SandwichPlan) -> n
     if not sandwich.groups:
         return np.asarray(~sandwich.variances.magnitudes.any(axis=0))
     regression = refiner.regression
-    single = refiner.rows.sandwich(plan._replace(correction=1.0), clustered=False)
+    single = refiner.rows.sandwich(plan._replace(correction=1.0, used_keys=slice(0)))
     untouched = ~single.variances.magnitudes.any(axis=0)
     rounding = pulls.cancellation(regression.nobs, sandwich.groups) * single.variances.values
     cancelled = (sandwich.variances.magnitudes < rounding).all(axis=0)

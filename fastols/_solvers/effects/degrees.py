@@ -19,6 +19,7 @@ class Degrees(NamedTuple):
 
     absorbed: int
     nested: int
+    nested_by_key: tuple[int, ...] = ()  # the same, if each cluster key were the only one
 
 
 NOTHING_ABSORBED = Degrees(0, 0)
@@ -76,11 +77,16 @@ def _free_effects(sizes: Sequence[int], pairs: Sequence[Components], among: list
 def count_degrees(
     sizes: Sequence[int], pairs: Sequence[Components], is_nested: np.ndarray | None
 ) -> Degrees:
-    """With clusters, `is_nested` flags the factors that are nested in a key."""
+    """With clusters, `is_nested[factor, key]` flags the factors that are nested in each key."""
     factors = _uncontained(sizes, pairs)
     absorbed = _free_effects(sizes, pairs, factors)
     if is_nested is None:
         return Degrees(absorbed, 0)
-    counted = _free_effects(sizes, pairs, [k for k in factors if not is_nested[k]])
-    constant = 1  # which counts even if every factor is nested
-    return Degrees(absorbed, absorbed - (counted or constant))
+
+    def ignored(flags: np.ndarray) -> int:
+        counted = _free_effects(sizes, pairs, [k for k in factors if not flags[k]])
+        constant = 1  # which counts even if every factor is nested
+        return absorbed - (counted or constant)
+
+    in_any_key = np.asarray(is_nested.any(axis=1))
+    return Degrees(absorbed, ignored(in_any_key), tuple(map(ignored, is_nested.T)))
