@@ -3,6 +3,8 @@
 import tracemalloc
 from contextlib import suppress
 
+import numpy as np
+
 import fastols
 
 from . import data, panels
@@ -46,6 +48,41 @@ class Absorbing:
 
     def peakmem_absorb(self, design):
         fastols.ols(self.X, self.y, absorb=self.keys)
+
+
+class ManyClusters:
+    """The peak of the whole process. A sum for each cluster and level would be 160 MB a target."""
+
+    params = ("one key", "two keys", "two targets", "ill-conditioned", "iv", "stream")
+    param_names = ("case",)
+
+    def setup_cache(self):
+        with suppress(NotImplementedError):  # `setup` skips the cases
+            for case in self.params:
+                self.setup(case)
+                self.peakmem_clustered_levels(case)
+
+    def setup(self, case):
+        require("iv")
+        rows = 80_000
+        rng = np.random.default_rng(0)
+        x, y, other = rng.standard_normal((3, rows))
+        numbers = {"x": x, "y": y, "other": other, "near": x + 1e-4 * other}
+        counts = {"g": 500, "person": 50_000, "year": 10}
+        self.table = numbers | {name: rng.integers(n, size=rows) for name, n in counts.items()}
+
+    def peakmem_clustered_levels(self, case):
+        formulas = {
+            "two targets": "y + other ~ x + C(g)",
+            "ill-conditioned": "y ~ x + near + C(g)",
+            "iv": "y ~ C(g) + [x ~ near]",
+        }
+        rows = self.table
+        if case == "stream":
+            rows = [{name: each[k::4] for name, each in rows.items()} for k in range(4)]
+        keys = ["person", "year"] if case == "two keys" else "person"
+        fit = fastols.iv if case == "iv" else fastols.ols
+        fit(formulas.get(case, "y ~ x + C(g)"), data=rows, cov_type="cluster", clusters=keys)
 
 
 def _allocated(call):

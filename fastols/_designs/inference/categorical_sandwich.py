@@ -73,4 +73,6 @@ def scores_by_level(
     has_rows = np.zeros(len(clusters.values), bool)
     has_rows[clusters.codes[residuals.weights > 0]] = True
     of_slots = np.array([_sums_by_slot(design, clusters, each)[has_rows] for each in scores])
-    return of_side._replace(sums=design.layout.by_term(side, of_side.sums, of_slots))
+    return of_side._replace(
+        sums=list(design.layout.by_term(side, np.array(of_side.sums), of_slots))
+    )

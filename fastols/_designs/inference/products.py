@@ -1,5 +1,7 @@
 """Matrix products whose bits, unlike those of BLAS, do not depend on the threads."""
 
+from typing import Any
+
 import numpy as np
 
 from fastols._designs.dense import Design
@@ -8,6 +10,8 @@ from fastols._inputs.table import Table
 from fastols._kernels.linalg.products import times_transposed
 
 _FEW = 2**13  # multiplications; up to here einsum is about as quick, and compiles nothing
+_DENSE_FILL = 1 / 16  # from here, tiles multiply a matrix sooner than SciPy follows its entries
+_PIECE_VALUES = 2**20  # of a sparse matrix that are made dense at a time
 
 
 def _plain(matrix: np.ndarray) -> np.ndarray:
@@ -41,6 +45,21 @@ def own_products(rows: np.ndarray) -> np.ndarray:
         return product(rows.T, rows)
     design = Design(Table(from_array(rows, "scores"), None))
     return symmetric(design.gram(design.plain_scaling()).products.matrix[1:, 1:], size)
+
+
+def add_sparse_products(
+    out: np.ndarray, factor: float, rows: Any, transform: np.ndarray | None = None
+) -> None:
+    """Add `factor * A.T @ A`, where A is the CSR array `rows`, or else `rows @ transform`."""
+    count, width = rows.shape
+    if transform is None and rows.nnz <= _DENSE_FILL * count * width:
+        products = (rows.T @ rows).tocoo()
+        out[products.row, products.col] += factor * products.data
+        return
+    step = max(_PIECE_VALUES // len(out), 4 * len(out))
+    for start in range(0, count, step):
+        piece = rows[start : start + step]
+        out += factor * own_products(piece.toarray() if transform is None else piece @ transform)
 
 
 def row_norms(matrix: np.ndarray) -> np.ndarray:

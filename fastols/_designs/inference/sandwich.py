@@ -12,12 +12,15 @@ from fastols._designs.inference.plan import Sandwich, SandwichPlan
 from fastols._designs.inference.products import product
 from fastols._designs.inference.scores import KnownResiduals, Meat, Scores, sum_scores
 from fastols._designs.inference.sparse_sandwich import sparse_sandwich
+from fastols._designs.inference.sparse_scores import sparse_cluster_scores, suits_sparse_sums
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.keys import Keys
 from fastols._kernels.inference.rounding import Variances
 
 
 def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Scores:
+    if suits_sparse_sums(plan, design, keys):
+        return sparse_cluster_scores(plan, design, keys)
     model = plan.score_model(design)
     if plan.residuals_of is None:
         return sum_scores(design, keys, plan.scaling, model, plan.lags)
@@ -60,7 +63,8 @@ def _(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
 @sandwich_of_design.register
 def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
     side = design.layout.side_for(plan.scaling)
-    if side is None or plan.lags or plan.must_whiten or not plan.bread.is_from_cross_products:
+    needs_blocks = plan.lags or plan.must_whiten or not plan.bread.is_from_cross_products
+    if side is None or needs_blocks or suits_sparse_sums(plan, design, keys):
         return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
     residuals = residuals_by_level(design, plan)
     meat = scores_by_level(design, side, keys, plan, residuals).meat(plan.correction)

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from functools import singledispatch
 from itertools import chain, combinations, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastols._designs.dense import Design
-from fastols._designs.inference.products import diagonals, own_products, symmetric
+from fastols._designs.inference.products import (
+    add_sparse_products,
+    diagonals,
+    own_products,
+    symmetric,
+)
 from fastols._designs.sparse import SparseDesign
 from fastols._inputs.arrays import Source, from_array, read_only
 from fastols._inputs.key_sets import KeyType, joined_keys, joined_types
@@ -67,36 +72,74 @@ def cluster_factor(ways: tuple[int, ...], clusters: int) -> float:
     return (1 if len(ways) % 2 else -1) * clusters / (clusters - 1)
 
 
+def summing_matrix(codes: np.ndarray, count: int) -> Any:
+    """The (count, rows) CSR array that adds up the rows of each code."""
+    from scipy.sparse import csc_array
+
+    rows = len(codes)
+    return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows)).tocsr()
+
+
+def _stacked(parts: list[Any]) -> Any:
+    """One above the other. Dense sums below or above sparse ones take their last columns."""
+    from scipy.sparse import csr_array, hstack, vstack
+
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    width = max(part.shape[1] for part in parts)
+    for k, part in enumerate(parts):
+        if isinstance(part, np.ndarray):
+            zeros = csr_array((len(part), width - part.shape[1]))
+            parts[k] = hstack([zeros, csr_array(part)], format="csr")
+    return vstack(parts, format="csr")
+
+
 class ClusterScores(NamedTuple):
-    """The sums of the scores in each cluster that has rows."""
+    """The sums of the scores in each cluster that has rows.
+
+    Whitening would fill sparse sums, so it waits until they are multiplied. They then have a column
+    for each term, and after those one for each effect, for batches whose sums were dense.
+    """
 
     keys: list[np.ndarray]  # a column for each way of clustering
-    sums: np.ndarray  # (targets, clusters, size)
+    sums: list[Any]  # for each target (clusters, columns), as a NumPy or a CSR array
     types: tuple[KeyType, ...]  # of the columns that the keys came from
+    whitening: np.ndarray | None = None  # (effects, terms), if it has yet to be applied
 
     def by(self, ways: Sequence[int]) -> "ClusterScores":
         """Add up the clusters that agree in these ways."""
         columns = [factorize(self.keys[way], "clusters") for way in ways]
         both = crossed(columns)
-        targets, _, size = self.sums.shape
-        sums = np.zeros((targets, len(both.values), size))
-        for t, j in np.ndindex(targets, size):
-            sums[t, :, j] = np.bincount(both.codes, self.sums[t, :, j], len(both.values))
+        summing = summing_matrix(both.codes, len(both.values))
         keys = [column.values[both.values[:, j]] for j, column in enumerate(columns)]
-        return ClusterScores(keys, sums, self.types)
+        return self._replace(keys=keys, sums=[summing @ each for each in self.sums])
 
     def merged(self, other: "ClusterScores") -> "ClusterScores":
         keys = list(map(joined_keys, self.keys, other.keys))
-        sums = np.concatenate([self.sums, other.sums], axis=1)
-        return ClusterScores(keys, sums, joined_types(self.types, other.types)).by(range(len(keys)))
+        sums = [_stacked(list(both)) for both in zip(self.sums, other.sums, strict=True)]
+        types = joined_types(self.types, other.types)
+        whitening = other.whitening if self.whitening is None else self.whitening
+        return ClusterScores(keys, sums, types, whitening).by(range(len(keys)))
 
     def _part(self, ways: tuple[int, ...], correction: float) -> Meat:
         """What one of the `intersections` adds to the meat."""
         sums = self.sums if len(ways) == len(self.keys) else self.by(ways).sums
-        clusters = sums.shape[1]
+        clusters = sums[0].shape[0]
         factor = cluster_factor(ways, clusters) * correction
-        matrix = factor * np.array(list(map(own_products, sums)))
+        matrix = factor * np.array([self._products(each) for each in sums])
         return Meat(matrix, np.abs(diagonals(matrix)), (clusters,))
+
+    def _products(self, sums: Any) -> np.ndarray:
+        if isinstance(sums, np.ndarray):
+            return own_products(sums)
+        size = sums.shape[1]
+        to_effects = None
+        if self.whitening is not None:
+            size = len(self.whitening)
+            to_effects = np.vstack([self.whitening.T, np.eye(size)])
+        products = np.zeros((size, size))
+        add_sparse_products(products, 1.0, sums, to_effects)
+        return products
 
     def meat(self, correction: float) -> Meat:
         parts = (self._part(ways, correction) for ways in intersections(len(self.keys)))
@@ -158,7 +201,7 @@ def _sum_clusters(
     has_rows = sums[0, :, size] > 0
     present = slice(None) if has_rows.all() else np.flatnonzero(has_rows)
     values = [column.values[both.values[present, way]] for way, column in enumerate(keys)]
-    return ClusterScores(values, sums[:, present, :size], both.types)
+    return ClusterScores(values, list(sums[:, present, :size]), both.types)
 
 
 def sum_scores(
