@@ -4,7 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._inputs.keys import is_array
+from fastols._inputs.names import column_names, is_a, is_names
+
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+_MOST_KEYS = 8  # their 255 intersections take about a second on 50,000 rows
 
 
 class CovType(NamedTuple):
@@ -46,3 +50,25 @@ def checked_cov_type(name: str, has_clusters: bool, lags: Any, ridge: float) -> 
     if ridge:
         raise ValueError(f"a fit by a ridge has no standard errors, so no cov_type={name!r}")
     return CovType(name, None if lags is None else int(lags))
+
+
+def _count_keys(clusters: Any, data: Any) -> int:
+    """How many columns of keys an argument names or holds. It reads none of them."""
+    if (names := column_names(clusters)) is not None:
+        return len(names)
+    if len(getattr(clusters, "shape", ())) == 2:
+        return int(clusters.shape[1])
+    if is_a(clusters, "pandas", "MultiIndex"):
+        return int(clusters.nlevels)
+    lists_arrays = isinstance(clusters, list | tuple) and any(map(is_array, clusters[:1]))
+    lists_names = data is not None and is_names(clusters)
+    return len(clusters) if lists_arrays or lists_names else 1
+
+
+def require_few_keys(clusters: Any, data: Any) -> None:
+    if (count := _count_keys(clusters, data)) > _MOST_KEYS:
+        raise ValueError(
+            f"clusters has {count:,} columns of keys, and the limit is {_MOST_KEYS}, because each "
+            "one more doubles the work. Leave out any that is nested in another. For one cluster "
+            'for each combination of some columns, join their names, as in "firm:year"'
+        )
