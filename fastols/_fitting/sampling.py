@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from fastols._errors import AccuracyWarning, warn
-from fastols._inference.cov_types import CLASSICAL, CovType
+from fastols._inference.cov_types import CLASSICAL, CovType, require_few_keys
 from fastols._inputs.arguments import check_missing
 from fastols._inputs.names import column_names
 from fastols._inputs.partitions import Partitions, has_dask, is_squat
@@ -58,6 +58,7 @@ def fit_sample(
     request: Request, model: Model, covariance: CovType, progress: bool | None, estimate: Estimator
 ) -> Fit:
     """Open a request's rows, and `estimate` on them under a progress bar."""
+    require_few_keys(request.keys, request.data)
     is_read_again = request.absorbs or covariance is not CLASSICAL
     if (batches := batches_of(replace(request, is_read_again=is_read_again))) is not None:
         _check_batches(batches, covariance)

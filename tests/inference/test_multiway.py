@@ -1,5 +1,7 @@
 """Clusters in any number of ways, and the repair of a covariance that is not semidefinite."""
 
+from functools import partial
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
-from fastols import RankWarning, ols
+from fastols import RankWarning, iv, ols
 from tests.exact_inference import regress
 from tests.formulas.passes import forced
 from tests.inference import naive_clusters
@@ -78,6 +80,43 @@ def test_a_way_that_is_nested_or_repeated_changes_nothing(rng):
     fit = clustered(X, y, np.column_stack([towns, towns // 4, towns]))
     assert_same_covariance(fit.cov, expected.cov)
     assert "eigenvalues" not in fit.summary()
+
+
+def never_read(*_):
+    pytest.fail("rows were read")
+
+
+@pytest.mark.parametrize("count", [9, 24])
+def test_too_many_keys_are_refused_before_any_row_is_read(rng, count):
+    keys = pd.DataFrame(rng.integers(2, size=(50, count))).add_prefix("key")
+    frame = keys.assign(x=np.nan, y=np.nan, z=np.nan)
+    lazy = dd.from_pandas(frame, npartitions=2).map_partitions(never_read, meta=frame)
+    refusal = partial(pytest.raises, ValueError, match=f"{count} columns of keys.*limit is 8")
+    for data in (frame, never_read, lazy):
+        for fit, formula in ((ols, "y ~ x"), (iv, "y ~ [x ~ z]")):
+            with refusal():
+                fit(formula, data=data, cov_type="cluster", clusters=list(keys))
+    for held in (
+        keys,
+        keys.values,
+        list(keys.values.T),
+        dict(keys),
+        pd.MultiIndex.from_frame(keys),
+    ):
+        with refusal():
+            clustered(frame["x"], frame["y"], held)
+    with refusal():
+        clustered(lazy["x"], lazy["y"], lazy[list(keys)])
+
+
+def test_eight_keys_and_a_combination_of_more_are_allowed(rng):
+    x, y = rng.standard_normal((2, 300))
+    keys = rng.integers(12, size=(300, 9))
+    expected = naive_cov(with_ones(x), y, keys[:, :8], np.ones(300))
+    assert_same_covariance(clustered(x, y, keys[:, :8]).cov, expected)
+    frame = pd.DataFrame(keys % 2).add_prefix("key")
+    fit = clustered("y ~ x", None, ":".join(frame), data=frame.assign(x=x, y=y))
+    assert fit.df_test == len(frame.drop_duplicates()) - 1
 
 
 @pytest.fixture
