@@ -44,6 +44,7 @@ class Answer:
     predictions: np.ndarray  # for the last few of the small problem's rows, in the last block
     rss: np.ndarray | None = None
     iterated: bool = False  # then the rank is only an upper bound, and sigma with it
+    fvalue: np.ndarray | None = None  # under clusters
 
 
 def _absorb(keys, hold=np.asarray):
@@ -69,6 +70,7 @@ def _answer(fit, case, problem, predict=None):
         predictions=np.atleast_2d(predictions.T),
         rss=np.atleast_1d(fit.rss),
         iterated=iterated,
+        fvalue=np.atleast_1d(fit.fvalue) if fit.cov_type == "cluster" else None,
     )
 
 

@@ -137,6 +137,8 @@ def _with_missing(rows, rng):
     before = np.sort(rng.integers(1, len(rows), len(places)))
     spoilt = before + np.arange(len(places))
     rows = rows[np.insert(np.arange(len(rows)), before, before)]
+    if rows.weights is not None:
+        rows.weights[spoilt] *= 64  # so that any trace of them shows
     for row, place in zip(spoilt, places, strict=True):
         if place == "Y":
             rows.Y[row] = np.nan  # a gap in one target alone would be refused
