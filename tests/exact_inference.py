@@ -29,6 +29,15 @@ def _cluster_products(pulls, keys):
     return totals.T @ totals * Fraction(len(sums), len(sums) - 1)
 
 
+def inflation(cov):
+    """The trace of the inverse of its correlations; infinite if it is singular."""
+    size = len(cov)
+    solved, pivots = _reduce(np.hstack([cov, _identity(size)]), size)
+    if len(pivots) < size:
+        return np.inf
+    return float(min(abs(solved[:, size:].diagonal() @ cov.diagonal()), 10**99))
+
+
 def smallest(own, alone):
     """Of a statistic under several cluster keys, and those under each alone.
 
@@ -103,9 +112,10 @@ class Regression:
             errors[is_zero & (self.cov("HC0").diagonal() > 0)] = np.nan
         return errors
 
-    def _statistic(self, first, cov):
+    def statistic(self, first, cov):
+        """F for the estimates from `first` on, whose covariance is `cov`."""
         tested = self.params[first:]
-        solved, pivots = _reduce(np.column_stack([cov[first:, first:], tested]), len(tested))
+        solved, pivots = _reduce(np.column_stack([cov, tested]), len(tested))
         return float(tested @ solved[:, -1] / len(tested)) if len(pivots) == len(tested) else np.nan
 
     def wald(self, first, cov_type="classical", clusters=None, lags=None):
@@ -113,7 +123,7 @@ class Regression:
 
         That of several estimates is no larger than under any one cluster key.
         """
-        own = self._statistic(first, self.cov(cov_type, clusters, lags))
+        own = self.statistic(first, self.cov(cov_type, clusters, lags)[first:, first:])
         if np.ndim(clusters) < 2 or len(self.params) - first == 1:
             return own
         return smallest(own, [self.wald(first, cov_type, key) for key in np.asarray(clusters).T])

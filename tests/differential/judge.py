@@ -13,6 +13,7 @@ from tests.differential.categories import CATEGORIES
 from tests.differential.entries import ENTRIES, RIDGES
 from tests.differential.problems import build, within
 from tests.differential.promises import (
+    ABOUT,
     DESCENT_CONDITION,
     EIGHT_DIGITS,
     ERRORS_CONDITION,
@@ -24,6 +25,7 @@ from tests.differential.promises import (
 from tests.formulas.passes import forced
 
 _CHOLESKY_SURE = 1000  # up to this condition, solver="cholesky" has no reason to refuse
+_DIGITS_OF_F = 1e-3  # with a larger error, it may be NaN
 
 
 def _differences(name, actual, expected, allowed):
@@ -216,6 +218,22 @@ class Trial:
             expected = oracle.robust_errors(self.problem, target, self.intercept, cov, truth)
         allowed = allowance.stderr(expected, cov)
         yield from _differences("stderr", self.answer.stderr[target], expected, allowed)
+        has_constant = self.intercept or self.absorbs  # else the terms may add up to one
+        if self.answer.fvalue is not None and has_constant and not self.dependent:
+            with np.errstate(all="ignore"):
+                yield from self._of_f(target, np.max(allowed / expected, initial=0))
+
+    def _of_f(self, target, error):
+        """`error` is the relative one of the standard errors. F may lose more of its digits."""
+        if not self.problem.small.X.shape[1]:
+            return
+        expected, inflation = oracle.clustered_f(
+            self.problem, target, self.intercept, self.case.cov
+        )
+        if (share := ABOUT * error * inflation) < _DIGITS_OF_F:
+            yield from _differences(
+                "F", self.answer.fvalue[target], expected, share * (1 + expected)
+            )
 
 
 def faults_of(case):

@@ -113,3 +113,30 @@ def robust_errors(problem, target, intercept, cov, truth):
     found = _stacked_errors(_with_effects(small, problem, cov), problem.copies, cov, rows.clusters)
     errors[[0] * intercept + [j + intercept for j in truth.basis]] = found
     return np.where(np.isnan(truth.unit_stderr), np.nan, errors)
+
+
+def clustered_f(problem, target, intercept, cov):
+    """F for the slopes of a fit of full rank, and how much it magnifies their errors' own error.
+
+    That is 0 if there are too few clusters, and so no doubt that F is NaN.
+    """
+    rows = problem.small
+    keys = rows.clusters[:, : _WAYS[cov]]
+    count = rows.X.shape[1]
+    if count >= min(len(set(key)) for key in keys.T):
+        return np.nan, 0.0
+    small = exact_inference.regress(tuple(rows.X.T), rows.Y[:, target], rows.weights, intercept)
+    small = replace(small, weights=np.tile(small.weights, problem.copies))
+
+    def under(clusters):
+        absorbed = clustered_degrees(rows.absorbed.T, clusters) if problem.absorbed_degrees else 0
+        fit = replace(small, absorbed=absorbed)
+        tested = fit.cov("cluster", clusters)[intercept:, intercept:]
+        return fit.statistic(intercept, tested), exact_inference.inflation(tested)
+
+    own, own_inflation = under(keys)
+    if count == 1 or keys.shape[1] == 1:
+        return own, own_inflation
+    alone, inflations = zip(*map(under, np.hsplit(keys, keys.shape[1])), strict=True)
+    statistic = exact_inference.smallest(own, alone)
+    return statistic, max(*inflations, own_inflation if statistic == own else 0)
