@@ -25,7 +25,8 @@ from fastols._inference.regression import Regression
 from fastols._inference.robust.result import Robust
 from fastols._inference.robust.route import robust_errors
 from fastols._inputs.encoding.columns import Encoding
-from fastols._inputs.encoding.formulas import Formula, column_names_in, name_of
+from fastols._inputs.encoding.formulas import Formula, column_names_in
+from fastols._inputs.encoding.terms import name_of
 from fastols._inputs.request import Request
 from fastols._kernels.solving.problem import Model
 from fastols._results.fit import Fit

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastols._errors import AccuracyWarning, RankWarning, warn
+from fastols._inference.dependences import by_last_term
 from fastols._inputs.schema import Schema
 from fastols._kernels.solving.solution import Solution, has_dependent_constant
 
 _MOST_LISTED = 20
-_LEAST_LINK = 1e-8  # of a dependence's largest; a smaller one may be rounding
 _NARROW_ROUNDOFF = 2.0**-30  # between those of float64 and float32
 
 
@@ -23,13 +23,8 @@ def _listed(terms: np.ndarray, schema: Schema) -> str:
 def _last_of_each_dependence(solution: Solution) -> np.ndarray:
     """Terms without which the others are independent. Later ones are preferred."""
     moments = solution.moments
-    sizes = np.sqrt(moments.squares / moments.weight + moments.offsets**2)[1 : moments.terms]
-    links = solution.null[:, 1:] * np.where(sizes > 0, sizes, 1)
-    found = []
-    for i, link in enumerate(links):
-        last = np.flatnonzero(np.abs(link) >= _LEAST_LINK * np.abs(link).max())[-1]
-        links[i + 1 :] -= np.outer(links[i + 1 :, last], link / link[last])
-        found.append(last + 1)
+    sizes = np.sqrt(moments.squares + moments.weight * moments.offsets**2)[: moments.terms]
+    found = [last for last, _ in by_last_term(solution, sizes)]
     return np.intersect1d(found, solution.dependent)
 
 

@@ -91,6 +91,18 @@ class Bread:
             out[basis[:start, None], basis[start:stop]] = strip[:, :start].T
         return out
 
+    def whitened(self, meat: np.ndarray) -> np.ndarray:
+        """`whitening @ meat @ whitening.T` for each target, less the products with zeros."""
+        lower = self.whitening[:, self.basis]
+        meat = meat[:, self.basis[:, None], self.basis]
+        out = np.empty_like(meat)
+        for start in range(0, self.size, 2 * _STRIP):
+            stop = start + 2 * _STRIP
+            rows = product(lower[start:stop, :stop], meat[:, :stop, :stop].mT)  # it is symmetric
+            out[:, start:stop, :stop] = product(rows, lower[:stop, :stop].T)
+            out[:, :start, start:stop] = out[:, start:stop, :start].mT
+        return out
+
     def _to_estimates(self, matrix: np.ndarray) -> np.ndarray:
         """From a row for the level and each slope, to one for each estimate."""
         out = matrix.copy()

@@ -47,8 +47,7 @@ class Covariance:
         assert self.robust is not None
         if self.robust.is_whitened:
             return self.robust.meat
-        whitening = self.bread.whitening
-        return product(product(whitening, self.robust.meat), whitening.T)
+        return self.bread.whitened(self.robust.meat)
 
     @property
     def outer(self) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._designs.inference.products import product
+from fastols._inference.conditioning import MOST_DECOMPOSED, extreme_singular_values
 from fastols._inference.covariance import Covariance
 
 # Ratios of a matrix's extreme eigenvalues: one that may be rounding, and one that leaves 8 digits.
@@ -29,6 +30,19 @@ class FTest(NamedTuple):
         return cls(statistic, fdtrc(df, covariance.df, statistic), df, covariance.df)
 
 
+def _by_cholesky(values: np.ndarray, matrix: np.ndarray) -> tuple[float, float, float]:
+    """One target's form, and the smallest and largest eigenvalue."""
+    from scipy.linalg import cholesky, solve_triangular
+
+    try:
+        upper = cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return np.nan, 0.0, 1.0
+    largest, smallest = extreme_singular_values(upper)
+    whitened = solve_triangular(upper, values, "T", check_finite=False)
+    return float(whitened @ whitened), smallest**2, largest**2
+
+
 def wald_form(
     values: np.ndarray, matrix: np.ndarray, magnitude: np.ndarray | float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -36,10 +50,15 @@ def wald_form(
 
     If the matrix was added up from numbers of a larger `magnitude`, the ratio is to that.
     """
-    eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(matrix, posinf=0, neginf=0))
-    wald = (product(values[:, None], vectors)[:, 0] ** 2 / eigenvalues).sum(axis=1)
-    largest = np.maximum(np.abs(eigenvalues[:, -1]), magnitude)
-    return wald, np.nan_to_num(eigenvalues[:, 0] / largest)
+    matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
+    if matrix.shape[-1] > MOST_DECOMPOSED:
+        wald, smallest, largest = np.transpose(list(map(_by_cholesky, values, matrix)))
+    else:
+        eigenvalues, vectors = np.linalg.eigh(matrix)
+        wald = (product(values[:, None], vectors)[:, 0] ** 2 / eigenvalues).sum(axis=1)
+        smallest = eigenvalues[:, 0]
+        largest = np.abs(eigenvalues[:, -1])
+    return wald, np.nan_to_num(smallest / np.maximum(largest, magnitude))
 
 
 def has_too_few_clusters(covariance: Covariance, restrictions: int) -> bool:

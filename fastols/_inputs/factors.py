@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._inputs.codes import recode
-from fastols._inputs.encoding.formulas import Term, Variable
+from fastols._inputs.encoding.terms import Term, Variable
 from fastols._inputs.encoding.variables import Frame
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import check_keys, crossed, key_columns, key_names, keys_in

@@ -9,9 +9,10 @@ import numpy as np
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
 from fastols._inputs.arrays import Source, from_array
-from fastols._inputs.encoding.formulas import column_names_in, name_of
-from fastols._inputs.encoding.reading import as_columns
+from fastols._inputs.encoding.formulas import column_names_in
+from fastols._inputs.encoding.terms import name_of
 from fastols._inputs.factors import Factor, KeyColumns, columns_in, given_columns, read_factors
+from fastols._inputs.frames import as_columns
 from fastols._inputs.key_sets import KeySet
 from fastols._inputs.keys import factorize, key_names, null_rows
 from fastols._inputs.names import column_names, is_a

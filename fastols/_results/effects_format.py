@@ -10,7 +10,6 @@ from fastols._results.json_fields import (
     Fields,
     bad_field,
     checked_count,
-    encode,
     read_array,
     read_field,
     read_integers,
@@ -28,13 +27,13 @@ def _factor_document(factor: FactorEffects) -> Fields:
             variable._asdict() | keys_document(keys) | zone_document(key_type.has_zone)
             for variable, keys, key_type in columns
         ],
-        "effects": encode(factor.values.T),
+        "effects": factor.values.T,
     }
 
 
 def _pair_document(pair: Components) -> Fields:
     first, second = pair.labels or (None, None)
-    return {"components": int(pair.size), "first": encode(first), "second": encode(second)}
+    return {"components": int(pair.size), "first": first, "second": second}
 
 
 def effects_document(effects: Effects) -> Fields:
@@ -42,8 +41,8 @@ def effects_document(effects: Effects) -> Fields:
         "factors": list(map(_factor_document, effects.factors)),
         "pairs": list(map(_pair_document, effects.pairs)),
         "rank": int(effects.rank),
-        "origins": encode(effects.origins),
-        "r2": encode(effects.r2),
+        "origins": effects.origins,
+        "r2": effects.r2,
         "n_dropped": int(effects.dropped),
         "n_singletons": int(effects.singletons),
     }

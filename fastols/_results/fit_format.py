@@ -19,7 +19,6 @@ from fastols._results.json_fields import (
     Fields,
     bad_field,
     checked_count,
-    encode,
     read_array,
     read_choice,
     read_field,
@@ -54,10 +53,10 @@ def _call_document(schema: Schema) -> Fields:
 
 def _columns_document(solution: Solution, columns: slice) -> Fields:
     return {
-        "scales": encode(solution.scaling.scales[columns]),
-        "origins": encode(solution.scaling.shifts[columns]),
-        "means": encode(solution.moments.offsets[columns]),
-        "sums_of_squares": encode(solution.moments.squares[columns]),
+        "scales": solution.scaling.scales[columns],
+        "origins": solution.scaling.shifts[columns],
+        "means": solution.moments.offsets[columns],
+        "sums_of_squares": solution.moments.squares[columns],
     }
 
 
@@ -67,8 +66,8 @@ def _sample_document(solution: Solution) -> Fields:
         "nobs": moments.nobs,
         "n_dropped": moments.dropped,
         "weights": {
-            "scale": encode(solution.scaling.scales[0]),
-            "sum": encode(moments.weight),
+            "scale": solution.scaling.scales[0],
+            "sum": moments.weight,
             "sum_of_logs": moments.log_weights,
         },
         "features": _columns_document(solution, slice(1, moments.terms)),
@@ -79,16 +78,16 @@ def _sample_document(solution: Solution) -> Fields:
 def _regression_document(solution: Solution) -> Fields:
     return {
         "solver": solution.solver_name,
-        "losses": encode(solution.losses),
+        "losses": solution.losses,
         "rank": solution.rank,
         "has_intercept": solution.has_intercept,
         "constant_term": solution.constant_term or None,
         "spans_constant": solution.is_centred,
-        "value_at_origin": encode(solution.slopes[:, 0]),
-        "slopes": encode(solution.slopes[:, 1:]),
-        "rss": encode(solution.rss),
+        "value_at_origin": solution.slopes[:, 0],
+        "slopes": solution.slopes[:, 1:],
+        "rss": solution.rss,
         "dependent_terms": np.flatnonzero(solution.involved).tolist(),
-        "null_space": encode(solution.null) if len(solution.null) else None,
+        "null_space": solution.null if len(solution.null) else None,
     }
 
 
@@ -96,8 +95,8 @@ def _qr_document(solution: Solution) -> Fields:
     fitted = slice(0 if solution.has_intercept else 1, None)
     return {
         "basis": solution.basis[fitted].tolist(),
-        "r_inverse": encode(solution.inverse[fitted, fitted]),
-        "effects": encode(solution.effects[:, fitted]),
+        "r_inverse": solution.inverse[fitted, fitted],
+        "effects": solution.effects[:, fitted],
     }
 
 
@@ -106,10 +105,10 @@ def _robust_document(robust: Robust) -> Fields:
         "cov_type": robust.cov_type.name,
         "n_clusters": list(robust.groups),
         "lags": robust.cov_type.lags,
-        "meat": encode(robust.meat),
+        "meat": robust.meat,
         "meat_of": "effects" if robust.is_whitened else "scores",
-        "variances": encode(robust.variances),
-        "covariance": encode(robust.covariance),
+        "variances": robust.variances,
+        "covariance": robust.covariance,
         "repaired": list(robust.is_repaired),
         "by_key": list(map(_robust_document, robust.by_key)),
     }
@@ -118,8 +117,8 @@ def _robust_document(robust: Robust) -> Fields:
 def _instruments_document(instruments: Instruments) -> Fields:
     return {
         "names": list(instruments.names),
-        "first_stage_f": encode(instruments.first_stage_f),
-        "sargan": encode(instruments.sargan),
+        "first_stage_f": instruments.first_stage_f,
+        "sargan": instruments.sargan,
         "sargan_df": instruments.spare,
         "first_stage_repaired": instruments.is_first_repaired,
     }
@@ -135,7 +134,7 @@ def fit_document(parts: FitParts) -> Fields:
         "feature_names": _listed(schema.feature_names),
         "target_names": _listed(schema.target_names),
         "weights_name": schema.weights_name,
-        "params": encode(solution.params),
+        "params": solution.params,
         "call": _call_document(schema),
         "encoding": schema.encoding and encoding_document(schema.encoding),
         "sample": _sample_document(solution),

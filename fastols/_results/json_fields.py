@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-Fields = dict[str, Any]  # a JSON object
+Fields = dict[
+    str, Any
+]  # a JSON object, in which a pickle has NumPy arrays for the lists of numbers
 
 
-def encode(array: Any) -> Any:
-    """Nested lists. JSON has no NaN or infinity, so those become "nan", "inf" and "-inf"."""
-    if array is None:
-        return None
-    values = np.asarray(array)
+def as_lists(values: np.ndarray) -> Any:
+    """JSON has no NaN or infinity, so those become "nan", "inf" and "-inf"."""
     boxed = values.astype(object)
     special = ~np.isfinite(values)
     boxed[special] = values[special].astype(str).tolist()
@@ -22,8 +21,10 @@ def encode(array: Any) -> Any:
 
 def read_array(fields: Fields, name: str, *shape: int) -> np.ndarray:
     """An array of this shape, where -1 is any length. Kernels check no bounds, so this must."""
+    value = fields[name]
     try:
-        array = np.array(fields[name], dtype=object).astype(np.float64)
+        cells = value if isinstance(value, np.ndarray) else np.array(value, dtype=object)
+        array = cells.astype(np.float64)
     except (OverflowError, RuntimeError, TypeError, ValueError):
         raise ValueError(f"{name} is not an array of float64 numbers") from None
     if not array.size and 0 in shape:
@@ -41,7 +42,8 @@ def read_optional_array(fields: Fields, name: str, *shape: int) -> np.ndarray | 
 
 def read_integers(fields: Fields, name: str, dtype: np.dtype) -> np.ndarray:
     """A vector, each of whose values the dtype holds exactly."""
-    listed = read_field(fields, name, list)
+    is_array = isinstance(fields[name], np.ndarray)
+    listed = fields[name].tolist() if is_array else read_field(fields, name, list)
     if not set(map(type, listed)) <= {bool if dtype.kind == "b" else int}:
         raise bad_field(name, listed)
     try:

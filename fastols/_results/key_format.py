@@ -19,7 +19,6 @@ from fastols._inputs.names import is_a
 from fastols._results.json_fields import (
     Fields,
     bad_field,
-    encode,
     read_array,
     read_field,
     read_integers,
@@ -101,7 +100,7 @@ def keys_document(keys: np.ndarray) -> Fields:
     if not _DTYPE.fullmatch(keys.dtype.name):
         return {"dtype": "object", "keys": _object_documents(keys.astype(object))}
     counted = keys.astype(np.int64) if keys.dtype.kind in "mM" else keys
-    return {"dtype": keys.dtype.name, "keys": encode(counted)}
+    return {"dtype": keys.dtype.name, "keys": counted}
 
 
 def _read_dtype(name: str) -> np.dtype:

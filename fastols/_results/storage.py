@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fastols._results import fit_format, version_1
-from fastols._results.json_fields import Fields
+from fastols._results.json_fields import Fields, as_lists
 
 FORMAT = "fastols.fit"
 VERSION = 3
@@ -22,7 +22,7 @@ def document_of(parts: fit_format.FitParts) -> Fields:
 
 
 def write(path: str | os.PathLike[str], parts: fit_format.FitParts) -> None:
-    content = json.dumps(document_of(parts), allow_nan=False)
+    content = json.dumps(document_of(parts), allow_nan=False, default=as_lists)
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:

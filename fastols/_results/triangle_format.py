@@ -4,7 +4,7 @@ import numpy as np
 
 from fastols._kernels.summaries.rearranging import blank_triangle
 from fastols._kernels.summaries.triangle import Triangle
-from fastols._results.json_fields import Fields, encode, read_array
+from fastols._results.json_fields import Fields, read_array
 
 _COUNTS = "nobs", "dropped", "log_weights", "weight", "heaviest", "lighter"
 
@@ -29,7 +29,7 @@ def _arrays_of(triangle: Triangle) -> dict[str, np.ndarray]:
 
 def triangle_document(triangle: Triangle) -> Fields:
     counts = {name: getattr(triangle.moments, name) for name in _COUNTS}
-    return counts | {name: encode(array) for name, array in _arrays_of(triangle).items()}
+    return counts | _arrays_of(triangle)
 
 
 def read_triangle(fields: Fields) -> Triangle:

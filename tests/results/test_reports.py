@@ -6,6 +6,7 @@ import maketables
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -120,3 +121,12 @@ def test_the_condition_number_of_many_columns(rng):
     X[:, 0] = X[:, 1] + X[:, 0] / 100
     expected = np.linalg.cond((X - X.mean(axis=0)) / X.std(axis=0))
     assert ols(X, X[:, 5] ** 2).scaled_condition == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_robust_f_of_many_columns(rng):
+    X = rng.normal(size=(1500, 600))
+    y = rng.normal(size=1500)
+    expected = sm.OLS(y, sm.add_constant(X)).fit(cov_type="HC1").fvalue
+    assert ols(X, y, cov_type="HC1").fvalue == pytest.approx(expected, rel=1e-9)
+    levels = np.minimum(np.arange(1500), 520)  # most have one row, and so no residual
+    assert np.isnan(ols("y ~ C(g)", data={"y": y, "g": levels}, cov_type="HC1").fvalue)

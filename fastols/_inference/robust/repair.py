@@ -12,13 +12,13 @@ import numpy as np
 from fastols._designs.inference.products import product
 from fastols._inference.bread import Bread
 from fastols._inference.covariance import Covariance
+from fastols._inference.dependences import by_last_term
 from fastols._inference.regression import Regression
 from fastols._inference.robust.result import Robust
 from fastols._inference.wald import REGULAR
 from fastols._kernels.solving.solution import Solution
 
 _ROUNDING = 1e-10  # of the largest eigenvalue
-_LEAST_LINK = 1e-8  # of a dependence's largest
 
 
 class _Core(NamedTuple):
@@ -64,12 +64,8 @@ def _on_first_terms(solution: Solution, slopes: np.ndarray, sizes: np.ndarray) -
     rows = np.zeros((len(sizes), slopes.shape[1]))
     rows[solution.basis[1:]] = slopes
     is_kept = np.arange(len(sizes)) > 0
-    links = solution.null * is_kept * np.where(sizes > 0, sizes, 1)
-    for link in links:
-        last = np.flatnonzero(np.abs(link) > _LEAST_LINK * np.abs(link).max())[-1]
-        shares = link / link[last]
+    for last, shares in by_last_term(solution, sizes):
         rows -= np.outer(shares, rows[last])
-        links -= np.outer(links[:, last], shares)
         is_kept[last] = False
     return np.asarray(rows[is_kept])
 

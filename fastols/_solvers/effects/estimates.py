@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._inputs.encoding.formulas import Term
+from fastols._inputs.encoding.terms import Term
 from fastols._inputs.key_sets import KeySet
 from fastols._solvers.effects.components import Components
 
