@@ -118,6 +118,11 @@ def _describe_model_tests(fit: Any, t: int) -> str:
     return "; ".join(parts)
 
 
+def _bounds_joint_tests(fit: Any) -> bool:
+    """Whether each cluster key alone bounds them, as it does not in files before version 3."""
+    return bool(fit._robust.by_key)
+
+
 def _describe_instruments(fit: Any, t: int, full: bool) -> list[str]:
     strengths = list(zip(fit.terms[-len(fit.first_stage_f) :], fit.first_stage_f, strict=True))
     lines = [f"First-stage F: {_listed([f'{name} {f:.4g}' for name, f in strengths], full)}"]
@@ -130,7 +135,7 @@ def _describe_instruments(fit: Any, t: int, full: bool) -> list[str]:
         lines.append(
             "A first-stage F is NaN where its covariance is singular, as with too few clusters"
         )
-    if fit._instruments.is_first_repaired:
+    if fit._instruments.is_first_repaired and not _bounds_joint_tests(fit):
         lines.append(
             "The first stage's covariance had negative eigenvalues, now 0, so its F may be far too "
             "large. Judge the instruments with one cluster key too"
@@ -149,9 +154,10 @@ def _describe_method(fit: Any, t: int) -> list[str]:
     condition = f"; condition number {fit.scaled_condition:.3g}" * bool(fit.terms)
     lines = [f"Errors: {describe_errors(fit)}; solver: {fit.solver}{condition}"]
     if fit._robust and any(fit._robust.is_repaired[t : t + 1]):
+        doubt = "" if _bounds_joint_tests(fit) else ". Joint tests may overstate their significance"
         lines.append(
             "The covariance was not positive semidefinite, so its negative eigenvalues are set to "
-            "0. Joint tests may then overstate their significance"
+            f"0{doubt}"
         )
     return lines
 
