@@ -152,3 +152,26 @@ def test_a_file_needs_a_covariance_for_each_key(rng, tmp_path, damage):
     path.write_text(json.dumps(fields))
     with pytest.raises(ValueError, match="damaged fastols fit"):
         load(path)
+
+
+@pytest.mark.parametrize("terms", ["C(year)", "a + C(year)"])
+def test_a_keys_own_dummies_need_no_more_passes(rng, terms):
+    frame = noise_panel(rng)
+    passes = []
+
+    def opened():
+        passes.append(1)
+        return frame
+
+    fit = ols(f"y ~ {terms}", data=opened, **TWO_WAYS)
+    assert len(passes) == 2
+    assert np.isnan([fit.fvalue, fit.test("C(year)[T.1] = C(year)[T.2] = 0").statistic]).all()
+
+
+def test_the_size_of_the_noise_changes_nothing(rng):
+    frame = noise_panel(rng).mul(256).round()
+    expected = naive_f(frame[["a", "b"]], frame["y"], frame[KEYS], slice(1, 3))
+    for power in range(14, 30):
+        frame["close"] = frame["a"] - frame["b"] + 2.0**-power * frame["y"]
+        found = ols("close ~ a + b", data=frame, **TWO_WAYS).test("a = 1, b = -1")
+        assert_allclose(found.statistic, expected, rtol=1e-5)

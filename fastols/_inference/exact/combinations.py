@@ -113,7 +113,6 @@ class Refiner:
     def _condition(self) -> float:
         return float(np.hypot.reduce(row_norms(self._inverse) * self.sizes[: self.bread.terms]))
 
-    @cached_property
     def residuals(self) -> Combinations:
         """A vector for each target, which gives its residuals."""
         slopes = self.regression.slopes

@@ -21,7 +21,7 @@ class ExactResiduals(NamedTuple):
 
     @classmethod
     def with_slack(cls, refiner: Refiner, high_count: int, singletons: np.ndarray) -> Self:
-        vectors = refiner.residuals
+        vectors = refiner.residuals()
         if high_count == len(singletons):
             return cls(vectors, refiner.regression)
         return cls(vectors, refiner.regression, resolve_high_rows(refiner, vectors, singletons))

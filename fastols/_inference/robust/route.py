@@ -4,9 +4,6 @@ One pass in float64 does for ordinary data. Where its own estimate of its error 
 is repeated with exact residuals, and the variances still in doubt come from the rows' pulls.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
-
 import numpy as np
 
 from fastols._designs.fitted_rows import FittedRows
@@ -21,7 +18,9 @@ from fastols._inference.regression import Regression
 from fastols._inference.robust import pulls
 from fastols._inference.robust.repair import repaired
 from fastols._inference.robust.result import Robust
-from fastols._kernels.inference.rounding import Variances, flag_doubts
+from fastols._kernels.inference.rounding import TOLERANCE, Variances, flag_doubts
+
+_CANCELLED = (10 * TOLERANCE) ** 2  # of a variance whose root has 8 digits
 
 
 def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
@@ -34,41 +33,57 @@ def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -
         return _without_errors(regression, cov_type, rows)
     plan = _plan(regression, bread, cov_type)
     sandwich = rows.sandwich(plan)
-    get_refiner = cache(partial(Refiner, regression, rows))
-    robust = _accurate(sandwich, regression, cov_type, plan, get_refiner)
-    if not sandwich.by_key:
+    is_doubtful = bool(_doubts(sandwich, regression, plan).any())
+    if is_doubtful or sandwich.high_count:
+        robust = _refined(sandwich, is_doubtful, Refiner(regression, rows), cov_type, plan)
+    else:
+        by_key = tuple(_clear_part(each, sandwich, cov_type) for each in sandwich.by_key)
+        robust = _conclude(sandwich, cov_type)._replace(by_key=by_key)
+    if not robust.by_key:
         return robust
-    by_key = []
-    for k, alone in enumerate(sandwich.by_key):
-        own_plan = plan._replace(used_keys=slice(k, k + 1))
-        found = _accurate(alone, regression, cov_type, own_plan, get_refiner)
-        # Fewer absorbed factors may be nested in this key than in all of them together.
-        nested = regression.nested_by_key[k] if regression.nested_by_key else 0
-        correction = cov_type.correction(regression.nobs, regression.df_resid + nested)
-        by_key.append(found.times(correction / plan.correction))
-    return repaired(robust, regression)._replace(by_key=tuple(by_key))
+    return repaired(robust, regression)._replace(by_key=_corrected(robust, regression))
 
 
-def _accurate(
-    sandwich: Sandwich,
-    regression: Regression,
-    cov_type: CovType,
-    plan: SandwichPlan,
-    get_refiner: Callable[[], Refiner],
+def _refined(
+    sandwich: Sandwich, is_doubtful: bool, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
 ) -> Robust:
-    """The covariance of a sandwich in float64, which is made again if its digits are in doubt."""
-    is_doubtful = _doubts(sandwich, regression, plan).any()
-    if not is_doubtful and not sandwich.high_count:
-        return _conclude(sandwich, cov_type)
-    refiner = get_refiner()
+    """For a sandwich that is in doubt, or that left out rows of high leverage."""
     singletons = singleton_terms(refiner, sandwich.high_count)
     if not is_doubtful and sandwich.high_count == len(singletons):
         return _conclude(sandwich, cov_type)
     if cov_type.power:
         exact = ExactResiduals.with_slack(refiner, sandwich.high_count, singletons)
     else:
-        exact = ExactResiduals(refiner.residuals)
-    return _from_exact_residuals(refiner, cov_type, plan._replace(residuals_of=exact.of_batch))
+        exact = ExactResiduals(refiner.residuals())
+    plan = plan._replace(residuals_of=exact.of_batch)
+    sandwich = refiner.rows.sandwich(plan)
+    by_key = tuple(
+        _with_pulls(each, refiner, cov_type, plan._replace(used_keys=slice(k, k + 1)))
+        for k, each in enumerate(sandwich.by_key)
+    )
+    return _with_pulls(sandwich, refiner, cov_type, plan)._replace(by_key=by_key)
+
+
+def _clear_part(alone: Sandwich, whole: Sandwich, cov_type: CovType) -> Robust:
+    """The covariance under one key, where the `whole` one is not in doubt.
+
+    A variance that is much smaller here has fewer digits, but gives no test its smallest statistic.
+    One within the whole's rounding has cancelled, as those of the key's own dummies do.
+    """
+    variances = alone.variances.values
+    variances[variances < _CANCELLED * whole.variances.magnitudes] = np.nan
+    return _conclude(alone, cov_type)
+
+
+def _corrected(robust: Robust, regression: Regression) -> tuple[Robust, ...]:
+    """Its `by_key`, each of which counts the absorbed factors that only another key nests."""
+    if not regression.nested_by_key:
+        return robust.by_key
+    df = regression.df_resid
+    return tuple(
+        alone.times((df + regression.nested) / (df + nested))
+        for alone, nested in zip(robust.by_key, regression.nested_by_key, strict=True)
+    )
 
 
 def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPlan:
@@ -115,8 +130,10 @@ def _conclude(sandwich: Sandwich, cov_type: CovType) -> Robust:
     return Robust(cov_type, sandwich.meat, sandwich.groups, sandwich.is_whitened, variances)
 
 
-def _from_exact_residuals(refiner: Refiner, cov_type: CovType, plan: SandwichPlan) -> Robust:
-    sandwich = refiner.rows.sandwich(plan)
+def _with_pulls(
+    sandwich: Sandwich, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
+) -> Robust:
+    """From a sandwich of exact residuals. The variances still in doubt come from the pulls."""
     doubts = _doubts(sandwich, refiner.regression, plan)
     if doubts.sum() > pulls.MOST_PULLS:
         doubts &= ~_settle_zeros(sandwich, refiner, plan)
