@@ -99,7 +99,8 @@ def _why_no_f(fit: Any) -> str:
         return "no degree of freedom is left"
     if fit._robust and fit._robust.groups and slopes > fit.df_test:
         return f"{fit.df_test + 1:,} clusters are too few to test {slopes:,} slopes"
-    return "the slopes' covariance is singular"
+    under = " under one of the cluster keys" if fit._robust and fit._robust.by_key else ""
+    return f"the slopes' covariance is singular{under}"
 
 
 def _describe_f(fit: Any, t: int) -> str:
