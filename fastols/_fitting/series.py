@@ -147,7 +147,7 @@ def _term_kinds(encoding: Encoding | None, terms: int) -> TermKinds:
 def empty_results(
     schema: Schema, terms: int, targets: int, fits: int, min_rows: int | None
 ) -> Results:
-    """By default a fit needs a row for each term, but for the levels that it lacks."""
+    """By default a fit needs a row for each term, but for the levels that it lacks or shrinks."""
     kinds = _term_kinds(schema.encoding, terms)
     dummies = int(np.count_nonzero(kinds.categories))
     room = fits + -fits % 8
@@ -159,7 +159,7 @@ def empty_results(
         terms=terms,
         targets=targets,
         min_rows=min_rows or max(terms - dummies - (not schema.intercept), 1),
-        needs_row_per_term=min_rows is None and dummies > 0,
+        needs_row_per_term=min_rows is None and dummies > 0 and not schema.ridge,
         kinds=kinds,
         shortfall=room,
         flags=room,

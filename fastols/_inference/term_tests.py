@@ -15,8 +15,8 @@ from fastols._inference.hypotheses import linear_test
 from fastols._inference.restrictions import Restrictions, estimate_scales
 from fastols._inference.wald import SINGULAR, FTest
 from fastols._inputs.encoding.columns import Encoding, FeatureColumn
-from fastols._inputs.encoding.interactions import lacking_base, parts_of
-from fastols._inputs.encoding.terms import INTERCEPT, Term, Variable
+from fastols._inputs.encoding.interactions import lacking_base
+from fastols._inputs.encoding.terms import INTERCEPT, Term, Variable, parts_of
 
 _NEGLIGIBLE = 1e-9  # among numbers of size 1, what is left of a 0 by rounding
 

@@ -16,16 +16,21 @@ from fastols._inputs.encoding.levels import key_of
 from fastols._inputs.table import Table
 from fastols._kernels.passes.checksum import add_to_checksum
 from fastols._kernels.passes.sums import empty_sums
+from fastols._kernels.reading.scaling import plain_scaling
 
-_TOLERANCE = 2.0**-42  # of the sizes that were added up; about 1,000 times their rounding
+# Shares of the sizes that were added up. The first is for the checksum's own rounding. The others
+# are for each value of a float64 or a narrower column, and average out over the rows.
+_OWN_ROUNDING = 2.0**-42
+_WIDE_NOISE = 2.0**-28
+_NARROW_NOISE = 2.0**-15
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SUMMED_AT_ONCE = 2**16  # rows; it keeps running sums short
 
 
 def other_rows(how: str = "gave other rows when it was read again") -> ValueError:
     return ValueError(
-        f"data {how}, as a sample or a limit on unordered rows can. This fit reads its rows "
-        "several times, so collect them first, or write them to a file"
+        f"data {how}, as a sample, a limit on unordered rows or an unstable sum can. This fit "
+        "reads its rows several times, so collect them first, or write them to a file"
     )
 
 
@@ -75,6 +80,7 @@ class Checksum(NamedTuple):
     rows: int = 0
     of_keys: int = 0  # the sum of a hash of each row's keys
     of_numbers: tuple[np.ndarray, ...] = ()  # for each column, as in `add_to_checksum`
+    noise: float = _WIDE_NOISE
 
     @classmethod
     def of(cls, numbers: Table, keys: Mapping[str, Coded]) -> "Checksum":
@@ -94,13 +100,16 @@ class Checksum(NamedTuple):
             add_to_checksum(numbers.eager_view.between(start, stop), sums, marks)
             with np.errstate(all="ignore"):
                 total += sums.values
-        return cls(numbers.rows, int(hashes.sum()), tuple(total) if total.any() else ())
+        is_narrow = plain_scaling(numbers.view).roundoff.max() > _WIDE_NOISE
+        noise = _NARROW_NOISE if is_narrow else _WIDE_NOISE
+        return cls(numbers.rows, int(hashes.sum()), tuple(total) if total.any() else (), noise)
 
     def merged(self, other: "Checksum") -> "Checksum":
         with np.errstate(all="ignore"):
             pairs = zip_longest(self.of_numbers, other.of_numbers, fillvalue=np.zeros(4))
             of_numbers = tuple(mine + theirs for mine, theirs in pairs)
-        return Checksum(self.rows + other.rows, (self.of_keys + other.of_keys) % 2**64, of_numbers)
+        of_keys = (self.of_keys + other.of_keys) % 2**64
+        return Checksum(self.rows + other.rows, of_keys, of_numbers, max(self.noise, other.noise))
 
     def require_same(self, again: "Checksum") -> None:
         if self.rows != again.rows:
@@ -110,7 +119,8 @@ class Checksum(NamedTuple):
         if self.of_keys != again.of_keys or len(self.of_numbers) != len(again.of_numbers):
             raise other_rows()
         first = np.reshape(self.of_numbers, (-1, 4))
-        margins = _TOLERANCE * np.tile(first[:, 2:], 2) + np.finfo(float).tiny
+        tolerance = _OWN_ROUNDING + self.noise / self.rows**0.5
+        margins = tolerance * np.tile(first[:, 2:], 2) + np.finfo(float).tiny
         with np.errstate(all="ignore"):
             are_close = np.abs(np.reshape(again.of_numbers, (-1, 4)) - first) <= margins
         if not (are_close | ~np.isfinite(margins)).all():  # products may have overflowed

@@ -7,6 +7,7 @@ is read, and never the names of its tasks.
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -99,6 +100,11 @@ def require_fixed_order(value: Any, label: str) -> None:
 def require_matched_positions(arguments: dict[str, Any]) -> None:
     """Refuse arguments unless all have a known order, or all are cut from one array."""
     doubts = {label: _doubts(value, label) for label, value in arguments.items()}
+    if stacked := [label for label in doubts if len(doubts[label]) > 1]:
+        raise ValueError(
+            f"{_unknown_order(stacked[0])}, and it has several such parts, which may not line up. "
+            "Pass one frame with all the columns as data=, and name them"
+        )
     if len(set(doubts.values())) > 1:
         label = next(filter(doubts.get, doubts))
         other = next(each for each in doubts if doubts[each] != doubts[label])
@@ -139,8 +145,11 @@ def partitions_of_one_frame(frames: list[Any]) -> list[list[Any]] | None:
         return None
     options = {"meta": (None, object), "enforce_metadata": False, "transform_divisions": False}
     together = map_partitions(_side_by_side, *frames, **options)
+    plans = [together]
     # Optimising leaves out unused columns, but may give a frame its own copy of a shared step.
-    for plan in together.optimize(fuse=False), together:
+    with suppress(LookupError, ValueError):  # as Dask raises for columns of a categorized frame
+        plans.insert(0, together.optimize(fuse=False))
+    for plan in plans:
         if _has_one_source(plan):
             partitions = plan.to_delayed(optimize_graph=False)
             return [[parts[j] for parts in partitions] for j in range(len(frames))]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from fastols._errors import BadValueError
 from fastols._inputs.checksums import Checksum
+from fastols._inputs.frames import as_columns, from_records
 from fastols._inputs.keys import Keys
 from fastols._inputs.names import column_names, is_a
 from fastols._inputs.request import Request
@@ -74,7 +75,7 @@ class Stream:
         rows = 0
         request = replace(self.request)
         show_progress(0, None)
-        for batch in self.open():
+        for batch in map(as_columns, map(from_records, self.open())):
             if column_names(batch) is None:
                 raise TypeError(f"data must yield frames, not {type(batch).__name__}")
             if not len(batch):
@@ -172,7 +173,7 @@ def _open_generic(request: Request) -> Stream:
     if callable(data):
 
         def reopened() -> Iterable[Any]:
-            opened = data()
+            opened = from_records(data())
             whole = column_names(opened) is not None
             return [opened] if whole else open_stream(replace(request, data=opened)).open()
 

@@ -113,3 +113,20 @@ def test_a_term_is_tested_by_comparing_models(
     expected = statistic, f_distribution.sf(statistic, df, df_denom), df, df_denom
     for rows in (frame, with_other_bases(frame)):
         assert_allclose(ols(f"y ~ {right}", data=rows).test_term(term), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("nested", ["x", "b"])
+def test_a_named_base_keeps_what_is_nested_in_it(frame, nested):
+    formula = f"y ~ C(a, Treatment('q')) / {nested}"
+    fit = ols(formula, data=frame)
+    assert not any("[q]" in term or "[T.q]" in term for term in fit.terms)
+    assert_allclose(fit.predict(frame), smf.ols(formula, frame).fit().fittedvalues)
+
+
+def test_under_a_ridge_a_small_group_needs_no_row_for_each_level(frame):
+    rows = frame.assign(key=frame.index // 4)
+    groups = fastols.grouped("y ~ x + a", data=rows, by="key", ridge=1.0)
+    expected = [
+        ols("y ~ x + a", data=part, ridge=1.0)["x"].estimate for _, part in rows.groupby("key")
+    ]
+    assert_allclose(groups.coef[:, 0], expected)

@@ -77,3 +77,11 @@ def test_whole_numbers_have_no_rounding_to_carry(rng):
 def test_a_comparison_is_exact(frame):
     narrow = in_float32(frame).assign(tenths=np.float32(0.1) * (frame["id"] % 2).astype(np.float32))
     assert ols("y ~ I(tenths == 0.1) + I(a > b) + I(cost // 0.25)", data=narrow).rank == 4
+
+
+def test_one_row_near_a_pole_does_not_blur_the_others(frame):
+    share = frame["a"].to_numpy(np.float32, copy=True)
+    share[0] = 1 - 2.0**-24
+    fit = ols("y ~ I(share / (1 - share))", data={"share": share, "y": frame["y"]})
+    truth = exact.solve(share / (1 - share.astype(float)), frame["y"])
+    assert_exact(truth, fit.coef, fit.intercept)

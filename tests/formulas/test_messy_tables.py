@@ -108,6 +108,10 @@ def with_gaps(mark):
         ([f"₹{amount:,.1f}" for amount in AMOUNTS], "numbers"),
         ([f"\u2212{amount}" for amount in AMOUNTS], "numbers"),
         ([f"{amount:.4E}".replace(".", ",") for amount in AMOUNTS], "numbers"),
+        ([f"{amount}".encode() for amount in AMOUNTS], "numbers"),
+        (DAYS.strftime("%d%b%Y:00:00:00"), "dates"),
+        (DAYS.strftime("%Y年%m月%d日"), "dates"),
+        ([f"{day}. März {year}" for day in range(1, 31) for year in (2019, 2020)], "dates"),
         (pd.Categorical([*range(18, 89), "89 or older"]), "numbers"),
         (DAYS.strftime("%d%b%Y").str.lower(), "dates"),
         (DAYS.strftime("%d-%b-%y"), "dates"),
@@ -130,6 +134,9 @@ def test_numbers_and_dates_in_any_spelling_get_no_dummies(values, kind):
         ["(0,20]", "(20,40]", "[40,60)"],
         ["10 to 19", "20 to 49", "50 through 99"],
         ["1st", "2nd", "3rd"],
+        ["4-4-2", "4-3-3", "3-5-2"],
+        ["#1", "#2", "3★"],
+        ["1st half 2020", "2nd half 2020"],
         ["36 months", "60 months"],
         ["08:00", "12:30", "18:45"],
         list(pd.period_range("2000", periods=60, freq="Q").astype(str)),
@@ -175,3 +182,9 @@ def test_a_list_of_records_is_a_frame(rng):
     ]
     for call in calls:
         assert_allclose(call(records), call(frame), atol=1e-12)
+
+
+def test_records_may_come_in_a_stream(frame):
+    records = frame.to_dict("records")
+    for data in (iter(records), lambda: records, [records[:9], records[9:]]):
+        assert_allclose(ols("y ~ x", data=data).params, line(frame["x"], frame["y"]))

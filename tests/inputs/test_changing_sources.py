@@ -119,3 +119,13 @@ def test_types_that_follow_the_batch_change_nothing(frame, rng, size):
     options = {"absorb": "firm", "missing": "drop", "cov_type": "cluster", "clusters": "firm"}
     fit = ols(["x", "g"], "y", data=readings.__next__, **options)
     assert_allclose(fit.stderr, ols(["x", "g"], "y", data=frame, **options).stderr, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 0), (np.float64, 1e4)])
+def test_sums_that_were_added_in_another_order_fit(frame, rng, dtype, offset):
+    parts = (offset + rng.normal(size=(ROWS, 500))).astype(dtype)
+
+    def aggregated():
+        return frame.assign(x=rng.permuted(parts, axis=1).cumsum(axis=1)[:, -1] / 500 - offset)
+
+    assert_allclose(FITS["effects"](aggregated).coef, FITS["effects"](aggregated()).coef, 1e-3)

@@ -263,3 +263,20 @@ def test_a_squat_array_of_masked_or_sparse_blocks(rng):
 def test_one_weight_for_all_rows_is_named(rng):
     with pytest.raises(ValueError, match="but weights has 0"):
         ols(in_two_blocks(rng.normal(size=(40, 2))), rng.normal(size=40), weights=np.array(2.0))
+
+
+def test_an_array_that_is_stacked_from_separate_shuffles_is_refused(rng):
+    frame = pd.DataFrame({"x": rng.normal(size=400), "k": rng.integers(50, size=400)})
+    shuffled = dd.from_pandas(frame.assign(y=2 * frame["x"]), npartitions=4).set_index("k")
+    both = da.stack([shuffled[name].to_dask_array(lengths=True) for name in "xy"], axis=1)
+    with pytest.raises(ValueError, match="data="):
+        fastols.ols(both[:, :1], both[:, 1])
+
+
+@pytest.mark.parametrize("names", [["x"], ["x", "g"]])
+def test_columns_of_a_categorized_frame(rng, names):
+    frame = pd.DataFrame(rng.normal(size=(40, 3)), columns=["x", "y", "unused"])
+    frame["g"] = ["a", "b"] * 20
+    lazy = dd.from_pandas(frame, npartitions=4).categorize(["g"])
+    expected = fastols.ols(frame[names], frame["y"]).params
+    np.testing.assert_allclose(fastols.ols(lazy[names], lazy["y"]).params, expected)

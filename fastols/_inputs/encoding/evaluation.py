@@ -14,6 +14,7 @@ from fastols._inputs.encoding.expressions import STEPS, Column, Node, Operation,
 from fastols._kernels.solving.problem import UNIT_ROUNDOFF
 
 _SAMPLED_ROWS = 1024  # the rounding is only needed to within a factor of 2
+_LARGE = 0.9  # the quantile of errors and of values that stands for their norm
 
 
 class Columns(Protocol):
@@ -46,12 +47,13 @@ class Computed(NamedTuple):
     coarsest: float = 0.0  # the largest roundoff of the columns that it was computed from
 
     def roundoff(self) -> float:
-        """The errors as a share of the values, unless the sampled ones are all 0."""
+        """A large error as a share of a large value. A few rows near a pole do not decide it."""
         values, errors = np.broadcast_arrays(_sampled(self.values), self.errors)
-        is_known = np.isfinite(values) & np.isfinite(errors)
-        size = math.hypot(*values[is_known].tolist())
-        error = math.hypot(*errors[is_known].tolist())
-        return error / size if size and math.isfinite(size + error) else self.coarsest
+        counts = np.isfinite(values) & np.isfinite(errors) & (values != 0)
+        if not counts.any():
+            return self.coarsest
+        large = int(_LARGE * counts.sum())
+        return float(np.sort(errors[counts])[large] / np.sort(np.abs(values[counts]))[large])
 
 
 def _carried_errors(function: Callable, operands: list[Computed]) -> Any:

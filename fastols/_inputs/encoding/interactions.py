@@ -1,12 +1,10 @@
 """Which products of variables a formula's terms stand for, so that none repeats another."""
 
-from collections.abc import Iterator
 from functools import lru_cache
-from itertools import compress, product
 from typing import NamedTuple
 
 from fastols._inputs.encoding.formulas import Coding
-from fastols._inputs.encoding.terms import Term, Variable
+from fastols._inputs.encoding.terms import Term, Variable, parts_of
 
 _MOST_CATEGORICAL = 8  # in one term, which has a part for each subset of them
 
@@ -23,12 +21,6 @@ def lacking_base(categorical: frozenset[Variable], coding: Coding) -> frozenset[
     """The variables whose base has a column in no term, because the formula names it."""
     named = (variable for variable in categorical if variable.expression.base is not None)
     return frozenset(() if coding == "spanning" else named)
-
-
-def parts_of(term: Term, splitting: frozenset[Variable]) -> Iterator[tuple[Variable, ...]]:
-    """Each `splitting` variable is a constant plus contrasts with its base. Multiply that out."""
-    choices = [(True, False) if variable in splitting else (True,) for variable in term]
-    return (tuple(compress(term, kept)) for kept in product(*choices))
 
 
 def _joined(small: Interaction, large: Interaction) -> Interaction | None:

@@ -15,9 +15,9 @@ import numpy as np
 Key = str | int | float | tuple[str, str | int]
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
-# Digits in groups, with signs and spaces of any kind around them. A dash between digits makes a
-# range or a month, and brackets or a trailing plus make a band.
-_FORMATTED = re.compile(r"[^\w<>\[]*\d+([.,'’ ]\d+)*([eE]\W?\d+)?[^\w+\]]*")
+# Digits in groups, with a sign, a percent sign or the parentheses of accounts. A dash between
+# digits would make a range or a month.
+_FORMATTED = re.compile(r"[-−–+(\s]*[.,]?\d+([.,'’ ]\d+)*\.?([eEdD]\W?\d+)?[-%)\s]*")
 
 
 def _time_key(value: Any) -> Key:
@@ -81,7 +81,9 @@ def looks_like_number(key: Key) -> bool:
     """Also in any locale's spelling, and with a currency or a percent sign."""
     if not isinstance(key, str):
         return reads_as_number(key)
-    return bool(_FORMATTED.fullmatch(unicodedata.normalize("NFKC", key)))
+    plain = unicodedata.normalize("NFKC", key)  # in which all spaces are alike
+    without_currency = "".join(sign for sign in plain if unicodedata.category(sign) != "Sc")
+    return bool(_FORMATTED.fullmatch(without_currency))
 
 
 class Levels(NamedTuple):

@@ -4,9 +4,9 @@ formulaic's own way silently skips what it cannot apply, as in `y ~ x - z`, and 
 exponentially with a power. So only its syntax tree is used.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import chain
+from itertools import chain, compress, product
 from typing import Any, NamedTuple
 
 from fastols._inputs.encoding.expressions import Column, Expression, columns_in, parse_expression
@@ -32,6 +32,12 @@ INTERCEPT: Term = ()
 
 def name_of(term: Term) -> str:
     return ":".join(variable.name for variable in term)
+
+
+def parts_of(term: Term, splitting: frozenset[Variable]) -> Iterator[Term]:
+    """Each `splitting` variable is a constant plus contrasts with its base. Multiply that out."""
+    choices = [(True, False) if variable in splitting else (True,) for variable in term]
+    return (tuple(compress(term, kept)) for kept in product(*choices))
 
 
 class Summand(NamedTuple):
@@ -162,7 +168,10 @@ class Expansion:
         if symbol == "*":
             return _distinct(left + right + self._crossed(left, right))
         outer, nested = (left, right) if symbol == "/" else (right, left)
-        return _distinct(outer + self._crossed([reduce(_joined, outer, ())], nested))
+        # A base that is named has no column, so its own part of what is nested needs a term.
+        whole = reduce(_joined, outer, INTERCEPT)
+        named = frozenset(variable for variable in whole if variable.expression.base is not None)
+        return _distinct(outer + self._crossed(list(parts_of(whole, named)), nested))
 
     def _may_be_absent(self, term: Term, others: Iterable[Term], is_after_dot: bool) -> bool:
         """Whether removing a term that is not there still does what was meant.

@@ -12,13 +12,17 @@ from datetime import datetime
 from fastols._inputs.encoding.levels import Key, looks_like_number, reads_as_number
 
 _MOST_JUDGED = 100  # distinct values; parsing one as a date takes as long as fitting 10,000 rows
-_TWO_NUMBERS = re.compile(r"\d\D+\d")
+_TWO_NUMBERS = re.compile(r"\d\d\D+\d|\d\D+\d\d")  # of which one could be a year
+# dateutil knows only English. This is a day, a word and a year; or a year and two more numbers.
+_FOREIGN_DAY = re.compile(r"\d\d?\W*[^\W\d]{3}\D*\d{4}|\d{4}\D\d\d?\D\d\d?")
 
 
 def _looks_like_day(key: Key) -> bool:
     """Whether it gives a year, a month and a day. A month alone is a level like any other."""
     if not isinstance(key, str) or reads_as_number(key) or not _TWO_NUMBERS.search(key):
         return False
+    if _FOREIGN_DAY.match(key):
+        return True
     from dateutil.parser import parse
 
     defaults = datetime(2000, 1, 1), datetime(2004, 3, 2)
@@ -28,21 +32,27 @@ def _looks_like_day(key: Key) -> bool:
         return False
 
 
+def _as_text(key: Key) -> Key:
+    """Bytes, as readers of SAS and HDF5 give them, are judged by what they spell."""
+    printed = str(key[1]) if isinstance(key, tuple) else ""
+    return printed[2:-1] if printed.startswith("b'") else key
+
+
 def may_be_unparsed(key: Key) -> bool:
     """A quick test. Unless some value passes it, a column's rows need not be counted."""
-    return looks_like_number(key) or bool(_TWO_NUMBERS.search(str(key)))
+    return looks_like_number(_as_text(key)) or bool(_TWO_NUMBERS.search(str(key)))
 
 
 def _prevails(is_of_kind: Callable[[Key], bool], rows: Counter[Key]) -> bool:
     judged = rows.most_common(_MOST_JUDGED)
-    counts = [count for key, count in judged if is_of_kind(key)]
+    counts = [count for key, count in judged if is_of_kind(_as_text(key))]
     return 2 * sum(counts) > rows.total() or 3 * len(counts) > 2 * len(judged)
 
 
 def refuse_unparsed(rows: Counter[Key], variable: str) -> None:
     """`rows` counts those that have each value of a column of text."""
     filled = Counter({key: n for key, n in rows.items() if any(map(str.isalnum, str(key)))})
-    is_all_text = all(isinstance(key, str) for key in rows)
+    is_all_text = all(isinstance(_as_text(key), str) for key in rows)
     other_way = ", or make it categorical" if is_all_text else ""
     remedy = f"For a dummy for each value, use C() in a formula{other_way}"
     if _prevails(_looks_like_day, filled):
