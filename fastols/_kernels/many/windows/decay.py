@@ -196,7 +196,7 @@ def _left_after(ticks: np.ndarray, ages: np.ndarray, earlier: int, later: int) -
     if earlier == later:
         return 1.0
     is_near = ages[later] - ages[earlier] < HORIZON - 1
-    return math.exp2((ticks[earlier] - ticks[later]) / TICKS) if is_near else 0.0
+    return np.exp2((ticks[earlier] - ticks[later]) / TICKS) if is_near else 0.0
 
 
 @kernel
