@@ -121,7 +121,7 @@ KEYS = {
     "aware in pandas": pd.Series(
         pd.to_datetime(["2020-10-25 00:30", "2020-10-25 01:30", "2020-10-25 01:30"], utc=True)
         + pd.to_timedelta([0, 0, 1])
-    ).dt.tz_convert("Europe/Paris"),
+    ).dt.tz_convert(PARIS),
     "aware in polars": pl.Series([datetime(2020, 1, 1, 0, 0, 0, k, UTC) for k in STEPS]),
     "decimals": pa.array([Decimal(k) / 8 for k in STEPS]),
     "uuids": [UUID(int=k) for k in STEPS],
