@@ -217,3 +217,13 @@ def test_one_row_that_outweighs_all_others_on_a_close_fit(rng):
     weights = np.append(1e40, np.ones(15))
     found = ols(X, y, weights=weights, cov_type="HC1").stderr
     assert_eight_digits(found, regress(X, y, weights).stderr("HC1"))
+
+
+@pytest.mark.parametrize("cov_type", ["HC1", "HC3"])
+def test_weighted_nanosecond_times_keep_their_last_bits_on_a_close_fit(rng, cov_type):
+    elapsed = rng.integers(10**12, size=30)
+    times = 1_700_000_000 * 10**9 + elapsed
+    y = 1e-9 * elapsed + 1e-7 * rng.standard_normal(30)
+    weights = rng.uniform(1, 3, 30)
+    fit = ols(times, y, weights=weights, cov_type=cov_type)
+    assert_eight_digits(fit.stderr, regress(times, y, weights).stderr(cov_type))

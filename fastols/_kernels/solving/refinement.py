@@ -7,6 +7,7 @@ import numpy as np
 
 from fastols._kernels.linalg.factor import back_substitute, forward_substitute
 from fastols._kernels.reading.rows import Rows
+from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import brief_kernel, kernel, portable, routine
 from fastols._kernels.runtime.memory import zero_matrix, zero_vector
@@ -80,7 +81,9 @@ def inexact_shifts(moments: Moments, scaling: Scaling) -> np.ndarray:
     for j in range(1, len(shifts)):
         shift = scaling.shifts[j]
         is_huge = moments.weight * shift * shift > _MOST_CARRIED**2 * moments.squares[j]
-        shifts[j] = 0.0 if is_huge or dwarfs_spread(moments, j, shift) else shift
+        # Without their shift, 64-bit integers would be rounded to float64.
+        is_long = not scaling.roundoff[j] and 2 * abs(shift) > LARGEST_EXACT * scaling.scales[j]
+        shifts[j] = 0.0 if is_huge or is_long or dwarfs_spread(moments, j, shift) else shift
     return shifts
 
 
