@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._kernels.linalg.factor import back_substitute, forward_substitute
-from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.remainders import LARGEST_EXACT
+from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling
 from fastols._kernels.runtime.jit import brief_kernel, kernel, portable, routine
 from fastols._kernels.runtime.memory import zero_matrix, zero_vector
