@@ -144,10 +144,19 @@ def _term_kinds(encoding: Encoding | None, terms: int) -> TermKinds:
     return kinds
 
 
+def _count_spare_dummies(schema: Schema) -> int:
+    """How many more columns a ridge has than a plain fit, which leaves out the base levels."""
+    encoding = schema.encoding
+    if encoding is None or not schema.ridge:
+        return 0
+    plain = replace(encoding, formula=encoding.formula._replace(coding="contrasts"))
+    return len(encoding.names) - len(plain.names)
+
+
 def empty_results(
     schema: Schema, terms: int, targets: int, fits: int, min_rows: int | None
 ) -> Results:
-    """By default a fit needs a row for each term, but for the levels that it lacks or shrinks."""
+    """By default a fit needs a row for each term, but for the levels that it lacks."""
     kinds = _term_kinds(schema.encoding, terms)
     dummies = int(np.count_nonzero(kinds.categories))
     room = fits + -fits % 8
@@ -159,7 +168,8 @@ def empty_results(
         terms=terms,
         targets=targets,
         min_rows=min_rows or max(terms - dummies - (not schema.intercept), 1),
-        needs_row_per_term=min_rows is None and dummies > 0 and not schema.ridge,
+        needs_row_per_term=min_rows is None and dummies > 0,
+        spare_dummies=_count_spare_dummies(schema),
         kinds=kinds,
         shortfall=room,
         flags=room,

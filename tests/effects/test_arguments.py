@@ -1,5 +1,7 @@
 """Keys may be named, given or both, and are never taken for other keys."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -75,11 +77,20 @@ def test_an_endogenous_column_outside_the_brackets(frame):
         iv("y ~ [p ~ y]", frame)
 
 
-def test_the_summary_tells_of_a_repaired_first_stage(tmp_path):
+def test_a_repaired_first_stage_is_bounded_or_else_the_summary_tells_of_it(tmp_path):
     rng = np.random.default_rng(85)
     frame = pd.DataFrame(rng.normal(size=(600, 6)), columns=list("yxpabc"))
     frame = frame.assign(firm=rng.integers(40, size=600), year=rng.integers(8, size=600))
     formula = "y ~ x + [p ~ a + b + c] | firm + year"
-    iv(formula, frame, cov_type="cluster", clusters=["firm", "year"]).save(tmp_path / "fit.json")
-    assert "first stage's covariance" in fastols.load(tmp_path / "fit.json").summary()
+    fit = iv(formula, frame, cov_type="cluster", clusters=["firm", "year"])
+    for key in ("firm", "year"):
+        alone = iv(formula, frame, cov_type="cluster", clusters=key)
+        assert fit.first_stage_f <= alone.first_stage_f * (1 + 1e-9)
+    assert "first stage's covariance" not in fit.summary()
+    path = tmp_path / "fit.json"
+    fit.save(path)
+    unbounded = json.loads(path.read_text("utf-8"))
+    del unbounded["robust"]["by_key"]  # as in a file of version 2
+    path.write_text(json.dumps(unbounded), "utf-8")
+    assert "first stage's covariance" in fastols.load(path).summary()
     assert "covariance" not in iv(formula, frame).summary()

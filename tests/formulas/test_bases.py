@@ -123,10 +123,15 @@ def test_a_named_base_keeps_what_is_nested_in_it(frame, nested):
     assert_allclose(fit.predict(frame), smf.ols(formula, frame).fit().fittedvalues)
 
 
-def test_under_a_ridge_a_small_group_needs_no_row_for_each_level(frame):
-    rows = frame.assign(key=frame.index // 4)
-    groups = fastols.grouped("y ~ x + a", data=rows, by="key", ridge=1.0)
+def test_under_a_ridge_a_small_group_needs_no_row_for_a_base(frame):
+    rows = frame.assign(key=frame.index // 3)
+    with pytest.warns(fastols.RankWarning, match="fewer rows than terms"):
+        groups = fastols.grouped("y ~ x + a", data=rows, by="key", ridge=1.0)
     expected = [
-        ols("y ~ x + a", data=part, ridge=1.0)["x"].estimate for _, part in rows.groupby("key")
+        ols("y ~ x + a", data=part, ridge=1.0)["x"].estimate
+        if len(part) >= 1 + part["a"].nunique()
+        else np.nan
+        for _, part in rows.groupby("key")
     ]
+    assert 0 < np.isnan(expected).sum() < len(expected)
     assert_allclose(groups.coef[:, 0], expected)

@@ -7,6 +7,7 @@ import numpy as np
 from fastols._kernels.many.lacking_levels import TermKinds, find_unknown, is_all_zeros
 from fastols._kernels.runtime.jit import kernel, routine
 from fastols._kernels.runtime.memory import zero_matrix, zero_vector
+from fastols._kernels.runtime.simd import larger
 from fastols._kernels.runtime.structs import Indexes, Matrix, Struct
 from fastols._kernels.solving.quality import (
     find_unit_errors,
@@ -31,6 +32,7 @@ class Results(Struct):
     targets: int
     min_rows: int  # a fit of fewer is left blank
     needs_row_per_term: bool  # whether it takes one more for each dummy that is not all zeros
+    spare_dummies: int  # how many of those only a ridge has, in place of leaving out a base
     is_flagged: bool  # whether any fit is
     kinds: TermKinds
     shortfall: Indexes  # of each fit's rank from the full one
@@ -98,7 +100,7 @@ def _has_enough_rows(solution: Solution, results: Results, only_lacks_levels: bo
     counts_dummies = results.needs_row_per_term and not only_lacks_levels
     for j in range(1, solution.moments.terms if counts_dummies else 0):
         needed += results.kinds.categories[j] > 0 and not is_all_zeros(solution, j)
-    return solution.moments.nobs >= needed
+    return solution.moments.nobs >= larger(needed - results.spare_dummies, results.min_rows)
 
 
 @kernel
