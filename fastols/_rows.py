@@ -1,15 +1,13 @@
 """A solution applied to rows: predictions and residuals."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
-from fastols._designs.running import ONE_THREAD
-from fastols._inputs.arrays import Source, array_format, from_array, is_readable
+from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.encoding.reading import RawRows, as_frame, targets_in
 from fastols._inputs.encoding.terms import Variable
 from fastols._inputs.frames import as_columns, with_index_levels
@@ -26,11 +24,8 @@ from fastols._inputs.sources import (
 from fastols._inputs.table import Table
 from fastols._kernels.many.applying import apply_fits
 from fastols._kernels.many.results import Results
-from fastols._kernels.passes.in_place import MOST_TARGETS, combiner, predict_array
 from fastols._kernels.passes.sums import Check, merge_checks
 from fastols._kernels.solving.solution import Solution
-
-_FEW = 3 * ONE_THREAD  # values; a prediction does a third of the work of a fit on each
 
 
 def raw_features_of(X: Any, schema: Schema, width: int, weights: Source | None = None) -> Source:
@@ -96,34 +91,6 @@ def weights_of(X: Any, weights: Any) -> Source | None:
         return named_source(with_index_levels(X, [weights]), weights, "weights")
     refuse_name(weights, "weights")
     return None if weights is None else as_source(weights, "weights")
-
-
-@lru_cache(maxsize=256)
-def _combiner_for(dtype: np.dtype, row_step: int, column_step: int, width: int) -> int:
-    steps = row_step, column_step
-    return combiner(array_format(dtype, steps, width)) if is_readable(dtype) and width else 0
-
-
-def predict_small(X: Any, solution: Solution, is_vector: bool) -> np.ndarray | None:
-    """A shortcut for finite numbers in one array, too few for threads; None for anything else.
-
-    The predictions are (rows, targets), or a vector.
-    """
-    if type(X) is not np.ndarray:
-        return None
-    targets, terms = solution.slopes.shape
-    if X.ndim == 1:
-        X = X[:, None] if terms == 2 else X[None]
-    if X.ndim != 2 or X.size >= _FEW or targets > (1 if is_vector else MOST_TARGETS):
-        return None
-    rows, width = X.shape
-    row_step, column_step = X.strides
-    if width != terms - 1 or not (combine := _combiner_for(X.dtype, row_step, column_step, width)):
-        return None
-    out = np.empty(rows if is_vector else (targets, rows))
-    if not predict_array(combine, id(X), rows, row_step, column_step, solution, id(out)):
-        return None
-    return out if is_vector else out.T
 
 
 def apply(table: Table, solution: Solution) -> np.ndarray:

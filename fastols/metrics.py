@@ -6,15 +6,13 @@ They take every input that `fastols.ols` does, match rows by position, and sum i
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastols._designs.dense import Design
-from fastols._designs.running import ONE_THREAD
 from fastols._errors import warn
-from fastols._inputs.arrays import FLOAT_SIZES, Source, from_array
+from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.integers import split_copy
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Labels, Table
@@ -25,7 +23,6 @@ from fastols._kernels.passes.metrics import (
     are_errors_sound,
     empty_error_sums,
     merge_error_sums,
-    vector_errors,
 )
 from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import Scaling
@@ -175,39 +172,8 @@ def _apart(truth: Source, errors: Source, weights: Source | None, drops: bool) -
     return outputs
 
 
-@lru_cache(maxsize=64)
-def _size_of_floats(dtype: np.dtype, steps: tuple[int, ...]) -> int:
-    """That of a value, if each step goes to the next one; else 0."""
-    size = FLOAT_SIZES.get(dtype, 0)
-    return size if steps in ((size,), (size, size)) else 0
-
-
-def _is_alike(other: Any, y_true: np.ndarray) -> bool:
-    is_array = type(other) is np.ndarray and other.dtype == y_true.dtype
-    return is_array and other.shape == y_true.shape and other.strides == y_true.strides
-
-
-def _of_vectors(y_true: np.ndarray, y_pred: Any, weights: Any, spread: bool) -> _Output | None:
-    """The shortcut for short, contiguous float vectors of ordinary values; None for others."""
-    size = _size_of_floats(y_true.dtype, y_true.strides)
-    count = y_true.size
-    if not (size and 2 <= count == len(y_true) < ONE_THREAD and _is_alike(y_pred, y_true)):
-        return None
-    if not (weights is None or _is_alike(weights, y_true)):
-        return None
-    of_weights = 0 if weights is None else id(weights)
-    squared, absolute, variance, is_sound = vector_errors(
-        size, count, id(y_true), id(y_pred), of_weights
-    )
-    if not is_sound or (spread and math.isnan(variance)):
-        return None
-    return _Output(squared, absolute, variance)
-
-
 def _measure(y_true: Any, y_pred: Any, weights: Any, spread: bool = False) -> list[_Output]:
     """One pass for ordinary data. `spread` says that the variance of y_true is wanted."""
-    if type(y_true) is np.ndarray and (output := _of_vectors(y_true, y_pred, weights, spread)):
-        return [output]
     table = _table(y_true, y_pred, weights)
     outputs = _measure_table(table, spread)
     if table.rows < 2:
@@ -238,8 +204,6 @@ def r2_of_errors(truth: Source, errors: Source, drops: bool) -> float:
 
 
 def _average(score: Callable[[_Output], float], outputs: list[_Output], multioutput: Any) -> Any:
-    if len(outputs) == 1 and multioutput is _UNIFORM:
-        return score(outputs[0])
     values = list(map(score, outputs))
     if isinstance(multioutput, str):
         if multioutput == _UNIFORM:

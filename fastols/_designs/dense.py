@@ -43,14 +43,10 @@ def require_square_memory(terms: int, columns: int) -> None:
         require_memory((4 + get_num_threads()) * terms * columns, what, remedy)
 
 
-def one_call_values(table: Table) -> int:
-    """Up to so many, a pass over a table like this one is not worth threads."""
-    return 4 * ONE_THREAD if table.view.pair_size else ONE_THREAD  # a pair needs no blocks
-
-
 def suits_one_call(table: Table) -> bool:
     """Whether `SerialDesign` does as well, since no step would use threads."""
-    return table.rows * table.columns < one_call_values(table) and table.terms < SHARED_TERMS
+    most = 4 * ONE_THREAD if table.view.pair_size else ONE_THREAD  # a pair needs no blocks
+    return table.rows * table.columns < most and table.terms < SHARED_TERMS
 
 
 class LevelLeverage(NamedTuple):

@@ -9,6 +9,7 @@ from fastols._designs.dense import Design
 from fastols._designs.running import Result, run_pass
 from fastols._inputs.table import Table
 from fastols._kernels.passes.sums import Check, merge_checks
+from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import Scaling, side_scaling
 from fastols._kernels.reading.shifts import sample_shifts
 from fastols._kernels.solving.gradient import Candidate, Gradient, empty_gradient, merge_gradients
@@ -95,5 +96,5 @@ def suits_sparse_passes(table: Table) -> bool:
     if not table.rows or len(data) > _MOST_DENSITY * table.X.rows * table.terms:
         return False
     if data.dtype.kind != "f":  # only readers keep large integers exact
-        return bool(data.itemsize < 8 or np.abs(data).max(initial=0) < 2**53)
+        return bool(data.itemsize < 8 or np.abs(data).max(initial=0) < LARGEST_EXACT)
     return data.itemsize > 2 and not (table.drops and np.isnan(data).any())

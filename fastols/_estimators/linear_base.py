@@ -11,10 +11,9 @@ from sklearn.utils.validation import check_array
 from fastols import _rows, metrics
 from fastols._estimators.feature_names import check_names
 from fastols._fitting.report import report
-from fastols._inputs.arrays import Source, from_array
+from fastols._inputs.arrays import Source, from_array, is_real
 from fastols._inputs.dask_graphs import require_fixed_order
 from fastols._inputs.names import backend_of
-from fastols._inputs.plain_tables import plain_table
 from fastols._inputs.schema import Schema
 from fastols._inputs.sources import as_source
 from fastols._inputs.sparse import canonical_csr, from_sparse
@@ -41,10 +40,10 @@ def _check_plain_parameters(kind: Any, *values: Any) -> None:
 def _in_place(value: Any, label: str) -> Source | None:
     """Describe real numbers that the kernels can read as they are. None for anything else."""
     if isinstance(value, np.ndarray):
-        plain = value.dtype.kind in "fiub" and value.ndim in (1, 2)
+        plain = is_real(value.dtype) and value.ndim in (1, 2)
         source = as_source(value, label) if plain else None
     elif issparse(value):
-        if value.dtype.kind not in "fiub":
+        if not is_real(value.dtype):
             canonical_csr(value, label)  # scikit-learn would convert it unchecked
             return None
         source = from_sparse(value, label)
@@ -92,10 +91,6 @@ class LinearPredictor:
         if y is None:
             name = type(self).__name__
             raise ValueError(f"{name} requires y to be passed, but the target y is None")
-        is_matrix = len(getattr(X, "shape", ())) == 2
-        if is_matrix and (table := plain_table(X, y, None, sample_weight, False)):
-            table.labels = _LABELS
-            return table
         features = self._features(X)
         weights = None
         if isinstance(sample_weight, Real):
@@ -130,12 +125,6 @@ class LinearPredictor:
         of_level = level if isinstance(level, float) else np.asarray(level).tobytes()
         return coef.shape, coef.tobytes(), of_level
 
-    def _predict_small(self, X: Any, solution: Solution, is_vector: bool) -> np.ndarray | None:
-        """The shortcut, for an X that scikit-learn would neither refuse nor warn of."""
-        is_usual = type(X) is np.ndarray and X.ndim == 2 and X.size > 0
-        has_names = "feature_names_in_" in self.__dict__
-        return _rows.predict_small(X, solution, is_vector) if is_usual and not has_names else None
-
     def predict(self, X: Any) -> np.ndarray:
         """Predictions in float64, (n,) or (n, k)."""
         adopted = self.__dict__.get("_adopted")
@@ -144,8 +133,6 @@ class LinearPredictor:
             return np.asarray(super().predict(X))  # type: ignore[misc]
         solution = self.result_._solution
         is_vector = len(adopted[0]) == 1
-        if (small := self._predict_small(X, solution, is_vector)) is not None:
-            return small
         features = self._features(X)
         check_names(self, X, features.width, reset=False)
         values = _rows.apply(Table(features, None, labels=_LABELS), solution)

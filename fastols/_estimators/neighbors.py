@@ -20,6 +20,7 @@ from fastols._inputs.sources import as_source
 from fastols._inputs.sparse import canonical_csr
 from fastols._inputs.table import Table
 from fastols._kernels.neighbors.distances import Best
+from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import plain_scaling
 from fastols._neighbors.averages import Weights, neighbor_means
 from fastols._neighbors.index import Index
@@ -81,12 +82,12 @@ def _screened(value: Any, label: str) -> Any:
 
 def _integer_origin(given: Any, converted: Any) -> np.ndarray | None:
     """What to subtract from columns of integers so large that converting them has rounded."""
-    if not isinstance(converted, np.ndarray) or not (np.abs(converted[0]) >= 2.0**53).any():
+    if not isinstance(converted, np.ndarray) or not (np.abs(converted[0]) >= LARGEST_EXACT).any():
         return None
     first = converted[0]
     table = Table(as_source(given, "X"), None)
     integers = plain_scaling(table.view).roundoff[1 : table.terms] == 0
-    return np.where(integers & (np.abs(first) >= 2.0**53), first, 0.0)
+    return np.where(integers & (np.abs(first) >= LARGEST_EXACT), first, 0.0)
 
 
 def _shifted(X: Any, origin: np.ndarray) -> np.ndarray:

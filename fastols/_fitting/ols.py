@@ -8,20 +8,14 @@ from fastols._fitting.sampling import (
     absorb_effects,
     fit_sample,
     schema_of,
-    with_progress,
     without_intercept,
 )
 from fastols._inference.cov_types import CLASSICAL, CovType, checked_cov_type
 from fastols._inference.regression import Regression
 from fastols._inference.robust.route import robust_errors
-from fastols._inputs.arguments import check_missing
-from fastols._inputs.bad_values import refuse_uneven_gaps
-from fastols._inputs.plain_tables import plain_table
 from fastols._inputs.request import Request
-from fastols._inputs.table import Table
 from fastols._kernels.solving.problem import Model
 from fastols._results.fit import Fit
-from fastols._solvers.auto import solve_table
 from fastols._solvers.model import checked_model, require_terms
 from fastols._solvers.samples import Sample
 
@@ -78,54 +72,32 @@ def ols(
     """
     model = checked_model(intercept, ridge, solver)
     covariance = checked_cov_type(cov_type, clusters is not None, lags, ridge)
-    if covariance is CLASSICAL and absorb is None:
-        table = plain_table(X, y, data, weights, check_missing(missing))
-        if table is not None:
-            refuse_uneven_gaps(table)
-            return _fit_plain(table, model, weights, progress)
     request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
     request.is_penalised = model.ridge > 0
     if (formula := request.formula) is not None:
         if formula.endogenous:
             raise ValueError("the formula has instruments in [ ]. Fit it with fastols.iv")
         model = model._replace(intercept=request.has_intercept)
-    estimate = _estimate
     if request.absorbs:
         model = without_intercept(model)
-        estimate = _estimate_within
-    return fit_sample(
-        request, model, covariance, progress, partial(estimate, request, model, covariance)
-    )
-
-
-def _fit_plain(table: Table, model: Model, weights: Any, progress: bool | None) -> Fit:
-    """The shortcut for plain numbers, whose request would take longer than a small fit."""
-    solution = with_progress(table, progress, solve_table, table, model)
-    schema = table.schema(model.intercept, model.ridge)
-    if isinstance(weights, str):
-        schema = schema._replace(weights_name=weights)
-    report(solution, schema)
-    return Fit(solution, schema)
+    estimate = partial(_estimate, request, model, covariance)
+    return fit_sample(request, model, covariance, progress, estimate)
 
 
 def _estimate(request: Request, model: Model, covariance: CovType, sample: Sample) -> Fit:
-    require_terms(model, sample.terms)
-    solution = sample.solve(model)
+    if request.absorbs:
+        absorbed = absorb_effects(sample, covariance, lambda within: within.solve(model))
+        sample = absorbed.raw
+        solution = absorbed.solution
+        effects = absorbed.effects(solution)
+    else:
+        require_terms(model, sample.terms)
+        solution = sample.solve(model)
+        absorbed = effects = None
     robust = None
     if covariance is not CLASSICAL:
-        robust = robust_errors(Regression.of(solution), covariance, sample.rows)
+        regression = Regression.of(solution, *(absorbed.degrees if absorbed else ()))
+        robust = robust_errors(regression, covariance, (absorbed or sample).rows)
     schema = schema_of(sample, request, model)
-    report(solution, schema)
-    return Fit(solution, schema, robust)
-
-
-def _estimate_within(request: Request, model: Model, covariance: CovType, sample: Sample) -> Fit:
-    absorbed = absorb_effects(sample, covariance, lambda within: within.solve(model))
-    solution = absorbed.solution
-    robust = None
-    if covariance is not CLASSICAL:
-        regression = Regression.of(solution, *absorbed.degrees)
-        robust = robust_errors(regression, covariance, absorbed.rows)
-    schema = schema_of(absorbed.raw, request, model)
-    report(solution, schema, has_effects=True)
-    return Fit(solution, schema, robust, _effects=absorbed.effects(solution))
+    report(solution, schema, has_effects=effects is not None)
+    return Fit(solution, schema, robust, _effects=effects)

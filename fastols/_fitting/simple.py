@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from fastols._designs.dense import one_call_values
-from fastols._inputs.plain_tables import MOST_FORMS, array_form, template
 from fastols._inputs.sources import as_source
 from fastols._inputs.table import Table
 from fastols._kernels.passes.textbook import loop
-from fastols._kernels.solving.line import fit_line, line_numbers
 from fastols._results.line import LABELS, Line
 from fastols._solvers.auto import solve_table
 from fastols._solvers.model import checked_model
@@ -57,32 +53,6 @@ def _by_textbook(table: Table, sums: Sums) -> Line | None:
     return Line(slope, y_mean - slope * x_mean, (x_mean, y_mean))
 
 
-class _Pair(NamedTuple):
-    blank: Table  # with no rows
-    most_rows: int  # that are too few for threads
-
-
-@lru_cache(MOST_FORMS)
-def _pair_of(x_type: np.dtype, x_steps: tuple, y_type: np.dtype, y_steps: tuple) -> _Pair | None:
-    if len(x_steps) != 1 or len(y_steps) != 1:
-        return None
-    x_form = array_form(x_type, (), x_steps)
-    y_form = array_form(y_type, (), y_steps)
-    if not (x_form and y_form):
-        return None
-    blank = template(x_form, y_form, None, False).table
-    return _Pair(blank, one_call_values(blank) // blank.columns)
-
-
-def _of_small_arrays(x: np.ndarray, y: np.ndarray) -> Line | None:
-    """The shortcut for two vectors, whose table would take as long as their fit."""
-    pair = _pair_of(x.dtype, x.strides, y.dtype, y.strides)
-    if pair is None or not 0 < len(x) == len(y) < pair.most_rows:
-        return None
-    numbers = fit_line(pair.blank.view, len(x), id(x), id(y))
-    return numbers and Line(*numbers)
-
-
 def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
     """Fit the least-squares line through points.
 
@@ -100,9 +70,6 @@ def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
     >>> simple([1, 2, 3, 4, 5], [1, 3, 2, 3, 5])
     Line(slope=0.8, intercept=0.4)
     """
-    are_arrays = type(x) is type(y) is np.ndarray
-    if are_arrays and method == "jit_vectorized" and (line := _of_small_arrays(x, y)):
-        return line
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
     table = Table(as_source(x, "x"), as_source(y, "y"), labels=LABELS)
@@ -118,5 +85,8 @@ def _by_ols(table: Table) -> Line:
     solution = solve_table(table, _MODEL)
     if solution.rank < 2:
         raise ValueError("x is constant, so no one line fits best")
-    slope, intercept, (x, y) = line_numbers(solution)
-    return Line(float(slope), float(intercept), (float(x), float(y)))
+    intercept, slope = solution.params[0].tolist()
+    _, x_scale, y_scale = solution.scaling.scales[:3].tolist()
+    _, x_shift, y_shift = solution.scaling.shifts[:3].tolist()
+    point = x_shift / x_scale, (y_shift + solution.slopes.item(0, 0)) / y_scale
+    return Line(slope, intercept, point)

@@ -6,7 +6,6 @@ from fastols._inputs.arrays import Source
 from fastols._inputs.bad_values import refuse_uneven_gaps
 from fastols._inputs.frames import from_records, with_index_levels
 from fastols._inputs.names import column_names, is_names, names_columns
-from fastols._inputs.plain_tables import plain_table
 from fastols._inputs.sources import as_source, named_source
 from fastols._inputs.table import Table
 
@@ -38,8 +37,6 @@ def read_table(
 ) -> Table:
     """Check the arguments, and put them side by side."""
     drops = check_missing(missing)
-    if table := plain_table(X, y, data, weights, drops):
-        return table
     features = None if X is None else read_argument(X, data, "X")
     targets = read_argument(y, data, "y")
     weighting = None if weights is None else read_argument(weights, data, "weights")

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastols._kernels.reading.finite import are_finite
 from fastols._kernels.reading.readers import Format, format_of, reader
+from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.rows import NO_PRECISION, Piece
 from fastols._kernels.runtime.memory import address_of_array
 from fastols._threads import map_on_threads
@@ -63,9 +64,14 @@ def not_numeric(label: str, content: str) -> TypeError:
     return kind(f"{label} holds {content}, and least squares needs real numbers. {remedy}")
 
 
+def is_real(dtype: np.dtype) -> bool:
+    """Whether it holds floats, integers or Booleans."""
+    return dtype.kind in "fiub"
+
+
 def is_readable(dtype: np.dtype) -> bool:
     """Whether kernels can read its values where they lie."""
-    return dtype.kind in "fiub" and dtype.itemsize <= 8
+    return is_real(dtype) and dtype.itemsize <= 8
 
 
 class _Reading(NamedTuple):
@@ -89,10 +95,6 @@ def _reading(dtype: np.dtype, row_step: int, column_step: int, width: int) -> _R
         layout = "strided"
         row_bytes = 0
     return _Reading(reader(layout, dtype), PRECISION[size] if dtype.kind == "f" else 0, row_bytes)
-
-
-def array_format(dtype: np.dtype, steps: tuple[int, int], width: int) -> Format | None:
-    return format_of(_reading(dtype, *steps, width).reader)
 
 
 def strided_piece(
@@ -151,7 +153,7 @@ def _real(array: np.ndarray, label: str) -> np.ndarray:
 
 def _large_integers(boxed: np.ndarray, rounded: np.ndarray) -> np.ndarray | None:
     """Python integers that a float64 would round, as 64-bit ones with 0 for missing; else None."""
-    if not (np.abs(rounded) >= 2.0**53).any():
+    if not (np.abs(rounded) >= LARGEST_EXACT).any():
         return None
     filled = np.where(np.isnan(rounded), 0, boxed)
     if not all(isinstance(value, int | np.integer) for value in filled.flat):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastols._inputs.arrays import not_numeric
+from fastols._kernels.reading.remainders import LARGEST_EXACT
 
 BOOL8 = b"arrow.bool8"  # a byte for each value, true unless it is 0
 _EXACT_POWERS = range(23)  # of ten, in a float64
@@ -39,7 +40,7 @@ def decimal_values(chunk: Any, code: str) -> np.ndarray:
 
     # One division of two exact floats is rounded correctly, and so is one of Python's integers.
     values = lowest / float(10**scale)
-    exact = (lowest > -(2.0**53)) & (lowest < 2.0**53) & (scale in _EXACT_POWERS)
+    exact = (lowest > -LARGEST_EXACT) & (lowest < LARGEST_EXACT) & (scale in _EXACT_POWERS)
     for higher in words.T[1:]:
         exact &= higher == lowest >> 63
     multiplier = 10 ** max(-scale, 0)

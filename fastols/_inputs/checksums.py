@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._inputs.arrays import is_real
 from fastols._inputs.distinct import null_flags
 from fastols._inputs.encoding.levels import key_of
 from fastols._inputs.table import Table
@@ -66,7 +67,7 @@ def _hashes_of(values: np.ndarray, name: str) -> np.ndarray:
     present = values[places]
     if values.dtype.kind in "mM":
         present = present.astype("M8[us]" if values.dtype.kind == "M" else "m8[ns]").view(np.int64)
-    elif values.dtype.kind not in "fiub":
+    elif not is_real(values.dtype):
         present = np.fromiter(map(_number_for, present.tolist()), float, len(present))
     bits = (present + np.float64(0)).astype(float).view(np.uint64)  # -0.0 + 0.0 is 0.0
     hashes = np.zeros(len(values) + 1, np.uint64)

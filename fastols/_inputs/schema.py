@@ -23,8 +23,6 @@ class Schema(NamedTuple):
         return self.encoding is not None and not self.encoding.is_plain
 
     def of_model(self, intercept: bool, ridge: float) -> "Schema":
-        if intercept == self.intercept and ridge == self.ridge:
-            return self
         return self._replace(intercept=bool(intercept), ridge=float(ridge))
 
     def terms(self, features: int) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from fastols._inputs.names import (
 )
 from fastols._inputs.plain_frames import plain_source, polars_view
 from fastols._inputs.sparse import from_sparse
+from fastols._kernels.reading.remainders import LARGEST_EXACT
 
 
 def is_int128(series: Any) -> bool:
@@ -161,7 +162,7 @@ def _as_array(value: Any, label: str) -> np.ndarray:
     try:
         array = np.asarray(value)
         became_floats = array.dtype.kind == "f" and isinstance(value, list | tuple)
-        rounded = became_floats and (np.abs(array) >= 2.0**53).any()
+        rounded = became_floats and (np.abs(array) >= LARGEST_EXACT).any()
         return np.array(value, object) if rounded else array
     except ValueError as error:
         raise ValueError(f"{label} is not a rectangular array: {error}") from None

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastols._inputs.encoding.levels import Key, looks_like_number, reads_as_number
+from fastols._kernels.reading.remainders import LARGEST_EXACT
 
 _TRUTHS = {"true", "false", "t", "f", "yes", "no", "y", "n"}
 _PRINTED_BYTES = re.compile(r"b(['\"])(.*)\1")
@@ -103,7 +104,7 @@ def refuse_rounded_integers(values: np.ndarray, label: str) -> None:
     if values.dtype != np.float64:
         return
     sizes = np.abs(values)
-    if (is_rounded := (sizes >= 2.0**53) & (sizes <= 2.0**64)).any():
+    if (is_rounded := (sizes >= LARGEST_EXACT) & (sizes <= 2.0**64)).any():
         raise TypeError(
             f"{label} holds floats such as {values[is_rounded][0]:.0f}, which are too large to "
             "tell neighbouring integers apart. Read the column as text or as nullable integers"

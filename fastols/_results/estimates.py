@@ -219,11 +219,6 @@ class FitEstimates:
         Absorbed effects are added. Their keys are found in X, or given as `absorb`. A key that has
         no effect gives NaN, and so do keys that no fitted rows connect.
         """
-        schema = self._schema
-        if schema.encoding is self._effects is absorb is None:
-            small = _rows.predict_small(X, self._solution, schema.one_target)
-            if small is not None:
-                return small
         return self._per_row(self._apply(self._features(X, absorb)))
 
     def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> np.ndarray:

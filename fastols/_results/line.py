@@ -15,7 +15,7 @@ LABELS = Labels("x")
 
 
 @public
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Line:
     """`y = slope * x + intercept`."""
 
@@ -23,14 +23,6 @@ class Line:
     intercept: float
     # A point on the line among the data: predicting from it keeps a large offset from cancelling.
     _point: tuple[float, float] | None = field(default=None, repr=False, compare=False)
-
-    def __init__(
-        self, slope: float, intercept: float, _point: tuple[float, float] | None = None
-    ) -> None:
-        fields = self.__dict__  # a frozen class's own way would take a fifth of a small fit's time
-        fields["slope"] = slope
-        fields["intercept"] = intercept
-        fields["_point"] = _point
 
     def predict(self, x: Any) -> Any:
         """The line's value at a number, or its values at a vector of them."""

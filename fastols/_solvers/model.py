@@ -1,7 +1,5 @@
 """Checking what a caller asks to fit, and whether it could be."""
 
-from functools import lru_cache
-
 import numpy as np
 
 from fastols._kernels.solving.problem import Model
@@ -13,7 +11,9 @@ WIDEST_FACTOR = 4097  # terms; a square factor and its inverse then take 270 MB 
 _NUMBERS = float, int, np.floating, np.integer
 
 
-def _checked_model(intercept: bool, ridge: float, solver: str, adopts_constant: bool) -> Model:
+def checked_model(
+    intercept: bool = True, ridge: float = 0.0, solver: str = "auto", adopts_constant: bool = True
+) -> Model:
     if solver not in SOLVERS:
         raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, not {solver!r}")
     if intercept not in (True, False):
@@ -23,18 +23,6 @@ def _checked_model(intercept: bool, ridge: float, solver: str, adopts_constant: 
     if not 0 <= ridge < np.inf:
         raise ValueError(f"ridge must be finite and not negative, not {ridge!r}")
     return Model(bool(intercept), float(ridge), SOLVERS.index(solver), adopts_constant)
-
-
-_remembered_model = lru_cache(maxsize=64)(_checked_model)
-
-
-def checked_model(
-    intercept: bool = True, ridge: float = 0.0, solver: str = "auto", adopts_constant: bool = True
-) -> Model:
-    """Checking takes a tenth of a small fit's time, so usual arguments are remembered."""
-    is_usual = type(intercept) is bool and type(ridge) is float and type(solver) is str
-    check = _remembered_model if is_usual else _checked_model
-    return check(intercept, ridge, solver, adopts_constant)
 
 
 def require_terms(model: Model, terms: int) -> None:

@@ -16,10 +16,9 @@ from fastols._kernels.reading.conversions import encode, fetch, fetch_some, gath
 from fastols._kernels.reading.readers import Format
 from fastols._kernels.reading.rows import Piece, Rows, piece_at
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.addresses import data_of, doubles_at
+from fastols._kernels.runtime.addresses import doubles_at
 from fastols._kernels.runtime.jit import (
     LANES,
-    brief_kernel,
     compile_for_address,
     inlined,
     kernel,
@@ -43,7 +42,6 @@ from fastols._kernels.runtime.simd import (
     total,
 )
 from fastols._kernels.runtime.vectors import instruction, shuffle
-from fastols._kernels.solving.solution import Solution
 
 MOST_TARGETS = 4  # more gain from converting each block only once
 STRIP_ROWS = 2048  # their sums stay in the L1 cache, and each column is read in a long run
@@ -208,13 +206,6 @@ def combiner(form: Format | None) -> int:
     return compile_for_address(_BUILDERS[form.layout](form.dtype), str(form))
 
 
-class _Outputs(NamedTuple):
-    """Where predictions go."""
-
-    address: int
-    pitch: int  # in rows, from one target's to the next
-
-
 @routine
 def _unscale(
     sums: np.ndarray, count: int, level: float, shift: float, scale: float, out: int
@@ -234,54 +225,23 @@ def _unscale(
 
 
 @kernel
-def _predict(
-    combine: int, piece: Piece, rows: range, scaling: Scaling, slopes: np.ndarray, out: _Outputs
-) -> float:
+def predict_in_place(
+    rows: Rows, check: Check, combine: int, scaling: Scaling, slopes: np.ndarray, out: np.ndarray
+) -> None:
+    """Fill `out[t]` with target t's predictions, for rows whose features are one piece."""
+    piece = piece_at(rows.pieces)
     targets, terms = slopes.shape
     sums = zero_vector(smaller(STRIP_ROWS, rows.stop - rows.start) + LANES)
     scales = address_in(scaling.scales, 1)
     shifts = address_in(scaling.shifts, 1)
-    eager = int(out.pitch * terms > _CACHED_VALUES)
-    poison = 0.0
+    eager = int(out.shape[1] * terms > _CACHED_VALUES)
     for first in range(rows.start, rows.stop, STRIP_ROWS):
         count = smaller(STRIP_ROWS, rows.stop - first)
         for t in range(targets):
             own = address_of(slopes, t, 1)
             job = Combination(first, count, own, scales, shifts, address_in(sums, 0), eager)
             call_at(combine, (piece, job))
-            place = out.address + 8 * (t * out.pitch + first)
-            j = terms + t
-            poison += _unscale(
-                sums, count, slopes[t, 0], scaling.shifts[j], scaling.scales[j], place
-            )
-    return poison
-
-
-@kernel
-def predict_in_place(
-    rows: Rows, check: Check, combine: int, scaling: Scaling, slopes: np.ndarray, out: np.ndarray
-) -> None:
-    """Fill `out[t]` with predictions, for rows whose features are one piece."""
-    outputs = _Outputs(address_of(out, 0, 0), out.shape[1])
-    own = range(rows.start, rows.stop)
-    check.nan_if_bad += _predict(combine, piece_at(rows.pieces), own, scaling, slopes, outputs)
-
-
-@brief_kernel
-def predict_array(
-    combine: int,
-    array: int,
-    rows: int,
-    row_step: int,
-    column_step: int,
-    solution: Solution,
-    out: int,
-) -> bool:
-    """The same for a few rows of an array, with no table. Returns whether all are finite.
-
-    `array` and `out` are the `id`s of NumPy arrays.
-    """
-    width = solution.slopes.shape[1] - 1
-    piece = Piece(0, width, 0, rows, 1, 0, data_of(array), row_step, column_step, 0, 0)
-    outputs = _Outputs(data_of(out), rows)
-    return _predict(combine, piece, range(rows), solution.scaling, solution.slopes, outputs) == 0
+            shift = scaling.shifts[terms + t]
+            scale = scaling.scales[terms + t]
+            place = address_of(out, t, first)
+            check.nan_if_bad += _unscale(sums, count, slopes[t, 0], shift, scale, place)

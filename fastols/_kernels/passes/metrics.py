@@ -8,12 +8,10 @@ from fastols._kernels.reading.blocks import Block, load_block, new_block
 from fastols._kernels.reading.conversions import load_floats
 from fastols._kernels.reading.rows import PIECE_BYTES, Rows, piece_at
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.addresses import data_of
 from fastols._kernels.runtime.jit import LANES, brief_kernel, inlined, kernel, routine
 from fastols._kernels.runtime.simd import (
     Simd,
     if_less,
-    lane,
     load,
     magnitude,
     muladd,
@@ -22,7 +20,7 @@ from fastols._kernels.runtime.simd import (
     total,
 )
 from fastols._kernels.runtime.structs import Struct, Vector
-from fastols._kernels.summaries.settling import LARGEST, SMALLEST, judge_column
+from fastols._kernels.summaries.settling import LARGEST, SMALLEST
 
 _PAIR_BLOCK = 128 * LANES  # rows summed in registers at a time
 
@@ -110,71 +108,30 @@ def add_errors(rows: Rows, sums: ErrorSums, scaling: Scaling) -> None:
             _add_block(block, t, sums)
 
 
-class Vectors(NamedTuple):
-    """Contiguous floats of 4 or 8 bytes, by their addresses."""
-
-    size: int
-    length: int
-    truth: int
-    guess: int
-    weights: int  # or 0
-
-
 @inlined
-def _add_floats(size: int, is_weighted: bool, vectors: Vectors, sums: ErrorSums) -> None:
-    _, count, truth, guess, weights = vectors
+def _add_floats(size: int, rows: Rows, sums: ErrorSums) -> None:
+    count = rows.stop - rows.start
+    truth = piece_at(rows.pieces).address + size * rows.start
+    guess = piece_at(rows.pieces + PIECE_BYTES).address + size * rows.start
     centre = splat(sums.centres[0])
     zero = splat(0.0)
     for start in range(0, count, _PAIR_BLOCK):
         stop = smaller(start + _PAIR_BLOCK, count)
         lanes = _no_lanes()
         for i in range(start, stop, LANES):
-            w = load_floats(size, weights, i, count, zero) if is_weighted else splat(1.0)
             e = load_floats(size, truth, i, count, zero) - load_floats(size, guess, i, count, zero)
-            lanes = _with_rows(lanes, w, e, load_floats(size, truth, i, count, centre))
-        sums.weight += total(lanes.weight) if is_weighted else stop - start
+            lanes = _with_rows(lanes, splat(1.0), e, load_floats(size, truth, i, count, centre))
+        sums.weight += stop - start
         _add_lanes(sums, 0, lanes)
 
 
 @kernel
-def _add_vectors(vectors: Vectors, sums: ErrorSums) -> None:
-    """The usual cases each get a loop of their own."""
-    if vectors.weights:
-        _add_floats(vectors.size, True, vectors, sums)
-    elif vectors.size == 8:
-        _add_floats(8, False, vectors, sums)
-    else:
-        _add_floats(4, False, vectors, sums)
-
-
-@kernel
 def add_pair_errors(rows: Rows, sums: ErrorSums) -> None:
-    """`add_errors` of a plain pair, unscaled, which needs no copying into a block."""
-    size = rows.pair_size
-    truth = piece_at(rows.pieces).address + size * rows.start
-    guess = piece_at(rows.pieces + PIECE_BYTES).address + size * rows.start
-    _add_vectors(Vectors(size, rows.stop - rows.start, truth, guess, 0), sums)
-
-
-@brief_kernel
-def vector_errors(
-    size: int, length: int, truth: int, guess: int, weights: int
-) -> tuple[float, float, float, bool]:
-    """The means of e² and of |e|, y_true's variance, and whether the means are sound.
-
-    The vectors are `id`s, or 0 for no weights. The variance is NaN unless it is sound.
-    """
-    of_weights = data_of(weights) if weights else 0
-    vectors = Vectors(size, length, data_of(truth), data_of(guess), of_weights)
-    sums = ErrorSums(centres=1, squared=1, absolute=1, deviation=1, variation=1)
-    centre = sums.centres[0] = lane(load_floats(vectors.size, vectors.truth, 0, 1, splat(0.0)), 0)
-    _add_vectors(vectors, sums)
-    weight = sums.weight
-    offset = sums.deviation[0] / weight
-    centred = sums.variation[0] - offset * sums.deviation[0]
-    variance = np.nan if judge_column(weight, centre, offset, centred) else centred / weight
-    is_sound = SMALLEST < weight < LARGEST and are_errors_sound(sums.squared[0], sums.absolute[0])
-    return sums.squared[0] / weight, sums.absolute[0] / weight, variance, is_sound
+    """`add_errors` of two contiguous float vectors, unscaled, with no copy into a block."""
+    if rows.pair_size == 8:  # a constant size gives each type a loop of its own
+        _add_floats(8, rows, sums)
+    else:
+        _add_floats(4, rows, sums)
 
 
 @brief_kernel

@@ -50,7 +50,6 @@ class Piece(NamedTuple):
 
 PIECE_WORDS = len(Piece._fields)
 PIECE_BYTES = 8 * PIECE_WORDS
-STOP_WORD, ADDRESS_WORD = map(Piece._fields.index, ("stop", "address"))
 piece_at = record_loader(Piece)
 
 

@@ -18,18 +18,6 @@ def int32s_at(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, INT32.as_pointer())
 
 
-@instruction(types.CPointer(types.int64))
-def int64s_at(builder: Any, address: Any) -> Any:
-    return builder.inttoptr(address, INT64.as_pointer())
-
-
-@instruction(types.int64)
-def data_of(builder: Any, array_id: Any) -> Any:
-    """`address_of_array` for kernels, from an array's `id`."""
-    field = builder.add(array_id, INT64(object.__basicsize__))
-    return builder.load(builder.inttoptr(field, INT64.as_pointer()))
-
-
 @instruction(types.int64, specialised=True)
 def unsigned_at(builder: Any, size: int, address: Any) -> Any:
     """The integer of `size` bytes, which need not be aligned."""

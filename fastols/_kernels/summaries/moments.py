@@ -192,9 +192,8 @@ def largest_size(scaling: Scaling, moments: Moments, j: int) -> float:
 @routine
 def reach(moments: Moments, j: int) -> float:
     """How far from its shift a column's scaled values may lie, unless their row is very light."""
-    offset = moments.offsets[j]
     typical_weight = math.exp(mean_log_weight(moments)) if moments.log_weights else 1.0
-    bound = math.sqrt((moments.squares[j] + moments.weight * offset * offset) / typical_weight)
+    bound = math.sqrt(squares_about_shift(moments, j) / typical_weight)
     return larger(bound, larger(abs(moments.lowest[j]), abs(moments.highest[j])))
 
 

@@ -74,4 +74,4 @@ def test_a_kernel_that_never_ran_is_named(python):
     """
     named = set(python(code).splitlines())
     assert {"fastols._kernels.many.groups.fit_groups", "reader of csr8"} <= named
-    assert "fastols._kernels.passes.metrics.vector_errors" not in named
+    assert "fastols._kernels.passes.metrics.add_pair_errors" not in named

@@ -1,4 +1,4 @@
-"""A table from a remembered template is the table that describing its arguments would give."""
+"""A table reads its arguments' own values, names and indexes."""
 
 import gc
 
@@ -10,8 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastols
-from fastols._inputs import arguments
-from fastols._inputs.plain_tables import PlainTable, plain_table
+from fastols._inputs.arguments import read_table
 
 FEATURES = {
     "C order": lambda X: X,
@@ -24,20 +23,17 @@ FEATURES = {
 
 @pytest.mark.parametrize("features", FEATURES.values(), ids=FEATURES)
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
-def test_each_length_reads_its_own_values(rng, monkeypatch, features, dtype):
-    monkeypatch.setattr(arguments, "plain_table", lambda *_: None)
+def test_each_length_reads_its_own_values(rng, features, dtype):
     for rows in (7, 300, 7):
         X = (100 * rng.random((rows, 3))).astype(dtype)
-        given = features(X), rng.normal(size=rows), None, rng.random(rows)
-        table = plain_table(*given, drops=False)
-        described = arguments.read_table(*given)
-        del given
+        y = rng.normal(size=rows)
+        weights = rng.random(rows)
+        expected = np.column_stack([weights, features(X), y]).T
+        table = read_table(features(X), y, None, weights)
+        del X, y, weights
         gc.collect(0)
-        assert isinstance(table, PlainTable)
-        assert_array_equal(table.values(), described.values())
-        assert_array_equal(table.without_features().values(), described.without_features().values())
-        assert table.schema() == described.schema()
-        assert table.view[:-2] == described.view[:-2]
+        assert_array_equal(table.values(), expected)
+        assert_array_equal(table.without_features().values(), expected[[0, -1]])
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
