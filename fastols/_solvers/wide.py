@@ -3,11 +3,10 @@
 import numpy as np
 
 from fastols._designs.dense import Design
-from fastols._designs.running import ONE_THREAD
 from fastols._errors import require_memory
 from fastols._inputs.arrays import from_array
 from fastols._inputs.table import Table
-from fastols._kernels.linalg.cholesky import SHARED_TERMS, invert
+from fastols._kernels.linalg.cholesky import invert
 from fastols._kernels.linalg.factor import Factor, empty_factor
 from fastols._kernels.linalg.householder import absorb_diagonal, absorb_factor
 from fastols._kernels.solving.duals import are_rows_independent, common_units, solve_duals
@@ -30,7 +29,6 @@ from fastols._kernels.solving.solution import (
 from fastols._kernels.solving.solve import check_rows, finish_qr
 from fastols._kernels.solving.wide import (
     factor_row_products,
-    fit_wide_rows,
     has_duals,
     in_common_units,
     read_problem,
@@ -101,20 +99,10 @@ def _is_square(table: Table, model: Model) -> bool:
     return not model.intercept and table.terms - 1 == table.rows
 
 
-def _solve_in_one_call(table: Table, model: Model) -> Solution | None:
-    """For a table too small for threads; None if that fails."""
-    is_small = table.rows * table.columns < ONE_THREAD and table.rows < SHARED_TERMS
-    if is_small and model.solver in (AUTO, CHOLESKY):
-        return fit_wide_rows(table.view, model)
-    return None
-
-
 def solve_wide(design: Design, model: Model) -> Solution | None:
     """None for a square X, or for a ridge that only the p x p side can fit accurately."""
     if _is_square(design.table, model):
         return None
-    if solution := _solve_in_one_call(design.table, model):
-        return solution
     problem, factor = factor_problem(design, model)
     if (status := check_rows(problem.moments)) != SOLVED:
         return failure(problem, status)

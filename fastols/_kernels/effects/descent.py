@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastols._kernels.runtime.jit import brief_kernel, inlined, kernel, portable
+from fastols._kernels.runtime.jit import brief_kernel, inlined, kernel
 from fastols._kernels.runtime.memory import zero_matrix
 from fastols._kernels.runtime.quads import QUAD, Quad, get_quad, put_quad, quad_of
 from fastols._kernels.runtime.simd import lane, larger, muladd, smaller
@@ -25,7 +25,6 @@ class Descent(Struct):
     """Each vector from `goals` on has an entry for each column."""
 
     steps: int  # since the latest start
-    is_abandoned: bool
     gaps: Vector  # the latest logarithms of the largest energy over its goal, by step
     goals: Vector  # the energies to reach
     energies: Vector
@@ -127,13 +126,12 @@ def _subtract(image: np.ndarray, descent: Descent) -> None:
     _add_multiple(descent.residual, quad_of(-1.0), image, descent.residual)
 
 
-@portable
 def descend(
     equations: Any, of_others: np.ndarray, of_main: np.ndarray, goals: np.ndarray
 ) -> Descent:
     """Replace the other levels' sums, and the main levels' means, by their effects.
 
-    If it is slow, the `equations` may have it start anew, or abandon it.
+    If it is slow, the `equations` may have it start anew.
     """
     descent = _start_descent(of_others, goals)
     _subtract(equations.sweep(of_others, of_main), descent)
@@ -142,8 +140,6 @@ def descend(
         if not _turn(descent):
             break
         if _is_slow(descent, equations.patience) and equations.hurry(descent):
-            if descent.is_abandoned:
-                break
             continue
         _step_along(descent, equations.image(descent.direction), of_others)
     equations.sweep(of_others, of_main)

@@ -12,7 +12,6 @@ from fastols._designs.effects.panel import Panel
 from fastols._kernels.effects.cells import Cells
 from fastols._kernels.effects.descent import Descent, descend
 from fastols._kernels.effects.level_sums import round_sums
-from fastols._kernels.effects.small_panels import solve_quads
 from fastols._kernels.effects.sweeps import (
     Sweep,
     add_up_chunks,
@@ -37,9 +36,6 @@ _CHUNK_CELLS = 2**14  # fewer take less time than waking a thread
 _CELLS_PER_LEVEL = 16  # in a chunk, for clearing and adding up its sums to cost little
 _MOST_CHUNKS = 64
 _PATIENCE = 48  # iterations that cost as much as a stronger preconditioner and its own iterations
-_SHARED_CELLS = 2**12  # in all the quads of a small panel; fewer are done before a helper wakes
-_MOST_SERIAL_CELLS = 2**17  # with more, a quad could keep Ctrl-C waiting
-_WAVE_QUADS = 2  # for a thread, before it is known whether they are too slow
 
 _NO_MEANS = np.empty((0, QUAD))
 
@@ -128,11 +124,6 @@ class Equations:
         Each aims for an energy: its goal, or that `gain` on what the factors alone would explain,
         if larger. The `goals` become the energies reached.
         """
-        has_enough_quads = len(goals) // QUAD >= len(self.bounds) - 1
-        is_small = has_enough_quads and len(self.cells.others) <= _MOST_SERIAL_CELLS
-        is_usual = not (gain or self.has_weak_links)
-        if is_small and is_usual and (effects := self._solve_small(sums, goals)) is not None:
-            return effects
         parts = []
         for quad, own in enumerate(goals.reshape(-1, QUAD)):
             parts.append(aligned_matrix(1 + len(sums), QUAD))
@@ -143,18 +134,3 @@ class Equations:
                 np.maximum(own, gain**2 * between, out=own)
             self._solve_quad(rounded, own)
         return np.hstack(parts) if len(parts) > 1 else parts[0]
-
-    def _solve_small(self, sums: np.ndarray, goals: np.ndarray) -> np.ndarray | None:
-        """None if it needs a stronger preconditioner."""
-        effects = np.zeros((1 + len(sums), len(goals)))
-        reached = goals.copy()
-        others = self.cells.others.ravel()
-        arguments = self.cells, others, self.per_weight, self.patience, sums, reached, effects
-        quads = range(len(goals) // QUAD)
-        threads = self._threads if len(others) * len(quads) > _SHARED_CELLS else 1
-        for first in quads[:: threads * _WAVE_QUADS]:
-            share(solve_quads, quads[first : first + threads * _WAVE_QUADS], threads, arguments)
-            if np.isnan(reached.sum()):
-                return None
-        goals[:] = reached
-        return effects
