@@ -1,12 +1,10 @@
-"""A solution applied to rows: predictions and residuals."""
+"""Reading the rows that are given to a finished fit, to predict or to score."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from fastols._designs.choice import design_of
-from fastols._designs.dense import Design
 from fastols._inputs.arrays import Source, from_array
 from fastols._inputs.encoding.reading import RawRows, as_frame, targets_in
 from fastols._inputs.encoding.terms import Variable
@@ -22,10 +20,6 @@ from fastols._inputs.sources import (
     refuse_name,
 )
 from fastols._inputs.table import Table
-from fastols._kernels.many.applying import apply_fits
-from fastols._kernels.many.results import Results
-from fastols._kernels.passes.sums import Check, merge_checks
-from fastols._kernels.solving.solution import Solution
 
 
 def raw_features_of(X: Any, schema: Schema, width: int, weights: Source | None = None) -> Source:
@@ -91,22 +85,3 @@ def weights_of(X: Any, weights: Any) -> Source | None:
         return named_source(with_index_levels(X, [weights]), weights, "weights")
     refuse_name(weights, "weights")
     return None if weights is None else as_source(weights, "weights")
-
-
-def apply(table: Table, solution: Solution) -> np.ndarray:
-    """Predictions as (targets, rows), or residuals if the table has targets."""
-    return design_of(table).apply(solution.scaling, solution.slopes)
-
-
-def apply_each(table: Table, results: Results, fits: np.ndarray) -> np.ndarray:
-    """Like `apply`, as (rows, targets), with row i under the fit `fits[i]`."""
-    table.require_targets(results.targets)
-    design = Design(table)
-    out = np.empty((table.rows, results.targets))
-    inputs = results, fits, out
-    if (
-        design.run(apply_fits, Check(), merge_checks, *inputs, rows=table.eager_view).nan_if_bad
-        != 0
-    ):
-        design.survey()
-    return out

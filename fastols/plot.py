@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from fastols import _rows
 from fastols._errors import require_extra
 from fastols._inputs.arrays import Source
 from fastols._inputs.encoding.formulas import column_names_in
@@ -16,6 +15,7 @@ from fastols._inputs.frames import from_records
 from fastols._inputs.table import Table, as_doubles
 from fastols._results.fit import Fit
 from fastols._results.remarks import printable
+from fastols._rows import features_of, weights_of
 
 __all__ = ["diagnostics", "fit"]
 
@@ -54,7 +54,7 @@ def _only_column(result: Fit, X: Any) -> tuple[str, np.ndarray] | None:
     if encoding is None or encoding.is_plain:
         if result.coef.shape[-1] != 1:
             return None
-        features = _rows.features_of(X, result.feature_names, 1)
+        features = features_of(X, result.feature_names, 1)
         return (result.feature_names or features.names or ["x"])[0], as_doubles(features)
     names = column_names_in(encoding.formula.variables)
     if len(names) != 1 or encoding.levels:
@@ -141,7 +141,7 @@ def _spread_sample(values: np.ndarray) -> np.ndarray:
 
 def _mean_weight(result: Fit, X: Any) -> float:
     """That of the rows in X, if it has the fitted weights' column; else that of the fitted rows."""
-    if weights := _rows.weights_of(X, result._weights_in(X)):
+    if weights := weights_of(X, result._weights_in(X)):
         values = as_doubles(weights)
         if (values > 0).any():
             return float(values[values > 0].mean())

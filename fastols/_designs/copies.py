@@ -15,7 +15,7 @@ from fastols._inputs.dummies import Dummies, side_by_side
 from fastols._inputs.integers import exact_column, split_copy
 from fastols._inputs.sources import as_source, from_columns
 from fastols._inputs.table import Table
-from fastols._kernels.many.applying import scatter_rows
+from fastols._kernels.passes.scattering import scatter_rows
 from fastols._kernels.passes.sums import empty_check, merge_checks
 from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import plain_scaling

@@ -5,11 +5,18 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastols._designs.running import ONE_THREAD, Result, run_pass
+from fastols._designs.running import ONE_THREAD, Result, run_light_pass, run_pass
 from fastols._errors import require_memory
 from fastols._inputs.bad_values import first_bad_value
 from fastols._inputs.table import Table
 from fastols._kernels.linalg.cholesky import SHARED_TERMS
+from fastols._kernels.passes.column_sums import (
+    ColumnSums,
+    add_to_column_sums,
+    empty_column_sums,
+    measure_column_sums,
+    merge_column_sums,
+)
 from fastols._kernels.passes.in_place import MOST_TARGETS, STRIP_ROWS, combiner, predict_in_place
 from fastols._kernels.passes.predictions import predict_blocks
 from fastols._kernels.passes.sums import Check, empty_check, merge_checks
@@ -121,6 +128,12 @@ class Design:
         measure_gram(gram)
         return gram
 
+    def column_sums(self, scaling: Scaling) -> ColumnSums:
+        """Each column's moments in this scaling, without the cross-products."""
+        sums = self._sum_columns(empty_column_sums(scaling, self.table.terms, self.table.columns))
+        measure_column_sums(sums)
+        return sums
+
     def triangle(self) -> Triangle:
         require_square_memory(self.table.terms, self.table.columns)
         rows = for_reflectors(self.table.view)
@@ -151,6 +164,10 @@ class Design:
     def ranges(self) -> Ranges:
         empty = empty_ranges(self.table.columns)
         return self.run(add_to_ranges, empty, merge_ranges, rows=self.table.eager_view)
+
+    def _sum_columns(self, empty: ColumnSums) -> ColumnSums:
+        rows = self.table.eager_view
+        return run_light_pass(self.table, rows, add_to_column_sums, empty, merge_column_sums)
 
     def _sum_products(self, empty: Gram) -> Gram:
         # Even with few terms, a column's sums and moments take as long to merge as 32 rows to read.

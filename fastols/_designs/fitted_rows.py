@@ -6,13 +6,6 @@ from typing import Any, NamedTuple
 
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
-from fastols._designs.inference.plan import Sandwich, SandwichPlan
-from fastols._designs.inference.sandwich import (
-    sandwich_of_design,
-    sandwich_of_scores,
-    scores_of_batch,
-)
-from fastols._designs.inference.scores import merge_scores
 from fastols._errors import BadValueError
 from fastols._inputs.checksums import Checksum, other_rows
 from fastols._inputs.keys import Keys
@@ -41,9 +34,6 @@ class RowsInMemory(NamedTuple):
     def transformed(self, transform: Transform) -> "RowsInMemory":
         return RowsInMemory(transform(self.design), self.keys)
 
-    def sandwich(self, plan: SandwichPlan) -> Sandwich:
-        return sandwich_of_design(self.design, self.keys[plan.used_keys], plan)
-
 
 def _added_to_empty(empty: Callable[[], Any], add: Add, design: Design, keys: list[Keys]) -> Any:
     total = empty()
@@ -64,10 +54,6 @@ def _measure_batch(
     for transform in transforms:
         design = transform(design)
     return measure(design, keys)
-
-
-def _planned_scores(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Any:
-    return scores_of_batch(plan, design, keys[plan.used_keys])
 
 
 class RowsInBatches(NamedTuple):
@@ -94,9 +80,6 @@ class RowsInBatches(NamedTuple):
 
     def transformed(self, transform: Transform) -> "RowsInBatches":
         return self._replace(transforms=(*self.transforms, transform), exactly=None)
-
-    def sandwich(self, plan: SandwichPlan) -> Sandwich:
-        return sandwich_of_scores(plan, self.read(partial(_planned_scores, plan), merge_scores))
 
 
 FittedRows = RowsInMemory | RowsInBatches

@@ -20,6 +20,8 @@ ONE_THREAD = 2**18  # values; about what one thread reads while a helper wakes
 LONGEST_CHUNK = 2**16  # rows; it keeps running sums short
 _CHUNK_VALUES = 2**15  # fewer would not pay for merging their result
 _WAVE_WORDS = 2**20  # of results held at once, unless there are more threads than that
+_LEAST_BLOCKS = 8  # in a chunk, for its buffers and its merge to cost little
+_WORK_PER_VALUE = 32  # multiplications take as long as reading it does
 CALL_WORK = 2**32  # multiplications for a thread between returns to Python, where Ctrl-C works
 
 
@@ -86,3 +88,13 @@ def run_pass(
         if current.stop < chunks:
             show_progress(current.stop * chunk_rows, count)
     return whole
+
+
+def run_light_pass(
+    table: Table, rows: Rows, add: Callable, empty: Result, merge: Callable, *inputs: Any
+) -> Result:
+    """`run_pass`, for one that does little but read."""
+    width = table.columns
+    least = _LEAST_BLOCKS * rows.block_rows
+    work = _WORK_PER_VALUE * width
+    return run_pass(table, rows, add, empty, merge, *inputs, least=least, width=width, work=work)

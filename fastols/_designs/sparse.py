@@ -8,6 +8,7 @@ import numpy as np
 from fastols._designs.dense import Design
 from fastols._designs.running import Result, run_pass
 from fastols._inputs.table import Table
+from fastols._kernels.passes.column_sums import ColumnSums, merge_column_sums
 from fastols._kernels.passes.sums import Check, merge_checks
 from fastols._kernels.reading.remainders import LARGEST_EXACT
 from fastols._kernels.reading.scaling import Scaling, side_scaling
@@ -15,6 +16,7 @@ from fastols._kernels.reading.shifts import sample_shifts
 from fastols._kernels.solving.gradient import Candidate, Gradient, empty_gradient, merge_gradients
 from fastols._kernels.solving.refinement import ALWAYS
 from fastols._kernels.sparse.fitting import (
+    add_entries_to_column_sums,
     add_entries_to_gradient,
     add_entries_to_gram,
     add_entries_to_ranges,
@@ -78,6 +80,9 @@ class SparseDesign(Design):
     def ranges(self) -> Ranges:
         empty = empty_ranges(self.table.columns)
         return self.run_on_entries(add_entries_to_ranges, empty, merge_ranges)
+
+    def _sum_columns(self, empty: ColumnSums) -> ColumnSums:
+        return self.run_on_entries(add_entries_to_column_sums, empty, merge_column_sums)
 
     def _sum_products(self, empty: Gram) -> Gram:
         return self.run_on_entries(add_entries_to_gram, empty, merge_grams, products=True)

@@ -50,7 +50,7 @@ class _LeastSquares(LinearPredictor):
         ridges = self._ridges(table.columns - table.terms)
         solved = solve_design_per_target(design, self._model(ridges[0]), ridges, self.positive)
         check_names(self, X, table.terms - 1, reset=True)
-        self._finish(solved.solution, table.schema(), max(ridges))
+        self._finish(solved.solution, Schema.of(table), max(ridges))
         self._kept = keep_for_later(design, solved, ridges)
         return self
 
@@ -82,7 +82,7 @@ class _LeastSquares(LinearPredictor):
         solution = solve_per_target(lambda model: solve(triangle, model), self._model(), ridges)
         if not is_fitted:
             check_names(self, X, table.terms - 1, reset=True)
-        self._finish(solution, schema._replace(one_target=table.schema().one_target), max(ridges))
+        self._finish(solution, schema._replace(one_target=Schema.of(table).one_target), max(ridges))
         self._kept = triangle
         return self
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-from fastols import _rows, metrics
+from fastols import metrics
+from fastols._designs.choice import design_of
 from fastols._estimators.feature_names import check_names
 from fastols._fitting.report import report
 from fastols._inputs.arrays import Source, from_array, is_real
@@ -135,7 +136,8 @@ class LinearPredictor:
         is_vector = len(adopted[0]) == 1
         features = self._features(X)
         check_names(self, X, features.width, reset=False)
-        values = _rows.apply(Table(features, None, labels=_LABELS), solution)
+        design = design_of(Table(features, None, labels=_LABELS))
+        values = design.apply(solution.scaling, solution.slopes)
         return np.asarray(values[0]) if is_vector else values.T
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -15,6 +15,7 @@ from fastols._designs.dense import Design
 from fastols._estimators.feature_names import check_names
 from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
+from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
 from fastols._kernels.solving.problem import AUTO, Model
 from fastols._kernels.solving.solution import Solution
@@ -87,7 +88,9 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             choice = self._cross_validate(design, X, y, alphas, params)
         solution = self._solve(design, choice.alpha, path)
         check_names(self, X, table.terms - 1, reset=True)
-        self._adopt(solution, table.schema(self.fit_intercept, np.max(choice.alpha)), flatten=True)
+        self._adopt(
+            solution, Schema.of(table, self.fit_intercept, np.max(choice.alpha)), flatten=True
+        )
         self.alpha_ = choice.alpha
         self.best_score_ = choice.score
         return self
@@ -216,7 +219,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         for alpha in alphas.tolist():
             candidate.alpha = alpha
             solution = path.solution(alpha) if alpha else self._solve(training, alpha)
-            candidate._finish(solution, training.table.schema(), alpha)
+            candidate._finish(solution, Schema.of(training.table), alpha)
             if scorer:
                 scores.append(scorer(candidate, X_test, y_test))
             else:

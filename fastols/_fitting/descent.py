@@ -8,6 +8,7 @@ from fastols._designs.choice import design_of
 from fastols._errors import AccuracyWarning, warn
 from fastols._fitting.report import report
 from fastols._inputs.arguments import table_to_fit
+from fastols._inputs.schema import Schema
 from fastols._kernels.solving.solution import Solution
 from fastols._results.fit import Fit
 from fastols._solvers.iterative.fitting import METHODS, solve_iteratively
@@ -69,7 +70,7 @@ def gradient_descent(
     if not solution.error <= tol:
         _warn_of_no_convergence(solution, method, tol)
     solution.is_inexact = False  # the promise here is `tol`, which has its own warning
-    schema = table.schema(intercept, ridge)
+    schema = Schema.of(table, intercept, ridge)
     report(solution, schema)
     return Fit(solution, schema)
 

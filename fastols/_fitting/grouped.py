@@ -21,6 +21,7 @@ from fastols._fitting.series import (
 from fastols._inputs.keys import combined, factorize, key_columns
 from fastols._inputs.names import is_names
 from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
 from fastols._inputs.streams import Batches
 from fastols._inputs.table import Table
 from fastols._kernels.many.groups import fit_groups
@@ -64,7 +65,7 @@ def _report(results: Results, table: Table | None) -> None:
 def _fit_table(table: Table, request: Request, model: Model, min_rows: int | None) -> Fits:
     rows = sort_by_keys(table, request.keys, request.data)
     assert rows.keys is not None
-    schema = table.schema(model.intercept, model.ridge)
+    schema = Schema.of(table, model.intercept, model.ridge)
     targets = table.columns - table.terms
     results = empty_results(schema, table.terms, targets, len(rows.bounds) - 1, min_rows)
     _fit_groups(rows, model, results)

@@ -12,6 +12,7 @@ from fastols._inference.effective_rows import Decayed
 from fastols._inputs.frames import from_records
 from fastols._inputs.names import column_names, is_a
 from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table, fitted_rows
 from fastols._inputs.times import read_times
 from fastols._results.fits import Fits
@@ -104,7 +105,7 @@ def rolling(
     rows = sort_by_keys(table, by, data, times)
     windows = windows_of(rows, reach)
     ticks = ticks_of(rows, reach.half_life)
-    schema = table.schema(model.intercept, ridge)
+    schema = Schema.of(table, model.intercept, ridge)
     targets = table.columns - table.terms
     results = empty_results(schema, table.terms, targets, windows.total, min_rows)
     run_windows(rows.table, windows, ticks, model, results)

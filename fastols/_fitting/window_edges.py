@@ -11,11 +11,11 @@ from fastols._fitting.series import SortedRows, count_of
 from fastols._inputs.arrays import read_only
 from fastols._inputs.calendars import back_by_calendar
 from fastols._inputs.durations import Duration, is_duration, read_duration, read_half_life
-from fastols._inputs.times import Times
-from fastols._kernels.many.times import find_starts, find_stops, number_rows
+from fastols._inputs.keys import key_names
+from fastols._inputs.times import Times, read_times
+from fastols._kernels.many.times import find_starts, find_stops, is_in_order, number_rows
 from fastols._kernels.many.windows.decay import HORIZON, count_ticks
 from fastols._kernels.many.windows.fitting import Windows
-from fastols._results.fits import WindowPlaces
 
 _NONE = np.empty(0, np.int64)
 # The share of a window by which times may be off after a running sum, or after the subtraction of
@@ -139,6 +139,34 @@ def ticks_of(rows: SortedRows, half_life: Fraction | None) -> np.ndarray:
     ticks = np.empty(rows.table.rows, np.int64)
     count_ticks(read_only(times), rows.bounds, _as_float(half_life), ticks.view(np.uint64))
     return ticks
+
+
+class WindowPlaces(NamedTuple):
+    """The distinct windows are in order of their series, and within that of their ends."""
+
+    of_rows: np.ndarray | None  # each row's window, or -1; None if row i has window i
+    bounds: np.ndarray  # series s has the windows from `bounds[s]` to `bounds[s + 1]`
+    on: str | None = None  # the name of the times
+
+    def contradicts(self, X: Any) -> bool:
+        """Whether X has a column of the times' name, which puts a row in another window."""
+        if self.on is None or self.on not in map(str, key_names(X)):
+            return False
+        try:
+            times = read_times(self.on, X)
+        except TypeError:  # such as the text that the times were parsed from
+            return False
+        windows = np.arange(len(times.values)) if self.of_rows is None else self.of_rows
+        has_window = windows >= 0
+        if times.nulls is not None and times.nulls[has_window].any():
+            return True
+        windows = windows[has_window]
+        values = times.values[has_window]
+        extremes = np.empty((self.bounds[-1], 2), values.dtype)
+        extremes[windows] = values[:, None]
+        np.minimum.at(extremes[:, 0], windows, values)
+        np.maximum.at(extremes[:, 1], windows, values)
+        return not is_in_order(read_only(extremes.ravel()), 2 * self.bounds)
 
 
 def places_of(rows: SortedRows, windows: Windows) -> WindowPlaces:

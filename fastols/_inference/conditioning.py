@@ -4,6 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+# Ratios of a matrix's extreme eigenvalues: one that may be rounding, and one that leaves 8 digits.
+SINGULAR = 1e-13
+REGULAR = 1e-5
 MOST_DECOMPOSED = 512  # columns; a full decomposition takes 30 ms here, and 10 s at 4,000
 _TOLERANCE = 1e-3  # of Lanczos' residual; the value itself is then much closer
 

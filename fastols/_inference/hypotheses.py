@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from fastols._designs.inference.products import diagonals, product, row_norms
+from fastols._inference.conditioning import REGULAR, SINGULAR
 from fastols._inference.covariance import Covariance
 from fastols._inference.restrictions import (
     Restrictions,
@@ -21,8 +22,6 @@ from fastols._inference.restrictions import (
 from fastols._inference.robust.result import Robust
 from fastols._inference.significance import t_statistics
 from fastols._inference.wald import (
-    REGULAR,
-    SINGULAR,
     FTest,
     has_too_few_clusters,
     smallest_statistic,

@@ -10,10 +10,11 @@ from itertools import product as all_choices
 import numpy as np
 
 from fastols._designs.inference.products import product
+from fastols._inference.conditioning import SINGULAR
 from fastols._inference.covariance import Covariance
 from fastols._inference.hypotheses import linear_test
 from fastols._inference.restrictions import Restrictions, estimate_scales
-from fastols._inference.wald import SINGULAR, FTest
+from fastols._inference.wald import FTest
 from fastols._inputs.encoding.columns import Encoding, FeatureColumn
 from fastols._inputs.encoding.interactions import lacking_base
 from fastols._inputs.encoding.terms import INTERCEPT, Term, Variable, parts_of

@@ -9,10 +9,6 @@ from fastols._designs.inference.products import product
 from fastols._inference.conditioning import MOST_DECOMPOSED, extreme_singular_values
 from fastols._inference.covariance import Covariance
 
-# Ratios of a matrix's extreme eigenvalues: one that may be rounding, and one that leaves 8 digits.
-SINGULAR = 1e-13
-REGULAR = 1e-5
-
 
 class FTest(NamedTuple):
     """The test of a hypothesis. With k targets, `statistic` and `pvalue` are (k,)."""

@@ -71,7 +71,7 @@ def refuse_uneven_gaps(table: Table, absent: np.ndarray | None = None) -> None:
     if len(rows):
         row = int(rows[0])
         gaps = np.isnan(targets.between(row, row + 1).values()[1:, 0])
-        names = table.schema().targets(table.y.width)
+        names = table.y.names or [f"y{t}" for t in range(table.y.width)]
         lacking = names[gaps.argmax()]
         present = names[gaps.argmin()]
         raise BadValueError(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastols._inputs.arrays import read_only
-from fastols._kernels.reading import keys
+from fastols._kernels.reading.keys import flag_present, look_up
 
 _ALL_ROWS = read_only(np.empty(0, np.uint8))
 
@@ -18,7 +18,7 @@ def for_kernels(codes: np.ndarray) -> np.ndarray:
 def recode(codes: np.ndarray, lookup: np.ndarray, lowest: int) -> np.ndarray:
     """`lookup[codes - lowest]`, without NumPy's copy of the codes as int64."""
     out = np.empty(len(codes), lookup.dtype)
-    keys.look_up(for_kernels(codes), lookup, lowest, out)
+    look_up(for_kernels(codes), lookup, lowest, out)
     return out
 
 
@@ -26,5 +26,5 @@ def present_codes(codes: np.ndarray, count: int, among: np.ndarray | None = None
     """Flags those of `count` codes that a row has, or one of the rows flagged in `among`."""
     flags = np.zeros(count, np.uint8)
     rows = _ALL_ROWS if among is None else read_only(among.view(np.uint8))
-    keys.flag_present(for_kernels(codes), rows, flags)
+    flag_present(for_kernels(codes), rows, flags)
     return flags.view(bool)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fastols._inputs.encoding.columns import Encoding
+from fastols._inputs.table import Table
 
 
 class Schema(NamedTuple):
@@ -16,6 +17,24 @@ class Schema(NamedTuple):
     backend: str | None  # the frame library that the input came in
     encoding: Encoding | None = None  # if there was a formula, text or a category
     weights_name: str | None = None  # if the call named that column
+
+    @classmethod
+    def of(cls, table: Table, intercept: bool = True, ridge: float = 0.0) -> "Schema":
+        """The schema of a fit of this table."""
+        X = table.X
+        y = table.y
+        assert y is not None
+        return cls(
+            feature_names=(X.names or None) if X else None,
+            target_names=y.names,
+            one_target=y.vector,
+            intercept=bool(intercept),
+            ridge=float(ridge),
+            drops=table.drops,
+            weighted=table.weights is not None,
+            backend=(X and X.backend) or y.backend,
+            encoding=X.encoding if X else None,
+        )
 
     @property
     def needs_encoding(self) -> bool:

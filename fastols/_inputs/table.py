@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._inputs.arrays import FLOAT_SIZES, Source, flag_piece
-from fastols._inputs.schema import Schema
 from fastols._kernels.reading.blocks import copy_rows, flag_fitted
 from fastols._kernels.reading.readers import Format
 from fastols._kernels.reading.rows import PIECE_WORDS, Rows
@@ -115,22 +114,6 @@ class Table:
         for piece in source.pieces:
             self.pieces.fromlist(list(piece))  # which is twice as quick as `extend`
             self.pieces[-PIECE_WORDS] += first_column  # the piece's first field
-
-    def schema(self, intercept: bool = True, ridge: float = 0.0) -> Schema:
-        X = self.X
-        y = self.y
-        assert y is not None
-        return Schema(
-            feature_names=(X.names or None) if X else None,
-            target_names=y.names,
-            one_target=y.vector,
-            intercept=bool(intercept),
-            ridge=float(ridge),
-            drops=self.drops,
-            weighted=self.weights is not None,
-            backend=(X and X.backend) or y.backend,
-            encoding=X.encoding if X else None,
-        )
 
     def between(self, start: int, stop: int) -> "Table":
         """Some of the rows, in place. They keep their numbers."""

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastols import _rows, metrics
+from fastols import metrics
+from fastols._designs.choice import design_of
 from fastols._errors import warn
 from fastols._inference import units
 from fastols._inference.conditioning import extreme_singular_values
@@ -20,6 +21,7 @@ from fastols._inputs.table import Table
 from fastols._kernels.solving.quality import explained_share, r_squared
 from fastols._kernels.solving.solution import Solution
 from fastols._results.effects import EffectFrames, apply_with_effects, counted_rows, new_factors
+from fastols._rows import raw_features_of, targets_of, weights_of
 from fastols._solvers.effects.estimates import Effects
 
 
@@ -181,13 +183,13 @@ class FitEstimates:
             if absorb is not None:
                 raise TypeError("this fit absorbed no effects, so it takes no absorb=")
             X = y if X is None and not self._width else X
-            features = _rows.raw_features_of(X, self._schema, self._width, weights)
+            features = raw_features_of(X, self._schema, self._width, weights)
             return Table(features, y, weights, drops)
         factors = new_factors(self._effects, X, absorb, drops)
         rows = len(factors[0].codes)
         X = np.empty((rows, 0)) if X is None and not self._width else X
         counted = counted_rows(factors, weights)
-        features = _rows.raw_features_of(X, self._schema, self._width, counted)
+        features = raw_features_of(X, self._schema, self._width, counted)
         if features.rows != rows:
             raise ValueError(f"X has {features.rows} rows, but absorb has {rows}")
         return Table(features, y, weights, drops, factors=factors)
@@ -197,13 +199,13 @@ class FitEstimates:
 
     def _observed(self, X: Any, y: Any, weights: Any = None, absorb: Any = None) -> Table:
         X = from_records(X)
-        targets = _rows.targets_of(X, y, self._schema)
-        return self._table(X, targets, _rows.weights_of(X, weights), absorb)
+        targets = targets_of(X, y, self._schema)
+        return self._table(X, targets, weights_of(X, weights), absorb)
 
     def _apply(self, table: Table) -> np.ndarray:
         """Predictions as (targets, rows), or residuals if the table has targets."""
         if self._effects is None:
-            return _rows.apply(table, self._solution)
+            return design_of(table).apply(self._solution.scaling, self._solution.slopes)
         return apply_with_effects(table, self._solution, self._effects)
 
     def _per_row(self, values: np.ndarray) -> Any:

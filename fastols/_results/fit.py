@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fastols import _rows
 from fastols._designs.choice import design_of
 from fastols._inference import influence, intervals
 from fastols._inputs.frames import as_columns, from_records
@@ -19,6 +18,7 @@ from fastols._results.fit_format import FitParts
 from fastols._results.frames import make_frame
 from fastols._results.inference import FitInference
 from fastols._results.side_by_side import MaketablesPlugin
+from fastols._rows import weights_of
 
 
 @public
@@ -33,7 +33,7 @@ class Fit(FitInference, MaketablesPlugin):
     def _new_weights(self, X: Any, features: Table, weights: Any) -> np.ndarray:
         if isinstance(weights, int | float | np.number):
             weights = np.full(features.rows, weights)
-        source = _rows.weights_of(as_columns(X), weights)
+        source = weights_of(as_columns(X), weights)
         assert source is not None
         table = Table(features.X, None, source, features.drops)
         if table.rows:

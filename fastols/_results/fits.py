@@ -4,11 +4,12 @@ import copy
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from fastols import _rows
+from fastols._designs.dense import Design
+from fastols._fitting.window_edges import WindowPlaces
 from fastols._inference.effective_rows import Decayed
 from fastols._inputs.arrays import Source, read_only
 from fastols._inputs.frames import from_records
@@ -17,41 +18,14 @@ from fastols._inputs.keys import Keys, combined, key_names, read_keys
 from fastols._inputs.names import column_names
 from fastols._inputs.schema import Schema
 from fastols._inputs.table import Table
-from fastols._inputs.times import read_times
+from fastols._kernels.many.applying import apply_fits
 from fastols._kernels.many.results import Results
-from fastols._kernels.many.times import is_in_order
+from fastols._kernels.passes.sums import Check, merge_checks
 from fastols._results.frames import Coded, make_frame
 from fastols._results.many_estimates import ManyEstimates
+from fastols._rows import raw_features_of, targets_of
 
 KeyNames = tuple[str | None, ...]
-
-
-class WindowPlaces(NamedTuple):
-    """The distinct windows are in order of their series, and within that of their ends."""
-
-    of_rows: np.ndarray | None  # each row's window, or -1; None if row i has window i
-    bounds: np.ndarray  # series s has the windows from `bounds[s]` to `bounds[s + 1]`
-    on: str | None = None  # the name of the times
-
-    def contradicts(self, X: Any) -> bool:
-        """Whether X has a column of the times' name, which puts a row in another window."""
-        if self.on is None or self.on not in map(str, key_names(X)):
-            return False
-        try:
-            times = read_times(self.on, X)
-        except TypeError:  # such as the text that the times were parsed from
-            return False
-        windows = np.arange(len(times.values)) if self.of_rows is None else self.of_rows
-        has_window = windows >= 0
-        if times.nulls is not None and times.nulls[has_window].any():
-            return True
-        windows = windows[has_window]
-        values = times.values[has_window]
-        extremes = np.empty((self.bounds[-1], 2), values.dtype)
-        extremes[windows] = values[:, None]
-        np.minimum.at(extremes[:, 0], windows, values)
-        np.maximum.at(extremes[:, 1], windows, values)
-        return not is_in_order(read_only(extremes.ravel()), 2 * self.bounds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -178,9 +152,16 @@ class Fits(ManyEstimates):
         return np.where(earlier >= firsts, earlier, -1)
 
     def _apply(self, X: Any, targets: Source | None, by: Any, lag: int) -> np.ndarray:
-        features = _rows.raw_features_of(X, self._schema, self._width)
+        features = raw_features_of(X, self._schema, self._width)
         table = Table(features, targets, drops=self._schema.drops)
-        values = _rows.apply_each(table, self._results, self._fits_for(X, table, by, lag))
+        fits = self._fits_for(X, table, by, lag)
+        table.require_targets(self._results.targets)
+        design = Design(table)
+        values = np.empty((table.rows, self._results.targets))
+        inputs = self._results, fits, values
+        check = design.run(apply_fits, Check(), merge_checks, *inputs, rows=table.eager_view)
+        if check.nan_if_bad != 0:
+            design.survey()
         return values[:, 0] if self._schema.one_target else values
 
     def predict(self, X: Any, *, by: Any = None, lag: int = 0) -> np.ndarray:
@@ -195,7 +176,7 @@ class Fits(ManyEstimates):
     def residuals(self, X: Any, y: Any = None, *, by: Any = None, lag: int = 0) -> np.ndarray:
         """`y - predict(X)`."""
         X = from_records(X)
-        return self._apply(X, _rows.targets_of(X, y, self._schema), by, lag)
+        return self._apply(X, targets_of(X, y, self._schema), by, lag)
 
     def _key_columns(self) -> Iterator[tuple[str, Coded]]:
         if self._keys is None:

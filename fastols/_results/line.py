@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastols import _rows
 from fastols._designs.dense import Design
 from fastols._inputs.table import Labels, Table
 from fastols._kernels.reading.scaling import plain_scaling
 from fastols._public import public
+from fastols._rows import features_of
 
 LABELS = Labels("x")
 
@@ -27,7 +27,7 @@ class Line:
     def predict(self, x: Any) -> Any:
         """The line's value at a number, or its values at a vector of them."""
         x0, y0 = self._point or (0.0, self.intercept)
-        table = Table(_rows.features_of(x, None, 1), None, labels=LABELS)
+        table = Table(features_of(x, None, 1), None, labels=LABELS)
         scaling = plain_scaling(table.view)
         scaling.shifts[1] = x0
         values = Design(table).apply(scaling, np.array([[y0, self.slope]]))[0]

@@ -18,7 +18,7 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, table: Table) -> "Columns":
-        return cls(table.schema(), table.terms - 1, table.columns - table.terms)
+        return cls(Schema.of(table), table.terms - 1, table.columns - table.terms)
 
     def __str__(self) -> str:
         features = list(self.schema.feature_names or ()) or self.features

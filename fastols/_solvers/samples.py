@@ -10,7 +10,6 @@ import numpy as np
 
 from fastols._designs.choice import design_of
 from fastols._designs.dense import Design
-from fastols._designs.descent import settled_column_sums
 from fastols._designs.fitted_rows import RowsInBatches, RowsInMemory, Transform
 from fastols._inputs.checksums import Checksum
 from fastols._inputs.encoding.terms import Term, name_of
@@ -27,6 +26,7 @@ from fastols._kernels.solving.solve import check_rows
 from fastols._kernels.summaries.triangle import Triangle
 from fastols._solvers.auto import solve_in_memory, solve_triangle
 from fastols._solvers.batches import Accumulated, triangle_of
+from fastols._solvers.columns import settled_column_sums
 from fastols._solvers.merging import merged_triangles
 
 _RUN_BATCHES = 64  # runs are merged in pairs, so rounding grows only with the log of their number
@@ -47,7 +47,7 @@ class TableSample:
 
     @property
     def schema(self) -> Schema:
-        return self.table.schema()
+        return Schema.of(self.table)
 
     @property
     def factors(self) -> list[Term]:

@@ -10,6 +10,7 @@ from fastols import rolling
 from fastols._fitting.series import empty_results, read_series
 from fastols._fitting.window_runs import run_windows
 from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
 from fastols._kernels.many.windows.fitting import Windows
 from fastols._solvers.model import checked_model
 from tests import exact
@@ -282,7 +283,7 @@ def test_any_ranges_of_rows(rng, features, longest):
     starts = np.maximum(stops - rng.integers(longest // 3, longest + 1, len(stops)), 0)
     request = Request(X, y, None, None, None, "raise", True, "by")
     table, model = read_series(request, checked_model(True, 0.0))
-    results = empty_results(table.schema(True, 0.0), table.terms, 1, len(stops), 1)
+    results = empty_results(Schema.of(table, True, 0.0), table.terms, 1, len(stops), 1)
     none = np.empty(0, np.int64)
     run_windows(table, Windows(len(stops), starts, stops, 0, none), none, model, results)
     np.testing.assert_array_equal(results.nobs[0, : len(stops)], stops - starts)

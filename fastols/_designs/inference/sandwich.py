@@ -1,16 +1,17 @@
 """The sandwich in float64, from one pass over the rows."""
 
-from functools import singledispatch
+from functools import partial, singledispatch
 
 import numpy as np
 
 from fastols._designs.categorical.design import CategoricalDesign
 from fastols._designs.dense import Design
+from fastols._designs.fitted_rows import FittedRows, RowsInMemory
 from fastols._designs.inference.categorical_sandwich import residuals_by_level, scores_by_level
 from fastols._designs.inference.leverage import suits_entries
 from fastols._designs.inference.plan import Sandwich, SandwichPlan
 from fastols._designs.inference.products import product
-from fastols._designs.inference.scores import KnownResiduals, Meat, Scores, sum_scores
+from fastols._designs.inference.scores import KnownResiduals, Meat, Scores, merge_scores, sum_scores
 from fastols._designs.inference.sparse_sandwich import sparse_sandwich
 from fastols._designs.inference.sparse_scores import sparse_cluster_scores, suits_sparse_sums
 from fastols._designs.sparse import SparseDesign
@@ -69,3 +70,14 @@ def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwi
     residuals = residuals_by_level(design, plan)
     meat = scores_by_level(design, side, keys, plan, residuals).meat(plan.correction)
     return _sandwich(plan, meat, is_whitened=False).with_leverage(residuals, plan.power)
+
+
+def _scores_by_used_keys(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Scores:
+    return scores_of_batch(plan, design, keys[plan.used_keys])
+
+
+def read_sandwich(rows: FittedRows, plan: SandwichPlan) -> Sandwich:
+    """Make one pass over the fitted rows, whether they are in memory or in batches."""
+    if isinstance(rows, RowsInMemory):
+        return sandwich_of_design(rows.design, rows.keys[plan.used_keys], plan)
+    return sandwich_of_scores(plan, rows.read(partial(_scores_by_used_keys, plan), merge_scores))

@@ -11,11 +11,11 @@ import numpy as np
 
 from fastols._designs.inference.products import product
 from fastols._inference.bread import Bread
+from fastols._inference.conditioning import REGULAR
 from fastols._inference.covariance import Covariance
 from fastols._inference.dependences import by_last_term
 from fastols._inference.regression import Regression
 from fastols._inference.robust.result import Robust
-from fastols._inference.wald import REGULAR
 from fastols._kernels.solving.solution import Solution
 
 _ROUNDING = 1e-10  # of the largest eigenvalue

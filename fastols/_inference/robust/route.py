@@ -8,6 +8,7 @@ import numpy as np
 
 from fastols._designs.fitted_rows import FittedRows
 from fastols._designs.inference.plan import Sandwich, SandwichPlan
+from fastols._designs.inference.sandwich import read_sandwich
 from fastols._designs.inference.scores import find_clusters, merge_scores
 from fastols._inference.bread import Bread
 from fastols._inference.cov_types import CovType
@@ -32,7 +33,7 @@ def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -
     if bread is None or not bread.size or not regression.df_resid:
         return _without_errors(regression, cov_type, rows)
     plan = _plan(regression, bread, cov_type)
-    sandwich = rows.sandwich(plan)
+    sandwich = read_sandwich(rows, plan)
     is_doubtful = bool(_doubts(sandwich, regression, plan).any())
     if is_doubtful or sandwich.high_count:
         robust = _refined(sandwich, is_doubtful, Refiner(regression, rows), cov_type, plan)
@@ -56,7 +57,7 @@ def _refined(
     else:
         exact = ExactResiduals(refiner.residuals())
     plan = plan._replace(residuals_of=exact.of_batch)
-    sandwich = refiner.rows.sandwich(plan)
+    sandwich = read_sandwich(refiner.rows, plan)
     by_key = tuple(
         _with_pulls(each, refiner, cov_type, plan._replace(used_keys=slice(k, k + 1)))
         for k, each in enumerate(sandwich.by_key)
@@ -149,7 +150,7 @@ def _settle_zeros(sandwich: Sandwich, refiner: Refiner, plan: SandwichPlan) -> n
     if not sandwich.groups:
         return np.asarray(~sandwich.variances.magnitudes.any(axis=0))
     regression = refiner.regression
-    single = refiner.rows.sandwich(plan._replace(correction=1.0, used_keys=slice(0)))
+    single = read_sandwich(refiner.rows, plan._replace(correction=1.0, used_keys=slice(0)))
     untouched = ~single.variances.magnitudes.any(axis=0)
     rounding = pulls.cancellation(regression.nobs, sandwich.groups) * single.variances.values
     cancelled = (sandwich.variances.magnitudes < rounding).all(axis=0)

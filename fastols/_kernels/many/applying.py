@@ -1,4 +1,4 @@
-"""Passes that move rows into the order of their keys, and apply to each row a fit of its own."""
+"""The pass that applies to each row a fit of its own."""
 
 import numpy as np
 
@@ -9,62 +9,11 @@ from fastols._kernels.reading.blocks import Block, new_block, read_rows
 from fastols._kernels.reading.remainders import LARGEST_EXACT, read_remainders
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling
-from fastols._kernels.runtime.jit import LANES, kernel, routine
+from fastols._kernels.runtime.jit import kernel, routine
 from fastols._kernels.runtime.simd import (
     add_product,
-    address_of,
-    if_less,
-    keep_first,
-    load,
-    magnitude,
-    prefetch,
     smaller,
-    splat,
-    total,
 )
-
-
-@routine
-def _scatter_block(rows: Rows, block: Block, positions: np.ndarray, out: np.ndarray) -> None:
-    values = block.values
-    width = out.shape[1]
-    first = rows.columns - width
-    for i in range(rows.stop - rows.start):
-        later = address_of(out, positions[smaller(rows.start + i + 16, len(positions) - 1)], 0)
-        prefetch(later)
-        prefetch(later + 8 * width - 8)
-        row = positions[rows.start + i]
-        for j in range(width):
-            out[row, j] = values[first + j, i]
-
-
-@routine
-def _flag_unusual(rows: Rows, block: Block, scaling: Scaling, check: Check) -> None:
-    count = rows.stop - rows.start
-    nan = splat(np.nan)
-    zero = flags = splat(0.0)
-    for j in range(rows.columns):
-        limit = splat(np.inf if scaling.roundoff[j] else LARGEST_EXACT)
-        for i in range(0, count, LANES):
-            values = keep_first(load(block.values, j, i), count - i)
-            sizes = magnitude(values) if j else if_less(values, zero, nan, values)
-            flags = if_less(sizes, limit, flags, nan)
-    check.nan_if_bad += total(flags)
-
-
-@kernel
-def scatter_rows(rows: Rows, check: Check, positions: np.ndarray, out: np.ndarray) -> None:
-    """`out[positions[i]]` becomes row i, less its weight if `out` is a column short.
-
-    The check fails for a bad or missing value, and for an integer that may have been rounded.
-    """
-    scaling = plain_scaling(rows)
-    block = new_block(rows.columns, rows.block_rows)
-    for start in range(rows.start, rows.stop, rows.block_rows):
-        own = rows.between(start, smaller(start + rows.block_rows, rows.stop))
-        read_rows(own, scaling, block, 0)
-        _scatter_block(own, block, positions, out)
-        _flag_unusual(own, block, scaling, check)
 
 
 @routine

@@ -3,13 +3,11 @@
 from fastols._kernels.reading.blocks import Block, load_block, new_block
 from fastols._kernels.reading.rows import Rows
 from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, portable, routine
+from fastols._kernels.runtime.jit import LANES, brief_kernel, kernel, routine
 from fastols._kernels.runtime.simd import load, muladd, smaller, splat, total
 from fastols._kernels.runtime.structs import Struct, Vector
-from fastols._kernels.solving.refinement import NEVER
-from fastols._kernels.solving.serial import SerialDesign
 from fastols._kernels.summaries.moments import Moments, add_counts, count_rows, empty_moments, weigh
-from fastols._kernels.summaries.settling import set_moments, settle
+from fastols._kernels.summaries.settling import set_moments
 
 
 class ColumnSums(Struct):
@@ -66,18 +64,3 @@ def measure_column_sums(sums: ColumnSums) -> None:
     moments.weight = sums.totals[0]
     for j in range(1, len(sums.totals)):
         set_moments(moments, j, sums.totals[j], sums.squares[j])
-
-
-@portable
-def _read_serially(design: SerialDesign, scaling: Scaling) -> ColumnSums:
-    rows = design.rows
-    sums = empty_column_sums(scaling, rows.terms, rows.columns)
-    add_to_column_sums(rows, sums)
-    measure_column_sums(sums)
-    return sums
-
-
-@kernel
-def serial_column_sums(rows: Rows) -> ColumnSums:
-    """In a sound scaling, for rows that are too few for threads."""
-    return settle(SerialDesign(rows, NEVER), _read_serially)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastols._kernels.linalg.products import Products
+from fastols._kernels.passes.column_sums import ColumnSums, add_column
 from fastols._kernels.reading.blocks import Block, load_block, new_block
 from fastols._kernels.reading.rows import Csr, Rows
 from fastols._kernels.reading.scaling import Scaling, plain_scaling, side_scaling
@@ -14,6 +15,34 @@ from fastols._kernels.sparse.entries import Entries, new_entries, read_entries
 from fastols._kernels.summaries.gram import Gram
 from fastols._kernels.summaries.moments import count_rows, weigh
 from fastols._kernels.summaries.ranges import Ranges, add_to_ranges, empty_ranges, widen
+
+
+@routine
+def _add_features(csr: Csr, start: int, block: Block, entries: Entries, sums: ColumnSums) -> None:
+    totals = sums.totals
+    squares = sums.squares
+    for i in range(block.rows):
+        root = block.values[0, i]
+        for a in range(1, read_entries(csr, start + i, sums.scaling, entries)):
+            x = root * entries.values[a]
+            j = entries.columns[a]
+            totals[j] += root * x
+            squares[j] += x * x
+
+
+@kernel
+def add_entries_to_column_sums(side: Rows, sums: ColumnSums, csr: Csr) -> None:
+    terms = sums.moments.terms
+    of_side = side_scaling(side, sums.scaling, terms)
+    block = new_block(side.columns, side.block_rows)
+    entries = new_entries(sums.scaling, terms, 0)
+    for start in range(side.start, side.stop, side.block_rows):
+        load_block(side, start, of_side, block)
+        count_rows(sums.moments, side, block)
+        weigh(side, block)
+        for j in range(side.columns):
+            add_column(block, j, sums, terms - 1 + j if j else 0)
+        _add_features(csr, start, block, entries, sums)
 
 
 @routine

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._designs.dense import Design
-from fastols._designs.descent import read_column_sums
 from fastols._designs.effects.level_sums import padded_width, read_level_sums
 from fastols._designs.effects.numbering import Numbering
 from fastols._designs.effects.within import Projection
@@ -80,7 +79,7 @@ def is_enough(solved: Solved, raw: Problem, solution: Solution) -> bool:
 
 
 def _squares(scaling: Scaling, design: Design, keys: list[Keys]) -> np.ndarray:
-    return read_column_sums(design, scaling).squares
+    return design.column_sums(scaling).squares
 
 
 def _unshifted(raw: Problem) -> Scaling:
