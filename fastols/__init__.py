@@ -4,27 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastols import metrics
+from fastols._api.accumulator import Accumulator
+from fastols._api.grouped import grouped
+from fastols._api.iv import iv
+from fastols._api.ols import ols
+from fastols._api.rolling import rolling
+from fastols._api.simple import simple
 from fastols._errors import AccuracyWarning, RankWarning
-from fastols._fitting.accumulator import Accumulator
-from fastols._fitting.grouped import grouped
-from fastols._fitting.iv import iv
-from fastols._fitting.ols import ols
-from fastols._fitting.rolling import rolling
-from fastols._fitting.simple import simple
 from fastols._results.fit import Fit, load
 from fastols._results.fits import Fits
 from fastols._results.line import Line
-from fastols._results.side_by_side import to_latex
+from fastols._results.report.side_by_side import to_latex
 from fastols._threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:  # at run time, `__getattr__` supplies these
     from fastols import plot as plot
+    from fastols._api.gradient_descent import gradient_descent as gradient_descent
     from fastols._estimators.linear import LinearRegression as LinearRegression
     from fastols._estimators.linear import Ridge as Ridge
     from fastols._estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
     from fastols._estimators.neighbors_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
     from fastols._estimators.ridge_cv import RidgeCV as RidgeCV
-    from fastols._fitting.descent import gradient_descent as gradient_descent
 
 __version__ = "0.3.0.dev0"
 
@@ -55,7 +55,7 @@ _LAZY = {
     "LinearRegression": "_estimators.linear",
     "Ridge": "_estimators.linear",
     "RidgeCV": "_estimators.ridge_cv",
-    "gradient_descent": "_fitting.descent",
+    "gradient_descent": "_api.gradient_descent",
 }
 
 

@@ -10,13 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._designs.dense import Design
-from fastols._errors import warn
-from fastols._inputs.arrays import Source, from_array
-from fastols._inputs.integers import split_copy
-from fastols._inputs.sources import as_source
-from fastols._inputs.table import Labels, Table
-from fastols._kernels.passes.metrics import (
+from fastols._core.design import Design
+from fastols._core.passes.error_sums import (
     ErrorSums,
     add_errors,
     add_pair_errors,
@@ -24,10 +19,10 @@ from fastols._kernels.passes.metrics import (
     empty_error_sums,
     merge_error_sums,
 )
-from fastols._kernels.reading.remainders import LARGEST_EXACT
-from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.summaries.ranges import choose_scales
-from fastols._kernels.summaries.settling import (
+from fastols._core.reading.remainders import LARGEST_EXACT
+from fastols._core.reading.scaling import Scaling
+from fastols._core.summaries.ranges import choose_scales
+from fastols._core.summaries.settling import (
     LARGEST,
     MOST_READINGS,
     OFF_CENTRE,
@@ -35,6 +30,11 @@ from fastols._kernels.summaries.settling import (
     SMALLEST,
     judge_column,
 )
+from fastols._core.tables.arrays import Source, from_array
+from fastols._core.tables.integers import split_copy
+from fastols._core.tables.table import Labels, Table
+from fastols._errors import warn
+from fastols._inputs.frames.sources import as_source
 
 __all__ = [
     "Scores",

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri
 
+from fastols._core.tables.arrays import Source
+from fastols._core.tables.table import Table, as_doubles
 from fastols._errors import require_extra
-from fastols._inputs.arrays import Source
-from fastols._inputs.encoding.formulas import column_names_in
-from fastols._inputs.encoding.reading import as_frame
-from fastols._inputs.encoding.terms import Variable
+from fastols._formula.formulas import column_names_in
+from fastols._formula.terms import Variable
+from fastols._inputs.encoding.raw_rows import as_frame
 from fastols._inputs.encoding.variables import Frame
-from fastols._inputs.frames import from_records
-from fastols._inputs.table import Table, as_doubles
+from fastols._inputs.frames.table_shapes import from_records
+from fastols._inputs.new_rows import features_of, weights_of
 from fastols._results.fit import Fit
-from fastols._results.remarks import printable
-from fastols._rows import features_of, weights_of
+from fastols._results.report.remarks import printable
 
 __all__ = ["diagnostics", "fit"]
 

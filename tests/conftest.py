@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastols
-from fastols._designs import sparse
+from fastols._sparse import sparse_design as sparse
 
 ROOT = Path(__file__).parent.parent
 QUICK_SEEDS = 800

@@ -4,8 +4,8 @@ import platform
 from importlib.metadata import version
 
 import fastols
-from fastols._kernels.runtime.disk_cache import cache_folders
-from fastols._kernels.runtime.jit import LANES
+from fastols._jit.decorators import LANES
+from fastols._jit.disk_cache import cache_folders
 
 _LIBRARIES = ("numpy", "numba", "llvmlite", "scipy", "scikit-learn")
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import fastols
-from fastols._fitting.simple import METHODS
-from fastols._solvers.model import SOLVERS
+from fastols._api.simple import METHODS
+from fastols._core.checks import SOLVERS
 from fastols._threads import single_threaded
 
 _SECONDS_EACH = 0.3

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 import fastols
-from fastols._fitting.simple import METHODS
-from fastols._kernels.runtime.disk_cache import cache_folders
+from fastols._api.simple import METHODS
+from fastols._core.checks import SOLVERS
+from fastols._inputs.frames.new_frames import BACKENDS, make_frame
+from fastols._jit.disk_cache import cache_folders
 from fastols._progress import progress_bar
-from fastols._results.frames import BACKENDS, make_frame
-from fastols._solvers.model import SOLVERS
 
 _DTYPES = ("float64", "float32", "int64", "int32", "uint8", "bool")
 # Small problems and long rows take kernels of their own, and large ones are split between threads.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from fastols._inputs.names import backend_of, column_names, is_a
+from fastols._inputs.frames.names import backend_of, column_names, is_a
 
 
 def plain_names(X: Any) -> list[Any] | None:

@@ -6,21 +6,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn import linear_model
 
-from fastols._designs.choice import design_of
+from fastols._core.solving.problem import AUTO, Model, apply_model
+from fastols._core.solving.restating import restated_factor
+from fastols._core.solving.solution import Solution
 from fastols._estimators.feature_names import check_names
 from fastols._estimators.linear_base import LinearPredictor
+from fastols._estimators.per_target import solve_design_per_target, solve_per_target
+from fastols._estimators.resuming import MOST_FEATURES, keep_for_later, triangle_from
 from fastols._inputs.schema import Schema
-from fastols._kernels.solving.problem import AUTO, Model, apply_model
-from fastols._kernels.solving.restating import restated_factor
-from fastols._kernels.solving.solution import Solution
+from fastols._nonnegative.nonnegative_fit import solve_nonnegative_triangle
 from fastols._public import public
-from fastols._results.triangle_format import read_triangle, triangle_document
-from fastols._solvers.auto import solve_triangle
-from fastols._solvers.batches import Accumulated
+from fastols._results.storage.triangle_format import read_triangle, triangle_document
+from fastols._solvers.accumulated import Accumulated
 from fastols._solvers.merging import Columns
-from fastols._solvers.nonnegative.route import solve_nonnegative_triangle
-from fastols._solvers.per_target import solve_design_per_target, solve_per_target
-from fastols._solvers.resuming import MOST_FEATURES, keep_for_later, triangle_from
+from fastols._solvers.routes import design_of, solve_triangle
 
 _MOST_PICKLED_FEATURES = 256  # whose summary takes 600 kB
 _NO_SUMMARY = (

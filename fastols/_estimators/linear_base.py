@@ -9,18 +9,18 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from fastols import metrics
-from fastols._designs.choice import design_of
+from fastols._api.fit_warnings import report
+from fastols._core.solving.solution import Solution
+from fastols._core.tables.arrays import Source, from_array, is_real
+from fastols._core.tables.table import Labels, Table
 from fastols._estimators.feature_names import check_names
-from fastols._fitting.report import report
-from fastols._inputs.arrays import Source, from_array, is_real
-from fastols._inputs.dask_graphs import require_fixed_order
-from fastols._inputs.names import backend_of
+from fastols._inputs.frames.dask_graphs import require_fixed_order
+from fastols._inputs.frames.names import backend_of
+from fastols._inputs.frames.sources import as_source
+from fastols._inputs.frames.sparse_matrices import canonical_csr, from_sparse
 from fastols._inputs.schema import Schema
-from fastols._inputs.sources import as_source
-from fastols._inputs.sparse import canonical_csr, from_sparse
-from fastols._inputs.table import Labels, Table
-from fastols._kernels.solving.solution import Solution
 from fastols._results.fit import Fit
+from fastols._solvers.routes import design_of
 
 _LABELS = Labels("Input X", "Input y", "sample_weight")  # as scikit-learn's messages name them
 _PLAIN = {bool, int, float, np.float64, str, type(None)}

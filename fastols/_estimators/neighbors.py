@@ -11,20 +11,19 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from fastols import metrics
-from fastols._designs.copies import as_rows
+from fastols._core.reading.remainders import LARGEST_EXACT
+from fastols._core.reading.scaling import plain_scaling
+from fastols._core.tables.arrays import all_finite
+from fastols._core.tables.table import Table
 from fastols._estimators.feature_names import check_names, plain_names
-from fastols._inputs.arrays import all_finite
-from fastols._inputs.dask_graphs import require_fixed_order
-from fastols._inputs.plain_frames import plain_source
-from fastols._inputs.sources import as_source
-from fastols._inputs.sparse import canonical_csr
-from fastols._inputs.table import Table
-from fastols._kernels.neighbors.distances import Best
-from fastols._kernels.reading.remainders import LARGEST_EXACT
-from fastols._kernels.reading.scaling import plain_scaling
-from fastols._neighbors.averages import Weights, neighbor_means
-from fastols._neighbors.index import Index
+from fastols._inputs.frames.dask_graphs import require_fixed_order
+from fastols._inputs.frames.plain_frames import plain_source
+from fastols._inputs.frames.sources import as_source
+from fastols._inputs.frames.sparse_matrices import canonical_csr
+from fastols._neighbors.distances import Best
+from fastols._neighbors.index import Index, Weights, neighbor_means
 from fastols._public import public
+from fastols._solvers.copies import as_rows
 
 _POWERS = {
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),

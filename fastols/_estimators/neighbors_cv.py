@@ -14,10 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from fastols import metrics
 from fastols._errors import warn
 from fastols._estimators.neighbors import KNeighborsRegressor, training_arrays
-from fastols._inputs.dask_graphs import require_fixed_order
-from fastols._kernels.neighbors.distances import Best
-from fastols._neighbors.averages import neighbor_means
-from fastols._neighbors.index import Index
+from fastols._inputs.frames.dask_graphs import require_fixed_order
+from fastols._neighbors.distances import Best
+from fastols._neighbors.index import Index, neighbor_means
 from fastols._public import public
 
 # These need only the predictions, which spares scikit-learn's checks on every candidate and fold.

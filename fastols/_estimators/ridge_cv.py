@@ -10,20 +10,19 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from fastols._designs.choice import design_of
-from fastols._designs.dense import Design
+from fastols._core.design import Design
+from fastols._core.solving.problem import AUTO, Model
+from fastols._core.solving.solution import Solution
+from fastols._core.tables.table import Table
 from fastols._estimators.feature_names import check_names
 from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
+from fastols._estimators.per_target import solve_design_per_target, solve_per_target
 from fastols._inputs.schema import Schema
-from fastols._inputs.table import Table
-from fastols._kernels.solving.problem import AUTO, Model
-from fastols._kernels.solving.solution import Solution
+from fastols._penalties.eigenbasis import RidgePath
+from fastols._penalties.ridge_path import left_out, ridge_path
 from fastols._public import public
-from fastols._solvers.per_target import solve_design_per_target, solve_per_target
-from fastols._solvers.ridge_path.leave_one_out import left_out
-from fastols._solvers.ridge_path.path import RidgePath
-from fastols._solvers.ridge_path.route import ridge_path
+from fastols._solvers.routes import design_of
 
 _HELD_ERRORS = 2**23  # leave-one-out errors in memory at once, for a scorer
 _LARGEST_FACTOR = 2048  # past this side, iterating on sparse X for each alpha costs less

@@ -4,11 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from fastols._designs.inference.products import diagonals, product, row_norms
-from fastols._inference.conditioning import REGULAR, SINGULAR
-from fastols._inference.covariance import Covariance
-from fastols._inference.robust.result import Robust
-from fastols._inference.significance import t_statistics
+from fastols._covariance.conditioning import REGULAR, SINGULAR
+from fastols._covariance.covariance import Covariance, Robust, t_statistics
+from fastols._covariance.matrix_products import diagonals, product, row_norms
 from fastols._inference.wald import (
     FTest,
     has_too_few_clusters,

@@ -4,23 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._designs.dense import Design
-from fastols._designs.effects.within import WithinDesign
-from fastols._designs.fitted_rows import RowsInMemory
-from fastols._designs.inference.leverage import room_of, unweighted_leverage
+from fastols._core.checks import checked_model
+from fastols._core.design import Design
+from fastols._core.solving.solution import Solution
+from fastols._core.tables.arrays import from_array
+from fastols._core.tables.table import Table
+from fastols._covariance.bread import Bread
+from fastols._covariance.exact.combinations import Refiner
+from fastols._covariance.exact.high_leverage import singleton_terms
+from fastols._covariance.exact.residuals import ExactResiduals
+from fastols._covariance.regression import Regression
+from fastols._covariance.rounding import count_cancelled
+from fastols._covariance.sandwich.leverage import room_of, unweighted_leverage
+from fastols._effects.absorbing import absorb_table
+from fastols._effects.within import WithinDesign
 from fastols._inference import units
-from fastols._inference.bread import Bread
-from fastols._inference.exact.combinations import Refiner
-from fastols._inference.exact.high_leverage import singleton_terms
-from fastols._inference.exact.residuals import ExactResiduals
-from fastols._inference.regression import Regression
-from fastols._inputs.arrays import from_array
-from fastols._inputs.table import Table
-from fastols._kernels.inference.rounding import count_cancelled
-from fastols._kernels.solving.solution import Solution
-from fastols._solvers.auto import solve_table
-from fastols._solvers.effects.absorbing import absorb_table
-from fastols._solvers.model import checked_model
+from fastols._solvers.fitted_rows import RowsInMemory
+from fastols._solvers.routes import solve_table
 
 _CHANCE = 0.01  # the share of residuals that may be too small to have 8 digits, by chance alone
 _LEAST_REST = 0.01  # of the rss; what a row leaves of it is not found by subtraction below this

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from fastols._designs.dense import Design
-from fastols._designs.inference.leverage import squared_norms
-from fastols._designs.inference.products import product
+from fastols._core.design import Design
+from fastols._core.reading.scaling import Scaling
+from fastols._core.solving.solution import Solution
+from fastols._covariance.covariance import Covariance, Robust
+from fastols._covariance.matrix_products import product
+from fastols._covariance.sandwich.leverage import squared_norms
 from fastols._inference import units
-from fastols._inference.covariance import Covariance
-from fastols._inference.robust.result import Robust
-from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.solving.solution import Solution
 
 
 def _blank_inestimable(values: np.ndarray, design: Design, solution: Solution) -> None:

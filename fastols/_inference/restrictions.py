@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._designs.inference.products import product
-from fastols._kernels.solving.solution import Solution
+from fastols._core.solving.solution import Solution
+from fastols._covariance.matrix_products import product
 
 # Shares of the numbers that a difference came from. Below them it is only their rounding.
 _CANCELLED = 1e-12  # in R

@@ -9,15 +9,15 @@ from itertools import product as all_choices
 
 import numpy as np
 
-from fastols._designs.inference.products import product
-from fastols._inference.conditioning import SINGULAR
-from fastols._inference.covariance import Covariance
+from fastols._covariance.conditioning import SINGULAR
+from fastols._covariance.covariance import Covariance
+from fastols._covariance.matrix_products import product
+from fastols._formula.interactions import lacking_base
+from fastols._formula.terms import INTERCEPT, Term, Variable, parts_of
 from fastols._inference.hypotheses import linear_test
 from fastols._inference.restrictions import Restrictions, estimate_scales
 from fastols._inference.wald import FTest
-from fastols._inputs.encoding.columns import Encoding, FeatureColumn
-from fastols._inputs.encoding.interactions import lacking_base
-from fastols._inputs.encoding.terms import INTERCEPT, Term, Variable, parts_of
+from fastols._inputs.encoding.encodings import Encoding, FeatureColumn
 
 _NEGLIGIBLE = 1e-9  # among numbers of size 1, what is left of a 0 by rounding
 

@@ -6,8 +6,8 @@ overflow where the result does not.
 
 import numpy as np
 
-from fastols._kernels.solving.solution import Solution
-from fastols._kernels.summaries.moments import mean_log_weight
+from fastols._core.solving.solution import Solution
+from fastols._core.summaries.moments import mean_log_weight
 
 
 def unscale_rss(solution: Solution) -> np.ndarray:

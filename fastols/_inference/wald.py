@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._designs.inference.products import product
-from fastols._inference.conditioning import MOST_DECOMPOSED, extreme_singular_values
-from fastols._inference.covariance import Covariance
+from fastols._covariance.conditioning import MOST_DECOMPOSED, extreme_singular_values
+from fastols._covariance.covariance import Covariance
+from fastols._covariance.matrix_products import product
 
 
 class FTest(NamedTuple):

@@ -1,1 +1,1 @@
-"""Arrays, frames and streams become checked tables here, once, without being copied."""
+"""Arrays, frames and streams become checked tables here. `request.py` is the place to start."""

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fastols._inputs.arrays import Source
-from fastols._inputs.bad_values import refuse_uneven_gaps
-from fastols._inputs.frames import from_records, with_index_levels
-from fastols._inputs.names import column_names, is_names, names_columns
-from fastols._inputs.sources import as_source, named_source
-from fastols._inputs.table import Table
+from fastols._core.tables.arrays import Source
+from fastols._core.tables.bad_values import refuse_uneven_gaps
+from fastols._core.tables.table import Table
+from fastols._inputs.frames.names import column_names, is_names, names_columns
+from fastols._inputs.frames.sources import as_source, named_source
+from fastols._inputs.frames.table_shapes import from_records, with_index_levels
 
 
 def check_missing(missing: str) -> bool:

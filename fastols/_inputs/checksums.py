@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.arrays import is_real
-from fastols._inputs.distinct import null_flags
-from fastols._inputs.encoding.levels import key_of
-from fastols._inputs.table import Table
-from fastols._kernels.passes.checksum import add_to_checksum
-from fastols._kernels.passes.sums import empty_sums
-from fastols._kernels.reading.scaling import plain_scaling
+from fastols._core.passes.sums import Sums, empty_sums
+from fastols._core.reading.blocks import load_block, new_block
+from fastols._core.reading.rows import Rows
+from fastols._core.reading.scaling import plain_scaling
+from fastols._core.tables.arrays import is_real
+from fastols._core.tables.table import Table
+from fastols._inputs.keys.distinct import null_flags
+from fastols._inputs.keys.levels import key_of
+from fastols._jit.decorators import LANES, kernel
+from fastols._jit.simd import load, magnitude, splat, total
 
 # Shares of the sizes that were added up. The first is for the checksum's own rounding. The others
 # are for each value of a float64 or a narrower column, and average out over the rows.
@@ -26,6 +29,35 @@ _WIDE_NOISE = 2.0**-28
 _NARROW_NOISE = 2.0**-15
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SUMMED_AT_ONCE = 2**16  # rows; it keeps running sums short
+
+
+@kernel
+def add_to_checksum(rows: Rows, sums: Sums, marks: np.ndarray) -> None:
+    """`sums.values[j]` gains Σ w x, Σ w x y, Σ |w x| and Σ |w x y|, for column x and target y.
+
+    w is a row's weight, times its entry of `marks` if there are any. Column 0 stands for ones, and
+    y is the last column.
+    """
+    scaling = plain_scaling(rows)
+    block = new_block(rows.columns, rows.block_rows)
+    values = block.values
+    for start in range(rows.start, rows.stop, rows.block_rows):
+        load_block(rows, start, scaling, block)
+        for i in range(block.rows if len(marks) else 0):
+            values[0, i] *= marks[start + i]
+        for j in range(rows.columns):
+            alone = with_target = size_alone = size_with_target = splat(0.0)
+            for i in range(0, block.length, LANES):
+                x = load(values, 0, i) * (load(values, j, i) if j else splat(1.0))
+                xy = x * load(values, rows.columns - 1, i)
+                alone += x
+                with_target += xy
+                size_alone += magnitude(x)
+                size_with_target += magnitude(xy)
+            sums.values[j, 0] += total(alone)
+            sums.values[j, 1] += total(with_target)
+            sums.values[j, 2] += total(size_alone)
+            sums.values[j, 3] += total(size_with_target)
 
 
 def other_rows(how: str = "gave other rows when it was read again") -> ValueError:

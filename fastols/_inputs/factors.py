@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.codes import recode
-from fastols._inputs.encoding.terms import Term, Variable
+from fastols._core.tables.table import Table
+from fastols._formula.terms import Term, Variable
 from fastols._inputs.encoding.variables import Frame
-from fastols._inputs.key_sets import KeySet
-from fastols._inputs.keys import check_keys, crossed, key_columns, key_names, keys_in
-from fastols._inputs.names import column_names, is_names, names_columns, pick
-from fastols._inputs.table import Table
+from fastols._inputs.frames.names import column_names, is_names, names_columns, pick
+from fastols._inputs.keys.codes import recode
+from fastols._inputs.keys.key_sets import KeySet
+from fastols._inputs.keys.keys import check_keys, crossed, key_columns, key_names, keys_in
 from fastols._threads import map_on_threads
 
 LABEL = "absorb"

@@ -6,27 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from fastols._inputs.arguments import check_missing, read_argument, read_table
-from fastols._inputs.arrays import NotEncodedError, Source
-from fastols._inputs.bad_values import refuse_uneven_gaps
-from fastols._inputs.checksums import Checksum, Coded
-from fastols._inputs.encoding.columns import Encoding
-from fastols._inputs.encoding.formulas import (
+from fastols._core.tables.arrays import NotEncodedError, Source
+from fastols._core.tables.bad_values import refuse_uneven_gaps
+from fastols._core.tables.table import Table, fitted_rows
+from fastols._formula.formulas import (
     Formula,
     bare_names,
     column_names_in,
     is_formula,
     parse_formula,
 )
-from fastols._inputs.encoding.reading import RawRows, targets_in
-from fastols._inputs.encoding.terms import Term
+from fastols._formula.terms import Term
+from fastols._inputs.arguments import check_missing, read_argument, read_table
+from fastols._inputs.checksums import Checksum, Coded
+from fastols._inputs.encoding.encodings import Encoding
+from fastols._inputs.encoding.raw_rows import RawRows, targets_in
 from fastols._inputs.factors import Factor, columns_in, given_columns, named_terms, read_factors
-from fastols._inputs.frames import from_records
-from fastols._inputs.key_sets import KeySet
-from fastols._inputs.keys import Keys, combined, key_names, null_rows, read_keys
-from fastols._inputs.names import column_names, is_names, locate, names_columns, own_name, resolve
-from fastols._inputs.table import Table, fitted_rows
-from fastols._inputs.times import Times
+from fastols._inputs.frames.names import (
+    column_names,
+    is_names,
+    locate,
+    names_columns,
+    own_name,
+    resolve,
+)
+from fastols._inputs.frames.table_shapes import from_records
+from fastols._inputs.keys.key_sets import KeySet
+from fastols._inputs.keys.keys import Keys, combined, key_names, null_rows, read_keys
+from fastols._inputs.times.times import Times
 
 
 def _columns_of(terms: Iterable[Term]) -> list[str]:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from fastols._inputs.encoding.columns import Encoding
-from fastols._inputs.table import Table
+from fastols._core.tables.table import Table
+from fastols._inputs.encoding.encodings import Encoding
 
 
 class Schema(NamedTuple):

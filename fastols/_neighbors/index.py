@@ -1,13 +1,14 @@
-"""Rows prepared for neighbour searches, and the choice between the scan and the tree."""
+"""Searching for neighbours by a scan or a tree, and predicting from them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from fastols._inputs.arrays import read_only
-from fastols._kernels.neighbors.distances import Best, Metric
-from fastols._neighbors.scan import scan, scanning_cost
-from fastols._neighbors.tree import TYPICAL_VISITS, Tree, building_cost, query_cost
+from fastols._core.tables.arrays import read_only
+from fastols._neighbors.distances import Best, Metric, average
+from fastols._neighbors.scan_search import scan, scanning_cost
+from fastols._neighbors.tree_search import TYPICAL_VISITS, Tree, building_cost, query_cost
 
 _SAMPLE = 63
 _FEW_QUERIES = 32  # a tree that prunes nothing is about as quick for these as a scan
@@ -16,6 +17,8 @@ _MANY_COLUMNS = 128
 _PILOT_ROWS = 4096
 _PILOT_SHARE = 0.4  # of its nodes; normal data visit this many in 6 columns
 _GAMBLE = 12  # a tree that may prove useless must cost this many times less than the scans
+
+Weights = str | Callable[[np.ndarray], np.ndarray] | None
 
 
 def _centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, float]:
@@ -71,3 +74,17 @@ class Index:
             pilot = Tree(self.X[:: max(rows // _PILOT_ROWS, 4)].copy())
             self.prunes = pilot.visits(queries, metric, 1) < _PILOT_SHARE * pilot.size
         return self.prunes
+
+
+def neighbor_means(best: Best, k: int, weights: Weights, y: np.ndarray) -> np.ndarray:
+    """The weighted mean of `y`, (n,) or (n, t), over each query's first k neighbours."""
+    distances, rows = best
+    if callable(weights):
+        shares = np.asarray(weights(distances[:, :k].copy()), np.float64)
+        if shares.shape != (len(rows), k):
+            raise ValueError(f"weights must return shape {(len(rows), k)}, not {shares.shape}")
+        return np.einsum("qk,qk...->q...", shares / shares.sum(1, keepdims=True), y[rows[:, :k]])
+    means = np.empty((len(rows), *y.shape[1:]))
+    targets = read_only(y.reshape(len(y), -1))
+    average(best, k, weights == "distance", targets, means.reshape(len(rows), -1))
+    return means

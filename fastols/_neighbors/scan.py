@@ -1,83 +1,191 @@
-"""The exhaustive search: dividing it into chunks, and merging their answers."""
+"""Exhaustive neighbour search: every row meets every query in the float32 screen.
+
+Rows are converted a block at a time, so the search keeps no copy of X.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
-from fastols._inputs.arrays import read_only
-from fastols._kernels.neighbors import scan as scan_kernels
-from fastols._kernels.neighbors.distances import NO_ROW, Best, Metric
-from fastols._kernels.neighbors.screen import PANEL
-from fastols._neighbors.waves import run, threads_for
+from fastols._jit.chunks import claimed
+from fastols._jit.decorators import LANES, routine, tuned_kernel
+from fastols._jit.simd import address_of, prefetch, splat
+from fastols._jit.vectors import cell, instruction
+from fastols._neighbors.distances import (
+    Best,
+    Metric,
+    consider,
+    distance,
+    finish,
+    load_row,
+    lowest_bit,
+    reset,
+)
+from fastols._neighbors.screen import (
+    HIT_WORDS,
+    PANEL,
+    TILE_ROWS,
+    inflation,
+    limit,
+    next_hits,
+)
 
-_GROUP = 512  # queries that share the conversion of a block of rows
-_GROUP_VALUES = 2**17  # unless their columns and neighbours would overflow the second-level cache
-_LONGEST_CHUNK = 1e9  # ns
-_LARGE_K = 32
-_SAMPLE_STEP = 17  # a prime, which few seasonal patterns share
-
-
-def _screening_cost(shape: tuple[int, ...], queries: int, p: float) -> float:
-    """About how many nanoseconds one thread needs to convert and screen the rows."""
-    per_term = (0.35 if p == 2 else 0.5 if p == 1 or p > 16 else 3.6) / PANEL
-    lanes = math.ceil(queries / PANEL) * PANEL
-    return shape[0] * (shape[1] + 2) * (lanes * per_term + 0.15)
-
-
-def _measuring_cost(shape: tuple[int, ...], queries: int, k: int) -> float:
-    """The same for the rows that pass the screen, which is each that is among the best so far."""
-    return queries * k * (1 + math.log(shape[0] / k)) * (30 + shape[1] / 4)
-
-
-def scanning_cost(shape: tuple[int, ...], queries: int, k: int, p: float) -> float:
-    """The same for a whole scan."""
-    return _screening_cost(shape, queries, p) + _measuring_cost(shape, queries, k)
-
-
-def scan(X: np.ndarray, queries: np.ndarray, centre: np.ndarray, metric: Metric, k: int) -> Best:
-    """Each query's k nearest rows of X.
-
-    For a large k, a sample of the rows first suggests a radius that holds a few more than k. That
-    spares most of the measuring, and the rare query for which it was too small is searched again.
-    """
-    count = len(queries)
-    radii = np.full(len(queries), np.inf)
-    worthwhile = 3 * _measuring_cost(X.shape, count, k) > _screening_cost(X.shape, count, metric.p)
-    if not (worthwhile and _LARGE_K <= k <= len(X) // 8):
-        return _scan_within(X, queries, radii, centre, metric, k)
-    sample = read_only(X[::_SAMPLE_STEP].copy())
-    expected = k / _SAMPLE_STEP
-    guesses = scan(sample, queries, centre, metric, int(expected + 3 * math.sqrt(expected)) + 1)[0]
-    distances, rows = _scan_within(X, queries, guesses[:, -1].copy(), centre, metric, k)
-    if (short := rows[:, -1] == NO_ROW).any():
-        again = _scan_within(X, read_only(queries[short]), radii[short], centre, metric, k)
-        distances[short], rows[short] = again
-    return Best(distances, rows)
+_BLOCK_VALUES = 4096  # 16 kB, which leaves room in the first-level cache for a panel
+_WIDE = 16  # from here on, measuring a lone query is quicker than screening a nearly empty panel
+_AHEAD = 4096  # bytes; the processor's own prefetching lags behind masked loads
 
 
-def _scan_within(
+@instruction(types.void)
+def _store_singles(builder: Any, array: Any, row: Any, column: Any, values: Any) -> None:
+    kind = ir.VectorType(ir.FloatType(), LANES)
+    builder.store(builder.fptrunc(values, kind), cell(builder, array, row, column, kind), align=4)
+
+
+@routine
+def _pack_rows(
+    X: np.ndarray, centre: np.ndarray, scale: float, block: np.ndarray, ahead: int
+) -> None:
+    """Fill a block, and start fetching the next, which lies `ahead` rows on."""
+    for row in range(len(X)):
+        for column in range(0, X.shape[1], LANES):
+            prefetch(address_of(X, row + ahead, column))
+            centred = load_row(X, row, column) - load_row(centre, 0, column)
+            _store_singles(block, row, column, centred * splat(scale))
+
+
+@routine
+def _pack_queries(queries: np.ndarray, centre: np.ndarray, scale: float, panel: np.ndarray) -> None:
+    """Fill a panel, with limits that nothing meets."""
+    width = queries.shape[1]
+    for query in range(PANEL):
+        present = query < len(queries)
+        for column in range(width):
+            value = (queries[query, column] - centre[0, column]) * scale if present else 0.0
+            panel[column * PANEL + query] = min(max(value, -1e30), 1e30)  # inf - inf would be NaN
+        panel[width * PANEL + query] = -np.inf
+
+
+@routine
+def _screen_block(
+    X: np.ndarray, offset: int, queries: np.ndarray, metric: Metric, best: Best, work: tuple
+) -> None:
+    """Search the packed rows X, the first of which is row `offset`, for one panel's queries."""
+    block, panel, norms, hits, inflated = work
+    p, scale = metric
+    width = X.shape[1]
+    first = next_hits(block, 0, len(X), panel, p, hits)
+    while first < len(X):
+        for word in range(HIT_WORDS):
+            bits = hits[word]
+            while bits:
+                bit = 64 * word + lowest_bit(bits)
+                bits &= bits - 1
+                row = first + bit // PANEL
+                query = bit % PANEL
+                if row >= len(X) or (
+                    best.distances[query, 0] == 0 and best.rows[query, 0] < offset + row
+                ):
+                    continue
+                if consider(best, query, distance(X, row, queries, query, metric), offset + row):
+                    radius = best.distances[query, 0] * scale
+                    panel[width * PANEL + query] = limit(radius, norms[query], width, p, inflated)
+        first = next_hits(block, first + TILE_ROWS, len(X), panel, p, hits)
+
+
+@routine
+def _screen_rows(
+    X: np.ndarray,
+    offset: int,
+    queries: np.ndarray,
+    centre: np.ndarray,
+    metric: Metric,
+    best: Best,
+    work: tuple,
+) -> None:
+    block, panels, norms, hits = work
+    p, scale = metric
+    width = X.shape[1]
+    for first in range(0, len(queries), PANEL):
+        panel = panels[first * (width + 1) :]
+        _pack_queries(queries[first : first + PANEL], centre, scale, panel)
+    blocks = -(-len(X) // len(block))
+    inflated = inflation(width, p)
+    for query in range(len(queries)):
+        norms[query] = distance(centre, 0, queries, query, metric) * scale
+        lane = (query // PANEL * (width + 1) + width) * PANEL + query % PANEL
+        panels[lane] = limit(best.distances[query, 0] * scale, norms[query], width, p, inflated)
+    stride = _scattering_stride(blocks)
+    place = 0
+    for _ in range(blocks):
+        # In their own order, sorted rows would each improve on the last, and all be measured.
+        start = place * len(block)
+        place = (place + stride) % blocks
+        rows = X[start : start + len(block)]
+        _pack_rows(rows, centre, scale, block, place * len(block) - start)
+        for first in range(0, len(queries), PANEL):
+            panel = panels[first * (width + 1) : (first + PANEL) * (width + 1)]
+            part = block, panel, norms[first:], hits, inflated
+            tail = Best(best.distances[first:], best.rows[first:])
+            _screen_block(rows, offset + start, queries[first:], metric, tail, part)
+
+
+@routine
+def _measure_rows(
+    X: np.ndarray, offset: int, query: np.ndarray, metric: Metric, best: Best
+) -> None:
+    for row in range(len(X)):
+        for column in range(0, X.shape[1], 8):
+            prefetch(address_of(X, row, column) + _AHEAD)
+        consider(best, 0, distance(X, row, query, 0, metric), offset + row)
+
+
+@routine
+def _scattering_stride(blocks: int) -> int:
+    """A step near the golden section whose multiples reach every block once."""
+    stride = int(0.618 * blocks)
+    while math.gcd(stride, blocks) != 1:
+        stride += 1
+    return stride
+
+
+@tuned_kernel
+def scan(
+    counters: np.ndarray,
     X: np.ndarray,
     queries: np.ndarray,
     radii: np.ndarray,
     centre: np.ndarray,
     metric: Metric,
-    k: int,
-) -> Best:
-    rows, width = X.shape
-    count = len(queries)
-    cost = scanning_cost(X.shape, count, k, metric.p)
-    threads = threads_for(cost)
-    largest = max(PANEL, min(_GROUP, _GROUP_VALUES // (width + 4 * k)))
-    groups = math.ceil(count / largest / threads) * threads
-    group = math.ceil(count / groups / PANEL) * PANEL
-    groups = math.ceil(count / group)
-    slices = max(threads // groups, math.ceil(cost / groups / _LONGEST_CHUNK))
-    slices = max(1, min(slices, rows // (16 * k)))
-    best = Best(np.empty((slices, count, k)), np.empty((slices, count, k), np.int64))
-    arguments = X, queries, radii, centre, metric, group, best
-    run(scan_kernels.scan, groups * slices, cost, arguments)
-    if slices == 1:
-        return Best(best.distances[0], best.rows[0])
-    distances, found = (np.concatenate(each, axis=1) for each in best)
-    nearest = np.arange(count)[:, None], np.lexsort((found, distances))[:, :k]
-    return Best(distances[nearest], found[nearest])
+    group: int,
+    best: Best,
+) -> None:
+    """Fill `best`, of shape (slices, queries, k), from equal slices of the rows of X.
+
+    A chunk is one slice against one `group` of queries, a multiple of PANEL. Rows beyond a
+    query's radius are left out.
+    """
+    count, width = X.shape
+    slices = len(best.distances)
+    pitch = -(-width // LANES) * LANES
+    block = np.zeros((min(max(_BLOCK_VALUES // pitch // 16, 2), 8) * 16, pitch), np.float32)
+    panels = np.empty(group * (width + 1) + 16, np.float32)
+    panels = panels[-np.int64(panels.ctypes.data) % 64 // 4 :]  # start on a cache line
+    work = block, panels, np.empty(group), np.empty(HIT_WORDS, np.int64)
+    for chunk in claimed(counters):
+        part = chunk % slices
+        first = chunk // slices * group
+        start = count * part // slices
+        stop = count * (part + 1) // slices
+        some = queries[first : first + group]
+        found = Best(best.distances[part][first:], best.rows[part][first:])
+        for query in range(len(some)):
+            reset(found, query, radii[first + query])
+        if len(some) == 1 and width >= _WIDE and metric.p in (1.0, 2.0):
+            _measure_rows(X[start:stop], start, some, metric, found)
+        else:
+            _screen_rows(X[start:stop], start, some, centre, metric, found, work)
+        for query in range(len(some)):
+            finish(found, query)

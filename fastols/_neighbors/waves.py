@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from fastols._kernels.runtime.chunks import share
+from fastols._jit.chunks import share
 from fastols._threads import get_num_threads
 
 _ONE_THREAD = 100_000  # ns; less work than this is over before a helper has woken

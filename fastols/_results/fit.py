@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from fastols._designs.choice import design_of
+from fastols._core.tables.table import Table, as_doubles
+from fastols._effects.effect_results import within_design
 from fastols._inference import influence, intervals
-from fastols._inputs.frames import as_columns, from_records
-from fastols._inputs.keys import key_names
-from fastols._inputs.table import Table, as_doubles
+from fastols._inputs.frames.new_frames import make_frame
+from fastols._inputs.frames.table_shapes import as_columns, from_records
+from fastols._inputs.keys.keys import key_names
+from fastols._inputs.new_rows import weights_of
 from fastols._public import public
-from fastols._results import single_target, storage, text
-from fastols._results.effects import within_design
-from fastols._results.fit_format import FitParts
-from fastols._results.frames import make_frame
-from fastols._results.inference import FitInference
-from fastols._results.side_by_side import MaketablesPlugin
-from fastols._rows import weights_of
+from fastols._results import single_target
+from fastols._results.fit_inference import FitInference
+from fastols._results.report import summary as text
+from fastols._results.report.side_by_side import MaketablesPlugin
+from fastols._results.storage import files as storage
+from fastols._results.storage.fit_format import FitParts
+from fastols._solvers.routes import design_of
 
 
 @public

@@ -8,22 +8,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastols._designs.dense import Design
-from fastols._fitting.window_edges import WindowPlaces
-from fastols._inference.effective_rows import Decayed
-from fastols._inputs.arrays import Source, read_only
-from fastols._inputs.frames import from_records
-from fastols._inputs.key_sets import joined_keys, joined_types, places_among, require_one_spelling
-from fastols._inputs.keys import Keys, combined, key_names, read_keys
-from fastols._inputs.names import column_names
+from fastols._core.design import Design
+from fastols._core.passes.sums import Check, merge_checks
+from fastols._core.tables.arrays import Source, read_only
+from fastols._core.tables.table import Table
+from fastols._groups.applying import apply_fits
+from fastols._groups.many_results import Results
+from fastols._inputs.frames.names import column_names
+from fastols._inputs.frames.new_frames import Coded, make_frame
+from fastols._inputs.frames.table_shapes import from_records
+from fastols._inputs.keys.key_sets import (
+    joined_keys,
+    joined_types,
+    places_among,
+    require_one_spelling,
+)
+from fastols._inputs.keys.keys import Keys, combined, key_names, read_keys
+from fastols._inputs.new_rows import raw_features_of, targets_of
 from fastols._inputs.schema import Schema
-from fastols._inputs.table import Table
-from fastols._kernels.many.applying import apply_fits
-from fastols._kernels.many.results import Results
-from fastols._kernels.passes.sums import Check, merge_checks
-from fastols._results.frames import Coded, make_frame
 from fastols._results.many_estimates import ManyEstimates
-from fastols._rows import raw_features_of, targets_of
+from fastols._windows.effective_rows import Decayed
+from fastols._windows.window_edges import WindowPlaces
 
 KeyNames = tuple[str | None, ...]
 

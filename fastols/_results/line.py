@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastols._designs.dense import Design
-from fastols._inputs.table import Labels, Table
-from fastols._kernels.reading.scaling import plain_scaling
+from fastols._core.design import Design
+from fastols._core.reading.scaling import plain_scaling
+from fastols._core.tables.table import Labels, Table
+from fastols._inputs.new_rows import features_of
 from fastols._public import public
-from fastols._rows import features_of
 
 LABELS = Labels("x")
 

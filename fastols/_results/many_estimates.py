@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fastols._inference.effective_rows import Decayed, Degrees, degrees_of
-from fastols._inference.significance import critical_value, t_statistics
-from fastols._inputs.arrays import read_only
+from fastols._core.tables.arrays import read_only
+from fastols._covariance.covariance import critical_value, t_statistics
+from fastols._groups.many_results import Results
 from fastols._inputs.schema import Schema
-from fastols._kernels.many.results import Results
+from fastols._windows.effective_rows import Decayed, Degrees, degrees_of
 
 
 class ManyEstimates:

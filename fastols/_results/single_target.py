@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastols._inference.instruments import Instruments
-from fastols._inference.robust.result import Robust
+from fastols._core.solving.solution import Solution
+from fastols._covariance.covariance import Robust
+from fastols._effects.fitted_effects import Effects
 from fastols._inputs.schema import Schema
-from fastols._kernels.solving.solution import Solution
-from fastols._solvers.effects.estimates import Effects
+from fastols._instruments.diagnostics import Instruments
 
 
 def _changed(struct: Any, **changes: Any) -> Any:

@@ -1,1 +1,1 @@
-"""From summaries to coefficients. `auto` is the policy above the others."""
+"""From rows in memory or in batches to a solution, by the design and the route that suit them."""

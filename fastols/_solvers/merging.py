@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from fastols._inputs.encoding.columns import Encoding
+from fastols._core.summaries.rearranging import ZEROS, with_columns
+from fastols._core.summaries.triangle import Triangle, merge_triangles
+from fastols._core.tables.table import Table
+from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.schema import Schema
-from fastols._inputs.table import Table
-from fastols._kernels.summaries.triangle import Triangle, merge_triangles
-from fastols._solvers.rearranging import ZEROS, with_columns
 
 
 class Columns(NamedTuple):

@@ -8,26 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._designs.choice import design_of
-from fastols._designs.dense import Design
-from fastols._designs.fitted_rows import RowsInBatches, RowsInMemory, Transform
+from fastols._core.checks import settled_column_sums
+from fastols._core.design import Design
+from fastols._core.solving.problem import QR, SVD, Model
+from fastols._core.solving.solution import BAD_VALUE, Solution
+from fastols._core.solving.solve import check_rows
+from fastols._core.summaries.column_sums import ColumnSums
+from fastols._core.summaries.triangle import Triangle
+from fastols._core.tables.table import Table
+from fastols._formula.terms import Term, name_of
 from fastols._inputs.checksums import Checksum
-from fastols._inputs.encoding.terms import Term, name_of
-from fastols._inputs.key_sets import KeySet, require_one_spelling
-from fastols._inputs.keys import Keys, null_rows
+from fastols._inputs.keys.key_sets import KeySet, require_one_spelling
+from fastols._inputs.keys.keys import Keys, null_rows
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
-from fastols._inputs.streams import Batches, reduce_with_checksum
-from fastols._inputs.table import Table
-from fastols._kernels.passes.column_sums import ColumnSums
-from fastols._kernels.solving.problem import QR, SVD, Model
-from fastols._kernels.solving.solution import BAD_VALUE, Solution
-from fastols._kernels.solving.solve import check_rows
-from fastols._kernels.summaries.triangle import Triangle
-from fastols._solvers.auto import solve_in_memory, solve_triangle
-from fastols._solvers.batches import Accumulated, triangle_of
-from fastols._solvers.columns import settled_column_sums
+from fastols._inputs.streams.streams import Batches, reduce_with_checksum
+from fastols._solvers.accumulated import Accumulated, triangle_of
+from fastols._solvers.fitted_rows import RowsInBatches, RowsInMemory, Transform
 from fastols._solvers.merging import merged_triangles
+from fastols._solvers.routes import design_of, solve_in_memory, solve_triangle
 
 _RUN_BATCHES = 64  # runs are merged in pairs, so rounding grows only with the log of their number
 

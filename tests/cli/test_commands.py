@@ -9,7 +9,7 @@ import pytest
 
 import fastols
 from fastols._cli import main, races, warmup
-from fastols._kernels.runtime.disk_cache import CacheFolders
+from fastols._jit.disk_cache import CacheFolders
 
 SMALL = ["bench", "--rows", "2e3", "--features", "3"]
 

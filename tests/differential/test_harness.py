@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from fastols._designs.categorical.design import CategoricalDesign
+from fastols._categorical.categorical_design import CategoricalDesign
 from tests import exact, exact_inference
 from tests.conftest import QUICK_SEEDS
 from tests.differential import truth as oracle
@@ -66,7 +66,7 @@ def test_the_default_seeds_take_every_choice():
 
 @pytest.mark.parametrize("choice", [{"size": "long enough to follow levels"}, {"by_level": True}])
 def test_categories_reach_the_passes_that_follow_levels(choice):
-    with mock.patch("fastols._designs.choice.CategoricalDesign", wraps=CategoricalDesign) as design:
+    with mock.patch("fastols._solvers.routes.CategoricalDesign", wraps=CategoricalDesign) as design:
         trial = Trial(Case(1, categories="one factor", container="pandas", **choice))
     assert design.called
     assert not dict(trial.faults())

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastols import RankWarning, ols
-from fastols._solvers.effects import absorbing
+from fastols._effects import absorbing
 
 ROWS = 900
 

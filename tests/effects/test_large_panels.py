@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 import fastols
 from fastols import ols
-from fastols._solvers.effects import preconditioners
+from fastols._effects import preconditioners
 from tests import exact
 
 
@@ -190,7 +190,7 @@ def test_ctrl_c_between_iterations_leaves_later_fits_whole(rng, monkeypatch):
     expected = ols(columns[:, :2], columns[:, 2], absorb=factors)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch:
-        target = "fastols._solvers.effects.equations.show_progress"
+        target = "fastols._effects.equations.show_progress"
         patch.setattr(target, lambda *_: signal.raise_signal(signal.SIGINT))
         try:
             with pytest.raises(KeyboardInterrupt):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastols
-from fastols._solvers.effects.equations import Equations
+from fastols._effects.equations import Equations
 
 ROWS = np.arange(3000)
 

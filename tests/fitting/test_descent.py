@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastols
-from fastols._designs.choice import design_of
+from fastols._core.checks import checked_model
 from fastols._inputs.arguments import read_table
-from fastols._solvers.iterative.fitting import solve_iteratively
-from fastols._solvers.model import checked_model
+from fastols._iterative.iterated_fit import solve_iteratively
+from fastols._solvers.routes import design_of
 
 
 def problem(n=300, p=8, targets=2, seed=0):

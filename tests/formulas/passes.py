@@ -9,4 +9,4 @@ PASSES = {
 
 
 def forced(passes):
-    return mock.patch("fastols._designs.choice.suits_levels", PASSES[passes])
+    return mock.patch("fastols._solvers.routes.suits_levels", PASSES[passes])

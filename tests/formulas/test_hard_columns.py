@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from fastols import RankWarning, ols
-from fastols._designs.categorical.design import CategoricalDesign
+from fastols._categorical.categorical_design import CategoricalDesign
 from tests import exact, exact_inference
 from tests.differential.data import normal
 from tests.formulas.generated import ROWS, draw_frame
@@ -185,7 +185,7 @@ def large():
 
 
 def test_a_large_table_follows_its_levels_unasked(large):
-    with mock.patch("fastols._designs.choice.CategoricalDesign", wraps=CategoricalDesign) as design:
+    with mock.patch("fastols._solvers.routes.CategoricalDesign", wraps=CategoricalDesign) as design:
         fit = ols("y ~ 0 + g", data=large)
     assert design.called
     np.testing.assert_allclose(fit.params, large.groupby("g")["y"].mean(), atol=1e-14)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
 from fastols import iv, ols
-from fastols._designs.inference import sandwich
+from fastols._covariance.sandwich import sandwich
 from tests.formulas.passes import forced
 from tests.inference import naive_clusters
 

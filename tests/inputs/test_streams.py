@@ -21,7 +21,7 @@ import pytest
 
 import fastols
 from fastols import Accumulator, ols
-from fastols._solvers import batches
+from fastols._solvers import accumulated as batches
 from tests import exact
 
 NAMES = ["a.b", 'c"; --', "^d$"]

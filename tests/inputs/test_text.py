@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from fastols._inputs.text import _THREAD_ROWS, number_arrow_text
+from fastols._inputs.keys.text import _THREAD_ROWS, number_arrow_text
 
 LAYOUTS = {
     "string": lambda texts: pa.array(texts, pa.string()),

@@ -15,7 +15,7 @@ import fastols
 # It prints a constant of another module, and how often the kernel was loaded instead of compiled.
 ALLOCATE = """
     import numpy
-    from fastols._kernels.linalg.products import as_block as kernel
+    from fastols._core.linalg.products import as_block as kernel
     print(len(kernel(numpy.ones((1, 1))).values), sum(kernel.stats.cache_hits.values()))
 """
 SCORE = """
@@ -45,7 +45,7 @@ def install(tmp_path, monkeypatch):
 
 
 def widen_tiles(install):
-    blocks = install / "fastols/_kernels/reading/blocks.py"
+    blocks = install / "fastols/_core/reading/blocks.py"
     blocks.write_text(blocks.read_text("utf-8").replace("TILE = 4", "TILE = 8"), "utf-8")
 
 
@@ -59,7 +59,7 @@ def test_a_change_in_another_folder_makes_the_cache_stale(install, python):
 def test_an_edited_kernel_reaches_its_cached_callers(install, python):
     code = "import fastols; print(fastols.simple([0.0, 1.0, 2.0], [1.0, 3.0, 5.0]).slope)"
     assert python(code, install) == "2.0"
-    edited = install / "fastols/_kernels/solving/solution.py"
+    edited = install / "fastols/_core/solving/solution.py"
     source = edited.read_text("utf-8")
     edited.write_text(source.replace("= slope * (scales[j]", "= -slope * (scales[j]"), "utf-8")
     assert python(code, install) == "-2.0"
@@ -114,8 +114,8 @@ def test_a_moved_install_keeps_its_cache(install, python, is_named):
     """A reader is a closure over other functions, which know the path of their files."""
     code = """
     import numpy as np
-    from fastols._kernels.reading import readers
-    from fastols._kernels.runtime import jit
+    from fastols._core.reading import readers
+    from fastols._jit import decorators as jit
     readers.reader("rows", np.dtype("f4"))
     print(sum(jit._called_by_address[0].stats.cache_hits.values()))
     """
@@ -166,8 +166,9 @@ def flip_a_byte(content):
 def test_damaged_cache_files_are_compiled_again(tmp_path, python):
     code = """
     import numpy as np
-    from fastols._kernels.reading import blocks, readers
-    from fastols._kernels.runtime import jit
+    from fastols._core.reading import blocks
+    from fastols._core.reading import readers
+    from fastols._jit import decorators as jit
     readers.reader("columns", np.dtype("f4"))
     (read,) = jit._called_by_address
     print(len(blocks.new_block(1, 1).values))
@@ -188,7 +189,7 @@ def test_damaged_cache_files_are_compiled_again(tmp_path, python):
 def test_a_cache_file_of_another_signature_is_not_run(tmp_path, python):
     code = """
     import numpy as np
-    from fastols._kernels.reading.keys import number_hashed
+    from fastols._inputs.keys.codes import number_hashed
     for dtype in (np.int64, np.int8):
         print(*number_hashed(np.array([5, 7, 5], dtype))[0])
     """

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from fastols._kernels.linalg.products import as_block
-from fastols._kernels.reading.keys import number_hashed, rank_tokens
-from fastols._kernels.runtime.interrupts import ctrl_c_deferred
-from fastols._kernels.runtime.jit import Kernel
+from fastols._core.linalg.products import as_block
+from fastols._inputs.keys.codes import number_hashed, rank_tokens
+from fastols._jit.decorators import Kernel
+from fastols._jit.interrupts import ctrl_c_deferred
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fastols
-from fastols._kernels.reading.scaling import Scaling
-from fastols._kernels.runtime.structs import Struct
+from fastols._core.reading.scaling import Scaling
+from fastols._jit.structs import Struct
 from tests.kernels.memory import census
 
 DATA = """
@@ -122,7 +122,7 @@ def test_no_two_structs_share_a_name():
 
 NESTED = """
     import pickle, numpy as np
-    from fastols._kernels.runtime.structs import Indexes, Matrix, Struct, Vector
+    from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 
     def define(**fields):
         global Inner, Outer

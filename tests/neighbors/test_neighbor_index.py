@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastols
-from fastols._kernels.neighbors import screen
+from fastols._neighbors import screen
 from fastols._neighbors.index import Index
-from fastols._neighbors.scan import _SAMPLE_STEP
+from fastols._neighbors.scan_search import _SAMPLE_STEP
 
 POWERS = [2, 1, np.inf, 3, 1.5, 0.5, 7.5, 40]
 routes = pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])

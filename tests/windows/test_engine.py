@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from fastols import rolling
-from fastols._fitting.series import empty_results, read_series
-from fastols._fitting.window_runs import run_windows
+from fastols._core.checks import checked_model
+from fastols._groups.sorted_rows import empty_results, read_series
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
-from fastols._kernels.many.windows.fitting import Windows
-from fastols._solvers.model import checked_model
+from fastols._windows.window_loop import Windows
+from fastols._windows.window_runs import run_windows
 from tests import exact
 from tests.differential.promises import Allowance, Promise
 

@@ -1,6 +1,5 @@
-"""From a table as users hold it, with text and categories, to columns of numbers.
+"""From a frame with text and categories to columns of numbers.
 
-A *formula* lists terms, each a product of *variables*: columns, or expressions in columns. An
-*encoding* adds what the fitted rows showed, the *levels* of each categorical variable, and so knows
-every column of X. No dummy is ever stored.
+An *encoding* is a formula together with the *levels* that each categorical variable had in the
+fitted rows, and so knows every column of X. No dummy is ever stored.
 """

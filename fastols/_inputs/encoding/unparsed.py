@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 
-from fastols._inputs.encoding.levels import Key, looks_like_number, reads_as_number
+from fastols._inputs.keys.levels import Key, looks_like_number, reads_as_number
 
 _MOST_JUDGED = 100  # distinct values; parsing one as a date takes as long as fitting 10,000 rows
 _TWO_NUMBERS = re.compile(r"\d\d\D+\d|\d\D+\d\d")  # of which one could be a year

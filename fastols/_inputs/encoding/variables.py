@@ -7,24 +7,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.arrays import NotEncodedError, Source, from_array, not_numeric
-from fastols._inputs.codes import present_codes, recode
-from fastols._inputs.distinct import Distinct, distinct, null_flags
-from fastols._inputs.encoding.columns import MOST_COLUMNS, too_many_levels
-from fastols._inputs.encoding.evaluation import Computed, evaluate, precision_of
-from fastols._inputs.encoding.expressions import keeps_integers, needs_exact_values
-from fastols._inputs.encoding.formulas import column_names_in
-from fastols._inputs.encoding.levels import Key, Levels, in_order, key_of, label_of
-from fastols._inputs.encoding.terms import Variable
+from fastols._core.reading.remainders import LARGEST_EXACT
+from fastols._core.reading.scaling import plain_scaling
+from fastols._core.tables.arrays import NotEncodedError, Source, from_array, not_numeric
+from fastols._core.tables.table import Table, as_doubles, check_indexes
+from fastols._formula.evaluation import Computed, evaluate, precision_of
+from fastols._formula.expressions import keeps_integers, needs_exact_values
+from fastols._formula.formulas import column_names_in
+from fastols._formula.terms import Variable
+from fastols._inputs.encoding.encodings import MOST_COLUMNS, too_many_levels
 from fastols._inputs.encoding.unparsed import may_be_unparsed, refuse_unparsed
-from fastols._inputs.frames import with_index_levels
-from fastols._inputs.names import backend_of, is_a
-from fastols._inputs.plain_frames import pick_values
-from fastols._inputs.sources import as_source, column_label
-from fastols._inputs.table import Table, as_doubles, check_indexes
-from fastols._inputs.unlike_keys import has_zone, refuse_rounded_integers
-from fastols._kernels.reading.remainders import LARGEST_EXACT
-from fastols._kernels.reading.scaling import plain_scaling
+from fastols._inputs.frames.names import backend_of, is_a
+from fastols._inputs.frames.plain_frames import pick_values
+from fastols._inputs.frames.sources import as_source, column_label
+from fastols._inputs.frames.table_shapes import with_index_levels
+from fastols._inputs.keys.codes import present_codes, recode
+from fastols._inputs.keys.distinct import Distinct, distinct, null_flags
+from fastols._inputs.keys.levels import Key, Levels, in_order, key_of, label_of
+from fastols._inputs.keys.unlike_keys import has_zone, refuse_rounded_integers
 
 
 class Categories(NamedTuple):

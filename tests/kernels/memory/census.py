@@ -3,14 +3,15 @@
 import importlib
 import pkgutil
 
-import fastols._kernels
-from fastols._kernels.effects.subtraction import subtracting_reader
-from fastols._kernels.reading import readers
-from fastols._kernels.runtime.jit import Kernel
+import fastols
+
+from fastols._core.reading import readers
+from fastols._effects.subtraction import subtracting_reader
+from fastols._jit.decorators import Kernel
 
 
 def import_all():
-    found = pkgutil.walk_packages(fastols._kernels.__path__, "fastols._kernels.")
+    found = pkgutil.walk_packages(fastols.__path__, "fastols.")
     return [importlib.import_module(module.name) for module in found]
 
 

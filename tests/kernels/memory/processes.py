@@ -13,7 +13,7 @@ needs_guard_pages = pytest.mark.skipif(sys.platform == "win32", reason="no mprot
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="not an x86 processor")
 
 _TOUR = """
-from fastols._kernels.runtime.jit import LANES
+from fastols._jit.decorators import LANES
 from tests.kernels.memory import census, tour
 tour.run()
 unused = census.unused()

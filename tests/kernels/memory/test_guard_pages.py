@@ -39,10 +39,10 @@ def test_one_byte_outside_an_array_crashes(code, at_end, outside):
 
 # The fields of a struct lie side by side, so there the checks of indexes stand in for guard pages.
 FIELDS = """
-from fastols._kernels.reading.blocks import new_block
-from fastols._kernels.runtime.jit import LANES
-from fastols._kernels.runtime.pipeline import KernelPipeline
-from fastols._kernels.runtime.simd import load, total
+from fastols._core.reading.blocks import new_block
+from fastols._jit.decorators import LANES
+from fastols._jit.pipeline import KernelPipeline
+from fastols._jit.simd import load, total
 import numba
 
 @numba.njit(pipeline_class=KernelPipeline)
@@ -73,5 +73,5 @@ def test_a_kernel_that_never_ran_is_named(python):
         print(*census.unused(), sep="\\n")
     """
     named = set(python(code).splitlines())
-    assert {"fastols._kernels.many.groups.fit_groups", "reader of csr8"} <= named
-    assert "fastols._kernels.passes.metrics.add_pair_errors" not in named
+    assert {"fastols._groups.group_fits.fit_groups", "reader of csr8"} <= named
+    assert "fastols._core.passes.error_sums.add_pair_errors" not in named

@@ -13,7 +13,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import fastols
-from fastols._designs import sparse as sparse_designs
+from fastols._sparse import sparse_design as sparse_designs
 from tests import exact, exact_inference
 from tests.kernels.memory import naive, panels, tables, windows
 

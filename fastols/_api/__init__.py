@@ -1,0 +1,1 @@
+"""The public functions that fit, and what they share."""

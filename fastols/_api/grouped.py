@@ -1,0 +1,140 @@
+"""A fit of each group of rows, whether they are in memory or in batches."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastols._api.sampling import batches_of, with_progress
+from fastols._core.checks import checked_model, require_terms
+from fastols._core.passes.running import CALL_WORK, LONGEST_CHUNK, ONE_THREAD
+from fastols._core.solving.problem import Model
+from fastols._core.tables.table import Table
+from fastols._groups.group_fits import fit_groups
+from fastols._groups.group_stacks import chunks_of_groups, read_groups
+from fastols._groups.many_results import Results, enter_solution
+from fastols._groups.sorted_rows import (
+    SortedRows,
+    count_of,
+    empty_results,
+    model_for,
+    read_series,
+    report_many,
+    share_fits,
+    sort_by_keys,
+)
+from fastols._inputs.frames.names import is_names
+from fastols._inputs.keys.keys import combined, factorize, key_columns
+from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
+from fastols._inputs.streams.streams import Batches
+from fastols._progress import progress_bar
+from fastols._results.fits import Fits, KeyNames
+from fastols._solvers.routes import design_of, solve_design
+
+_FEWEST_GROUPS = 6
+
+
+def _most_rows_for_a_thread(table: Table) -> int:
+    """Threads gain more from a group each than from sharing one, while there are enough groups."""
+    few = (ONE_THREAD - 1) // table.columns
+    if not table.is_dense or few < table.terms:  # longer groups may have quicker routes
+        return few
+    share = min(table.rows // _FEWEST_GROUPS, LONGEST_CHUNK, CALL_WORK // table.columns**2)
+    return max(few, share)
+
+
+def _fit_groups(rows: SortedRows, model: Model, results: Results) -> None:
+    table = rows.table
+    bounds = rows.bounds
+    firsts = chunks_of_groups(bounds, table.columns)
+    most_rows = _most_rows_for_a_thread(table)
+    share_fits(fit_groups, len(firsts) - 1, table, model, results, bounds, firsts, most_rows)
+    (large,) = (bounds[1:] - bounds[:-1] > most_rows).nonzero()
+    for g in large.tolist():
+        design = design_of(table.between(int(bounds[g]), int(bounds[g + 1])))
+        enter_solution(solve_design(design, model).solution, results, g)
+
+
+def _report(results: Results, table: Table | None) -> None:
+    undersized = int(np.isnan(results.r2[0, : results.fits]).sum())
+    report_many(results, table, "groups", undersized)
+
+
+def _fit_table(table: Table, request: Request, model: Model, min_rows: int | None) -> Fits:
+    rows = sort_by_keys(table, request.keys, request.data)
+    assert rows.keys is not None
+    schema = Schema.of(table, model.intercept, model.ridge)
+    targets = table.columns - table.terms
+    results = empty_results(schema, table.terms, targets, len(rows.bounds) - 1, min_rows)
+    _fit_groups(rows, model, results)
+    _report(results, table)
+    return Fits._of_groups(results, schema, rows.keys, rows.key_names)
+
+
+def _key_names(request: Request, count: int) -> KeyNames:
+    """Of a stream's `count` columns of keys."""
+    by = request.keys
+    if request.data is not None:
+        return tuple(map(str, by if is_names(by) and len(by) == count else [by]))
+    _, names = key_columns(by, None, "by")
+    return tuple(names) if len(names) == count else (None,) * count
+
+
+def _fit_batches(batches: Batches, request: Request, model: Model, min_rows: int | None) -> Fits:
+    stack = read_groups(batches)
+    assert stack.columns is not None
+    columns = stack.columns.without_bases()
+    terms = 1 + columns.features
+    require_terms(model, terms)
+    found = stack.keys.whole()
+    keys = replace(combined([factorize(part, "by") for part in found.parts]), types=found.types)
+    schema = columns.schema._replace(intercept=model.intercept, ridge=model.ridge)
+    results = empty_results(schema, terms, columns.targets, len(keys.values), min_rows)
+    stack.solve(np.argsort(keys.codes), columns, model, results)
+    _report(results, None)
+    return Fits._of_groups(results, schema, keys, _key_names(request, len(found.parts)))
+
+
+def grouped(
+    X: Any,
+    y: Any = None,
+    *,
+    by: Any,
+    min_rows: int | None = None,
+    data: Any = None,
+    weights: Any = None,
+    intercept: bool = True,
+    ridge: float = 0.0,
+    missing: str = "raise",
+    progress: bool | None = None,
+) -> Fits:
+    """Fit each group of rows, in the sorted order of the keys. Other arguments are those of `ols`.
+
+    A stream or a Dask collection is read once, in memory that grows only with the groups.
+
+    Parameters
+    ----------
+    by : keys
+        One or more columns of any type.
+    min_rows : int, optional
+        Groups with fewer rows to fit give NaN. The default is the number of terms.
+
+    Examples
+    --------
+    >>> fits = grouped([1, 2, 1, 2], [1, 3, 5, 4], by=["b", "b", "a", "a"])
+    >>> list(fits.keys), fits.coef[:, 0].round(12)
+    (['a', 'b'], array([-1.,  2.]))
+    """
+    model = checked_model(intercept, ridge)
+    min_rows = None if min_rows is None else count_of(min_rows, "min_rows")
+    if by is None:
+        raise TypeError("by must hold a key for each row, or name columns of data=")
+    request = Request(X, y, data, weights, by, missing, model.intercept, "by")
+    request.is_penalised = model.ridge > 0
+    model = model_for(request, model)
+    if (batches := batches_of(request)) is not None:
+        with progress_bar(progress):
+            return _fit_batches(batches, request, model, min_rows)
+    table, model = read_series(request, model)
+    return with_progress(table, progress, _fit_table, table, request, model, min_rows)

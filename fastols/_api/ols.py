@@ -1,0 +1,103 @@
+"""Ordinary, weighted and ridge least squares."""
+
+from functools import partial
+from typing import Any
+
+from fastols._api.fit_warnings import report
+from fastols._api.sampling import (
+    absorb_effects,
+    fit_sample,
+    schema_of,
+    without_intercept,
+)
+from fastols._core.checks import checked_model, require_terms
+from fastols._core.solving.problem import Model
+from fastols._covariance.cov_types import CLASSICAL, CovType, checked_cov_type
+from fastols._covariance.regression import Regression
+from fastols._covariance.robust_errors import robust_errors
+from fastols._inputs.request import Request
+from fastols._results.fit import Fit
+from fastols._solvers.samples import Sample
+
+
+def ols(
+    X: Any,
+    y: Any = None,
+    *,
+    data: Any = None,
+    weights: Any = None,
+    absorb: Any = None,
+    intercept: bool = True,
+    ridge: float = 0.0,
+    solver: str = "auto",
+    missing: str = "raise",
+    cov_type: str = "classical",
+    clusters: Any = None,
+    lags: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit `y ≈ intercept + X @ coef` by least squares.
+
+    Parameters
+    ----------
+    X, y : arrays, lists, frames, series, sparse matrices or Dask collections
+        `X` is (n,), (n, p), or None for an intercept alone; `y` is (n,) or (n, k). Its text and
+        categorical columns become dummies. With no `y`, `X` is a formula such as "y ~ x + z".
+    data : frame or stream, optional
+        With it, `X`, `y`, `weights`, `absorb` and `clusters` are column names.
+    weights : (n,), optional
+        Precision weights. A row of weight 0 is absent.
+    absorb : keys, optional
+        One or more columns of any type, each of whose levels gets a fixed effect. A tuple in
+        the list is one combined key. In a formula they follow a bar: "y ~ x | firm + year".
+    intercept : bool
+        Whether to add one. Absorbed effects take its place.
+    ridge : float
+        Adds `ridge * sum(coef ** 2)` to the loss.
+    solver : {"auto", "cholesky", "qr", "svd"}
+        The factorisation. Each is refined where it needs to be.
+    missing : {"raise", "drop"}
+        What to do with a row that is null or NaN in any argument.
+    cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+        The standard errors. "cluster" needs `clusters`, one or more columns of keys. "HAC" needs
+        `lags`.
+    progress : bool, optional
+        By default a bar appears in a terminal or notebook once a fit has run for 2 seconds.
+
+    Examples
+    --------
+    >>> fit = ols([1, 2, 3, 4, 5], [1, 3, 2, 3, 5])
+    >>> fit.intercept, fit.coef
+    (0.4, array([0.8]))
+    """
+    model = checked_model(intercept, ridge, solver)
+    covariance = checked_cov_type(cov_type, clusters is not None, lags, ridge)
+    request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
+    request.is_penalised = model.ridge > 0
+    if (formula := request.formula) is not None:
+        if formula.endogenous:
+            raise ValueError("the formula has instruments in [ ]. Fit it with fastols.iv")
+        model = model._replace(intercept=request.has_intercept)
+    if request.absorbs:
+        model = without_intercept(model)
+    estimate = partial(_estimate, request, model, covariance)
+    return fit_sample(request, model, covariance, progress, estimate)
+
+
+def _estimate(request: Request, model: Model, covariance: CovType, sample: Sample) -> Fit:
+    if request.absorbs:
+        absorbed = absorb_effects(sample, covariance, lambda within: within.solve(model))
+        sample = absorbed.raw
+        solution = absorbed.solution
+        effects = absorbed.effects(solution)
+    else:
+        require_terms(model, sample.terms)
+        solution = sample.solve(model)
+        absorbed = effects = None
+    robust = None
+    if covariance is not CLASSICAL:
+        regression = Regression.of(solution, *(absorbed.degrees if absorbed else ()))
+        robust = robust_errors(regression, covariance, (absorbed or sample).rows)
+    schema = schema_of(sample, request, model)
+    report(solution, schema, has_effects=effects is not None)
+    return Fit(solution, schema, robust, _effects=effects)

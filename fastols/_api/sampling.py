@@ -1,0 +1,117 @@
+"""What entry points share: opening the rows, and the steps around absorbed effects."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from fastols._core.solving.problem import Model
+from fastols._core.solving.solution import Solution
+from fastols._core.tables.table import Table
+from fastols._covariance.cov_types import CLASSICAL, CovType, require_few_keys
+from fastols._effects.absorbing import Absorbed, absorb
+from fastols._errors import AccuracyWarning, warn
+from fastols._inputs.arguments import check_missing
+from fastols._inputs.frames.names import column_names
+from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
+from fastols._inputs.streams.partitions import Partitions, has_dask, is_squat
+from fastols._inputs.streams.streams import Batches, open_stream
+from fastols._progress import progress_bar, show_progress
+from fastols._results.fit import Fit
+from fastols._solvers.samples import BatchSample, Sample, TableSample
+
+_QUICK = 2**24  # values; plain fits this small never last long enough for a progress bar
+_QUICK_WITH_EFFECTS = 2**16
+
+T = TypeVar("T")
+Estimator = Callable[[Sample], Fit]
+
+
+def batches_of(request: Request) -> Batches | None:
+    data = request.data
+    check_missing(request.missing)
+    arguments = request.X, request.y, data, request.weights, request.keys, request.absorb
+    if any(map(has_dask, arguments)):
+        return Partitions(replace(request, is_batch=True))
+    if data is None or column_names(data) is not None:
+        return None
+    return open_stream(replace(request, is_batch=True))
+
+
+def _check_batches(batches: Batches, covariance: CovType) -> None:
+    if covariance.needs_row_order:
+        raise ValueError(f'cov_type="{covariance.name}" needs rows in memory, not a stream or Dask')
+    if batches.request.is_read_again and not batches.reopens:
+        reads = f"cov_type={covariance.name!r} reads the rows twice"
+        reads = "absorbing reads the rows several times" if batches.request.absorbs else reads
+        raise ValueError(
+            f"{reads}, and this stream can be read once. Pass a function that opens it instead"
+        )
+
+
+def _collected(batches: Batches, request: Request) -> Request | None:
+    """In memory, if the rows are smaller than their summaries would be."""
+    return batches.collected() if isinstance(batches, Partitions) and is_squat(request.X) else None
+
+
+def fit_sample(
+    request: Request, model: Model, covariance: CovType, progress: bool | None, estimate: Estimator
+) -> Fit:
+    """Open a request's rows, and `estimate` on them under a progress bar."""
+    require_few_keys(request.keys, request.data)
+    is_read_again = request.absorbs or covariance is not CLASSICAL
+    if (batches := batches_of(replace(request, is_read_again=is_read_again))) is not None:
+        _check_batches(batches, covariance)
+        if (collected := _collected(batches, request)) is None:
+            with progress_bar(progress):
+                return estimate(BatchSample(batches, model))
+        request = replace(collected, is_read_again=False)
+    sample = TableSample.read(request)
+    return with_progress(sample.table, progress, estimate, sample)
+
+
+def with_progress(
+    table: Table, progress: bool | None, work: Callable[..., T], *arguments: Any
+) -> T:
+    """Do some work on rows in memory, under a progress bar unless it is sure to be quick."""
+    most = _QUICK_WITH_EFFECTS if table.factors else _QUICK
+    if progress is None and table.rows * table.columns < most:
+        return work(*arguments)
+    with progress_bar(progress):
+        show_progress(0, table.rows)
+        result = work(*arguments)
+        show_progress(table.rows, table.rows)
+    return result
+
+
+def schema_of(sample: Sample, request: Request, model: Model) -> Schema:
+    return sample.schema._replace(
+        intercept=model.intercept,
+        ridge=model.ridge,
+        drops=request.missing == "drop",
+        weights_name=request.weights_name,
+    )
+
+
+def without_intercept(model: Model) -> Model:
+    """The model of the within columns: the effects span a constant."""
+    return model._replace(intercept=False, adopts_constant=False)
+
+
+def absorb_effects(
+    sample: Sample, covariance: CovType, solve: Callable[[Sample], Solution]
+) -> Absorbed:
+    if covariance.power and len(sample.factors) > 1:
+        raise ValueError(
+            f"cov_type={covariance.name!r} needs each row's leverage, which is known with one "
+            f'absorbed factor but not with {len(sample.factors)}. Use "HC1" or "cluster", or '
+            "move the smaller factors to the terms, with C()"
+        )
+    absorbed = absorb(sample, solve, counts_nested=covariance.name == "cluster")
+    if absorbed.is_inexact:
+        warn(
+            "the absorbed effects did not converge, so the estimates may have few correct digits. "
+            "The rows barely connect their levels; drop a factor, or even out the weights.",
+            AccuracyWarning,
+        )
+    return absorbed

@@ -1,0 +1,1 @@
+"""A table describes where the weights, features and targets lie in memory, and copies nothing."""

@@ -1,0 +1,170 @@
+"""Combinations of a table's columns, refined until they are right to about 28 digits.
+
+Residuals, each row's share in an estimate, and a column of the hat matrix are all `C z`, where C is
+the terms and targets side by side and z solves `A'W C z = wanted`. So one refinement serves them
+all. A value within its rounding error of 0 is taken to be exactly 0.
+"""
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._core.design import Design
+from fastols._core.reading.scaling import Scaling
+from fastols._core.solving.problem import UNIT_ROUNDOFF
+from fastols._core.solving.refinement import inexact_shifts
+from fastols._covariance.matrix_products import product, row_norms
+from fastols._covariance.regression import Regression
+from fastols._covariance.sandwich.compressed_rows import (
+    CompressedRows,
+    add_normal_products,
+    chunks,
+    combine_exactly,
+    for_kernels,
+)
+from fastols._inputs.keys.keys import Keys
+from fastols._jit.decorators import LANES
+from fastols._solvers.fitted_rows import FittedRows
+
+_ROUNDOFF = 2.0**-94  # double-double's 2⁻¹⁰⁶, and room for long sums
+_MOST_PASSES = 16  # well-conditioned data take one or two, κ = 1e6 three
+
+
+def _padded(matrix: np.ndarray) -> np.ndarray:
+    out = np.zeros((len(matrix), -(-matrix.shape[1] // LANES) * LANES))
+    out[:, : matrix.shape[1]] = matrix
+    return out
+
+
+def _two_sum(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`a + b` rounded, and exactly what the rounding lost."""
+    rounded = a + b
+    from_b = rounded - a
+    return rounded, (a - (rounded - from_b)) + (b - from_b)
+
+
+class Combinations(NamedTuple):
+    """Vectors z in double-double, as the columns of `high + low`, padded with columns of zeros."""
+
+    scaling: Scaling  # in which to read the rows
+    high: np.ndarray
+    low: np.ndarray
+    floors: np.ndarray  # for each vector, the rounding error in a value of weight 1
+
+    def of_rows(self, rows: CompressedRows) -> np.ndarray:
+        """(rows, vectors): `C z`."""
+        out = np.empty((len(rows.weights), self.high.shape[1]))
+        combine_exactly(for_kernels(rows.matrix), self.high, self.low, out)
+        values = out[:, : len(self.floors)]
+        return np.where(np.abs(values) * np.sqrt(rows.weights)[:, None] > self.floors, values, 0.0)
+
+    def of_batch(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """`of_rows` for a whole batch, and its weights."""
+        values = np.empty((design.table.rows, len(self.floors)))
+        weights = np.empty(design.table.rows)
+        for place, rows in chunks(design, self.scaling, len(self.floors)):
+            values[place] = self.of_rows(rows)
+            weights[place] = rows.weights
+        return values, weights
+
+    def normal_products(self, design: Design, keys: list[Keys]) -> np.ndarray:
+        """`C'W C z`, as high and low parts."""
+        sums = np.zeros((2 * len(self.high), self.high.shape[1]))
+        for _, rows in chunks(design, self.scaling, len(self.floors)):
+            add_normal_products(for_kernels(rows.matrix), rows.weights, self.high, self.low, sums)
+        return sums.reshape(2, *self.high.shape)
+
+
+def _add_exactly(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    high, lost = _two_sum(first[0], second[0])
+    return np.array([high, lost + first[1] + second[1]])
+
+
+class Refiner:
+    """Finds combinations by passes over the fitted rows, with a solution's R⁻¹ to guide each step.
+
+    Subtracting a shift rounds, so a column keeps its shift only where that dwarfs its spread.
+    Dummies then keep their zeros, too.
+    """
+
+    def __init__(self, regression: Regression, rows: FittedRows) -> None:
+        assert regression.bread is not None
+        self.regression = regression
+        self.bread = regression.bread
+        self.rows = rows.exactly() if rows.exactly else rows
+        moments = regression.solution.moments
+        sizes = self.bread.rounding.sizes
+        shifts = regression.scaling.shifts[: len(sizes)]
+        self.undone = inexact_shifts(moments, regression.scaling)
+        self.scaling = regression.scaling.copy()
+        self.scaling.shifts[: len(shifts)] -= self.undone
+        means = moments.offsets + self.undone
+        self.sizes = np.sqrt(moments.squares + moments.weight * means**2)
+        self.sizes[0] = sizes[0]
+
+    @cached_property
+    def _whitening(self) -> np.ndarray:
+        """(effects, terms), for rows that are read in this scaling."""
+        out = self.bread.whitening.copy()
+        out[:, 0] -= np.einsum("ej,j->e", out, self.undone[: self.bread.terms])
+        return out
+
+    @cached_property
+    def _inverse(self) -> np.ndarray:
+        return self._whitening.T.copy()
+
+    @cached_property
+    def _condition(self) -> float:
+        return float(np.hypot.reduce(row_norms(self._inverse) * self.sizes[: self.bread.terms]))
+
+    def residuals(self) -> Combinations:
+        """A vector for each target, which gives its residuals."""
+        slopes = self.regression.slopes
+        start = np.vstack([-slopes.T, np.eye(len(slopes))])
+        start[0] -= np.einsum("j,jt->t", self.undone, start)
+        return self._refined(start, np.zeros(slopes.T.shape), np.sqrt(self.regression.solution.rss))
+
+    def shares(self, estimates: np.ndarray) -> Combinations:
+        """A vector for each of these terms, which gives what a unit of `w y` adds to its estimate.
+
+        A constant term's is that of the intercept, which is its estimate times its value.
+        """
+        terms = self.bread.terms
+        wanted = np.zeros((terms, len(estimates)))
+        wanted[estimates, np.arange(len(estimates))] = 1
+        shifts = self.regression.solution.scaling.shifts[1:terms] - self.undone[1:terms]
+        intercept = np.append(1.0, -shifts)
+        wanted[:, estimates == self.regression.solution.constant_term] = intercept[:, None]
+        return self.solve(wanted)
+
+    def solve(self, wanted: np.ndarray) -> Combinations:
+        """(A'WA)⁻¹ times each column of `wanted`."""
+        start = np.zeros((len(self.sizes), wanted.shape[1]))
+        start[: self.bread.terms], norms = self._step(wanted)
+        return self._refined(start, wanted, norms)
+
+    def _step(self, missing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The change in z that supplies what is `missing` of `wanted`, and its norm in `C z`."""
+        effects = product(self._whitening, missing)
+        return product(self._inverse, effects), row_norms(effects.T)
+
+    def _refined(self, start: np.ndarray, wanted: np.ndarray, norms: np.ndarray) -> Combinations:
+        terms, count = wanted.shape
+        floors = _ROUNDOFF * (row_norms(start.T * self.sizes) + self._condition * norms)
+        found = Combinations(self.scaling, _padded(start), _padded(0 * start), floors)
+        # A step leaves this share of the error, with a wide margin.
+        loss = self.bread.rounding.condition**2 + self._condition
+        contraction = min(1.0, 32 * UNIT_ROUNDOFF * loss)
+        previous = np.full(count, np.inf)
+        for _ in range(_MOST_PASSES):
+            sums = self.rows.read(partial(Combinations.normal_products, found), _add_exactly)
+            step, changes = self._step(wanted - sums[0, :terms, :count] - sums[1, :terms, :count])
+            high, lost = _two_sum(found.high[:terms, :count], step)
+            high, low = _two_sum(high, lost + found.low[:terms, :count])
+            found.high[:terms, :count] = high
+            found.low[:terms, :count] = low
+            if ((changes * contraction <= floors / 16) | (changes > previous / 2)).all():
+                break
+            previous = changes
+        return found

@@ -1,0 +1,127 @@
+"""Leverage h, and its slack 1 - h, which a subtraction loses when h is near 1.
+
+The hat matrix H is a projection, so `h (1 - h)` is the sum of the squares of a row's other entries
+in H, where nothing cancels. It also annihilates the residuals, which gives the row's own tiny
+residual from those of the others. Few rows need that, since the leverages add up to the rank.
+"""
+
+from collections.abc import Iterator
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._core.design import Design, LevelLeverage
+from fastols._core.reading.scaling import Scaling
+from fastols._core.solving.problem import UNIT_ROUNDOFF
+from fastols._covariance.exact.combinations import Combinations, Refiner
+from fastols._covariance.matrix_products import product
+from fastols._covariance.regression import Regression
+from fastols._covariance.sandwich.compressed_rows import CompressedRows, chunks
+from fastols._covariance.sandwich.leverage import room_of, trusted_slack, unweighted_leverage
+from fastols._inputs.keys.keys import Keys
+
+_OWN_ENTRY = 0.55  # off the diagonal H is at most 0.5, and a high leverage is at least 0.6
+
+
+def _count_entries(scaling: Scaling, design: Design, keys: list[Keys]) -> np.ndarray:
+    counts = np.zeros(design.table.columns, np.int64)
+    for _, rows in chunks(design, scaling):
+        counted = np.repeat(rows.weights > 0, np.diff(rows.matrix.indptr))
+        counts += np.bincount(rows.matrix.indices[counted], minlength=design.table.columns)
+    return counts
+
+
+def singleton_terms(refiner: Refiner, high_count: int) -> np.ndarray:
+    """The independent terms that are 0 in all rows but one, whose leverage is then exactly 1."""
+    if not high_count:  # of the rows of high leverage
+        return np.empty(0, np.int64)
+    counts = refiner.rows.read(partial(_count_entries, refiner.scaling), np.add)
+    features = refiner.bread.slope_terms
+    return np.asarray(features[counts[features] == 1])
+
+
+def _chunks_with_levels(
+    design: Design, scaling: Scaling, width: int = 1
+) -> Iterator[tuple[slice, CompressedRows]]:
+    absorbed = design.level_leverage
+    for place, rows in chunks(design, scaling, width):
+        yield place, rows._replace(level_leverage=absorbed and absorbed.take(place))
+
+
+def _find_high_rows(
+    regression: Regression,
+    scaling: Scaling,
+    singletons: np.ndarray,
+    design: Design,
+    keys: list[Keys],
+) -> CompressedRows:
+    bread = regression.bread
+    assert bread is not None
+    leverage = unweighted_leverage(design, regression.scaling, bread)
+    room = np.broadcast_to(room_of(design), leverage.shape)
+    found = []
+    for place, rows in _chunks_with_levels(design, scaling):
+        slack = trusted_slack(room[place], leverage[place] * rows.weights, bread)
+        high = rows.take(np.flatnonzero(slack == 0))
+        found.append(high.take(np.flatnonzero(np.diff(high.matrix[:, singletons].indptr) == 0)))
+    return reduce(CompressedRows.followed_by, found)
+
+
+class HatColumns(NamedTuple):
+    """The columns of H that belong to some rows of high leverage."""
+
+    vectors: Combinations
+    weights: np.ndarray  # these two are of those rows
+    level_leverage: LevelLeverage | None
+
+    def of_rows(self, rows: CompressedRows) -> np.ndarray:
+        roots = np.sqrt(rows.weights)[:, None]
+        hat = self.vectors.of_rows(rows) * roots * np.sqrt(self.weights)
+        if (own := self.level_leverage) and (theirs := rows.level_leverage):
+            of_levels = np.sqrt(np.outer(theirs.shares * (rows.weights > 0), own.shares))
+            hat += of_levels * np.equal.outer(theirs.levels, own.levels)
+        return np.asarray(hat)
+
+    def sum_others(self, residuals: Combinations, design: Design, keys: list[Keys]) -> np.ndarray:
+        """Over the other rows: each column's squares, then its product with each residual."""
+        sums = np.zeros((len(self.weights), 1 + len(residuals.floors)))
+        for _, rows in _chunks_with_levels(design, residuals.scaling, sum(sums.shape)):
+            hat = self.of_rows(rows)
+            hat[hat > _OWN_ENTRY] = 0
+            sums[:, 0] += np.einsum("ij,ij->j", hat, hat)
+            sums[:, 1:] += product(hat.T, residuals.of_rows(rows) * np.sqrt(rows.weights)[:, None])
+        return sums
+
+
+class HighRows(NamedTuple):
+    """The fitted rows of high leverage, but for those of singleton terms."""
+
+    hat: HatColumns
+    slack: np.ndarray
+    residuals: np.ndarray  # (rows, targets)
+
+    def correct(self, design: Design, slack: np.ndarray, residuals: np.ndarray) -> None:
+        """Fill in these rows of a batch, among those whose slack is 0."""
+        for place, rows in _chunks_with_levels(design, self.hat.vectors.scaling):
+            (candidates,) = np.nonzero(slack[place] == 0)
+            found, which = np.nonzero(self.hat.of_rows(rows.take(candidates)) > _OWN_ENTRY)
+            slack[place][candidates[found]] = self.slack[which]
+            residuals[place][candidates[found]] = self.residuals[which]
+
+
+def resolve_high_rows(
+    refiner: Refiner, residuals: Combinations, singletons: np.ndarray
+) -> HighRows | None:
+    find = partial(_find_high_rows, refiner.regression, refiner.scaling, singletons)
+    rows = refiner.rows.read(find, CompressedRows.followed_by)
+    if not len(rows.weights):
+        return None
+    vectors = refiner.solve(rows.matrix[:, : refiner.bread.terms].toarray().T)
+    hat = HatColumns(vectors, rows.weights, rows.level_leverage)
+    sums = refiner.rows.read(partial(hat.sum_others, residuals), np.add)
+    if rows.level_leverage:  # the within columns were rounded to float64
+        sums[np.sqrt(sums[:, 0]) < 64 * UNIT_ROUNDOFF * refiner.bread.rounding.condition] = 0
+    leverage = (1 + np.sqrt(1 - 4 * sums[:, 0].clip(max=0.25))) / 2
+    own = -sums[:, 1:] / (leverage * np.sqrt(rows.weights))[:, None]
+    return HighRows(hat, sums[:, 0] / leverage, own)

@@ -1,0 +1,159 @@
+"""The cheapest route to robust standard errors with 8 digits.
+
+One pass in float64 does for ordinary data. Where its own estimate of its error says otherwise, it
+is repeated with exact residuals, and the variances still in doubt come from the rows' pulls.
+"""
+
+import numpy as np
+
+from fastols._covariance.bread import Bread
+from fastols._covariance.cov_types import CovType
+from fastols._covariance.covariance import Robust
+from fastols._covariance.exact import pulls
+from fastols._covariance.exact.combinations import Refiner
+from fastols._covariance.exact.high_leverage import singleton_terms
+from fastols._covariance.exact.residuals import ExactResiduals
+from fastols._covariance.regression import Regression
+from fastols._covariance.repair import repaired
+from fastols._covariance.rounding import TOLERANCE, Variances, flag_doubts
+from fastols._covariance.sandwich.plan import Sandwich, SandwichPlan
+from fastols._covariance.sandwich.sandwich import read_sandwich
+from fastols._covariance.sandwich.scores import find_clusters, merge_scores
+from fastols._solvers.fitted_rows import FittedRows
+
+_CANCELLED = (10 * TOLERANCE) ** 2  # of a variance whose root has 8 digits
+
+
+def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
+    if not regression.has_errors:
+        raise ValueError(
+            "a sparse fit this wide is by gradient descent, and has no standard errors"
+        )
+    bread = regression.bread
+    if bread is None or not bread.size or not regression.df_resid:
+        return _without_errors(regression, cov_type, rows)
+    plan = _plan(regression, bread, cov_type)
+    sandwich = read_sandwich(rows, plan)
+    is_doubtful = bool(_doubts(sandwich, regression, plan).any())
+    if is_doubtful or sandwich.high_count:
+        robust = _refined(sandwich, is_doubtful, Refiner(regression, rows), cov_type, plan)
+    else:
+        by_key = tuple(_clear_part(each, sandwich, cov_type) for each in sandwich.by_key)
+        robust = _conclude(sandwich, cov_type)._replace(by_key=by_key)
+    if not robust.by_key:
+        return robust
+    return repaired(robust, regression)._replace(by_key=_corrected(robust, regression))
+
+
+def _refined(
+    sandwich: Sandwich, is_doubtful: bool, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
+) -> Robust:
+    """For a sandwich that is in doubt, or that left out rows of high leverage."""
+    singletons = singleton_terms(refiner, sandwich.high_count)
+    if not is_doubtful and sandwich.high_count == len(singletons):
+        return _conclude(sandwich, cov_type)
+    if cov_type.power:
+        exact = ExactResiduals.with_slack(refiner, sandwich.high_count, singletons)
+    else:
+        exact = ExactResiduals(refiner.residuals())
+    plan = plan._replace(residuals_of=exact.of_batch)
+    sandwich = read_sandwich(refiner.rows, plan)
+    by_key = tuple(
+        _with_pulls(each, refiner, cov_type, plan._replace(used_keys=slice(k, k + 1)))
+        for k, each in enumerate(sandwich.by_key)
+    )
+    return _with_pulls(sandwich, refiner, cov_type, plan)._replace(by_key=by_key)
+
+
+def _clear_part(alone: Sandwich, whole: Sandwich, cov_type: CovType) -> Robust:
+    """The covariance under one key, where the `whole` one is not in doubt.
+
+    A variance that is much smaller here has fewer digits, but gives no test its smallest statistic.
+    One within the whole's rounding has cancelled, as those of the key's own dummies do.
+    """
+    variances = alone.variances.values
+    variances[variances < _CANCELLED * whole.variances.magnitudes] = np.nan
+    return _conclude(alone, cov_type)
+
+
+def _corrected(robust: Robust, regression: Regression) -> tuple[Robust, ...]:
+    """Its `by_key`, each of which counts the absorbed factors that only another key nests."""
+    if not regression.nested_by_key:
+        return robust.by_key
+    df = regression.df_resid
+    return tuple(
+        alone.times((df + regression.nested) / (df + nested))
+        for alone, nested in zip(robust.by_key, regression.nested_by_key, strict=True)
+    )
+
+
+def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPlan:
+    return SandwichPlan(
+        bread=bread,
+        scaling=regression.scaling,
+        slopes=regression.slopes,
+        power=cov_type.power,
+        lags=cov_type.lags or 0,
+        correction=cov_type.correction(regression.nobs, regression.df_resid + regression.nested),
+        residuals_of=None,
+    )
+
+
+def _without_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
+    """Nothing can be estimated, but the clusters are still counted and checked."""
+    groups = ()
+    if cov_type.name == "cluster":
+        groups = rows.read(find_clusters, merge_scores).meat(1.0).groups
+    size = regression.bread.size if regression.bread else 1
+    return Robust(cov_type, np.full((len(regression.slopes), size, size), np.nan), groups)
+
+
+def _doubts(sandwich: Sandwich, regression: Regression, plan: SandwichPlan) -> np.ndarray:
+    """Flags the terms whose standard error may lack its eighth digit, for any target."""
+    bread = plan.bread
+    values, magnitudes, noises = sandwich.variances
+    noises = np.maximum(noises, np.sqrt(regression.solution.rss / regression.nobs))
+    residual_gain = 0.0 if plan.residuals_of else 1 + float(sandwich.odds) ** 0.5
+    doubts = np.zeros(bread.terms, np.uint8)
+    flag_doubts(
+        Variances(values, magnitudes, noises),
+        bread.rounding,
+        bread.from_scores,
+        residual_gain,
+        bread.is_from_cross_products,
+        doubts,
+    )
+    return doubts.view(bool)
+
+
+def _conclude(sandwich: Sandwich, cov_type: CovType) -> Robust:
+    variances = sandwich.variances.values
+    return Robust(cov_type, sandwich.meat, sandwich.groups, sandwich.is_whitened, variances)
+
+
+def _with_pulls(
+    sandwich: Sandwich, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
+) -> Robust:
+    """From a sandwich of exact residuals. The variances still in doubt come from the pulls."""
+    doubts = _doubts(sandwich, refiner.regression, plan)
+    if doubts.sum() > pulls.MOST_PULLS:
+        doubts &= ~_settle_zeros(sandwich, refiner, plan)
+    robust = _conclude(sandwich, cov_type)
+    return pulls.redo_variances(robust, doubts, refiner, plan) if doubts.any() else robust
+
+
+def _settle_zeros(sandwich: Sandwich, refiner: Refiner, plan: SandwichPlan) -> np.ndarray:
+    """Flags the variances that are plainly 0, and so need no pulls.
+
+    Either no row pulls on the estimate, or the pulls cancel in each cluster, which makes it NaN.
+    """
+    if not sandwich.groups:
+        return np.asarray(~sandwich.variances.magnitudes.any(axis=0))
+    regression = refiner.regression
+    single = read_sandwich(refiner.rows, plan._replace(correction=1.0, used_keys=slice(0)))
+    untouched = ~single.variances.magnitudes.any(axis=0)
+    rounding = pulls.cancellation(regression.nobs, sandwich.groups) * single.variances.values
+    cancelled = (sandwich.variances.magnitudes < rounding).all(axis=0)
+    cancelled &= ~_doubts(single, regression, plan)
+    sandwich.variances.values[:, cancelled] = np.nan
+    return np.asarray(untouched | cancelled)

@@ -1,0 +1,103 @@
+"""What a pass for a sandwich is given, and what it gives back. All is in scaled values."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastols._core.design import Design
+from fastols._core.reading.scaling import Scaling
+from fastols._covariance.rounding import Rounding, Variances
+from fastols._covariance.sandwich.score_pass import ScoreModel, plain_score_model
+
+_MOST_INFLATION = 100  # a meat in the terms' own coordinates loses the square of this
+
+
+class Bread(Protocol):
+    """The views that a design may choose among. `_inference.bread` defines them."""
+
+    terms: int
+    is_from_cross_products: bool
+
+    @property
+    def whitening(self) -> np.ndarray: ...
+    @property
+    def matrix(self) -> np.ndarray: ...
+    @property
+    def from_effects(self) -> np.ndarray: ...
+    @property
+    def from_scores(self) -> np.ndarray: ...
+    @property
+    def rounding(self) -> Rounding: ...
+    @property
+    def least_slack(self) -> float: ...
+
+
+class Residuals(NamedTuple):
+    """Those of a batch. A dropped row has weight 0."""
+
+    values: np.ndarray  # (rows, targets)
+    weights: np.ndarray
+    slack: np.ndarray | None = None  # 1 - h, which is 0 only where h is exactly 1
+
+    def inflated(self, power: int) -> np.ndarray:
+        """Divided by the root of `slack ** power`. A row whose leverage is 1 adds nothing."""
+        if self.slack is None:
+            return self.values
+        divisors = np.where(self.slack > 0, self.slack if power == 2 else self.slack**0.5, np.inf)
+        return np.asarray(self.values / divisors[:, None])
+
+
+class SandwichPlan(NamedTuple):
+    """The fields up to `slopes` are as in `_inference.regression.Regression`."""
+
+    bread: Bread
+    scaling: Scaling
+    slopes: np.ndarray
+    power: int  # of 1 - h, which divides a squared residual
+    lags: int
+    correction: float  # the factor on the meat, but for that of each way of clustering
+    residuals_of: Callable[[Design], Residuals] | None  # in place of those from `slopes`
+    used_keys: slice = slice(None)  # those of the rows' cluster keys to add up the scores by
+
+    @property
+    def must_whiten(self) -> bool:
+        """Whether a meat in the terms' own coordinates would lose too many digits."""
+        return self.bread.rounding.most_inflation > _MOST_INFLATION
+
+    @property
+    def is_whitened(self) -> bool:
+        """Whether blocks of scores are put in the effects' coordinates, as leverage needs."""
+        return self.power > 0 or self.must_whiten
+
+    def score_model(self, design: Design) -> ScoreModel:
+        bread = self.bread
+        transform = bread.whitening if self.is_whitened else np.empty((0, bread.terms))
+        if not self.power:
+            return plain_score_model(self.slopes, transform)
+        absorbed = np.empty(0) if design.level_leverage is None else design.level_leverage.shares
+        return ScoreModel(self.slopes, transform, self.power, bread.least_slack, absorbed)
+
+
+class Sandwich(NamedTuple):
+    """A sandwich in float64, with what it takes to estimate its error."""
+
+    meat: np.ndarray  # (targets, size, size)
+    is_whitened: bool  # whether the meat is in the effects' coordinates, or else in the terms'
+    variances: Variances  # of the estimates
+    groups: tuple[int, ...] = ()  # the number of clusters in each way
+    high_count: int = 0  # of the rows that were left out for their leverage
+    odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
+    by_key: tuple["Sandwich", ...] = ()  # with several cluster keys, that under each alone
+
+    def with_leverage(self, residuals: Residuals, power: int) -> "Sandwich":
+        """For a pass that found the rows' slack apart from their scores."""
+        if (slack := residuals.slack) is None:
+            return self
+        roots = np.sqrt(residuals.weights * np.abs(1 - slack))
+        noises = np.abs(residuals.inflated(power) * roots[:, None]).max(axis=0)
+        return self._replace(
+            variances=self.variances._replace(noises=noises),
+            high_count=int((slack == 0).sum()),
+            odds=((1 / slack[slack > 0] - 1) ** 2).sum(),
+        )

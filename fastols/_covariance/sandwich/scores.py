@@ -1,0 +1,254 @@
+"""A pass that adds up the rows' scores, for a sandwich's meat: alone, by cluster or over lags."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+from itertools import chain, combinations, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._core.design import Design
+from fastols._core.passes.sums import empty_sums, merge_sums
+from fastols._core.reading.rows import Rows
+from fastols._core.reading.scaling import Scaling
+from fastols._core.tables.arrays import Source, from_array, read_only
+from fastols._core.tables.table import Table
+from fastols._covariance.matrix_products import (
+    add_sparse_products,
+    diagonals,
+    own_products,
+    symmetric,
+)
+from fastols._covariance.sandwich.moving_sums import add_moving_products
+from fastols._covariance.sandwich.score_pass import (
+    ScoreModel,
+    add_cluster_sums,
+    add_score_products,
+    empty_score_products,
+    merge_score_products,
+    plain_score_model,
+)
+from fastols._inputs.keys.key_sets import KeyType, joined_keys, joined_types
+from fastols._inputs.keys.keys import Keys, crossed, factorize
+from fastols._sparse.sparse_design import SparseDesign
+
+
+class Meat(NamedTuple):
+    """The covariance of a sum of scores, with its corrections applied."""
+
+    matrix: np.ndarray  # (targets, size, size)
+    magnitudes: np.ndarray  # (targets, size): the diagonal, had nothing been subtracted
+    groups: tuple[int, ...] = ()
+    high_count: int = 0
+    odds: float = 0.0
+    by_key: tuple["Meat", ...] = ()  # with several cluster keys, that under each alone
+
+
+class RowScores(NamedTuple):
+    """The cross-products of a batch's scores, or of their moving sums."""
+
+    products: np.ndarray  # (targets, size, size)
+    high_count: int  # these two are as in `ScoreProducts`
+    odds: float
+
+    def merged(self, other: "RowScores") -> "RowScores":
+        high_count = self.high_count + other.high_count
+        return RowScores(self.products + other.products, high_count, self.odds + other.odds)
+
+    def meat(self, correction: float) -> Meat:
+        matrix = self.products * correction
+        return Meat(matrix, diagonals(matrix), (), self.high_count, self.odds)
+
+
+def intersections(ways: int) -> list[tuple[int, ...]]:
+    """Each way of clustering, then each pair of them, and so on."""
+    return [some for size in range(ways) for some in combinations(range(ways), size + 1)]
+
+
+def cluster_factor(ways: tuple[int, ...], clusters: int) -> float:
+    """That on the products of an intersection's sums: they are added and subtracted in turn."""
+    if clusters < 2:
+        raise ValueError("clusters must have at least two different keys")
+    return (1 if len(ways) % 2 else -1) * clusters / (clusters - 1)
+
+
+def summing_matrix(codes: np.ndarray, count: int) -> Any:
+    """The (count, rows) CSR array that adds up the rows of each code."""
+    from scipy.sparse import csc_array
+
+    rows = len(codes)
+    return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows)).tocsr()
+
+
+def _stacked(parts: list[Any]) -> Any:
+    """One above the other. Dense sums below or above sparse ones take their last columns."""
+    from scipy.sparse import csr_array, hstack, vstack
+
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)
+    width = max(part.shape[1] for part in parts)
+    for k, part in enumerate(parts):
+        if isinstance(part, np.ndarray):
+            zeros = csr_array((len(part), width - part.shape[1]))
+            parts[k] = hstack([zeros, csr_array(part)], format="csr")
+    return vstack(parts, format="csr")
+
+
+class ClusterScores(NamedTuple):
+    """The sums of the scores in each cluster that has rows.
+
+    Whitening would fill sparse sums, so it waits until they are multiplied. They then have a column
+    for each term, and after those one for each effect, for batches whose sums were dense.
+    """
+
+    keys: list[np.ndarray]  # a column for each way of clustering
+    sums: list[Any]  # for each target (clusters, columns), as a NumPy or a CSR array
+    types: tuple[KeyType, ...]  # of the columns that the keys came from
+    whitening: np.ndarray | None = None  # (effects, terms), if it has yet to be applied
+
+    def by(self, ways: Sequence[int]) -> "ClusterScores":
+        """Add up the clusters that agree in these ways."""
+        columns = [factorize(self.keys[way], "clusters") for way in ways]
+        both = crossed(columns)
+        summing = summing_matrix(both.codes, len(both.values))
+        keys = [column.values[both.values[:, j]] for j, column in enumerate(columns)]
+        return self._replace(keys=keys, sums=[summing @ each for each in self.sums])
+
+    def merged(self, other: "ClusterScores") -> "ClusterScores":
+        keys = list(map(joined_keys, self.keys, other.keys))
+        sums = [_stacked(list(both)) for both in zip(self.sums, other.sums, strict=True)]
+        types = joined_types(self.types, other.types)
+        whitening = other.whitening if self.whitening is None else self.whitening
+        return ClusterScores(keys, sums, types, whitening).by(range(len(keys)))
+
+    def _part(self, ways: tuple[int, ...], correction: float) -> Meat:
+        """What one of the `intersections` adds to the meat."""
+        sums = self.sums if len(ways) == len(self.keys) else self.by(ways).sums
+        clusters = sums[0].shape[0]
+        factor = cluster_factor(ways, clusters) * correction
+        matrix = factor * np.array([self._products(each) for each in sums])
+        return Meat(matrix, np.abs(diagonals(matrix)), (clusters,))
+
+    def _products(self, sums: Any) -> np.ndarray:
+        if isinstance(sums, np.ndarray):
+            return own_products(sums)
+        size = sums.shape[1]
+        to_effects = None
+        if self.whitening is not None:
+            size = len(self.whitening)
+            to_effects = np.vstack([self.whitening.T, np.eye(size)])
+        products = np.zeros((size, size))
+        add_sparse_products(products, 1.0, sums, to_effects)
+        return products
+
+    def meat(self, correction: float) -> Meat:
+        parts = (self._part(ways, correction) for ways in intersections(len(self.keys)))
+        by_key = tuple(islice(parts, len(self.keys)))
+        if len(by_key) == 1:
+            return by_key[0]
+        matrix = np.zeros_like(by_key[0].matrix)
+        magnitudes = np.zeros_like(by_key[0].magnitudes)
+        for part in chain(by_key, parts):
+            matrix += part.matrix
+            magnitudes += part.magnitudes
+        return Meat(matrix, magnitudes, tuple(each.groups[0] for each in by_key), by_key=by_key)
+
+
+Scores = RowScores | ClusterScores
+
+
+def merge_scores(first: Scores, second: Scores) -> Scores:
+    return first.merged(second)  # type: ignore[arg-type]
+
+
+def moving_span(lags: int, rows: int) -> int:
+    """The length of the moving sums whose products are Bartlett's estimate.
+
+    Scores add up to 0, so sums over a span longer than the series add nothing more.
+    """
+    return min(lags, rows) + 1
+
+
+def prefetching_view(table: Table) -> Rows:
+    """For a pass with too little arithmetic to hide its reading behind."""
+    return table.view.in_blocks_of(128, 1)
+
+
+def _sum_rows(design: Design, scaling: Scaling, model: ScoreModel, lags: int) -> RowScores:
+    table = design.table
+    targets = len(model.slopes)
+    size = len(model.transform) or table.terms
+    span = moving_span(lags, table.rows)
+    add = add_moving_products if span > 1 else add_score_products
+    inputs = (scaling, model, table.view, span) if span > 1 else (scaling, model)
+    empty = empty_score_products(size, targets)
+    out = design.run(add, empty, merge_score_products, *inputs, least=32 * max(size, span))
+    products = symmetric(out.matrix.reshape(targets, -1, out.matrix.shape[1]), size)
+    return RowScores(products, int(out.high_count), out.odds)
+
+
+def _sum_clusters(
+    design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
+) -> ClusterScores:
+    size = len(model.transform) or design.table.terms
+    both = crossed(keys)
+    count = max(len(both.values), 1)
+    empty = empty_sums(len(model.slopes) * count, size + 1)
+    inputs = scaling, model, read_only(both.codes)
+    rows = prefetching_view(design.table)
+    out = design.run(add_cluster_sums, empty, merge_sums, *inputs, rows=rows, least=64 * count)
+    sums = out.values.reshape(-1, count, size + 1)
+    has_rows = sums[0, :, size] > 0
+    present = slice(None) if has_rows.all() else np.flatnonzero(has_rows)
+    values = [column.values[both.values[present, way]] for way, column in enumerate(keys)]
+    return ClusterScores(values, list(sums[:, present, :size]), both.types)
+
+
+def sum_scores(
+    design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel, lags: int = 0
+) -> Scores:
+    """The scores of one batch: by cluster if there are keys, or else over so many lags."""
+    if keys:
+        return _sum_clusters(design, keys, scaling, model)
+    return _sum_rows(design, scaling, model, lags)
+
+
+@singledispatch
+def find_clusters(design: Design, keys: list[Keys]) -> ClusterScores:
+    """The clusters that have rows, with scores of 0."""
+    table = design.table
+    slopes = np.zeros((table.columns - table.terms, table.terms))
+    model = plain_score_model(slopes, np.zeros((1, table.terms)))
+    return _sum_clusters(design, keys, design.plain_scaling(), model)
+
+
+@find_clusters.register
+def _(design: SparseDesign, keys: list[Keys]) -> ClusterScores:
+    return find_clusters(Design(design.side), keys)  # its features drop no rows
+
+
+class KnownResiduals(NamedTuple):
+    """A batch whose targets are residuals already."""
+
+    design: Design
+    scaling: Scaling
+
+    @classmethod
+    def beside(
+        cls, X: Source | None, scaling: Scaling | None, residuals: np.ndarray, weights: np.ndarray
+    ) -> "KnownResiduals":
+        """X is read in the `scaling`, if there is one."""
+        table = Table(X, from_array(residuals, "y"), from_array(weights, "weights"), drops=True)
+        design = Design(table)
+        reading = design.plain_scaling()
+        if scaling is not None:
+            features = slice(1, table.terms)
+            reading.scales[features] = scaling.scales[features]
+            reading.shifts[features] = scaling.shifts[features]
+        return cls(design, reading)
+
+    def scores(self, keys: list[Keys], transform: np.ndarray, lags: int = 0) -> Scores:
+        table = self.design.table
+        slopes = np.zeros((table.columns - table.terms, table.terms))
+        model = plain_score_model(slopes, transform)
+        return sum_scores(self.design, keys, self.scaling, model, lags)

@@ -1,0 +1,136 @@
+"""From a sample that has factors to its within columns, and from their solution to the effects."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._core.checks import require_weight
+from fastols._core.design import Design
+from fastols._core.solving.problem import AUTO, Model, apply_model
+from fastols._core.solving.solution import Solution
+from fastols._core.tables.table import Table
+from fastols._effects.components import Components, find_components, has_weak_links
+from fastols._effects.degrees import Degrees, count_degrees
+from fastols._effects.equations import Equations
+from fastols._effects.fitted_effects import (
+    Effects,
+    FactorEffects,
+    add_fitted_effects,
+    origins_of,
+    whole_r_squared,
+)
+from fastols._effects.nesting import nested_factors
+from fastols._effects.panel import Panel, read_panel, without_singletons
+from fastols._effects.rounds import (
+    are_residuals_clear,
+    exact_rounds,
+    first_round,
+    further_rounds,
+    is_enough,
+)
+from fastols._effects.within import Projection
+from fastols._solvers.fitted_rows import Exactly, FittedRows
+from fastols._solvers.samples import Sample, TableSample
+
+_CENTRED = Model(intercept=True, ridge=0.0, solver=AUTO, adopts_constant=False)
+
+
+class Absorbed(NamedTuple):
+    raw: Sample  # without the singletons
+    within: Sample
+    solution: Solution  # of the within columns
+    projection: Projection
+    pairs: list[Components]
+    degrees: Degrees
+    dropped: int  # rows, for a missing value
+    singletons: int
+    is_inexact: bool
+    exactly: Exactly  # gives the within rows, after more rounds
+
+    @property
+    def rows(self) -> FittedRows:
+        """The within rows, for inference."""
+        return self.within.rows._replace(exactly=self.exactly)
+
+    def effects(self, solution: Solution) -> Effects:
+        """Those that go with a solution, whose features are the sample's first."""
+        raw = self.raw.totals
+        scaling = self.projection.scaling
+        numbering = self.projection.numbering
+        values = np.zeros((numbering.levels, len(solution.rss)))
+        for each in self.projection.rounds:
+            add_fitted_effects(solution, scaling, self.raw.terms, each, values)
+        by_factor = [values[span] for span in numbering.spans]
+        return Effects(
+            factors=tuple(map(FactorEffects, self.raw.factors, self.raw.levels, by_factor)),
+            pairs=tuple(self.pairs),
+            rank=self.degrees.absorbed,
+            origins=origins_of(solution, scaling, self.raw.terms),
+            r2=whole_r_squared(solution, raw.scaling, raw.moments),
+            dropped=self.dropped,
+            singletons=self.singletons,
+        )
+
+
+def _read_panel(sample: Sample) -> tuple[Sample, Panel]:
+    """Without singletons, and without the levels that no fitted row has."""
+    require_weight(sample.totals.moments)
+    weight_scale = sample.totals.scaling.scales[0]
+    panel = read_panel(sample.rows, list(map(len, sample.levels)), weight_scale)
+    if panel.counts.min() > 1:
+        return sample, panel
+    panel, kept = without_singletons(panel)
+    if not panel.nobs:
+        raise ValueError(
+            "there are no rows to fit: all are singletons, which are alone in a level of an "
+            "absorbed factor, or become so once the others are dropped"
+        )
+    sample = sample.among(kept)
+    if len(panel.cells.weights):
+        panel.cells.weights[:] *= sample.totals.scaling.scales[0] / weight_scale
+    return sample, panel
+
+
+def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: bool) -> Absorbed:
+    """`solve` fits all the within columns. Its solution shows whether they are accurate enough."""
+    kept, panel = _read_panel(sample)
+    pairs = find_components(panel)
+    equations = Equations(panel, has_weak_links(panel, pairs))
+    raw = apply_model(kept.totals.scaling, kept.totals.moments, _CENTRED)
+    solved = first_round(kept.rows, equations, panel.numbering, raw)
+    within = kept.transformed(solved.projection)
+    solution = solve(within)
+    stages = [(is_enough, further_rounds)]
+    if isinstance(kept, TableSample):  # a solution from batches is not refined, so it gains nothing
+        stages.append((are_residuals_clear, exact_rounds))
+    for is_done, rounds in stages:
+        if is_done(solved, raw, solution):
+            break
+        solved = rounds(kept.rows, equations, raw, solved)
+        within = kept.transformed(solved.projection)
+        solution = solve(within)
+
+    def exactly() -> FittedRows:
+        return kept.rows.transformed(exact_rounds(kept.rows, equations, raw, solved).projection)
+
+    is_nested = nested_factors(kept.rows, len(kept.levels)) if counts_nested else None
+    return Absorbed(
+        raw=kept,
+        within=within,
+        solution=solution,
+        projection=solved.projection,
+        pairs=pairs,
+        degrees=count_degrees(panel.numbering.sizes, pairs, is_nested),
+        dropped=sample.totals.moments.dropped,
+        singletons=sample.totals.moments.nobs - kept.totals.moments.nobs,
+        is_inexact=solved.is_inexact,
+        exactly=exactly,
+    )
+
+
+def absorb_table(table: Table) -> Absorbed:
+    """By plain least squares, with the columns as they are."""
+    sample = TableSample(None, Design(table), [])
+    model = _CENTRED._replace(intercept=False)
+    return absorb(sample, lambda within: within.solve(model), counts_nested=False)

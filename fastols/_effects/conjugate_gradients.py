@@ -1,0 +1,146 @@
+"""Conjugate gradients for the effects, on four columns at once.
+
+Matrices are (levels, 4). A residual's *energy* is its product with its preconditioned self: an
+estimate of the weighted squares of the error in the fitted values.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastols._jit.decorators import brief_kernel, inlined, kernel
+from fastols._jit.memory import zero_matrix
+from fastols._jit.quads import QUAD, Quad, get_quad, put_quad, quad_of
+from fastols._jit.simd import lane, larger, muladd, smaller
+from fastols._jit.structs import Indexes, Matrix, Struct, Vector
+
+_ROUNDING_ZONE = 1e-16  # of the largest energy; below it, one that rises is following rounding
+_MOST_STEPS = 3000
+_REMEMBERED = 32  # steps; over a sixteenth of any patience
+_SMALLEST = float(np.finfo(float).tiny)
+
+
+class Descent(Struct):
+    """Each vector from `goals` on has an entry for each column."""
+
+    steps: int  # since the latest start
+    gaps: Vector  # the latest logarithms of the largest energy over its goal, by step
+    goals: Vector  # the energies to reach
+    energies: Vector
+    lowest: Vector  # these two are of the energies since the latest start
+    highest: Vector
+    is_active: Indexes
+    residual: Matrix
+    guess: Matrix  # the preconditioned residual
+    direction: Matrix
+
+
+@kernel
+def _start_descent(sums: np.ndarray, goals: np.ndarray) -> Descent:
+    """Its residual is the `sums`, which become the effects and start at 0."""
+    shape = len(sums), QUAD
+    descent = Descent(
+        gaps=_REMEMBERED,
+        goals=QUAD,
+        energies=QUAD,
+        lowest=QUAD,
+        highest=QUAD,
+        is_active=QUAD,
+        residual=shape,
+        guess=shape,
+        direction=shape,
+    )
+    for k in range(QUAD):
+        descent.goals[k] = larger(goals[k], _SMALLEST)
+    for level in range(len(sums)):
+        put_quad(descent.residual, level, get_quad(sums, level))
+        put_quad(sums, level, quad_of(0.0))
+    return descent
+
+
+@inlined
+def _inner(first: np.ndarray, second: np.ndarray) -> Quad:
+    total = quad_of(0.0)
+    for level in range(len(first)):
+        total = muladd(get_quad(first, level), get_quad(second, level), total)
+    return total
+
+
+@inlined
+def _add_multiple(first: np.ndarray, factor: Quad, second: np.ndarray, out: np.ndarray) -> None:
+    for level in range(len(out)):
+        put_quad(out, level, muladd(factor, get_quad(second, level), get_quad(first, level)))
+
+
+@kernel
+def _turn(descent: Descent) -> bool:
+    """Choose the direction from a new guess. Returns whether any column should go on."""
+    starts_anew = not descent.steps
+    energies = _inner(descent.residual, descent.guess)
+    kept = zero_matrix(1, QUAD)  # of the last direction
+    farthest = 1.0
+    for k in range(QUAD):
+        energy = lane(energies, k)
+        lowest = descent.lowest[k] = energy if starts_anew else smaller(energy, descent.lowest[k])
+        descent.highest[k] = energy if starts_anew else larger(energy, descent.highest[k])
+        is_astray = energy > 16 * lowest and lowest < _ROUNDING_ZONE * descent.highest[k]
+        may_go_on = starts_anew or descent.is_active[k] != 0
+        descent.is_active[k] = may_go_on and energy > descent.goals[k] and not is_astray
+        if descent.is_active[k]:
+            farthest = larger(energy / descent.goals[k], farthest)
+            kept[0, k] = 0.0 if starts_anew else energy / descent.energies[k]
+        descent.energies[k] = energy
+    _add_multiple(descent.guess, get_quad(kept, 0), descent.direction, descent.direction)
+    descent.gaps[descent.steps % _REMEMBERED] = math.log(farthest)
+    return farthest > 1
+
+
+@brief_kernel
+def _is_slow(descent: Descent, patience: int) -> bool:
+    """Whether it needs more steps than the `patience`, if any, at the pace of the latest ones."""
+    latest = patience // 16
+    if not patience or descent.steps < latest:
+        return False
+    gap = descent.gaps[descent.steps % _REMEMBERED]
+    earlier = descent.gaps[(descent.steps - latest) % _REMEMBERED]
+    return bool(gap * latest > patience * (earlier - gap))
+
+
+@kernel
+def _step_along(descent: Descent, image: np.ndarray, effects: np.ndarray) -> None:
+    """Go to the lowest point along the direction, whose sweep is the `image`."""
+    curvatures = _inner(descent.direction, image)
+    steps = zero_matrix(1, QUAD)
+    for k in range(QUAD):
+        descent.is_active[k] &= lane(curvatures, k) > 0
+        if descent.is_active[k]:
+            steps[0, k] = descent.energies[k] / lane(curvatures, k)
+    _add_multiple(effects, get_quad(steps, 0), descent.direction, effects)
+    _add_multiple(descent.residual, -get_quad(steps, 0), image, descent.residual)
+    descent.steps += 1
+
+
+@kernel
+def _subtract(image: np.ndarray, descent: Descent) -> None:
+    _add_multiple(descent.residual, quad_of(-1.0), image, descent.residual)
+
+
+def descend(
+    equations: Any, of_others: np.ndarray, of_main: np.ndarray, goals: np.ndarray
+) -> Descent:
+    """Replace the other levels' sums, and the main levels' means, by their effects.
+
+    If it is slow, the `equations` may have it start anew.
+    """
+    descent = _start_descent(of_others, goals)
+    _subtract(equations.sweep(of_others, of_main), descent)
+    for _ in range(_MOST_STEPS):
+        equations.precondition(descent.residual, descent.guess)
+        if not _turn(descent):
+            break
+        if _is_slow(descent, equations.patience) and equations.hurry(descent):
+            continue
+        _step_along(descent, equations.image(descent.direction), of_others)
+    equations.sweep(of_others, of_main)
+    return descent

@@ -1,0 +1,175 @@
+"""A fit's absorbed effects: as frames, and added to the predictions of new rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastols._core.design import Design
+from fastols._core.solving.solution import Solution
+from fastols._core.tables.arrays import Source, from_array
+from fastols._core.tables.table import Table, as_doubles
+from fastols._effects.absorbing import absorb_table
+from fastols._effects.components import most_components
+from fastols._effects.fitted_effects import Effects
+from fastols._formula.formulas import column_names_in
+from fastols._formula.terms import name_of
+from fastols._inputs.factors import Factor, KeyColumns, columns_in, given_columns, read_factors
+from fastols._inputs.frames.names import column_names, is_a
+from fastols._inputs.frames.new_frames import Coded, distinct_names, make_frame
+from fastols._inputs.frames.sources import refuse_lazy_frame
+from fastols._inputs.frames.table_shapes import as_columns
+from fastols._inputs.keys.key_sets import KeySet
+from fastols._inputs.keys.keys import factorize, key_names, null_rows
+from fastols._inputs.schema import Schema
+from fastols._solvers.routes import design_of
+from fastols._solvers.samples import TableSample
+
+
+def factor_names(effects: Effects) -> list[str]:
+    return distinct_names(name_of(factor.term) for factor in effects.factors)
+
+
+def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
+    """`absorb` gives some factors by name, or else the last ones. The rest are found in X."""
+    terms = [factor.term for factor in effects.factors]
+    names = column_names_in(variable for term in terms for variable in term)
+    is_row = is_a(X, "pandas", "Series") and all(name in X.index for name in names)
+    frame = as_columns(X.to_dict() if is_row else X)
+    if column_names(frame) is None:
+        refuse_lazy_frame(frame, "X")
+        frame = None
+    given = [] if absorb is None else given_columns(absorb, frame)
+    places = [terms.index(each.term) for each in given if each.term in terms]
+    if len(set(places)) < len(given):
+        places = list(range(len(terms) - len(given), len(terms)))
+    found = dict(zip(places, given, strict=True))
+    others = {k: term for k, term in enumerate(terms) if k not in found}
+    wanted = column_names_in(variable for term in others.values() for variable in term)
+    if set(wanted) <= set(map(str, key_names(frame))):
+        found |= zip(others, columns_in(frame, others.values()), strict=True)
+    if {k: len(each.columns) for k, each in found.items()} != dict(enumerate(map(len, terms))):
+        raise TypeError(
+            f"this fit absorbed {factor_names(effects)}. Pass a frame that has those columns, or "
+            "the rows' keys as absorb="
+        )
+    return [found[k] for k in range(len(terms))]
+
+
+def new_factors(effects: Effects, X: Any, absorb: Any, drops: bool) -> list[Factor]:
+    """The rows' levels among the fitted ones."""
+    given = _key_columns(effects, X, absorb)
+    index = X.index if is_a(X, "pandas", "DataFrame") else None
+    rows = Source(len(given[0].columns[0]), 0, False, [], None, index=index)
+    factors = read_factors(given, Table(rows, None, drops=drops))
+    return [
+        new.recoded(fitted.levels.places_of_new(new.levels, repr(name_of(new.term))), fitted.levels)
+        for new, fitted in zip(factors, effects.factors, strict=True)
+    ]
+
+
+def counted_rows(factors: list[Factor], weights: Source | None) -> Source | None:
+    """Weights that are also 0 for rows without effects, whose other levels need not be known."""
+    if (lacking := null_rows(factors)) is None or (weights and weights.rows != len(lacking)):
+        return weights
+    return from_array(np.where(lacking, 0.0, as_doubles(weights) if weights else 1.0), "weights")
+
+
+def _row_effects(effects: Effects, factors: Sequence[Factor]) -> np.ndarray:
+    """(targets, rows). NaN where a level has no effect, or no fitted rows connect two of them."""
+    pairs = zip(effects.factors, factors, strict=True)
+    total = np.asarray(sum(fitted.values[new.codes] for fitted, new in pairs))
+    for new in factors:
+        if new.has_nulls:
+            total[new.codes < 0] = np.nan
+    for (j, k), _, labels in effects.pairs:
+        if labels is not None:
+            total[labels[0][factors[j].codes] != labels[1][factors[k].codes]] = np.nan
+    return total.T
+
+
+def apply_with_effects(table: Table, solution: Solution, effects: Effects) -> np.ndarray:
+    """Predictions as (targets, rows), or residuals if the table has targets."""
+    scaling = solution.scaling.copy()
+    columns = slice(1, 1 + len(effects.origins))
+    scaling.shifts[columns] = effects.origins * scaling.scales[columns]
+    values = design_of(table).apply(scaling, solution.slopes)
+    (np.subtract if table.y else np.add)(values, _row_effects(effects, table.factors), out=values)
+    return values
+
+
+def within_design(table: Table, nobs: int) -> Design:
+    """That of a table which must hold the fitted rows, and may hold others that have no effect."""
+    absorbed = absorb_table(table.without_rows(null_rows(table.factors), table.factors))
+    if absorbed.solution.moments.nobs != nobs:
+        raise ValueError(
+            "with absorbed effects, influence needs all the fitted rows, and no others"
+        )
+    assert isinstance(absorbed.within, TableSample)
+    return absorbed.within.rows.design
+
+
+def _in_order(levels: KeySet) -> np.ndarray:
+    return np.lexsort([factorize(part, "").codes for part in reversed(levels.parts)])
+
+
+class EffectFrames(Mapping[str, Any]):
+    """A frame for each factor, by its name: the keys in order, and their effects."""
+
+    def __init__(self, effects: Effects, coef: np.ndarray, schema: Schema) -> None:
+        self._effects = effects
+        self._coef = coef
+        self._schema = schema
+        self._places = {name: k for k, name in enumerate(factor_names(effects))}
+
+    @cached_property
+    def _orders(self) -> list[np.ndarray]:
+        return [_in_order(factor.levels) for factor in self._effects.factors]
+
+    @cached_property
+    def _values(self) -> list[np.ndarray]:
+        """The first factor carries the constant. Each other is 0 at its components' first keys."""
+        factors = self._effects.factors
+        origins = self._effects.origins
+        values = [factor.values.copy() for factor in factors]
+        for k in reversed(range(1, len(factors))):
+            pair = most_components(self._effects.pairs, k)
+            j = pair.factors[0]
+            theirs, own = pair.labels or (np.zeros(len(values[each]), int) for each in (j, k))
+            labels, firsts = np.unique(own[self._orders[k]], return_index=True)
+            bases = values[k][self._orders[k][firsts]]
+            values[k] -= bases[np.searchsorted(labels, own)]
+            values[j] += bases[np.searchsorted(labels, theirs)]
+        width = self._coef.shape[1]
+        values[0] += origins[width:] - np.einsum("tj,j->t", self._coef, origins[:width])
+        return values
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._places:
+            raise KeyError(f"the fit absorbed {list(self)}, and not {name!r}")
+        k = self._places[name]
+        term, levels, _ = self._effects.factors[k]
+        order = self._orders[k]
+        keys = [
+            (variable.name, Coded(order, part, key_type.own))
+            for variable, part, key_type in zip(term, levels.parts, levels.types, strict=True)
+        ]
+        values = self._values[k][order].T
+        targets = self._schema.targets(len(values))
+        names = ["effect"] if self._schema.one_target else [f"effect_{each}" for each in targets]
+        return make_frame([*keys, *zip(names, values, strict=True)], None, self._schema.backend)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        sizes = (len(factor.levels) for factor in self._effects.factors)
+        listed = (f"{name!r}: {size:,} levels" for name, size in zip(self, sizes, strict=True))
+        return f"Effects({', '.join(listed)})"

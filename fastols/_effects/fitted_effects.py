@@ -1,0 +1,77 @@
+"""The effects that a fit keeps, from each column's effects and the fit's slopes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._core.reading.scaling import Scaling
+from fastols._core.solving.solution import Solution
+from fastols._core.summaries.moments import Moments
+from fastols._effects.components import Components
+from fastols._formula.terms import Term
+from fastols._inputs.keys.key_sets import KeySet
+from fastols._jit.decorators import brief_kernel, kernel
+from fastols._jit.memory import zero_vector
+
+
+@kernel
+def add_fitted_effects(
+    solution: Solution, raw: Scaling, first_target: int, effects: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each target's `effects[1:]`, less the features' times its coefficients, to a column."""
+    targets, terms = solution.params.shape
+    shares = zero_vector(terms)
+    for t in range(targets):
+        for j in range(1, terms):
+            shares[j] = solution.params[t, j] / raw.scales[j]
+        unit = 1 / raw.scales[first_target + t]
+        for level in range(len(out)):
+            explained = 0.0
+            for j in range(1, terms):
+                explained += effects[1 + level, j - 1] * shares[j]
+            out[level, t] += effects[1 + level, first_target + t - 1] * unit - explained
+
+
+@brief_kernel
+def origins_of(solution: Solution, raw: Scaling, first_target: int) -> np.ndarray:
+    """The raw shifts of its features and then its targets, in the data's own units."""
+    targets, terms = solution.params.shape
+    origins = zero_vector(terms - 1 + targets)
+    for place in range(len(origins)):
+        j = place + 1 if place < terms - 1 else first_target + place - (terms - 1)
+        origins[place] = raw.shifts[j] / raw.scales[j]
+    return origins
+
+
+@brief_kernel
+def whole_r_squared(solution: Solution, raw: Scaling, moments: Moments) -> np.ndarray:
+    """What the terms and the effects explain together of the raw targets."""
+    scales = solution.scaling.scales
+    shares = zero_vector(len(solution.rss))
+    for t in range(len(shares)):
+        j = moments.terms + t
+        ratio = raw.scales[j] / scales[solution.moments.terms + t]
+        rss = solution.rss[t] * (raw.scales[0] / scales[0]) * ratio * ratio
+        shares[t] = 1 - rss / moments.squares[j] if moments.squares[j] > 0 else 1.0
+    return shares
+
+
+class FactorEffects(NamedTuple):
+    term: Term
+    levels: KeySet
+    values: np.ndarray  # (levels, targets), in the data's own units
+
+
+class Effects(NamedTuple):
+    """A fitted value is y's origin, plus `coef` times X less its origins, plus the effects.
+
+    So an offset in the data rounds nothing. The effects are any one of the least-squares solutions.
+    """
+
+    factors: tuple[FactorEffects, ...]
+    pairs: tuple[Components, ...]
+    rank: int  # the degrees of freedom that they take
+    origins: np.ndarray  # of the features and then the targets, in the data's own units
+    r2: np.ndarray  # for each target, of the whole model
+    dropped: int  # rows, for a missing value; the solution counts the singletons too
+    singletons: int

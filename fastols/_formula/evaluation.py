@@ -1,0 +1,86 @@
+"""Computing an expression in float64, and how much rounding it takes over from its columns.
+
+`log(x)` of a float32 column is no more precise than x is. The rank rule has to know that, or it
+would take the rounding in dependent columns for a real difference between them.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastols._core.solving.problem import UNIT_ROUNDOFF
+from fastols._formula.expressions import STEPS, Column, Node, Operation, Threshold
+
+_SAMPLED_ROWS = 1024  # the rounding is only needed to within a factor of 2
+_LARGE = 0.9  # the quantile of errors and of values that stands for their norm
+
+
+class Columns(Protocol):
+    """The first two give float64, with NaN for a missing value."""
+
+    def numbers(self, name: str) -> np.ndarray: ...
+    def equals(self, name: str, text: str) -> np.ndarray: ...
+    def as_stored(self, name: str, number: float) -> float: ...
+    def roundoff(self, name: str) -> float: ...
+
+
+def _sampled(values: Any) -> Any:
+    return values[:: 1 + len(values) // _SAMPLED_ROWS] if np.ndim(values) else values
+
+
+def _rounding_of(values: Any, roundoff: float) -> Any:
+    """A whole number is taken to be exact, unless its type could hardly hold a fraction of it."""
+    errors = np.abs(values) * roundoff
+    return np.where((values == np.rint(values)) & (errors < 1 / 16), 0.0, errors)
+
+
+def precision_of(roundoffs: Iterable[float]) -> int:
+    """The bits that are right in a product of numbers with these relative errors."""
+    return max(round(-math.log2(max(math.hypot(*roundoffs), UNIT_ROUNDOFF))), 1)
+
+
+class Computed(NamedTuple):
+    values: Any
+    errors: Any = 0.0  # how far rounding may have moved some evenly spaced values
+    coarsest: float = 0.0  # the largest roundoff of the columns that it was computed from
+
+    def roundoff(self) -> float:
+        """A large error as a share of a large value. A few rows near a pole do not decide it."""
+        values, errors = np.broadcast_arrays(_sampled(self.values), self.errors)
+        counts = np.isfinite(values) & np.isfinite(errors) & (values != 0)
+        if not counts.any():
+            return self.coarsest
+        large = int(_LARGE * counts.sum())
+        return float(np.sort(errors[counts])[large] / np.sort(np.abs(values[counts]))[large])
+
+
+def _carried_errors(function: Callable, operands: list[Computed]) -> Any:
+    """Those of a function's result: how far it moves with each operand, and its own rounding."""
+    if function in STEPS:
+        return operands[0].errors if function is np.mod else 0.0
+    points = [_sampled(operand.values) for operand in operands]
+    result = function(*points)
+    errors = _rounding_of(result, UNIT_ROUNDOFF)
+    for place, operand in enumerate(operands):
+        moved = [*points[:place], points[place] + operand.errors, *points[place + 1 :]]
+        errors = np.hypot(errors, function(*moved) - result)
+    return errors
+
+
+def evaluate(node: Node, columns: Columns) -> Computed:
+    if isinstance(node, Operation):
+        operands = [evaluate(operand, columns) for operand in node.operands]
+        values = node.function(*(operand.values for operand in operands))
+        coarsest = max(operand.coarsest for operand in operands)
+        return Computed(values, _carried_errors(node.function, operands), coarsest)
+    if isinstance(node, Threshold):
+        return Computed(columns.as_stored(node.column, node.number))
+    if not isinstance(node, Column):
+        return Computed(node)
+    if node.compared_with is not None:
+        return Computed(columns.equals(node.name, node.compared_with))
+    values = columns.numbers(node.name)
+    roundoff = max(columns.roundoff(node.name), UNIT_ROUNDOFF)
+    return Computed(values, _rounding_of(_sampled(values), roundoff), roundoff)

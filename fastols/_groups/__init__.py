@@ -1,0 +1,1 @@
+"""Millions of small fits in one call, one for each key. Windows keep their results the same way."""

@@ -1,0 +1,179 @@
+"""The triangle of each group of a stream's rows so far."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastols._core.solving.problem import Model
+from fastols._core.tables.table import Table, fitted_rows
+from fastols._errors import require_memory
+from fastols._groups.many_results import Results
+from fastols._groups.stacks import (
+    Stack,
+    add_to_stack,
+    merge_stacks,
+    packed_width,
+    solve_stack,
+)
+from fastols._inputs.keys.codes import sort_positions
+from fastols._inputs.keys.growing_keys import Combinations, GrowingKeys
+from fastols._inputs.keys.key_sets import KeySet
+from fastols._inputs.keys.keys import Keys, crossed
+from fastols._inputs.streams.streams import Batches
+from fastols._jit.chunks import share
+from fastols._solvers.copies import reordered
+from fastols._solvers.merging import Columns
+from fastols._solvers.routes import design_of
+from fastols._threads import get_num_threads
+
+_CHUNK_VALUES = 2**14
+_WAVE_CHUNKS = 64  # for a thread between returns to Python
+
+
+def chunks_of_groups(bounds: np.ndarray, columns: int) -> np.ndarray:
+    """The first group of each chunk, and the number of groups. Chunks have about as many rows."""
+    step = max(_CHUNK_VALUES // columns, 64)
+    if bounds[-1] <= step:
+        return np.array([0, len(bounds) - 1])
+    starts = np.arange(0, bounds[-1], step)
+    return np.unique(np.append(np.searchsorted(bounds, starts), len(bounds) - 1))
+
+
+def _share(kernel: Callable, firsts: np.ndarray, *arguments: Any, owner: Any = None) -> None:
+    threads = get_num_threads()
+    chunks = range(len(firsts) - 1)
+    share(kernel, chunks, threads, (firsts, *arguments), wave=threads * _WAVE_CHUNKS, owner=owner)
+
+
+def _even_chunks(stack: Stack, groups: int) -> np.ndarray:
+    step = max(_CHUNK_VALUES // stack.values.shape[1], 1)
+    return np.append(np.arange(0, groups, step), groups)
+
+
+def _empty_stack(columns: Columns, groups: int) -> Stack:
+    terms = 1 + columns.features
+    width = packed_width(terms, terms + columns.targets)
+    _require_room(groups, width)
+    return Stack(np.zeros((groups, width)), terms, terms + columns.targets)
+
+
+def _require_room(groups: int, width: int) -> None:
+    require_memory(groups * width, f"summarising {groups:,} groups", "Fit fewer at once.")
+
+
+def _places(wanted: Columns, own: Columns) -> np.ndarray:
+    """Where the wanted columns are among its own; empty if they are the same."""
+    features, targets = wanted.places_in(own)
+    places = np.array([0, *features, *targets])
+    return places[:0] if features == list(range(1, 1 + own.features)) else places
+
+
+def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, Combinations]:
+    """Each row's place among them, and the keys."""
+    both = crossed(columns)
+    values = [KeySet(column.values, types=column.types) for column in columns]
+    return both.codes, Combinations(values, both.values)
+
+
+def _add_rows(stack: Stack, groups: np.ndarray, table: Table, bounds: np.ndarray) -> None:
+    firsts = chunks_of_groups(bounds, table.columns)
+    _share(add_to_stack, firsts, table.view, stack, groups, bounds, owner=table)
+
+
+class GroupStack:
+    """Row g of its stack is the group whose key has the number g. Spare rows may follow."""
+
+    def __init__(self) -> None:
+        self.keys = GrowingKeys()
+        self.columns: Columns | None = None
+        self._stack = Stack(np.zeros((0, 0)), 0, 0)
+        self._has_rows = False  # whether any was fitted
+
+    def add(self, table: Table, keys: list[Keys]) -> "GroupStack":
+        """Add a batch, in place. It raises for a bad value."""
+        table.require_rows()
+        columns = Columns.of(table)
+        codes, distinct = _distinct_keys(keys)
+        bounds, positions = sort_positions(codes, len(distinct.codes))
+        fitted = fitted_rows(table)
+        if len(positions):
+            table = reordered(table, positions)
+        else:
+            design_of(table).survey()
+        has_rows = fitted is None or bool(fitted.any())
+        groups = self._make_room(distinct, columns, has_rows)
+        if has_rows:
+            self._add_sorted(groups, table, bounds, columns)
+        return self
+
+    def _add_sorted(
+        self, groups: np.ndarray, table: Table, bounds: np.ndarray, columns: Columns
+    ) -> None:
+        assert self.columns is not None
+        if len(_places(self.columns, columns)):
+            part = _empty_stack(columns, len(groups))
+            _add_rows(part, np.arange(len(groups)), table, bounds)
+            self._absorb(groups, part, columns)
+        else:
+            _add_rows(self._stack, groups, table, bounds)
+
+    def merged(self, other: "GroupStack") -> "GroupStack":
+        """Neither changes, since Dask may use a result again."""
+        if other is self:
+            return self
+        both = GroupStack()
+        for part in (self, other):
+            assert part.columns is not None
+            groups = both._make_room(part.keys.combinations(), part.columns, part._has_rows)
+            if part._has_rows:
+                both._absorb(groups, part._stack, part.columns)
+        return both
+
+    def _absorb(self, groups: np.ndarray, part: Stack, columns: Columns) -> None:
+        assert self.columns is not None
+        firsts = _even_chunks(self._stack, len(groups))
+        _share(merge_stacks, firsts, self._stack, groups, part, _places(self.columns, columns))
+
+    def _make_room(self, keys: Combinations, columns: Columns, has_rows: bool) -> np.ndarray:
+        """For the keys and the levels of more rows. Returns the keys' groups."""
+        if self.columns is None or not self._has_rows:
+            self.columns = columns
+            self._stack = _empty_stack(columns, 0)
+        elif has_rows:  # else a column may have nothing but nulls, and so no type
+            self._widen(self.columns, self.columns.merged(columns))
+        self._has_rows |= has_rows
+        groups = self.keys.numbers_of(keys)
+        room, width = self._stack.values.shape
+        if len(self.keys) > room:
+            room = max(len(self.keys), room + room // 4)
+            _require_room(room, width)
+            self._stack.values.resize((room, width), refcheck=False)  # in place, with zeros
+        return groups
+
+    def _widen(self, old: Columns, new: Columns) -> None:
+        self.columns = new
+        if len(_places(new, old)):
+            narrow = self._stack
+            self._stack = _empty_stack(new, len(self.keys))
+            self._absorb(np.arange(len(self.keys)), narrow, old)
+
+    def solve(self, groups: np.ndarray, columns: Columns, model: Model, results: Results) -> None:
+        """Fit these groups in this order, on these of the columns."""
+        assert self.columns is not None
+        places = _places(columns, self.columns)
+        firsts = _even_chunks(self._stack, len(groups))
+        _share(solve_stack, firsts, self._stack, groups, places, model, results)
+
+
+def _stack_of(table: Table, keys: list[Keys]) -> GroupStack:
+    return GroupStack().add(table, keys)
+
+
+def read_groups(batches: Batches) -> GroupStack:
+    """One stack takes all of a stream's batches. Partitions each have their own, which merge."""
+    measure = GroupStack().add if batches.is_sequential else _stack_of
+    stack, _ = batches.reduce(measure, GroupStack.merged)
+    if stack is None:
+        raise ValueError("there are no rows to fit: the data is empty, or a spent stream")
+    return stack

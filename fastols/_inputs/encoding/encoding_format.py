@@ -1,0 +1,90 @@
+"""A fit's encoding as JSON. Its expressions stay text, which only `parse_expression` reads."""
+
+from typing import Any, get_args
+
+from fastols._formula.formulas import Coding, Formula, column_names_in
+from fastols._formula.terms import Variable
+from fastols._inputs.encoding.encodings import Encoding
+from fastols._inputs.keys.levels import Key, Levels
+from fastols._json_fields import bad_field, read_choice, read_field, read_plain
+
+_KINDS = {"time": str, "duration": int, "other": str}
+
+
+def _level_document(key: Key, label: str) -> dict[str, Any]:
+    kind, value = key if isinstance(key, tuple) else ("value", key)
+    return {"label": label, kind: value}
+
+
+def zone_document(has_zone: bool | None) -> dict[str, bool]:
+    return {} if has_zone is None else {"has_zone": has_zone}
+
+
+def read_zone(fields: Any) -> bool | None:
+    return read_field(fields, "has_zone", bool) if "has_zone" in fields else None
+
+
+def _variable_document(variable: Variable, levels: Levels | None) -> dict[str, Any]:
+    return {
+        "name": variable.name,
+        "is_column": variable.is_column,
+        "levels": levels and [_level_document(*level) for level in levels.labels.items()],
+        **zone_document(levels.has_zone if levels else None),
+    }
+
+
+def encoding_document(encoding: Encoding) -> dict[str, Any]:
+    formula = encoding.formula
+    variables = formula.variables
+    return {
+        "formula": formula.text,
+        "targets": [_variable_document(target, None) for target in formula.targets],
+        "variables": [_variable_document(each, encoding.levels.get(each)) for each in variables],
+        "terms": [list(map(variables.index, term)) for term in formula.terms],
+        "coding": formula.coding,
+    }
+
+
+def _read_key(level: dict[str, Any]) -> Key:
+    for kind, value_type in _KINDS.items():
+        if type(level.get(kind)) is value_type:
+            return kind, level[kind]
+    if not isinstance(level["value"], str | int | float):
+        raise bad_field("levels", level)
+    return level["value"]
+
+
+def read_variable(fields: Any) -> Variable:
+    variable = Variable(**read_plain(fields, {"name": str, "is_column": bool}))
+    column_names_in([variable])  # raises unless it is an expression that a formula may have
+    return variable
+
+
+def _read_levels(fields: Any) -> Levels:
+    listed = fields["levels"]
+    labels = {_read_key(level): read_plain(level, {"label": str})["label"] for level in listed}
+    return Levels(labels, read_zone(fields))
+
+
+def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -> Encoding:
+    """`names` are those of the features, which it must give."""
+    try:
+        variables = dict(enumerate(map(read_variable, fields["variables"])))
+        levels = {
+            variable: _read_levels(each)
+            for variable, each in zip(variables.values(), fields["variables"], strict=True)
+            if each["levels"] is not None
+        }
+        terms = tuple(tuple(variables[place] for place in term) for term in fields["terms"])
+        targets = tuple(map(read_variable, fields["targets"]))
+    except AttributeError:
+        raise bad_field("encoding", fields) from None
+    if not isinstance(fields["formula"], str | None) or not all(terms):
+        raise bad_field("encoding", fields)
+    coding: Any = read_choice({"coding": "spanning"} | fields, "coding", get_args(Coding))
+    formula = Formula(fields["formula"], targets, terms, intercept, coding=coding)
+    encoding = Encoding(formula, levels)
+    encoding.require_few_columns()
+    if encoding.names != (names or ()):
+        raise ValueError("its encoding does not give its features")
+    return encoding

@@ -1,0 +1,150 @@
+"""An encoding: the columns of X that a formula has, given the levels of the fitted rows."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from fastols._formula.formulas import Formula
+from fastols._formula.interactions import Interaction, interactions_of
+from fastols._formula.terms import Term, Variable
+from fastols._inputs.encoding.unparsed import refuse_unparsed
+from fastols._inputs.keys.levels import Key, Levels
+from fastols._inputs.keys.unlike_keys import joined_zone, refuse_two_spellings
+
+MOST_COLUMNS = 4096  # with dummies; the square factors of a fit then take about half a gigabyte
+
+
+def too_many_levels(variable: str, levels: int, columns: int) -> ValueError:
+    return ValueError(
+        f"{variable!r} has {levels:,} levels, which makes {columns:,} columns, and the limit is "
+        f"{MOST_COLUMNS:,}. Merge its rare levels. Or, to control for it without an estimate for "
+        'each, absorb it, as in "y ~ x | firm" or absorb="firm"'
+    )
+
+
+class FeatureColumn(NamedTuple):
+    interaction: Interaction
+    levels: tuple[Key | None, ...]  # one for each of its variables; None for a number
+    name: str
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """While batches are read, the base levels are not known yet, so it `keeps_bases` as columns."""
+
+    formula: Formula
+    levels: dict[Variable, Levels]  # of the categorical variables
+    keeps_bases: bool = False
+
+    @cached_property
+    def interactions(self) -> tuple[Interaction, ...]:
+        """Those of the terms, and then those that the instruments add to the exogenous ones."""
+        formula = self.formula
+        rule = formula.intercept, frozenset(self.levels), formula.coding
+        found = interactions_of(formula.terms, *rule)
+        if formula.instruments:
+            first_stage = interactions_of(formula.exogenous + formula.instruments, *rule)
+            found += first_stage[len(interactions_of(formula.exogenous, *rule)) :]
+        return found
+
+    def of_terms(self, terms: tuple[Term, ...]) -> "Encoding":
+        """That of the formula's first terms alone."""
+        formula = self.formula._replace(terms=terms, endogenous=0, instruments=())
+        variables = formula.variables
+        return Encoding(formula, {v: levels for v, levels in self.levels.items() if v in variables})
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether X is just some of the data's columns."""
+        terms = self.formula.terms
+        are_columns = all(len(term) == 1 and term[0].is_column for term in terms)
+        return bool(terms) and are_columns and not self.levels
+
+    def base(self, variable: Variable) -> Key | None:
+        return self.levels[variable].base(variable.expression.base, variable.name)
+
+    def coded_levels(self, interaction: Interaction, variable: Variable) -> list[Key]:
+        """The levels of a categorical variable that have columns in an interaction."""
+        keys = list(self.levels[variable].labels)
+        if keys and variable in interaction.omit_base and not self.keeps_bases:
+            keys.remove(self.base(variable))  # type: ignore[arg-type]
+        return keys
+
+    def _names_within(self, interaction: Interaction, variable: Variable) -> dict[Key | None, str]:
+        if variable not in self.levels:
+            return {None: variable.name}
+        labels = self.levels[variable].labels
+        opening = (
+            f"{variable.name}[T." if variable in interaction.omit_base else f"{variable.name}["
+        )
+        return {key: f"{opening}{labels[key]}]" for key in self.coded_levels(interaction, variable)}
+
+    @cached_property
+    def columns(self) -> list[FeatureColumn]:
+        """Those of X. Within an interaction, the first variable changes fastest."""
+        found: list[FeatureColumn] = []
+        for interaction in self.interactions:
+            first, *others = (self._names_within(interaction, v) for v in interaction.variables)
+            columns: list[tuple[tuple, str]] = [((key,), name) for key, name in first.items()]
+            for each in others:
+                columns = [
+                    ((*keys, key), f"{names}:{name}")
+                    for key, name in each.items()
+                    for keys, names in columns
+                ]
+            found += (FeatureColumn(interaction, keys, name) for keys, name in columns)
+        return found
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def columns_by_term(self) -> dict[Term, list[int]]:
+        """The places of the columns of each of the formula's terms."""
+        found: dict[Term, list[int]] = {term: [] for term in self.formula.terms}
+        for j, column in enumerate(self.columns):
+            found[column.interaction.term].append(j)
+        return found
+
+    def places_in(self, other: "Encoding") -> list[int]:
+        """Where each column is in another encoding of the same formula, or -1."""
+        places = {column[:2]: j for j, column in enumerate(other.columns)}
+        return [places.get(column[:2], -1) for column in self.columns]
+
+    def _final_width(self, interaction: Interaction) -> int:
+        categorical = (v for v in interaction.variables if v in self.levels)
+        counts = (len(self.levels[v].labels) - (v in interaction.omit_base) for v in categorical)
+        return math.prod(max(count, 0) for count in counts)
+
+    def require_few_columns(self) -> None:
+        width = sum(map(self._final_width, self.interactions))
+        if self.levels and width > MOST_COLUMNS:
+            self.refuse_unparsed()
+            variable = max(self.levels, key=lambda each: len(self.levels[each].labels))
+            raise too_many_levels(variable.name, len(self.levels[variable].labels), width)
+
+    def refuse_unparsed(self) -> None:
+        for variable, levels in self.levels.items():
+            if levels.text_rows:
+                refuse_unparsed(levels.text_rows, variable.name)
+            refuse_two_spellings(levels.labels, repr(variable.name))
+
+    def merged(self, other: "Encoding") -> "Encoding":
+        """That of two batches together, which have the same categorical variables."""
+        if self.formula != other.formula:
+            raise ValueError("the batches have different columns; they must be the same, in order")
+        levels = {}
+        for variable, mine in self.levels.items():
+            theirs = other.levels[variable]
+            has_zone = joined_zone(mine.has_zone, theirs.has_zone, repr(variable.name))
+            levels[variable] = mine.merged(theirs, has_zone)
+        both = replace(self, levels=levels)
+        both.require_few_columns()
+        return both
+
+    def finished(self) -> "Encoding":
+        """What a fit keeps, once all its rows have been seen."""
+        self.refuse_unparsed()
+        levels = {v: Levels(levels.labels, levels.has_zone) for v, levels in self.levels.items()}
+        return Encoding(self.formula, levels)

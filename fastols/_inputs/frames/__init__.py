@@ -1,0 +1,1 @@
+"""Reading the containers that users hold where they lie, and making frames of results."""

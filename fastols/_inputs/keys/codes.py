@@ -1,0 +1,146 @@
+"""Codes, the small integers that stand for a column's values: making them, and sorting by them."""
+
+import numpy as np
+
+from fastols._core.tables.arrays import read_only
+from fastols._jit.decorators import kernel, routine, tuned_kernel
+from fastols._jit.memory import zero_indexes
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+_ALL_ROWS = read_only(np.empty(0, np.uint8))
+
+
+@tuned_kernel
+def rank_tokens(tokens: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """The lowest, the rank of each integer from that on, and a row for each rank.
+
+    The arrays are empty if the tokens lie too far apart for such a table.
+    """
+    lowest = highest = tokens[0] if len(tokens) else 0
+    for i in range(len(tokens)):
+        lowest = min(tokens[i], lowest)
+        highest = max(tokens[i], highest)
+    is_close = 0 <= highest - lowest < 2 * len(tokens)
+    ranks = zero_indexes(highest - lowest + 1 if is_close else 0)
+    for i in range(len(tokens) if is_close else 0):
+        ranks[tokens[i] - lowest] = i + 1
+    rows = zero_indexes(len(ranks))
+    count = 0
+    for place in range(len(ranks)):
+        rows[count] = ranks[place] - 1
+        is_present = ranks[place] > 0
+        ranks[place] = count
+        count += is_present
+    return lowest, ranks, rows[:count]
+
+
+@tuned_kernel
+def look_up(codes: np.ndarray, lookup: np.ndarray, lowest: int, out: np.ndarray) -> None:
+    for i in range(len(codes)):
+        out[i] = lookup[codes[i] - lowest]
+
+
+@kernel
+def flag_present(codes: np.ndarray, among: np.ndarray, flags: np.ndarray) -> None:
+    """Flag the codes of the rows flagged in `among`, or of all rows if that is empty."""
+    left = len(flags)
+    for i in range(len(codes)):
+        code = codes[i]
+        if code >= 0 and not flags[code] and (not len(among) or among[i]):
+            flags[code] = 1
+            left -= 1
+            if not left:
+                return
+
+
+@kernel
+def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number any tokens in order of appearance. Also gives a row for each."""
+    codes = np.empty(len(tokens), np.int64)
+    rows = np.empty(len(tokens), np.int64)
+    bits = 10
+    count = 0
+    i = 0
+    while True:  # each round fills a table four times as large to a quarter
+        table = np.full((1 << bits, 2), -1, np.int64)
+        mask = (1 << bits) - 1
+        known = 0
+        while i < len(tokens) and 4 * count <= mask:
+            token = tokens[rows[known]] if known < count else tokens[i]
+            mixed = np.uint64(token) ^ np.uint64(token) >> np.uint64(32)
+            slot = np.int64(mixed * _MIXER >> np.uint64(64 - bits))
+            while table[slot, 1] >= 0 and table[slot, 0] != token:
+                slot = slot + 1 & mask
+            fresh = known == count
+            if table[slot, 1] < 0:
+                table[slot, 0] = token
+                table[slot, 1] = known
+                known = known + 1
+                if fresh:
+                    rows[count] = i
+                    count = count + 1
+            if fresh:
+                codes[i] = table[slot, 1]
+                i = i + 1
+        if i == len(tokens):
+            return codes, rows[:count].copy()
+        bits += 2
+
+
+@routine
+def part_holding(bounds: np.ndarray, i: int) -> int:
+    """The k for which `bounds[k] <= i < bounds[k + 1]`."""
+    low = 0
+    high = len(bounds) - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if bounds[middle] <= i:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def sort_positions(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each group starts after a stable sort by code, and where each row goes.
+
+    Rows of code -1 go last. If no row moves, the second array is empty.
+    """
+    bounds = np.zeros(count + 2, np.int64)
+    in_order = True
+    for i in range(len(codes)):
+        bounds[codes[i] + 1 if codes[i] >= 0 else count + 1] += 1
+        in_order &= codes[i] >= (codes[i - 1] if i else 0)
+    for g in range(count):
+        bounds[g + 1] += bounds[g]
+    positions = np.empty(0 if in_order else len(codes), np.int64)
+    filled = bounds.copy()
+    for i in range(len(positions)):
+        slot = codes[i] if codes[i] >= 0 else count
+        positions[i] = filled[slot]
+        filled[slot] += 1
+    return bounds[: count + 1], positions
+
+
+def for_kernels(codes: np.ndarray) -> np.ndarray:
+    is_usual = codes.dtype.kind in "iu" and codes.dtype.isnative and codes.dtype != np.uint64
+    return read_only(
+        np.ascontiguousarray(codes) if is_usual and codes.flags.aligned else codes.astype(np.int64)
+    )
+
+
+def recode(codes: np.ndarray, lookup: np.ndarray, lowest: int) -> np.ndarray:
+    """`lookup[codes - lowest]`, without NumPy's copy of the codes as int64."""
+    out = np.empty(len(codes), lookup.dtype)
+    look_up(for_kernels(codes), lookup, lowest, out)
+    return out
+
+
+def present_codes(codes: np.ndarray, count: int, among: np.ndarray | None = None) -> np.ndarray:
+    """Flags those of `count` codes that a row has, or one of the rows flagged in `among`."""
+    flags = np.zeros(count, np.uint8)
+    rows = _ALL_ROWS if among is None else read_only(among.view(np.uint8))
+    flag_present(for_kernels(codes), rows, flags)
+    return flags.view(bool)

@@ -1,0 +1,1 @@
+"""Rows that arrive in batches, from an iterator or from Dask."""

@@ -1,0 +1,1 @@
+"""Two-stage least squares, and what it says about the instruments: see `two_stages.py`."""

@@ -1,0 +1,96 @@
+"""The rows of each stage of two-stage least squares, as those of a plain regression.
+
+Their robust errors then need nothing of their own.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._core.design import Design
+from fastols._core.reading.scaling import SPARE_COLUMNS, Scaling
+from fastols._core.solving.solution import Solution
+from fastols._core.tables.arrays import Source, from_array
+from fastols._core.tables.dummies import columns_between, side_by_side
+from fastols._core.tables.table import Table, fitted_rows
+from fastols._solvers.routes import design_of
+
+
+class Columns(NamedTuple):
+    """The table's columns of each kind, in this order."""
+
+    exogenous: range
+    endogenous: range
+    instruments: range
+    targets: range
+
+
+def _features(table: Table, columns: range) -> Source:
+    assert table.X is not None
+    return columns_between(table.X, columns.start - 1, columns.stop - 1)
+
+
+def _beside(*sources: Source) -> Source:
+    parts = [part for source in sources for part in source.parts or [source]]
+    return side_by_side(parts, sources[0].rows)
+
+
+def first_stage_design(columns: Columns, design: Design) -> Design:
+    table = design.table
+    X = _beside(_features(table, columns.exogenous), _features(table, columns.instruments))
+    if table.drops:
+        X.missing = ~np.asarray(fitted_rows(table))
+    return design_of(Table(X, _features(table, columns.endogenous), table.weights, table.drops))
+
+
+def first_stage_scaling(columns: Columns, first: Solution, whole: Scaling) -> Scaling:
+    """The solution's own has no scale for a redundant instrument."""
+    scaling = first.scaling.copy()
+    scaling.scales[columns.exogenous.stop : first.moments.terms] = whole.scales[columns.instruments]
+    return scaling
+
+
+class SecondStage(NamedTuple):
+    """It gives each endogenous column's fitted values, and targets that keep the real residuals.
+
+    Those are the targets less the first stage's residuals times their coefficients. Both come out
+    as scaled values, so that no offset rounds them.
+    """
+
+    columns: Columns
+    reading: Scaling  # of all the table's columns, and then of the results
+    shares: np.ndarray  # (results, the table's columns)
+    scaling: Scaling  # in which to read its designs
+
+    @classmethod
+    def of(
+        cls, columns: Columns, first: Solution, second: Solution, whole: Scaling
+    ) -> "SecondStage":
+        exogenous, endogenous, instruments, targets = columns
+        fitted = np.zeros((len(endogenous), targets.stop))
+        fitted[:, [0, *exogenous, *instruments]] = first.slopes
+        slopes = second.slopes[:, endogenous]
+        adjusted = np.einsum("te,ej->tj", slopes, fitted)
+        adjusted[:, endogenous] = -slopes
+        adjusted[:, targets] = np.eye(len(targets))
+        results = 0, len(endogenous) + len(targets) + SPARE_COLUMNS
+        scales = np.pad(whole.scales[: targets.stop], results, constant_values=1)
+        shifts = np.pad(whole.shifts[: targets.stop] * first.has_intercept, results)
+        scaling = second.scaling.copy()
+        scaling.scales[endogenous.start :] = 1
+        scaling.shifts[endogenous.start :] = 0
+        reading = Scaling(scales=scales, shifts=shifts, roundoff=len(scales))
+        return cls(columns, reading, np.vstack([fitted, adjusted]), scaling)
+
+    def design_of(self, design: Design) -> Design:
+        table = design.table
+        assert table.X is not None
+        assert table.y is not None
+        everything = replace(_beside(table.X, table.y), missing=table.X.missing)
+        results = design_of(Table(everything, None, drops=table.drops)).apply(
+            self.reading, self.shares
+        )
+        fitted, adjusted = np.split(results, [len(self.columns.endogenous)])
+        X = _beside(_features(table, self.columns.exogenous), from_array(fitted.T, "X"))
+        return design_of(Table(X, from_array(adjusted.T, "y"), table.weights, table.drops))

@@ -1,1 +1,0 @@
-"""Compiled code, and the only importer of Numba: arrays in, arrays and status codes out."""

@@ -1,1 +1,0 @@
-"""The passes of robust errors, leverage and intervals, and estimates of their rounding."""

@@ -1,1 +1,0 @@
-"""Millions of small fits in one call: groups and windows."""

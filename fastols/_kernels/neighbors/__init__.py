@@ -1,1 +1,0 @@
-"""Nearest neighbours: exact distances, a screened scan, and a k-d tree."""

@@ -1,0 +1,241 @@
+"""A fit's standard errors, tests and information criteria."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._core.tables.arrays import read_only
+from fastols._covariance.covariance import Covariance, Robust
+from fastols._covariance.matrix_products import estimate_factors
+from fastols._inference import units
+from fastols._inference.f_test import overall_f_test
+from fastols._inference.hypotheses import linear_test
+from fastols._inference.hypothesis_text import read_hypothesis
+from fastols._inference.term_names import Names, find_term, formula_terms
+from fastols._inference.term_tests import term_test
+from fastols._inference.wald import FTest
+from fastols._instruments.diagnostics import ChiSquareTest, Instruments
+from fastols._results.fit_estimates import FitEstimates
+
+_METHODS = {"nnls": "non-negative least squares"}  # what errors call a solver that is no descent
+
+
+class Coefficient(NamedTuple):
+    """One row of the regression table, with 95% limits. With k targets, each field is (k,)."""
+
+    estimate: Any
+    stderr: Any
+    t: Any
+    p: Any
+    lower: Any
+    upper: Any
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitInference(FitEstimates):
+    """The part of `Fit` that reports on its terms, and reads no rows."""
+
+    _robust: Robust | None = None
+
+    __iter__ = None  # or else Python would iterate by fit[0], fit[1] and so on
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.terms)
+
+    @property
+    def _is_identified(self) -> np.ndarray:
+        """Flags the `terms` whose estimate is the same in every least-squares solution."""
+        return ~np.isnan(estimate_factors(self._solution)[0, 1 - self._schema.intercept :])
+
+    @property
+    def _is_centred(self) -> bool:
+        return self._solution.is_centred or self._effects is not None
+
+    @property
+    def _parameters(self) -> int:
+        return self.rank + self._regression.absorbed
+
+    @property
+    def _has_errors(self) -> bool:
+        return self._regression.has_errors and not self._schema.ridge
+
+    def _require_errors(self) -> None:
+        if not self._has_errors:
+            iterated = _METHODS.get(self.solver, "gradient descent")
+            method = "a ridge" if self._schema.ridge else iterated
+            raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        self._require_errors()
+        return Covariance(self._regression, self._robust)
+
+    @cached_property
+    def _f_test(self) -> FTest:
+        return overall_f_test(self._covariance)
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of standard errors."""
+        return self._robust.cov_type.name if self._robust else "classical"
+
+    @property
+    def stderr(self) -> np.ndarray:
+        """The standard errors, aligned with `terms`."""
+        return self._per_term(self._covariance.stderr)
+
+    @property
+    def tvalues(self) -> np.ndarray:
+        """`params / stderr`; NaN where both are 0 to within the fit's rounding error."""
+        return self._per_term(self._covariance.tvalues).copy()
+
+    @property
+    def df_test(self) -> int:
+        """The degrees of freedom of t and F: `df_resid`, or one less than the fewest clusters."""
+        return self._covariance.df
+
+    @property
+    def pvalues(self) -> np.ndarray:
+        """Two-sided, from t with `df_test` degrees of freedom."""
+        return self._covariance.pvalues(self.tvalues)
+
+    @property
+    def cov(self) -> np.ndarray:
+        """The covariance matrix of `params`."""
+        return self._per_term(self._covariance.matrix[:, 1 - self._schema.intercept :])
+
+    def conf_int(self, *, level: float = 0.95) -> np.ndarray:
+        """The lower and upper limit of each of `params`, on a new last axis."""
+        half = self._covariance.critical_value(level) * self.stderr
+        return np.stack([self.params - half, self.params + half], axis=-1)
+
+    @property
+    def sigma(self) -> Any:
+        """The residual standard deviation, at weight 1."""
+        sigma = np.sqrt(self._regression.residual_variance)
+        return self._per_target(units.unscale_sigma(self._solution, sigma))
+
+    @property
+    def adj_r2(self) -> Any:
+        """R², adjusted for the degrees of freedom."""
+        ratio = (self.nobs - self._is_centred) / self.df_resid if self.df_resid else np.nan
+        return self._per_target(1 - (1 - self._r2) * ratio)
+
+    @property
+    def fvalue(self) -> Any:
+        """F for "no feature matters"; the Wald statistic under a robust `cov_type`."""
+        return self._per_target(self._f_test.statistic)
+
+    @property
+    def f_pvalue(self) -> Any:
+        """The p-value of `fvalue`."""
+        return self._per_target(self._f_test.pvalue)
+
+    def _require_instruments(self) -> Instruments:
+        if self._instruments is None:
+            raise AttributeError("only a fit by fastols.iv has instruments to test")
+        return self._instruments
+
+    @property
+    def first_stage_f(self) -> np.ndarray:
+        """For each endogenous term, the F of the instruments under the fit's `cov_type`.
+
+        Those terms are the last of `terms`.
+        """
+        return read_only(self._require_instruments().first_stage_f)
+
+    @property
+    def overidentification(self) -> ChiSquareTest:
+        """Sargan's test that the instruments agree: a record of `statistic`, `pvalue` and `df`.
+
+        The first two are NaN if there are no more instruments than endogenous terms.
+        """
+        statistic, pvalue, df = self._require_instruments().overidentification()
+        return ChiSquareTest(self._per_target(statistic), self._per_target(pvalue), df)
+
+    def __getitem__(self, term: str) -> Coefficient:
+        """One of `terms`, by name. It is all NaN if dependent columns leave it unidentified.
+
+        Without standard errors, all but its estimate are NaN.
+        """
+        j = self._names.place(term, KeyError)
+        columns = self._coefficient_table()
+        unknown = np.full_like(columns["estimate"], np.nan)
+        found = (columns.get(name, unknown)[:, j].copy() for name in Coefficient._fields)
+        return Coefficient(*map(self._per_target, found))
+
+    def __contains__(self, term: object) -> bool:
+        return isinstance(term, str) and bool(self._names.matches(term))
+
+    def test(self, R: Any, q: Any = None) -> FTest:
+        """The F test of linear restrictions, under the fit's `cov_type`, for each target.
+
+        Parameters
+        ----------
+        R : str, or array of shape (restrictions, terms)
+            Equations in the names of `terms`, such as "educ = 0.1, exper + tenure = 0". Or the
+            matrix in `R @ params = q`.
+        q : number or array of shape (restrictions,) or (targets, restrictions), default 0
+
+        Returns
+        -------
+        A record of `statistic`, `pvalue`, `df` and `df_denom`. A restriction that follows from the
+        others does not count in `df`. The first two are NaN if a restriction is not estimable, or
+        their covariance is singular.
+        """
+        covariance = self._covariance
+        given = read_hypothesis(R, q, self._names, np.atleast_2d(self.params).shape)
+        if not self._schema.intercept:
+            given = given._replace(matrix=np.pad(given.matrix, ((0, 0), (1, 0))))
+        return self._test_per_target(linear_test(covariance, given))
+
+    def _test_per_target(self, test: FTest) -> FTest:
+        statistic = self._per_target(test.statistic)
+        return test._replace(statistic=statistic, pvalue=self._per_target(test.pvalue))
+
+    def test_term(self, term: str) -> FTest:
+        """`test` that a term of the formula, such as "region" or "a:b", adds nothing.
+
+        It is the Type II test: the term is compared with those that do not contain it, so no
+        choice of base levels matters. Any one of `terms` can be tested too.
+        """
+        found = find_term(term, self._schema, self._names)
+        columns = [found] if isinstance(found, int) else formula_terms(self._schema)[found]
+        if not columns:
+            raise ValueError(f"the term {term!r} has no column to test: it has only its base level")
+        encoding = self._schema.encoding
+        if encoding is None or isinstance(found, int):
+            return self._test_columns(columns)
+        test = term_test(self._covariance, encoding, found)
+        return self._test_per_target(test) if test else self._test_columns(columns)
+
+    def _test_columns(self, columns: list[int]) -> FTest:
+        return self.test(np.equal.outer(columns, range(len(self.terms))))
+
+    def _criterion(self, cost: float) -> Any:
+        self._require_errors()
+        logs = units.unscale_log_rss(self._solution) + np.log(2 * np.pi / self.nobs)
+        criterion = self.nobs * (logs + 1) + cost * self._parameters
+        return self._per_target(criterion * np.nan if self._instruments else criterion)
+
+    @property
+    def aic(self) -> Any:
+        """Akaike's criterion, counting `rank` and any effects; NaN with instruments."""
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> Any:
+        """Schwarz's criterion, likewise."""
+        return self._criterion(np.log(self.nobs))
+
+    def _coefficient_table(self) -> dict[str, np.ndarray]:
+        """Columns of shape (targets, terms). An estimate that is not unique is NaN."""
+        columns = {"estimate": np.where(self._is_identified, self.params, np.nan)}
+        if self._has_errors:
+            limits = self.conf_int()
+            columns |= {"stderr": self.stderr, "t": self.tvalues, "p": self.pvalues}
+            columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}
+        return {name: np.atleast_2d(values) for name, values in columns.items()}

@@ -1,0 +1,317 @@
+"""A fit as the groups of fields that docs/saving.md describes. Any change needs a new version."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._core.reading.scaling import SPARE_COLUMNS, Scaling
+from fastols._core.solving.solution import SOLVER_NAMES, Solution
+from fastols._core.summaries.moments import Moments
+from fastols._covariance.cov_types import COV_TYPES, CovType
+from fastols._covariance.covariance import Robust
+from fastols._covariance.regression import Regression
+from fastols._effects.effects_format import effects_document, read_effects
+from fastols._effects.fitted_effects import Effects
+from fastols._inputs.encoding.encoding_format import encoding_document, read_encoding
+from fastols._inputs.schema import Schema
+from fastols._instruments.diagnostics import Instruments
+from fastols._json_fields import (
+    Fields,
+    bad_field,
+    checked_count,
+    read_array,
+    read_choice,
+    read_field,
+    read_integers,
+    read_names,
+    read_objects,
+    read_optional_array,
+    read_optional_field,
+    read_terms,
+)
+
+
+class FitParts(NamedTuple):
+    solution: Solution
+    schema: Schema
+    robust: Robust | None
+    effects: Effects | None
+    instruments: Instruments | None
+
+
+def _call_document(schema: Schema) -> Fields:
+    return {
+        "intercept": bool(schema.intercept),
+        "ridge": float(schema.ridge),
+        "missing": "drop" if schema.drops else "raise",
+        "weighted": bool(schema.weighted),
+        "one_target": bool(schema.one_target),
+        "backend": schema.backend,
+    }
+
+
+def _columns_document(solution: Solution, columns: slice) -> Fields:
+    return {
+        "scales": solution.scaling.scales[columns],
+        "origins": solution.scaling.shifts[columns],
+        "means": solution.moments.offsets[columns],
+        "sums_of_squares": solution.moments.squares[columns],
+    }
+
+
+def _sample_document(solution: Solution) -> Fields:
+    moments = solution.moments
+    return {
+        "nobs": moments.nobs,
+        "n_dropped": moments.dropped,
+        "weights": {
+            "scale": solution.scaling.scales[0],
+            "sum": moments.weight,
+            "sum_of_logs": moments.log_weights,
+        },
+        "features": _columns_document(solution, slice(1, moments.terms)),
+        "targets": _columns_document(solution, slice(moments.terms, len(moments.offsets))),
+    }
+
+
+def _regression_document(solution: Solution) -> Fields:
+    return {
+        "solver": solution.solver_name,
+        "losses": solution.losses,
+        "rank": solution.rank,
+        "has_intercept": solution.has_intercept,
+        "constant_term": solution.constant_term or None,
+        "spans_constant": solution.is_centred,
+        "value_at_origin": solution.slopes[:, 0],
+        "slopes": solution.slopes[:, 1:],
+        "rss": solution.rss,
+        "dependent_terms": np.flatnonzero(solution.involved).tolist(),
+        "null_space": solution.null if len(solution.null) else None,
+    }
+
+
+def _qr_document(solution: Solution) -> Fields:
+    fitted = slice(0 if solution.has_intercept else 1, None)
+    return {
+        "basis": solution.basis[fitted].tolist(),
+        "r_inverse": solution.inverse[fitted, fitted],
+        "effects": solution.effects[:, fitted],
+    }
+
+
+def _robust_document(robust: Robust) -> Fields:
+    return {
+        "cov_type": robust.cov_type.name,
+        "n_clusters": list(robust.groups),
+        "lags": robust.cov_type.lags,
+        "meat": robust.meat,
+        "meat_of": "effects" if robust.is_whitened else "scores",
+        "variances": robust.variances,
+        "covariance": robust.covariance,
+        "repaired": list(robust.is_repaired),
+        "by_key": list(map(_robust_document, robust.by_key)),
+    }
+
+
+def _instruments_document(instruments: Instruments) -> Fields:
+    return {
+        "names": list(instruments.names),
+        "first_stage_f": instruments.first_stage_f,
+        "sargan": instruments.sargan,
+        "sargan_df": instruments.spare,
+        "first_stage_repaired": instruments.is_first_repaired,
+    }
+
+
+def _listed(names: tuple[str, ...] | None) -> list[str] | None:
+    return None if names is None else list(names)
+
+
+def fit_document(parts: FitParts) -> Fields:
+    solution, schema, robust, effects, instruments = parts
+    return {
+        "feature_names": _listed(schema.feature_names),
+        "target_names": _listed(schema.target_names),
+        "weights_name": schema.weights_name,
+        "params": solution.params,
+        "call": _call_document(schema),
+        "encoding": schema.encoding and encoding_document(schema.encoding),
+        "sample": _sample_document(solution),
+        "regression": _regression_document(solution),
+        "qr": _qr_document(solution) if len(solution.basis) else None,
+        "robust": robust and _robust_document(robust),
+        "absorbed": effects and effects_document(effects),
+        "instruments": instruments and _instruments_document(instruments),
+    }
+
+
+def _read_sample(sample: Fields, targets: int, terms: int) -> tuple[Scaling, Moments]:
+    weights = read_field(sample, "weights", dict)
+
+    def columns(name: str, of_weights: Any = 0.0) -> np.ndarray:
+        """In the order of a table, where the weights come first."""
+        of_features = read_array(read_field(sample, "features", dict), name, terms - 1)
+        of_targets = read_array(read_field(sample, "targets", dict), name, targets)
+        return np.hstack([of_weights, of_features, of_targets])
+
+    scaling = Scaling(
+        scales=np.append(columns("scales", read_array(weights, "scale")), np.ones(SPARE_COLUMNS)),
+        shifts=np.append(columns("origins"), np.zeros(SPARE_COLUMNS)),
+        roundoff=terms + targets + SPARE_COLUMNS,
+    )
+    moments = Moments(
+        terms=terms,
+        nobs=checked_count("nobs", sample["nobs"], least=1),
+        dropped=read_field(sample, "n_dropped", int),
+        weight=float(read_array(weights, "sum")),
+        log_weights=read_field(weights, "sum_of_logs", float),
+        offsets=columns("means"),
+        squares=columns("sums_of_squares"),
+        lowest=terms + targets,
+        highest=terms + targets,
+    )
+    return scaling, moments
+
+
+def _read_qr(qr: Fields, regression: Fields, targets: int, terms: int) -> dict[str, np.ndarray]:
+    """A solution keeps a place for the intercept in these, even if it has none."""
+    basis = read_terms(qr, "basis", terms)
+    rank = len(basis)
+    if rank != regression["rank"]:
+        raise ValueError(f"basis has {rank} terms, but rank is {regression['rank']}")
+    spare = 0 if regression["has_intercept"] else 1
+    basis = [0] * spare + basis
+    if basis[:1] != [0] or len(set(basis)) < len(basis):
+        raise ValueError("basis repeats a term, or misplaces the intercept")
+    null = read_optional_array(regression, "null_space", -1, terms)
+    return {
+        "basis": np.array(basis),
+        "inverse": np.pad(read_array(qr, "r_inverse", rank, rank), (spare, 0)),
+        "effects": np.pad(read_array(qr, "effects", targets, rank), ((0, 0), (spare, 0))),
+        "null": np.empty((0, terms)) if null is None else null,
+    }
+
+
+def read_params(fields: Fields) -> np.ndarray:
+    """Their shape, (targets, terms), decides all the others."""
+    params = read_array(fields, "params", -1, -1)
+    if not params.size:
+        raise ValueError("params is empty")
+    return params
+
+
+def _read_solution(fields: Fields) -> Solution:
+    params = read_params(fields)
+    targets, terms = params.shape
+    scaling, moments = _read_sample(read_field(fields, "sample", dict), targets, terms)
+    regression = read_field(fields, "regression", dict)
+    qr = read_optional_field(fields, "qr", dict)
+    constant_term = read_optional_field(regression, "constant_term", int) or 0
+    involved = np.zeros(terms, np.int64)
+    involved[read_terms(regression, "dependent_terms", terms)] = 1
+    levels = read_array(regression, "value_at_origin", targets)
+    return Solution(
+        solver=SOLVER_NAMES.index(read_choice(regression, "solver", SOLVER_NAMES)),
+        rank=checked_count("rank", regression["rank"], most=terms),
+        has_intercept=read_field(regression, "has_intercept", bool),
+        constant_term=checked_count("constant_term", constant_term, most=terms - 1),
+        is_centred=read_field(regression, "spans_constant", bool),
+        error=math.nan,
+        is_dependent=bool(involved[1:].any()),
+        scaling=scaling,
+        moments=moments,
+        params=params,
+        slopes=np.column_stack([levels, read_array(regression, "slopes", targets, terms - 1)]),
+        rss=read_array(regression, "rss", targets),
+        involved=involved,
+        losses=read_array(regression, "losses", -1),
+        **({} if qr is None else _read_qr(qr, regression, targets, terms)),
+    )
+
+
+def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
+    call = read_field(fields, "call", dict)
+    schema = Schema(
+        feature_names=read_names(fields, "feature_names", terms - 1),
+        target_names=read_names(fields, "target_names", targets),
+        weights_name=read_optional_field(fields, "weights_name", str),
+        intercept=read_field(call, "intercept", bool),
+        ridge=read_field(call, "ridge", float),
+        drops=read_choice(call, "missing", ("raise", "drop")) == "drop",
+        weighted=read_field(call, "weighted", bool),
+        one_target=read_field(call, "one_target", bool),
+        backend=read_optional_field(call, "backend", str),
+    )
+    if schema.one_target and targets > 1:
+        raise ValueError(f"one_target is true, but it has {targets} targets")
+    if (saved := read_optional_field(fields, "encoding", dict)) is None:
+        return schema
+    has_constant = schema.intercept or fields["absorbed"] is not None  # so dummies omit a base
+    encoding = read_encoding(saved, has_constant, schema.feature_names)
+    target_names = tuple(target.name for target in encoding.formula.targets)
+    if len(encoding.names) != terms - 1 or target_names not in ((), schema.target_names):
+        raise ValueError("its encoding does not give its features and targets")
+    return schema._replace(encoding=encoding)
+
+
+def _read_robust(robust: Fields, solution: Solution) -> Robust:
+    targets, terms = solution.params.shape
+    name = read_choice(robust, "cov_type", COV_TYPES[1:])
+    counts = read_field(robust, "n_clusters", list)
+    is_whitened = read_choice(robust, "meat_of", ("effects", "scores")) == "effects"
+    bread = Regression.of(solution).bread
+    effects = bread.size if bread else 1
+    size = effects if is_whitened else terms
+    variances = read_optional_array(robust, "variances", targets, terms)
+    if variances is not None and bread is None:
+        raise ValueError("it has variances, but no qr")
+    repaired = read_integers({"repaired": []} | robust, "repaired", np.dtype(bool))
+    if len(repaired) not in (0, targets):
+        raise bad_field("repaired", robust["repaired"])
+    by_key = read_objects({"by_key": []} | robust, "by_key")
+    counts_alone = [each["n_clusters"] for each in by_key]
+    if by_key and (len(counts) < 2 or counts_alone != [[count] for count in counts]):
+        raise ValueError("by_key does not have an entry for each of several cluster keys")
+    return Robust(
+        cov_type=CovType(name, read_optional_field(robust, "lags", int)),
+        meat=read_array(robust, "meat", targets, size, size),
+        groups=tuple(checked_count("n_clusters", count, least=2) for count in counts),
+        is_whitened=is_whitened,
+        variances=variances,
+        covariance=read_optional_array(robust, "covariance", targets, terms, terms),
+        is_repaired=tuple(repaired.tolist()),
+        by_key=tuple(_read_robust(each, solution) for each in by_key),
+    )
+
+
+def _read_instruments(fields: Fields, targets: int, terms: int) -> Instruments:
+    first_stage_f = read_array(fields, "first_stage_f", -1)
+    if not 0 < len(first_stage_f) < terms:
+        raise bad_field("first_stage_f", fields["first_stage_f"])
+    if (names := read_names(fields, "names", None)) is None:
+        raise bad_field("names", None)
+    return Instruments(
+        names=names,
+        first_stage_f=first_stage_f,
+        sargan=read_array(fields, "sargan", targets),
+        spare=checked_count("sargan_df", fields["sargan_df"], most=len(names)),
+        is_first_repaired=read_field(fields, "first_stage_repaired", bool),
+    )
+
+
+def read_fit(fields: Fields) -> FitParts:
+    """A damaged field raises KeyError, TypeError or ValueError."""
+    fields = {"absorbed": None, "instruments": None} | fields
+    solution = _read_solution(fields)
+    shape = solution.params.shape
+    robust = read_optional_field(fields, "robust", dict)
+    absorbed = read_optional_field(fields, "absorbed", dict)
+    instruments = read_optional_field(fields, "instruments", dict)
+    return FitParts(
+        solution=solution,
+        schema=_read_schema(fields, *shape),
+        robust=None if robust is None else _read_robust(robust, solution),
+        effects=None if absorbed is None else read_effects(absorbed, *shape),
+        instruments=None if instruments is None else _read_instruments(instruments, *shape),
+    )

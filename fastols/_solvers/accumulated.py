@@ -1,0 +1,130 @@
+"""The triangle of all the batches so far."""
+
+from typing import NamedTuple
+
+from fastols._core.design import Design, suits_one_call
+from fastols._core.passes.running import CALL_WORK
+from fastols._core.solving.batch_triangles import (
+    OpenGram,
+    closed,
+    is_good,
+    is_short,
+    open_gram,
+    serial_open_gram,
+    serial_triangle,
+    triangle_from_gram,
+    with_batch,
+    with_more_rows,
+    with_serial_rows,
+)
+from fastols._core.solving.problem import Model
+from fastols._core.solving.solution import BAD_VALUE
+from fastols._core.solving.solve import check_rows, read_gram
+from fastols._core.summaries.settling import settle
+from fastols._core.summaries.triangle import Triangle
+from fastols._core.tables.table import Table
+from fastols._inputs.schema import Schema
+from fastols._solvers.merging import Columns, Summarised, merged, merged_triangles, without_bases
+from fastols._solvers.routes import design_of
+
+_PAUSE = 16  # batches; so a try that fails adds only a few percent to their Householder steps
+
+
+def _is_short(table: Table) -> bool:
+    return is_short(table.rows, table.terms, table.columns)
+
+
+def triangle_of(table: Table, by_qr: bool = False) -> Triangle:
+    """A batch's triangle: from cross-products where those are as good, unless `by_qr`."""
+    design = design_of(table)
+    if design.reads_every_cell and suits_one_call(table):
+        triangle = serial_triangle(table.view, by_qr or _is_short(table))
+    elif by_qr or _is_short(table):
+        triangle = design.triangle()
+    else:
+        triangle = triangle_from_gram(settle(design, read_gram), design)
+    if check_rows(triangle.moments) == BAD_VALUE:
+        design.refuse_bad_value()
+    return triangle
+
+
+def _with_products_of(opened: OpenGram, table: Table) -> OpenGram:
+    if suits_one_call(table):
+        return with_serial_rows(opened, table.view)
+    return with_more_rows(opened, Design(table))
+
+
+def _products_of(table: Table) -> OpenGram:
+    return serial_open_gram(table.view) if suits_one_call(table) else open_gram(Design(table))
+
+
+def _with_rows_of(triangle: Triangle | None, table: Table) -> Triangle:
+    """By Householder steps. Threads would save less on a squat batch than their merges cost."""
+    is_squat = table.rows <= 4 * table.terms and table.rows * table.columns**2 < CALL_WORK
+    if triangle and (is_squat or suits_one_call(table)):
+        return with_batch(triangle, table.view) or Design(table).refuse_bad_value()
+    own = triangle_of(table, by_qr=True)
+    return merged_triangles(triangle, own) if triangle else own
+
+
+class Accumulated(NamedTuple):
+    """Never changed in place, so a batch that fails leaves nothing behind.
+
+    The latest batches are kept `opened`, as cross-products, while those are as good as a triangle.
+    """
+
+    columns: Columns | None = None
+    triangle: Triangle | None = None
+    opened: OpenGram | None = None
+    pause: int = 0  # batches before cross-products, which were not good enough, are tried again
+
+    @property
+    def nobs(self) -> int:
+        summaries = self.triangle, self.opened and self.opened.gram
+        return sum(summary.moments.nobs for summary in summaries if summary)
+
+    def closed(self) -> "Accumulated":
+        """With all its rows in the triangle."""
+        if self.opened is None:
+            return self
+        latest = closed(self.opened)
+        triangle = merged_triangles(self.triangle, latest) if self.triangle else latest
+        return Accumulated(self.columns, triangle)
+
+    def _added_in_place(self, table: Table, columns: Columns, by_qr: bool) -> "Accumulated":
+        """A dense batch whose columns are those of the earlier ones needs no summary of its own."""
+        if self.opened and is_good(opened := _with_products_of(self.opened, table)):
+            return Accumulated(columns, self.triangle, opened)
+        earlier = self.closed().triangle
+        pause = max(self.pause - 1, 0)
+        if not (by_qr or self.pause or _is_short(table)):
+            if is_good(opened := _products_of(table)):
+                return Accumulated(columns, earlier, opened)
+            pause = _PAUSE
+        return Accumulated(columns, _with_rows_of(earlier, table), None, pause)
+
+    def added(self, table: Table, by_qr: bool = False) -> "Accumulated":
+        """With one more batch."""
+        if not table.rows:
+            return self
+        table.require_rows()
+        columns = Columns.of(table)
+        if self.columns in (columns, None) and design_of(table).reads_every_cell:
+            return self._added_in_place(table, columns, by_qr)
+        return self.merged(Accumulated(columns, triangle_of(table, by_qr)))
+
+    def merged(self, other: "Accumulated") -> "Accumulated":
+        if self.columns is None or other.columns is None:
+            return other if self.columns is None else self
+        return Accumulated(*merged(self._summarised(), other._summarised()))
+
+    def _summarised(self) -> Summarised:
+        triangle = self.closed().triangle
+        if triangle is None or self.columns is None:
+            raise ValueError("there are no rows to fit: the data is empty, or a spent stream")
+        return Summarised(self.columns, triangle)
+
+    def ready(self, model: Model) -> tuple[Triangle, Schema]:
+        """The triangle and the schema of a fit of these batches."""
+        columns, triangle = without_bases(self._summarised())
+        return triangle, columns.schema.of_model(model.intercept, model.ridge)

@@ -1,1 +1,0 @@
-"""Fits by descent, which need only passes over the rows and no p x p factor."""

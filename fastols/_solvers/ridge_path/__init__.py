@@ -1,1 +1,0 @@
-"""Many ridges from one factorisation, and their leave-one-out errors."""

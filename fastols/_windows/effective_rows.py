@@ -1,0 +1,53 @@
+"""Kish's effective number of rows in windows whose weights decay: (Σw)² / Σw² of that decay."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._windows.decay import add_up_decay
+from fastols._windows.window_loop import Windows
+
+
+class Decayed(NamedTuple):
+    """What it takes to find them, once they are asked for."""
+
+    windows: Windows
+    ticks: np.ndarray
+    is_fitted: np.ndarray | None  # flags the rows, unless all are
+
+    def _edges(self) -> tuple[np.ndarray, np.ndarray]:
+        total, starts, stops, length, bounds = self.windows
+        if len(stops):
+            return starts, stops
+        stops = np.arange(1, total + 1)
+        return np.maximum(stops - length, bounds[:-1].repeat(np.diff(bounds))), stops
+
+    def effective_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each window, their number, and the decay weights' sum."""
+        starts, stops = self._edges()
+        is_fitted = (
+            np.empty(0, np.uint8) if self.is_fitted is None else self.is_fitted.view(np.uint8)
+        )
+        sums = np.empty((2, len(stops)))
+        add_up_decay(self.ticks, is_fitted, starts, stops, sums)
+        return sums[0], sums[1]
+
+
+class Degrees(NamedTuple):
+    """Each fit's, and the factors on what a kernel found by counting all its rows in full."""
+
+    df_resid: np.ndarray  # NaN where there is no fit
+    on_errors: np.ndarray | float = 1.0
+    on_sigma: np.ndarray | float = 1.0
+
+
+def degrees_of(nobs: np.ndarray, ranks: np.ndarray, decayed: Decayed | None) -> Degrees:
+    """With a decay, its weights are scaled to add up to the effective rows."""
+    counted = np.where(ranks > 0, nobs - ranks, np.nan)
+    if decayed is None:
+        return Degrees(counted)
+    effective, weight = decayed.effective_rows()
+    df_resid = np.where(ranks > 0, (effective - ranks).clip(0), np.nan)
+    with np.errstate(all="ignore"):
+        on_errors = np.sqrt(counted / np.where(df_resid > 0, df_resid, np.nan))
+        return Degrees(df_resid, on_errors, on_errors * np.sqrt(effective) / np.sqrt(weight))

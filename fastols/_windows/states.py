@@ -1,0 +1,75 @@
+"""A *state*: some rows' means, and their centred cross-products as U' D U with a unit triangle U.
+
+That is a QR factorisation without its square roots (Gentleman 1973). A state is one row of numbers.
+Its columns are a table's features and then its targets, counted from 0 and padded to whole quads.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from numba import types
+from numba.extending import intrinsic
+
+from fastols._jit.decorators import inlined
+from fastols._jit.quads import QUAD
+from fastols._jit.simd import round_up
+from fastols._jit.vectors import INT64
+
+WEIGHT = 0
+NOBS = 1
+DIAGONAL = 2  # where D starts. A target's entry is its unexplained sum of squares
+
+# A feature's entry of D before any row: a ridge so slight that the first row to vary replaces it.
+EMPTY_DIAGONAL = 2.0**-500
+
+
+@intrinsic
+def _number(typing_context: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Sequence) -> Any:
+        return INT64(len(count)) if isinstance(count, types.BaseTuple) else values[0]
+
+    return types.int64(count), emit
+
+
+class Layout(NamedTuple):
+    """A count may be given as a tuple of that length. Kernels are then compiled for it alone."""
+
+    given_features: Any
+    given_targets: Any
+
+    @inlined
+    def features(self) -> int:
+        return _number(self.given_features)
+
+    @inlined
+    def columns(self) -> int:
+        return _number(self.given_features) + _number(self.given_targets)
+
+    @inlined
+    def width(self) -> int:
+        return round_up(self.columns(), QUAD)
+
+    @inlined
+    def high(self) -> int:
+        """Each mean is a high and a low part, so that no offset rounds the deviations from it."""
+        return round_up(DIAGONAL + self.columns(), QUAD)
+
+    @inlined
+    def low(self) -> int:
+        return self.high() + self.width()
+
+    @inlined
+    def row(self, j: int) -> int:
+        """U[j, k] is at `row(j) + k`, for k > j. Whole quads to the left are not stored."""
+        quads = (j + 1) >> 2
+        left_out = QUAD * quads * (j - 2 * quads)  # in this row and those above it
+        return self.high() + (2 + j) * self.width() - left_out
+
+    @inlined
+    def to_next_row(self, j: int) -> int:
+        return self.width() - ((j + 2) & -QUAD)
+
+    @inlined
+    def words(self) -> int:
+        """Those of a state, in whole cache lines."""
+        return round_up(self.row(self.features() - 1) + self.width(), 8)

@@ -1,0 +1,228 @@
+"""The loop over chunks of windows, and over their stretches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastols._core.reading.rows import Rows
+from fastols._core.reading.scaling import Scaling, plain_scaling
+from fastols._core.solving.problem import Model
+from fastols._core.solving.refinement import IF_NEEDED, NEVER
+from fastols._core.solving.serial import SerialDesign
+from fastols._core.solving.solve import solve_triangle
+from fastols._core.summaries.ranges import add_to_ranges, choose_scales, empty_ranges
+from fastols._core.summaries.triangle import Triangle, add_to_triangle
+from fastols._groups.many_results import Results, enter_solution
+from fastols._inputs.keys.codes import part_holding
+from fastols._jit.chunks import claimed
+from fastols._jit.decorators import LANES, kernel, portable, routine
+from fastols._jit.memory import zero_indexes, zero_matrix
+from fastols._jit.simd import larger, smaller
+from fastols._windows.decay import Decay, Fading, fading_rows, to_growth
+from fastols._windows.growing import (
+    Scan,
+    Steps,
+    count_only,
+    new_scan,
+    run_scan,
+    start_from,
+)
+from fastols._windows.joining import Lanes, new_lanes
+from fastols._windows.lane_fits import fit_while_sound
+from fastols._windows.soundness import Setting
+from fastols._windows.states import Layout
+from fastols._windows.triangle_tree import Tree, faded, triangle_between
+
+LONGEST_SCAN = 128  # rows that all of a stretch's heads share; more are quicker as a triangle
+_MOST_GROWTH = 100.0  # halvings, from the row that weights are relative to
+_FAINT_SQUARES = 1e-130  # the other rows are about this far from the mean, and that is squared
+_SAMPLE_ROWS = 16
+_MOST_REFINED_VALUES = 2**14  # a longer window is not read again, so no window takes long
+
+
+class Windows(NamedTuple):
+    """Window w is the rows `starts[w]` to `stops[w]`, at least one. The stops never fall.
+
+    Those two are empty for the windows of so many rows that end at each row. Each then stays within
+    its series, and series s is the rows `bounds[s]` to `bounds[s + 1]`.
+    """
+
+    total: int
+    starts: np.ndarray
+    stops: np.ndarray
+    length: int
+    bounds: np.ndarray
+
+
+class Plan(NamedTuple):
+    windows: Windows
+    chunk_windows: int
+    model: Model
+    constant_term: int
+    decay: Decay
+    tree: Tree
+
+
+class _Chunk(NamedTuple):
+    """Its windows, counted from 0."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    heads: Scan
+    tails: Scan
+    lanes: Lanes
+
+
+@routine
+def _list_windows(windows: Windows, first: int, count: int, chunk: _Chunk) -> None:
+    if len(windows.stops):
+        for w in range(count):
+            chunk.starts[w] = windows.starts[first + w]
+            chunk.stops[w] = windows.stops[first + w]
+        return
+    series = part_holding(windows.bounds, first)
+    for w in range(count):
+        while windows.bounds[series + 1] <= first + w:
+            series += 1
+        chunk.stops[w] = first + w + 1
+        chunk.starts[w] = larger(first + w + 1 - windows.length, windows.bounds[series])
+
+
+@kernel
+def _sampled_scaling(rows: Rows) -> Scaling:
+    """It shifts only integers, which rounds nothing."""
+    ranges = empty_ranges(rows.columns)
+    add_to_ranges(rows, ranges)
+    scaling = plain_scaling(rows)
+    choose_scales(ranges, scaling)
+    for j in range(1, rows.columns):
+        if not scaling.roundoff[j] and ranges.lowest[j] <= ranges.highest[j]:
+            scaling.shifts[j] = np.floor(ranges.lowest[j] * scaling.scales[j])
+    return scaling
+
+
+@routine
+def _end_of_stretch(chunk: _Chunk, first: int, count: int, decay: Decay, reference: int) -> int:
+    end = first + 1
+    while end < count and chunk.starts[end - 1] <= chunk.starts[end] < chunk.stops[first]:
+        if len(decay.ticks) and decay.halvings(reference, chunk.stops[end] - 1) > 2 * _MOST_GROWTH:
+            break
+        end += 1
+    return end
+
+
+@kernel
+def _scan_chunk(
+    fading: Fading, chunk: _Chunk, count: int, tree: Tree, setting: Setting, layout: Layout
+) -> None:
+    """Fill in each window's head and tail, and the exponent of its growth."""
+    starts, stops, heads, tails, _ = chunk
+    decay = fading.decay
+    scaling = setting.scaling
+    empty = len(heads.states) - 2
+    first = reference = 0
+    while first < count:
+        boundary = stops[first]
+        if not first or (
+            len(decay.ticks) and decay.halvings(reference, boundary - 1) > _MOST_GROWTH
+        ):
+            reference = boundary - 1
+            fading.weigh_from(reference)
+            heads.stop = tails.stop = 0
+        end = _end_of_stretch(chunk, first, count, decay, reference)
+        backwards = Steps(-1, end - 1, first - 1, starts, boundary, empty)
+        if boundary - starts[end - 1] > LONGEST_SCAN:
+            shared = triangle_between(fading, tree, starts[end - 1], boundary, reference)
+            start_from(heads, shared, scaling, layout)
+            backwards = Steps(-1, end - 1, first - 1, starts, starts[end - 1], empty + 1)
+        if backwards.edge < boundary and fading.has_only_negligible(backwards.edge, reference):
+            count_only(heads, backwards, layout)
+        else:
+            run_scan(heads, fading.rows, scaling, backwards, layout)
+        forwards = Steps(1, first, end, stops, boundary, empty)
+        run_scan(tails, fading.rows, scaling, forwards, layout)
+        for w in range(first, end if len(decay.ticks) else 0):
+            setting.growth[0, w] = decay.halvings(reference, stops[w] - 1)
+        first = end
+
+
+@routine
+def _has_faint_column(triangle: Triangle) -> bool:
+    """Whether one varies only in rows so light that Householder steps may have left some out."""
+    is_faint = False
+    for j in range(1, triangle.moments.terms):
+        is_faint |= 0 < triangle.moments.squares[j] < _FAINT_SQUARES
+    return is_faint
+
+
+@kernel
+def _fit_carefully(
+    fading: Fading, chunk: _Chunk, own: range, plan: Plan, results: Results, f: int
+) -> None:
+    """Solve the unsound ones among a few windows, from a triangle of the rows that they share."""
+    start = 0
+    for w in own:
+        start = larger(chunk.starts[w], start)
+    stop = chunk.stops[own.start]
+    fading.weigh_from(stop - 1)
+    core = triangle_between(fading, plan.tree, smaller(start, stop), stop, stop - 1)
+    for w in own:
+        if chunk.lanes.is_sound[0, w - own.start]:
+            continue
+        window = fading.rows.between(chunk.starts[w], chunk.stops[w])
+        fading.weigh_from(window.stop - 1)
+        if start < stop:
+            triangle = faded(core, fading.decay, stop - 1, window.stop - 1)
+            add_to_triangle(window.between(window.start, start), triangle)
+            add_to_triangle(window.between(stop, window.stop), triangle)
+        else:
+            triangle = triangle_between(
+                fading, plan.tree, window.start, window.stop, window.stop - 1
+            )
+        is_short = (window.stop - window.start) * window.columns <= _MOST_REFINED_VALUES
+        design = SerialDesign(window, IF_NEEDED if is_short else NEVER)
+        solution = solve_triangle(triangle, design, plan.model)
+        solution.is_inexact |= len(plan.decay.ticks) > 0 and _has_faint_column(triangle)
+        enter_solution(solution, results, f + w - own.start)
+
+
+@portable
+def _fit_chunk(
+    rows: Rows,
+    fading: Fading,
+    chunk: _Chunk,
+    first: int,
+    plan: Plan,
+    results: Results,
+    layout: Layout,
+) -> None:
+    count = smaller(plan.chunk_windows, plan.windows.total - first)
+    _list_windows(plan.windows, first, count, chunk)
+    sample = rows.between(chunk.stops[0] - 1, smaller(chunk.stops[0] + _SAMPLE_ROWS, rows.stop))
+    growth = zero_matrix(1, plan.chunk_windows)
+    setting = Setting(plan.model, plan.constant_term, _sampled_scaling(sample), growth)
+    _scan_chunk(fading, chunk, count, plan.tree, setting, layout)
+    to_growth(growth, plan.decay)
+    lanes = chunk.lanes
+    heads = chunk.heads.states
+    tails = chunk.tails.states
+    w = 0
+    while w < count:
+        w = fit_while_sound(lanes, heads, tails, range(w, count), setting, results, first, layout)
+        if w < count:
+            own = range(w, smaller(w + LANES, count))
+            _fit_carefully(fading, chunk, own, plan, results, first + w)
+        w += LANES
+
+
+@kernel
+def fit_windows(
+    counters: np.ndarray, rows: Rows, plan: Plan, results: Results, layout: Layout
+) -> None:
+    room = plan.chunk_windows
+    heads = new_scan(rows.columns, room, layout)
+    tails = new_scan(rows.columns, room, layout)
+    chunk = _Chunk(zero_indexes(room), zero_indexes(room), heads, tails, new_lanes(layout))
+    for number in claimed(counters):
+        fading = fading_rows(rows, plan.decay)
+        _fit_chunk(rows, fading, chunk, number * room, plan, results, layout)
