@@ -12,8 +12,8 @@ from fastols._inputs.arguments import read_table, table_to_fit
 from fastols._inputs.streams.held_batches import HeldBatches
 from fastols._results.fit import Fit
 from fastols._solvers.accumulated import Accumulated
-from fastols._solvers.merging import Columns
-from fastols._solvers.routes import solve_triangle
+from fastols._solvers.merging import BatchColumns
+from fastols._solvers.routes import solve_summary
 
 
 class Accumulator:
@@ -64,7 +64,7 @@ class Accumulator:
         self._fold_in_held()
         self._held = HeldBatches.of(X, y)
         earlier = self._batches.columns
-        if self._held and earlier and earlier != Columns.of(read_table(X, y)):
+        if self._held and earlier and earlier != BatchColumns.of(read_table(X, y)):
             self._held = None
         return self._held is not None
 
@@ -112,7 +112,7 @@ class Accumulator:
         model = checked_model(self.intercept, ridge)
         triangle, schema = self._all_batches().ready(model)
         require_terms(model, triangle.moments.terms)
-        solution = solve_triangle(triangle, model)
+        solution = solve_summary(triangle, model)
         report(solution, schema)
         return Fit(solution, schema)
 

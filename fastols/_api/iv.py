@@ -17,7 +17,7 @@ from fastols._covariance.cov_types import CLASSICAL, CovType, checked_cov_type
 from fastols._covariance.covariance import Covariance, Robust
 from fastols._covariance.regression import Regression
 from fastols._covariance.robust_errors import robust_errors
-from fastols._effects.degrees import NOTHING_ABSORBED, Degrees
+from fastols._effects.degrees import NOTHING_ABSORBED, AbsorbedDegrees
 from fastols._errors import RankWarning, warn
 from fastols._formula.formulas import Formula, column_names_in
 from fastols._formula.terms import name_of
@@ -25,14 +25,14 @@ from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.request import Request
 from fastols._instruments.diagnostics import Instruments, first_stage_f, sargan
 from fastols._instruments.stage_rows import (
-    Columns,
+    ColumnRoles,
     SecondStage,
     first_stage_design,
     first_stage_scaling,
 )
 from fastols._instruments.two_stages import TwoStages, solve_two_stages
 from fastols._results.fit import Fit
-from fastols._solvers.routes import solve_triangle
+from fastols._solvers.routes import solve_summary
 from fastols._solvers.samples import Sample
 
 
@@ -91,18 +91,18 @@ def _report_exogenous_uses(formula: Formula) -> None:
             )
 
 
-def _columns(encoding: Encoding, targets: int) -> Columns:
+def _columns(encoding: Encoding, targets: int) -> ColumnRoles:
     formula = encoding.formula
     exogenous = encoding.of_terms(formula.exogenous)
     regressors = encoding.of_terms(formula.terms)
     stops = [1 + len(each.names) for each in (exogenous, regressors, encoding)]
-    columns = Columns(*(range(*ends) for ends in pairwise([1, *stops, stops[-1] + targets])))
+    columns = ColumnRoles(*(range(*ends) for ends in pairwise([1, *stops, stops[-1] + targets])))
     if not columns.endogenous:
         raise ValueError("the endogenous terms have no columns: a category needs two levels")
     return columns
 
 
-def _report_redundant(encoding: Encoding, columns: Columns, used: list[int]) -> None:
+def _report_redundant(encoding: Encoding, columns: ColumnRoles, used: list[int]) -> None:
     formula = encoding.formula
     redundant = [name_of(term) for term in formula.instruments if term in formula.exogenous]
     redundant += [encoding.names[j - 1] for j in columns.instruments if j not in used]
@@ -117,7 +117,11 @@ def _report_redundant(encoding: Encoding, columns: Columns, used: list[int]) -> 
 
 
 def _first_stage_covariance(
-    sample: Sample, columns: Columns, stages: TwoStages, degrees: Degrees, covariance: CovType
+    sample: Sample,
+    columns: ColumnRoles,
+    stages: TwoStages,
+    degrees: AbsorbedDegrees,
+    covariance: CovType,
 ) -> Covariance:
     scaling = first_stage_scaling(columns, stages.first, sample.triangle.scaling)
     regression = Regression.of(stages.first, *degrees)._replace(scaling=scaling)
@@ -128,7 +132,11 @@ def _first_stage_covariance(
 
 
 def _second_stage_errors(
-    sample: Sample, columns: Columns, stages: TwoStages, degrees: Degrees, covariance: CovType
+    sample: Sample,
+    columns: ColumnRoles,
+    stages: TwoStages,
+    degrees: AbsorbedDegrees,
+    covariance: CovType,
 ) -> Robust | None:
     if covariance is CLASSICAL:
         return None
@@ -140,7 +148,7 @@ def _second_stage_errors(
 def _estimate(request: Request, model: Model, covariance: CovType, sample: Sample) -> Fit:
     absorbed = None
     if sample.factors:
-        absorbed = absorb_effects(sample, covariance, lambda s: solve_triangle(s.triangle, model))
+        absorbed = absorb_effects(sample, covariance, lambda s: solve_summary(s.triangle, model))
         sample = absorbed.within
     schema = schema_of(sample, request, model)
     encoding = schema.encoding

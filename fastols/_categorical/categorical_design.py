@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastols._categorical.dummy_layout import Layout
+from fastols._categorical.dummy_layout import DummyLayout
 from fastols._categorical.level_products import sum_products
 from fastols._categorical.level_residuals import level_gradient, predict_levels
 from fastols._categorical.level_triangle import triangle_by_levels
@@ -39,7 +39,7 @@ def _dummy_ranges(dummies: Dummies, fitted: np.ndarray | None) -> tuple[np.ndarr
     return lowest[1:], highest[1:]
 
 
-def level_ranges(layout: Layout) -> Ranges:
+def level_ranges(layout: DummyLayout) -> Ranges:
     side = layout.plain_side
     of_side = Design(side.table).ranges()
     ranges = empty_ranges(layout.table.columns)
@@ -60,7 +60,7 @@ class CategoricalDesign(Design):
 
     def __init__(self, table: Table) -> None:
         super().__init__(table)
-        self.layout = Layout(table)
+        self.layout = DummyLayout(table)
 
     @property
     def effort(self) -> int:

@@ -35,7 +35,7 @@ class Side:
         return scaling
 
 
-class Layout:
+class DummyLayout:
     def __init__(self, table: Table) -> None:
         self.table = table
         assert table.X is not None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastols._categorical.dummy_layout import Layout, Side
+from fastols._categorical.dummy_layout import DummyLayout, Side
 from fastols._categorical.slots import DummySets, codes_from, load_multipliers
 from fastols._core.linalg.products import add_block_products, add_matrix
 from fastols._core.reading.blocks import Block, load_block, new_block, plan_prefetch
@@ -105,14 +105,14 @@ def _add_vector(whole: np.ndarray, part: np.ndarray) -> None:
 
 
 @tuned_kernel
-def merge_level_sums(whole: LevelSums, part: LevelSums) -> None:
+def merge_dummy_sums(whole: LevelSums, part: LevelSums) -> None:
     merge_grams(whole.side, part.side)
     add_matrix(whole.sums, part.sums)
     _add_vector(whole.squares, part.squares)
     _add_vector(whole.pairs, part.pairs)
 
 
-def sum_products(layout: Layout, side: Side, empty: Gram) -> Gram:
+def sum_products(layout: DummyLayout, side: Side, empty: Gram) -> Gram:
     sizes = np.diff(layout.sets.starts)
     nothing = LevelSums(
         side=empty_gram(side.scaling_within(empty.scaling), len(side.terms), len(side.columns)),
@@ -120,13 +120,13 @@ def sum_products(layout: Layout, side: Side, empty: Gram) -> Gram:
         squares=layout.slots,
         pairs=int(sizes @ layout.sets.starts[:-1]),
     )
-    found = layout.run(side, add_level_sums, nothing, merge_level_sums)
+    found = layout.run(side, add_level_sums, nothing, merge_dummy_sums)
     _enter_dummy_products(layout, found, empty.products.matrix)
     _enter_side_products(layout, found, side, empty)
     return empty
 
 
-def _enter_dummy_products(layout: Layout, found: LevelSums, matrix: np.ndarray) -> None:
+def _enter_dummy_products(layout: DummyLayout, found: LevelSums, matrix: np.ndarray) -> None:
     has_multipliers = np.repeat(layout.sets.multipliers != 0, np.diff(layout.sets.starts))
     squares = np.where(has_multipliers, found.squares, found.sums[:, 0])
     matrix[layout.dummy_terms, layout.dummy_terms] = squares[layout.dummy_slots]
@@ -140,7 +140,7 @@ def _enter_dummy_products(layout: Layout, found: LevelSums, matrix: np.ndarray) 
             start = stop
 
 
-def _enter_side_products(layout: Layout, found: LevelSums, side: Side, gram: Gram) -> None:
+def _enter_side_products(layout: DummyLayout, found: LevelSums, side: Side, gram: Gram) -> None:
     """They come last, to replace what the slots say of a dummy that the side has shifted."""
     matrix = gram.products.matrix
     terms = len(side.terms)

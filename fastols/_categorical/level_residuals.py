@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastols._categorical.dummy_layout import Layout, Side
+from fastols._categorical.dummy_layout import DummyLayout, Side
 from fastols._categorical.slots import DummySets, codes_from, load_multipliers, multiplier
 from fastols._core.design import Design
 from fastols._core.passes.sums import Check, merge_checks
@@ -160,7 +160,7 @@ def _with_targets(of_side: Scaling, terms: int, whole: Scaling, targets: slice) 
 
 
 def predict_levels(
-    layout: Layout, side: Side, scaling: Scaling, slopes: np.ndarray, out: np.ndarray
+    layout: DummyLayout, side: Side, scaling: Scaling, slopes: np.ndarray, out: np.ndarray
 ) -> Check:
     of_side = side.scaling_within(scaling)
     targets = slice(layout.table.terms, layout.table.terms + len(slopes))
@@ -190,7 +190,7 @@ def _residual_coefficients(candidate: Candidate) -> tuple[np.ndarray, np.ndarray
     return high, low
 
 
-def level_gradient(layout: Layout, side: Side, candidate: Candidate) -> Gradient:
+def level_gradient(layout: DummyLayout, side: Side, candidate: Candidate) -> Gradient:
     high, low = _residual_coefficients(candidate)
     needed = np.arange(len(high))
     if len(high) > layout.table.columns - layout.table.terms:  # an empty column has no residuals

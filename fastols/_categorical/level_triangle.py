@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastols._categorical.dummy_layout import Layout
+from fastols._categorical.dummy_layout import DummyLayout
 from fastols._core.design import Design
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky, invert
-from fastols._core.linalg.factor import Factor, empty_factor, solve_normal_equations
-from fastols._core.linalg.householder import absorb_factor
+from fastols._core.linalg.factor import RFactor, empty_factor, solve_normal_equations
+from fastols._core.linalg.householder import fold_in_factor
 from fastols._core.reading.scaling import SPARE_COLUMNS
 from fastols._core.solving.rank import without_skipped
 from fastols._core.solving.solution import SOLVED
@@ -34,7 +34,7 @@ _MOST_OTHERS = 1 / 4  # of the columns; with more, little is saved
 class _DummiesAlone:
     """The intercept and the dummies, unshifted, and the factor of those that are independent."""
 
-    def __init__(self, layout: Layout, weights: Source | None, design_of: Callable) -> None:
+    def __init__(self, layout: DummyLayout, weights: Source | None, design_of: Callable) -> None:
         table = layout.table
         assert table.X is not None
         dummies = side_by_side(list(layout.dummies.values()), table.rows)
@@ -82,7 +82,7 @@ def _triangle_rows(columns: np.ndarray, weights: Source | None, drops: bool) -> 
     return np.asarray(matrix[1:] / scales[1:size, None] / math.sqrt(scales[0]))
 
 
-def _scaled_weights(layout: Layout, scale: float) -> Source | None:
+def _scaled_weights(layout: DummyLayout, scale: float) -> Source | None:
     """They are 0 for dropped rows, whose missing numbers the dummies alone would not show."""
     table = layout.table
     if (fitted := fitted_rows(layout.plain_side.table)) is None:
@@ -95,7 +95,7 @@ def _has_even_weights(moments: Moments) -> bool:
     return math.log(moments.heaviest) - mean_log_weight(moments) <= _MOST_LOG_WEIGHT
 
 
-def triangle_by_levels(design: Design, layout: Layout, design_of: Callable) -> Triangle | None:
+def triangle_by_levels(design: Design, layout: DummyLayout, design_of: Callable) -> Triangle | None:
     """None if the dummies are themselves hard. `design_of` makes a design for another table."""
     table = design.table
     gram = settle(design, read_gram)
@@ -113,7 +113,7 @@ def triangle_by_levels(design: Design, layout: Layout, design_of: Callable) -> T
     first, left = dummies.taken_out(side.table.values(side.scaling_within(scaling))[1:])
     second, left = dummies.taken_out(left)
     rank = len(dummies.terms)
-    rows = Factor(
+    rows = RFactor(
         terms=rank + len(side.columns),
         unexplained=table.columns,
         matrix=(table.columns, -(-(rank + len(side.columns)) // SPARE_COLUMNS) * SPARE_COLUMNS),
@@ -124,5 +124,5 @@ def triangle_by_levels(design: Design, layout: Layout, design_of: Callable) -> T
     rows.matrix[others, :rank] = np.einsum("jk,ki->ji", first + second, own)
     rows.matrix[others, rank : rows.terms] = _triangle_rows(left, weights, table.drops)
     factor = empty_factor(table.terms, table.columns)
-    absorb_factor(factor, rows)
+    fold_in_factor(factor, rows)
     return Triangle(scaling=scaling, moments=gram.moments, factor=factor)

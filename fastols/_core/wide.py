@@ -7,8 +7,8 @@ import numpy as np
 from fastols._core.checks import WIDEST_FACTOR
 from fastols._core.design import Design
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky, invert
-from fastols._core.linalg.factor import Factor, empty_factor
-from fastols._core.linalg.householder import absorb_diagonal, absorb_factor
+from fastols._core.linalg.factor import RFactor, empty_factor
+from fastols._core.linalg.householder import fold_in_diagonal, fold_in_factor
 from fastols._core.linalg.products import Products
 from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.duals import Units, are_rows_independent, common_units, solve_duals
@@ -48,7 +48,7 @@ class RowFactor(NamedTuple):
 
     scaling: Scaling
     moments: Moments
-    factor: Factor
+    factor: RFactor
 
 
 def _read_rows(design: Any, scaling: Scaling) -> RowFactor:
@@ -58,7 +58,7 @@ def _read_rows(design: Any, scaling: Scaling) -> RowFactor:
 
 
 @kernel
-def _multiply_column(factor: Factor, j: int, first: int, ratio: float) -> None:
+def _multiply_column(factor: RFactor, j: int, first: int, ratio: float) -> None:
     for i in range(first, factor.terms):
         factor.matrix[j, i] *= ratio
 
@@ -79,7 +79,7 @@ def _restate(summary: RowFactor, problem: Problem) -> None:
             _multiply_column(factor, j, 0, problem.scaling.scales[j] / scaling.scales[j])
 
 
-def read_problem(design: Any, model: Model) -> tuple[Problem, Factor]:
+def read_problem(design: Any, model: Model) -> tuple[Problem, RFactor]:
     """The problem's rows, without its penalty. With an intercept, the first has the means."""
     summary = settle(design, _read_rows)
     problem = apply_model(summary.scaling, summary.moments, model)
@@ -88,20 +88,20 @@ def read_problem(design: Any, model: Model) -> tuple[Problem, Factor]:
 
 
 @brief_kernel
-def has_duals(problem: Problem, units: Units, rows: Factor) -> bool:
+def has_duals(problem: Problem, units: Units, rows: RFactor) -> bool:
     """Without a ridge, the least norm is in the data's own units, so the scales must be equal."""
     return problem.ridge > 0 or (rows.terms > 1 and units.is_common and units.varying > 0)
 
 
 @kernel
-def _times_ratios(rows: Factor, units: Units) -> Factor:
+def _times_ratios(rows: RFactor, units: Units) -> RFactor:
     restated = duplicate(rows)
     for j in range(1, len(units.ratios)):
         _multiply_column(restated, j, 1, units.ratios[j])
     return restated
 
 
-def in_common_units(rows: Factor, units: Units) -> Factor:
+def in_common_units(rows: RFactor, units: Units) -> RFactor:
     return _times_ratios(rows, units) if units.needs_ratios else rows
 
 
@@ -113,7 +113,7 @@ def _penalise(products: Products, penalty: float) -> None:
         products.matrix[i, i] += penalty
 
 
-def factor_row_products(products: Products, penalty: float) -> Factor:
+def factor_row_products(products: Products, penalty: float) -> RFactor:
     """That of A'A + penalty I, after an unused term 0."""
     _penalise(products, penalty)
     return cholesky(products, SMALLEST_PIVOT)
@@ -123,7 +123,7 @@ def is_wide(table: Table) -> bool:
     return table.terms > table.rows and table.terms > _NARROWEST
 
 
-def factor_problem(design: Design, model: Model) -> tuple[Problem, Factor]:
+def factor_problem(design: Design, model: Model) -> tuple[Problem, RFactor]:
     """`read_problem`, if there is the memory for it."""
     table = design.table
     what = f"a fit of {table.rows:,} rows and {table.terms - 1:,} columns"
@@ -131,7 +131,7 @@ def factor_problem(design: Design, model: Model) -> tuple[Problem, Factor]:
     return read_problem(design, model)
 
 
-def _is_clearly_regular(factor: Factor, noise: float, solver: int) -> bool:
+def _is_clearly_regular(factor: RFactor, noise: float, solver: int) -> bool:
     """Whether the rows that have these products are independent beyond doubt."""
     is_regular = are_rows_independent(factor, invert(factor), noise)
     if is_regular or solver != SVD:
@@ -142,7 +142,7 @@ def _is_clearly_regular(factor: Factor, noise: float, solver: int) -> bool:
 
 def _factor_row_products(
     A: np.ndarray, penalty: float, noise: float, solver: int
-) -> tuple[Factor, int] | None:
+) -> tuple[RFactor, int] | None:
     """The factor of A'A + penalty I, after an unused term 0, and the solver that made it."""
     size = A.shape[1] + 1
     if solver in (AUTO, CHOLESKY):
@@ -156,14 +156,14 @@ def _factor_row_products(
     rows.matrix[1:size, : len(A)] = A.T
     factor = empty_factor(size, size)
     factor.matrix[0, 0] = 1.0
-    absorb_factor(factor, rows)
+    fold_in_factor(factor, rows)
     if penalty:
-        absorb_diagonal(factor, np.full(size, np.sqrt(penalty)))
+        fold_in_diagonal(factor, np.full(size, np.sqrt(penalty)))
     is_trusted = penalty or _is_clearly_regular(factor, noise, solver)
     return (factor, SVD if solver == SVD else QR) if is_trusted else None
 
 
-def _solve_by_rows(problem: Problem, rows: Factor, model: Model) -> Solution | None:
+def _solve_by_rows(problem: Problem, rows: RFactor, model: Model) -> Solution | None:
     """The minimum-norm or ridge answer. Without a ridge, None unless the rows are independent."""
     units = common_units(problem)
     if not has_duals(problem, units, rows):

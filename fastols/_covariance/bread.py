@@ -1,6 +1,6 @@
 """The bread (A'WA)⁻¹ of a sandwich, and how much rounding it lets into what is made from it.
 
-With A = QR, the *effects* are R times the estimates. Their classical covariance is σ² I, and a
+With A = QR, the *coordinates* are R times the estimates. Their classical covariance is σ² I, and a
 robust one is a *meat* of the same size. Nothing in these coordinates is ill-conditioned.
 
 Everything is in scaled values, and uses only what a saved fit keeps, so that a loaded fit decides
@@ -27,7 +27,7 @@ class Bread:
         self._fitted = slice(0 if solution.has_intercept else 1, None)
         self.terms = solution.moments.terms
         self.basis = solution.basis[self._fitted]  # the terms that were solved for
-        self.size = len(self.basis)  # the number of effects
+        self.size = len(self.basis)  # the number of coordinates
         self.is_from_cross_products = solution.is_from_cross_products
 
     @property
@@ -35,9 +35,9 @@ class Bread:
         return self._solution.basis[1:]
 
     @property
-    def effects(self) -> np.ndarray:
-        """(targets, effects)."""
-        return self._solution.effects[:, self._fitted]
+    def coordinates(self) -> np.ndarray:
+        """(targets, coordinates)."""
+        return self._solution.coordinates[:, self._fitted]
 
     @property
     def constant_value(self) -> float:
@@ -60,7 +60,7 @@ class Bread:
 
     @cached_property
     def whitening(self) -> np.ndarray:
-        """(effects, terms): maps a fitted row's terms to its row of Q."""
+        """(coordinates, terms): maps a fitted row's terms to its row of Q."""
         out = np.zeros((self.size, self.terms))
         out[:, self._solution.basis] = self._solution.inverse.T[self._fitted]
         return out
@@ -71,7 +71,7 @@ class Bread:
         if not (j := self._solution.constant_term):
             return self.whitening
         out = self.whitening.copy()
-        out[:, j] = self.from_effects[j]
+        out[:, j] = self.from_coordinates[j]
         out[:, 0] -= out[:, j] * self._solution.moments.offsets[j]
         return out
 
@@ -109,8 +109,8 @@ class Bread:
         return out
 
     @cached_property
-    def from_effects(self) -> np.ndarray:
-        """(terms, effects): maps the effects to the estimates."""
+    def from_coordinates(self) -> np.ndarray:
+        """(terms, coordinates): maps the coordinates to the estimates."""
         return self._to_estimates(self.whitening.T)
 
     @cached_property
@@ -120,7 +120,7 @@ class Bread:
 
     @cached_property
     def constant_direction(self) -> np.ndarray | None:
-        """The unit vector of effects along which the model fits a constant, if it can."""
+        """The unit vector of coordinates along which the model fits a constant, if it can."""
         solution = self._solution
         if solution.has_intercept:
             return np.eye(1, self.size)[0]

@@ -17,7 +17,7 @@ class Robust(NamedTuple):
     cov_type: CovType
     meat: np.ndarray
     groups: tuple[int, ...] = ()  # the number of clusters in each way
-    is_whitened: bool = True  # whether the meat is in the effects' coordinates, or in the terms'
+    is_whitened: bool = True  # whether the meat is in Q's coordinates, or in the terms'
     variances: np.ndarray | None = None  # of the estimates; they overrule the meat
     covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
     is_repaired: tuple[bool, ...] = ()  # for each target, if any had negative eigenvalues
@@ -82,7 +82,7 @@ class Covariance:
 
     @cached_property
     def meat(self) -> np.ndarray:
-        """The robust covariance of the effects."""
+        """The robust covariance of the coordinates."""
         assert self.robust is not None
         if self.robust.is_whitened:
             return self.robust.meat
@@ -92,7 +92,7 @@ class Covariance:
     def outer(self) -> np.ndarray:
         """The map from the coordinates of `robust.meat` to the estimates."""
         assert self.robust is not None
-        return self.bread.from_effects if self.robust.is_whitened else self.bread.from_scores
+        return self.bread.from_coordinates if self.robust.is_whitened else self.bread.from_scores
 
     def _scaled_stderr(self) -> np.ndarray:
         if self.robust is None:
@@ -114,7 +114,7 @@ class Covariance:
     def scaled_matrix(self) -> np.ndarray:
         robust = self.robust
         if robust is None:
-            rows = self.bread.from_effects
+            rows = self.bread.from_coordinates
             return product(rows, rows.T) * self.regression.residual_variance[:, None, None]
         if robust.covariance is not None:
             return robust.covariance
@@ -139,7 +139,7 @@ class Covariance:
         if self.regression.bread is None:
             return self.stderr
         rounding = self.bread.rounding
-        errors = rounding.of_effects[:, None] * rounding.unit_errors * self._factors
+        errors = rounding.of_coordinates[:, None] * rounding.unit_errors * self._factors
         return t_statistics(self.regression.solution.params, self.stderr, errors)
 
     def critical_value(self, level: float) -> float:

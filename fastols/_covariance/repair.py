@@ -24,13 +24,15 @@ class _Core(NamedTuple):
     """The covariance, in coordinates where it is well scaled, and the maps from those."""
 
     matrix: np.ndarray
-    to_effects: np.ndarray
+    to_coordinates: np.ndarray
     to_estimates: np.ndarray
     eigenvalues: np.ndarray
 
     @classmethod
-    def of(cls, matrix: np.ndarray, to_effects: np.ndarray, to_estimates: np.ndarray) -> "_Core":
-        return cls(matrix, to_effects, to_estimates, np.linalg.eigvalsh(matrix))
+    def of(
+        cls, matrix: np.ndarray, to_coordinates: np.ndarray, to_estimates: np.ndarray
+    ) -> "_Core":
+        return cls(matrix, to_coordinates, to_estimates, np.linalg.eigvalsh(matrix))
 
     @property
     def is_indefinite(self) -> bool:
@@ -45,7 +47,7 @@ class _Core(NamedTuple):
 
 def _best_core(bread: Bread, meat: np.ndarray, matrix: np.ndarray | None) -> _Core:
     """The meat, or the estimates' own correlations, which unequal noise often spares."""
-    core = _Core.of(meat, np.eye(bread.size), bread.from_effects)
+    core = _Core.of(meat, np.eye(bread.size), bread.from_coordinates)
     if matrix is None:
         return core
     errors = np.nan_to_num(np.sqrt(np.abs(matrix.diagonal())))
@@ -53,8 +55,8 @@ def _best_core(bread: Bread, meat: np.ndarray, matrix: np.ndarray | None) -> _Co
     if len(terms) != bread.size:
         return core
     correlations = matrix[np.ix_(terms, terms)] / errors[terms] / errors[terms, None]
-    to_effects = np.linalg.inv(bread.from_effects[terms]) * errors[terms]
-    other = _Core.of(correlations, to_effects, np.diag(errors)[:, terms])
+    to_coordinates = np.linalg.inv(bread.from_coordinates[terms]) * errors[terms]
+    other = _Core.of(correlations, to_coordinates, np.diag(errors)[:, terms])
     return max(core, other, key=_Core.regularity)
 
 
@@ -70,7 +72,7 @@ def _on_first_terms(solution: Solution, slopes: np.ndarray, sizes: np.ndarray) -
 
 
 def _to_scaled_terms(solution: Solution, bread: Bread) -> np.ndarray:
-    """The map from the effects to the estimates of those terms."""
+    """The map from the coordinates to the estimates of those terms."""
     sizes = np.sqrt(solution.moments.squares) if solution.has_intercept else bread.rounding.sizes
     slopes = bread.whitening.T[bread.slope_terms] * sizes[bread.slope_terms, None]
     if solution.is_dependent:
@@ -103,11 +105,13 @@ def _positive_part(covariance: Covariance, robust: Robust, t: int) -> list[np.nd
     core = _best_core(bread, meat, None if robust.covariance is None else robust.covariance[t])
     if not core.is_indefinite:
         return None
-    to_scaled = product(_to_scaled_terms(covariance.regression.solution, bread), core.to_effects)
+    to_scaled = product(
+        _to_scaled_terms(covariance.regression.solution, bread), core.to_coordinates
+    )
     roots = _positive_roots(core.matrix, to_scaled)
-    of_effects = product(core.to_effects, roots)
+    of_coordinates = product(core.to_coordinates, roots)
     of_estimates = product(core.to_estimates, roots) * present[:, None]
-    return [product(each, each.T) for each in (of_effects, of_estimates)]
+    return [product(each, each.T) for each in (of_coordinates, of_estimates)]
 
 
 def repaired(robust: Robust, regression: Regression) -> Robust:

@@ -30,7 +30,7 @@ class Rounding(Struct):
     sizes: Vector  # each column's weighted norm
     unit_errors: Vector  # each estimate's standard error where σ is 1
     of_residuals: Vector  # for each target, the norm of the rounding errors in its residuals
-    of_effects: Vector  # for each target, a bound on those in its effects
+    of_coordinates: Vector  # for each target, a bound on those in its coordinates
 
 
 class Variances(NamedTuple):
@@ -62,7 +62,7 @@ def measure_rounding(solution: Solution) -> Rounding:
     terms = solution.moments.terms
     targets = len(solution.rss)
     out = Rounding(
-        sizes=terms + targets, unit_errors=terms, of_residuals=targets, of_effects=targets
+        sizes=terms + targets, unit_errors=terms, of_residuals=targets, of_coordinates=targets
     )
     out.sizes[0] = math.sqrt(solution.moments.weight)
     for j in range(1, terms + targets):
@@ -73,7 +73,7 @@ def measure_rounding(solution: Solution) -> Rounding:
         bound = fit_rounding(solution, t)
         leaked = UNIT_ROUNDOFF * out.condition * math.sqrt(solution.rss[t])
         out.of_residuals[t] = bound / _MARGIN
-        out.of_effects[t] = bound + _MARGIN * leaked
+        out.of_coordinates[t] = bound + _MARGIN * leaked
     return out
 
 

@@ -11,7 +11,7 @@ from fastols._core.solving.problem import AUTO, Model, apply_model
 from fastols._core.solving.solution import Solution
 from fastols._core.tables.table import Table
 from fastols._effects.components import Components, find_components, has_weak_links
-from fastols._effects.degrees import Degrees, count_degrees
+from fastols._effects.degrees import AbsorbedDegrees, count_degrees
 from fastols._effects.equations import Equations
 from fastols._effects.fitted_effects import (
     Effects,
@@ -42,7 +42,7 @@ class Absorbed(NamedTuple):
     solution: Solution  # of the within columns
     projection: Projection
     pairs: list[Components]
-    degrees: Degrees
+    degrees: AbsorbedDegrees
     dropped: int  # rows, for a missing value
     singletons: int
     is_inexact: bool

@@ -21,7 +21,7 @@ _REMEMBERED = 32  # steps; over a sixteenth of any patience
 _SMALLEST = float(np.finfo(float).tiny)
 
 
-class Descent(Struct):
+class SearchState(Struct):
     """Each vector from `goals` on has an entry for each column."""
 
     steps: int  # since the latest start
@@ -37,10 +37,10 @@ class Descent(Struct):
 
 
 @kernel
-def _start_descent(sums: np.ndarray, goals: np.ndarray) -> Descent:
+def _start_descent(sums: np.ndarray, goals: np.ndarray) -> SearchState:
     """Its residual is the `sums`, which become the effects and start at 0."""
     shape = len(sums), QUAD
-    descent = Descent(
+    descent = SearchState(
         gaps=_REMEMBERED,
         goals=QUAD,
         energies=QUAD,
@@ -74,7 +74,7 @@ def _add_multiple(first: np.ndarray, factor: Quad, second: np.ndarray, out: np.n
 
 
 @kernel
-def _turn(descent: Descent) -> bool:
+def _turn(descent: SearchState) -> bool:
     """Choose the direction from a new guess. Returns whether any column should go on."""
     starts_anew = not descent.steps
     energies = _inner(descent.residual, descent.guess)
@@ -97,7 +97,7 @@ def _turn(descent: Descent) -> bool:
 
 
 @brief_kernel
-def _is_slow(descent: Descent, patience: int) -> bool:
+def _is_slow(descent: SearchState, patience: int) -> bool:
     """Whether it needs more steps than the `patience`, if any, at the pace of the latest ones."""
     latest = patience // 16
     if not patience or descent.steps < latest:
@@ -108,7 +108,7 @@ def _is_slow(descent: Descent, patience: int) -> bool:
 
 
 @kernel
-def _step_along(descent: Descent, image: np.ndarray, effects: np.ndarray) -> None:
+def _step_along(descent: SearchState, image: np.ndarray, effects: np.ndarray) -> None:
     """Go to the lowest point along the direction, whose sweep is the `image`."""
     curvatures = _inner(descent.direction, image)
     steps = zero_matrix(1, QUAD)
@@ -122,13 +122,13 @@ def _step_along(descent: Descent, image: np.ndarray, effects: np.ndarray) -> Non
 
 
 @kernel
-def _subtract(image: np.ndarray, descent: Descent) -> None:
+def _subtract(image: np.ndarray, descent: SearchState) -> None:
     _add_multiple(descent.residual, quad_of(-1.0), image, descent.residual)
 
 
 def descend(
     equations: Any, of_others: np.ndarray, of_main: np.ndarray, goals: np.ndarray
-) -> Descent:
+) -> SearchState:
     """Replace the other levels' sums, and the main levels' means, by their effects.
 
     If it is slow, the `equations` may have it start anew.

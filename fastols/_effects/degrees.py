@@ -14,7 +14,7 @@ import numpy as np
 from fastols._effects.components import Components, count_joint_components
 
 
-class Degrees(NamedTuple):
+class AbsorbedDegrees(NamedTuple):
     """The degrees of freedom that effects take, and those of them that clustered errors ignore."""
 
     absorbed: int
@@ -22,7 +22,7 @@ class Degrees(NamedTuple):
     nested_by_key: tuple[int, ...] = ()  # the same, if each cluster key were the only one
 
 
-NOTHING_ABSORBED = Degrees(0, 0)
+NOTHING_ABSORBED = AbsorbedDegrees(0, 0)
 
 
 def _uncontained(sizes: Sequence[int], pairs: Sequence[Components]) -> list[int]:
@@ -76,12 +76,12 @@ def _free_effects(sizes: Sequence[int], pairs: Sequence[Components], among: list
 
 def count_degrees(
     sizes: Sequence[int], pairs: Sequence[Components], is_nested: np.ndarray | None
-) -> Degrees:
+) -> AbsorbedDegrees:
     """With clusters, `is_nested[factor, key]` flags the factors that are nested in each key."""
     factors = _uncontained(sizes, pairs)
     absorbed = _free_effects(sizes, pairs, factors)
     if is_nested is None:
-        return Degrees(absorbed, 0)
+        return AbsorbedDegrees(absorbed, 0)
 
     def ignored(flags: np.ndarray) -> int:
         counted = _free_effects(sizes, pairs, [k for k in factors if not flags[k]])
@@ -89,4 +89,4 @@ def count_degrees(
         return absorbed - (counted or constant)
 
     in_any_key = np.asarray(is_nested.any(axis=1))
-    return Degrees(absorbed, ignored(in_any_key), tuple(map(ignored, is_nested.T)))
+    return AbsorbedDegrees(absorbed, ignored(in_any_key), tuple(map(ignored, is_nested.T)))

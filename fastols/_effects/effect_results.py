@@ -15,7 +15,7 @@ from fastols._effects.components import most_components
 from fastols._effects.fitted_effects import Effects
 from fastols._formula.formulas import column_names_in
 from fastols._formula.terms import name_of
-from fastols._inputs.factors import Factor, KeyColumns, columns_in, given_columns, read_factors
+from fastols._inputs.factors import Factor, KeyColumns, given_columns, key_columns_in, read_factors
 from fastols._inputs.frames.names import column_names, is_a
 from fastols._inputs.frames.new_frames import Coded, distinct_names, make_frame
 from fastols._inputs.frames.sources import refuse_lazy_frame
@@ -48,7 +48,7 @@ def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
     others = {k: term for k, term in enumerate(terms) if k not in found}
     wanted = column_names_in(variable for term in others.values() for variable in term)
     if set(wanted) <= set(map(str, key_names(frame))):
-        found |= zip(others, columns_in(frame, others.values()), strict=True)
+        found |= zip(others, key_columns_in(frame, others.values()), strict=True)
     if {k: len(each.columns) for k, each in found.items()} != dict(enumerate(map(len, terms))):
         raise TypeError(
             f"this fit absorbed {factor_names(effects)}. Pass a frame that has those columns, or "

@@ -7,7 +7,7 @@ import numpy as np
 from fastols._effects.components import Components, most_components
 from fastols._effects.fitted_effects import Effects, FactorEffects
 from fastols._inputs.encoding.encoding_format import read_variable, read_zone, zone_document
-from fastols._inputs.keys.key_format import keys_document, read_keys
+from fastols._inputs.keys.key_format import keys_document, read_saved_keys
 from fastols._inputs.keys.key_sets import KeySet, KeyType
 from fastols._json_fields import (
     Fields,
@@ -50,7 +50,7 @@ def effects_document(effects: Effects) -> Fields:
 
 def _read_factor(fields: Fields, targets: int) -> FactorEffects:
     columns = read_objects(fields, "columns")
-    parts = list(map(read_keys, columns))
+    parts = list(map(read_saved_keys, columns))
     if len(set(map(len, parts))) != 1:
         raise ValueError("a factor has no columns, or they differ in length")
     return FactorEffects(

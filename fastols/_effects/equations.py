@@ -10,7 +10,7 @@ import numpy as np
 
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._effects.cells import Cells
-from fastols._effects.conjugate_gradients import Descent, descend
+from fastols._effects.conjugate_gradients import SearchState, descend
 from fastols._effects.level_sums import round_sums
 from fastols._effects.panel import Panel
 from fastols._effects.preconditioners import (
@@ -101,7 +101,7 @@ class Equations:
         show_progress(self.iterations, None, "iterations")
         return self.sweep(direction, _NO_MEANS)
 
-    def hurry(self, descent: Descent) -> bool:
+    def hurry(self, descent: SearchState) -> bool:
         """Start anew with a stronger preconditioner. If there is none, wait from then on."""
         stronger = next(self.stronger, None)
         self.patience = 3 * self.patience if stronger else 0

@@ -12,7 +12,7 @@ from fastols._effects.random_cholesky import (
     GraphFactor,
     Placement,
     add_solution,
-    eliminate,
+    eliminate_nodes,
     list_edges,
 )
 from fastols._effects.sweeps import multiply_rows
@@ -44,7 +44,7 @@ def _factorise(edges: Edges, star: Star, turns: np.ndarray) -> GraphFactor:
         room = starts[node] + nodes + min(_ENTRIES_AT_ONCE, 4 * len(edges.weights))
         factor.neighbours.resize(room, refcheck=False)
         factor.shares.resize(room, refcheck=False)
-        node = eliminate(edges, heads, star, node, factor)
+        node = eliminate_nodes(edges, heads, star, node, factor)
     return factor
 
 

@@ -42,7 +42,9 @@ def list_edges(edges: Edges, turns: np.ndarray, heads: np.ndarray) -> None:
 
 
 @kernel
-def eliminate(edges: Edges, heads: np.ndarray, star: Star, first: int, factor: GraphFactor) -> int:
+def eliminate_nodes(
+    edges: Edges, heads: np.ndarray, star: Star, first: int, factor: GraphFactor
+) -> int:
     """Eliminate nodes from the `first` on, while there is sure to be room. Returns the next one."""
     for node in range(first, len(heads)):
         entry = factor.starts[node]

@@ -71,7 +71,7 @@ def features_exceed_errors(solution: Solution, raw: Problem, errors: np.ndarray)
     return True
 
 
-class Solved(NamedTuple):
+class SolvedEffects(NamedTuple):
     projection: Projection
     errors: np.ndarray  # the estimated norm of each scaled column's; column 0 is the weights
     is_inexact: bool = False
@@ -91,7 +91,7 @@ def _solve_round(
 
 def first_round(
     rows: FittedRows, equations: Equations, numbering: Numbering, raw: Problem
-) -> Solved:
+) -> SolvedEffects:
     """`raw` has the scaling, the sizes and the noise of the columns as they were given."""
     columns = len(raw.sizes)
     what = f"absorbing {numbering.levels:,} levels from {columns - 1:,} columns"
@@ -100,16 +100,16 @@ def first_round(
     effects, errors = _solve_round(equations, sums, equations.gain * raw.sizes, 0.0)
     nothing = np.zeros(columns, bool)
     projection = Projection(numbering, raw.scaling, equations.level_weights, nothing, (effects,))
-    return Solved(projection, errors, has_weak_links=equations.has_weak_links)
+    return SolvedEffects(projection, errors, has_weak_links=equations.has_weak_links)
 
 
-def are_residuals_clear(solved: Solved, raw: Problem, solution: Solution) -> bool:
+def are_residuals_clear(solved: SolvedEffects, raw: Problem, solution: Solution) -> bool:
     """Whether those of a solution on the within columns are far larger than their errors."""
     errors = np.where(solved.projection.is_absorbed, 0.0, solved.errors)
     return residuals_exceed_errors(solution, raw, errors)
 
 
-def is_enough(solved: Solved, raw: Problem, solution: Solution) -> bool:
+def is_enough(solved: SolvedEffects, raw: Problem, solution: Solution) -> bool:
     """Whether a solution on the within columns is clearly untouched by their errors and noise."""
     if solved.has_weak_links or solution.is_dependent or not solution.bound <= _MOST_BOUND:
         return False
@@ -129,7 +129,9 @@ def _unshifted(raw: Problem) -> Scaling:
     return scaling
 
 
-def further_rounds(rows: FittedRows, equations: Equations, raw: Problem, solved: Solved) -> Solved:
+def further_rounds(
+    rows: FittedRows, equations: Equations, raw: Problem, solved: SolvedEffects
+) -> SolvedEffects:
     """They also find the columns that are absorbed, and the noise in the others."""
     projection = solved.projection
     errors = solved.errors
@@ -150,10 +152,12 @@ def further_rounds(rows: FittedRows, equations: Equations, raw: Problem, solved:
         roundoff = np.where(is_feature & ~is_absorbed, raw.noise / sizes, 0).clip(UNIT_ROUNDOFF)
     projection = replace(projection, is_absorbed=is_absorbed, roundoff=roundoff)
     errors = np.maximum(errors, _LAST_BITS * sizes)
-    return Solved(projection, errors, bool((errors > _INEXACT * sizes)[~is_absorbed].any()))
+    return SolvedEffects(projection, errors, bool((errors > _INEXACT * sizes)[~is_absorbed].any()))
 
 
-def exact_rounds(rows: FittedRows, equations: Equations, raw: Problem, solved: Solved) -> Solved:
+def exact_rounds(
+    rows: FittedRows, equations: Equations, raw: Problem, solved: SolvedEffects
+) -> SolvedEffects:
     """After these, a within value and its remainder are right together."""
     projection = solved.projection
     errors = solved.errors
@@ -168,4 +172,4 @@ def exact_rounds(rows: FittedRows, equations: Equations, raw: Problem, solved: S
         projection = replace(projection, rounds=(*projection.rounds, effects), is_exact=True)
         if (errors <= 2 * goals).all():
             break
-    return Solved(projection, errors)
+    return SolvedEffects(projection, errors)

@@ -18,8 +18,8 @@ from fastols._nonnegative.nonnegative_fit import solve_nonnegative_triangle
 from fastols._public import public
 from fastols._results.storage.triangle_format import read_triangle, triangle_document
 from fastols._solvers.accumulated import Accumulated
-from fastols._solvers.merging import Columns
-from fastols._solvers.routes import design_of, solve_triangle
+from fastols._solvers.merging import BatchColumns
+from fastols._solvers.routes import design_of, solve_summary
 
 _MOST_PICKLED_FEATURES = 256  # whose summary takes 600 kB
 _NO_SUMMARY = (
@@ -63,7 +63,7 @@ class _LeastSquares(LinearPredictor):
             )
         schema = self.result_._schema._replace(intercept=True, ridge=0.0)
         targets, terms = self.result_._solution.params.shape
-        return Accumulated(Columns(schema, terms - 1, targets), triangle_from(self._kept))
+        return Accumulated(BatchColumns(schema, terms - 1, targets), triangle_from(self._kept))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a batch of any size, and fit all the batches so far as one.
@@ -76,7 +76,7 @@ class _LeastSquares(LinearPredictor):
         if is_fitted:
             check_names(self, X, table.terms - 1, reset=False)
         triangle, schema = self._batches().added(table).ready(self._model())
-        solve = solve_nonnegative_triangle if self.positive else solve_triangle
+        solve = solve_nonnegative_triangle if self.positive else solve_summary
         ridges = self._ridges(table.columns - table.terms)
         solution = solve_per_target(lambda model: solve(triangle, model), self._model(), ridges)
         if not is_fitted:

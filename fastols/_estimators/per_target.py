@@ -10,7 +10,7 @@ from fastols._core.solving.solution import Solution
 from fastols._core.solving.solve import Solved
 from fastols._core.wide import is_wide
 from fastols._nonnegative.nonnegative_fit import solve_nonnegative
-from fastols._solvers.routes import require_solved, solve_design, solve_triangle
+from fastols._solvers.routes import require_solved, solve_design, solve_summary
 
 
 def solve_per_target(
@@ -46,7 +46,7 @@ def solve_design_per_target(
         return solved
     if design.reads_every_cell and not (is_nonnegative or is_wide(table)):
         triangle = design.triangle()
-        solution = solve_per_target(lambda m: solve_triangle(triangle, m, design), model, ridges)
+        solution = solve_per_target(lambda m: solve_summary(triangle, m, design), model, ridges)
         return Solved(solution, None, triangle)
     solves = {ridge: solve(design, model._replace(ridge=ridge)) for ridge in set(ridges)}
     solution = solve_per_target(

@@ -10,8 +10,8 @@ import numpy as np
 from fastols._core.checks import WIDEST_FACTOR
 from fastols._core.design import Design
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky
-from fastols._core.linalg.factor import Factor, empty_factor
-from fastols._core.linalg.householder import absorb_factor
+from fastols._core.linalg.factor import RFactor, empty_factor
+from fastols._core.linalg.householder import fold_in_factor
 from fastols._core.solving.batch_triangles import triangle_from_gram
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._core.solving.solution import Solution
@@ -33,7 +33,7 @@ class SolvedGram:
     solution: Solution
     ridges: list[float]  # one for all targets, or for each
 
-    def _feature_rows(self) -> Factor:
+    def _feature_rows(self) -> RFactor:
         factor = cholesky(self.gram.products, SMALLEST_PIVOT)
         if not (factor.skipped and any(self.ridges)):
             return factor
@@ -83,7 +83,7 @@ class SolvedGram:
         factor = rows
         if len(null):
             factor = empty_factor(terms, columns)
-            absorb_factor(factor, rows)
+            fold_in_factor(factor, rows)
         return Triangle(scaling=scaling, moments=self.gram.moments, factor=factor)
 
 

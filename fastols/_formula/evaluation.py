@@ -17,7 +17,7 @@ _SAMPLED_ROWS = 1024  # the rounding is only needed to within a factor of 2
 _LARGE = 0.9  # the quantile of errors and of values that stands for their norm
 
 
-class Columns(Protocol):
+class ColumnReader(Protocol):
     """The first two give float64, with NaN for a missing value."""
 
     def numbers(self, name: str) -> np.ndarray: ...
@@ -69,9 +69,9 @@ def _carried_errors(function: Callable, operands: list[Computed]) -> Any:
     return errors
 
 
-def evaluate(node: Node, columns: Columns) -> Computed:
+def compute(node: Node, columns: ColumnReader) -> Computed:
     if isinstance(node, Operation):
-        operands = [evaluate(operand, columns) for operand in node.operands]
+        operands = [compute(operand, columns) for operand in node.operands]
         values = node.function(*(operand.values for operand in operands))
         coarsest = max(operand.coarsest for operand in operands)
         return Computed(values, _carried_errors(node.function, operands), coarsest)

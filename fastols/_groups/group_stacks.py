@@ -17,13 +17,13 @@ from fastols._groups.stacks import (
     solve_stack,
 )
 from fastols._inputs.keys.codes import sort_positions
-from fastols._inputs.keys.growing_keys import Combinations, GrowingKeys
+from fastols._inputs.keys.growing_keys import GrowingKeys, KeyTuples
 from fastols._inputs.keys.key_sets import KeySet
 from fastols._inputs.keys.keys import Keys, crossed
 from fastols._inputs.streams.streams import Batches
 from fastols._jit.chunks import share
 from fastols._solvers.copies import reordered
-from fastols._solvers.merging import Columns
+from fastols._solvers.merging import BatchColumns
 from fastols._solvers.routes import design_of
 from fastols._threads import get_num_threads
 
@@ -51,7 +51,7 @@ def _even_chunks(stack: Stack, groups: int) -> np.ndarray:
     return np.append(np.arange(0, groups, step), groups)
 
 
-def _empty_stack(columns: Columns, groups: int) -> Stack:
+def _empty_stack(columns: BatchColumns, groups: int) -> Stack:
     terms = 1 + columns.features
     width = packed_width(terms, terms + columns.targets)
     _require_room(groups, width)
@@ -62,18 +62,18 @@ def _require_room(groups: int, width: int) -> None:
     require_memory(groups * width, f"summarising {groups:,} groups", "Fit fewer at once.")
 
 
-def _places(wanted: Columns, own: Columns) -> np.ndarray:
+def _places(wanted: BatchColumns, own: BatchColumns) -> np.ndarray:
     """Where the wanted columns are among its own; empty if they are the same."""
     features, targets = wanted.places_in(own)
     places = np.array([0, *features, *targets])
     return places[:0] if features == list(range(1, 1 + own.features)) else places
 
 
-def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, Combinations]:
+def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, KeyTuples]:
     """Each row's place among them, and the keys."""
     both = crossed(columns)
     values = [KeySet(column.values, types=column.types) for column in columns]
-    return both.codes, Combinations(values, both.values)
+    return both.codes, KeyTuples(values, both.values)
 
 
 def _add_rows(stack: Stack, groups: np.ndarray, table: Table, bounds: np.ndarray) -> None:
@@ -86,14 +86,14 @@ class GroupStack:
 
     def __init__(self) -> None:
         self.keys = GrowingKeys()
-        self.columns: Columns | None = None
+        self.columns: BatchColumns | None = None
         self._stack = Stack(np.zeros((0, 0)), 0, 0)
         self._has_rows = False  # whether any was fitted
 
     def add(self, table: Table, keys: list[Keys]) -> "GroupStack":
         """Add a batch, in place. It raises for a bad value."""
         table.require_rows()
-        columns = Columns.of(table)
+        columns = BatchColumns.of(table)
         codes, distinct = _distinct_keys(keys)
         bounds, positions = sort_positions(codes, len(distinct.codes))
         fitted = fitted_rows(table)
@@ -108,13 +108,13 @@ class GroupStack:
         return self
 
     def _add_sorted(
-        self, groups: np.ndarray, table: Table, bounds: np.ndarray, columns: Columns
+        self, groups: np.ndarray, table: Table, bounds: np.ndarray, columns: BatchColumns
     ) -> None:
         assert self.columns is not None
         if len(_places(self.columns, columns)):
             part = _empty_stack(columns, len(groups))
             _add_rows(part, np.arange(len(groups)), table, bounds)
-            self._absorb(groups, part, columns)
+            self._merge_in(groups, part, columns)
         else:
             _add_rows(self._stack, groups, table, bounds)
 
@@ -127,15 +127,15 @@ class GroupStack:
             assert part.columns is not None
             groups = both._make_room(part.keys.combinations(), part.columns, part._has_rows)
             if part._has_rows:
-                both._absorb(groups, part._stack, part.columns)
+                both._merge_in(groups, part._stack, part.columns)
         return both
 
-    def _absorb(self, groups: np.ndarray, part: Stack, columns: Columns) -> None:
+    def _merge_in(self, groups: np.ndarray, part: Stack, columns: BatchColumns) -> None:
         assert self.columns is not None
         firsts = _even_chunks(self._stack, len(groups))
         _share(merge_stacks, firsts, self._stack, groups, part, _places(self.columns, columns))
 
-    def _make_room(self, keys: Combinations, columns: Columns, has_rows: bool) -> np.ndarray:
+    def _make_room(self, keys: KeyTuples, columns: BatchColumns, has_rows: bool) -> np.ndarray:
         """For the keys and the levels of more rows. Returns the keys' groups."""
         if self.columns is None or not self._has_rows:
             self.columns = columns
@@ -151,14 +151,16 @@ class GroupStack:
             self._stack.values.resize((room, width), refcheck=False)  # in place, with zeros
         return groups
 
-    def _widen(self, old: Columns, new: Columns) -> None:
+    def _widen(self, old: BatchColumns, new: BatchColumns) -> None:
         self.columns = new
         if len(_places(new, old)):
             narrow = self._stack
             self._stack = _empty_stack(new, len(self.keys))
-            self._absorb(np.arange(len(self.keys)), narrow, old)
+            self._merge_in(np.arange(len(self.keys)), narrow, old)
 
-    def solve(self, groups: np.ndarray, columns: Columns, model: Model, results: Results) -> None:
+    def solve(
+        self, groups: np.ndarray, columns: BatchColumns, model: Model, results: Results
+    ) -> None:
         """Fit these groups in this order, on these of the columns."""
         assert self.columns is not None
         places = _places(columns, self.columns)

@@ -16,7 +16,7 @@ from fastols._inference.wald import (
 
 
 def _across(constant: np.ndarray | None, values: np.ndarray) -> np.ndarray:
-    """The part of `values`, whose last axis is the effects, that is orthogonal to the constant."""
+    """The part of `values`, (..., coordinates), that is orthogonal to the constant."""
     if constant is None:
         return values
     if not constant[1:].any():
@@ -33,7 +33,7 @@ def _wald_of_slopes(covariance: Covariance, robust: Robust) -> tuple[np.ndarray,
     terms = bread.slope_terms
     slopes = solution.slopes[:, terms]
     if solution.is_dependent:  # those of minimum norm are shared with terms outside the basis
-        slopes = product(bread.effects, bread.from_effects[terms].T)
+        slopes = product(bread.coordinates, bread.from_coordinates[terms].T)
     matrix = covariance.scaled_matrix[:, terms[:, None], terms]
     variances = diagonals(matrix)
     errors = np.sqrt(variances)
@@ -44,14 +44,16 @@ def _wald_of_slopes(covariance: Covariance, robust: Robust) -> tuple[np.ndarray,
     return wald, ratios
 
 
-def _robust_wald(covariance: Covariance, effects: np.ndarray) -> np.ndarray:
-    """NaN where the covariance of the tested `effects` is singular."""
+def _robust_wald(covariance: Covariance, coordinates: np.ndarray) -> np.ndarray:
+    """NaN where the covariance of the tested `coordinates` is singular."""
     robust = covariance.robust
     assert robust is not None
-    if has_too_few_clusters(covariance, effects.shape[1]):
-        return np.full(len(effects), np.nan)
+    if has_too_few_clusters(covariance, coordinates.shape[1]):
+        return np.full(len(coordinates), np.nan)
     constant = covariance.bread.constant_direction
-    wald, ratios = wald_form(effects, _across(constant, _across(constant, covariance.meat.mT).mT))
+    wald, ratios = wald_form(
+        coordinates, _across(constant, _across(constant, covariance.meat.mT).mT)
+    )
     if robust.variances is not None:
         # A meat of nothing but rounding can look regular.
         ratios[~(robust.variances[:, covariance.bread.slope_terms] > 0).any(axis=1)] = 0
@@ -70,14 +72,14 @@ def overall_f_test(covariance: Covariance) -> FTest:
     count = bread.size - regression.solution.is_centred if bread else 0
     if bread is None or not count or not regression.df_resid:
         return FTest.of(variance * np.nan, count, covariance)
-    effects = _across(bread.constant_direction, bread.effects)
+    coordinates = _across(bread.constant_direction, bread.coordinates)
     with np.errstate(divide="ignore", invalid="ignore"):
         if covariance.robust is None:
-            wald = (effects**2).sum(axis=1) / variance
+            wald = (coordinates**2).sum(axis=1) / variance
         elif count == 1:  # it must agree with its t
-            wald = _robust_wald(covariance, effects)
+            wald = _robust_wald(covariance, coordinates)
         else:
-            wald = smallest_statistic(partial(_robust_wald, effects=effects), covariance)
-    overall = t_statistics(row_norms(effects), np.sqrt(variance), bread.rounding.of_effects)
+            wald = smallest_statistic(partial(_robust_wald, coordinates=coordinates), covariance)
+    overall = t_statistics(row_norms(coordinates), np.sqrt(variance), bread.rounding.of_coordinates)
     wald[np.isnan(overall)] = np.nan
     return FTest.of(wald, count, covariance)

@@ -1,6 +1,6 @@
 """The Wald test of linear restrictions. Arrays have a first axis over the targets.
 
-The restrictions are restated as orthonormal directions among the effects. There the classical
+The restrictions are restated as orthonormal directions in Q's coordinates. There the classical
 covariance is σ² I, so no ill-conditioned matrix is ever formed.
 """
 
@@ -27,10 +27,10 @@ from fastols._inference.wald import (
 )
 
 
-def _among_effects(
+def _among_coordinates(
     covariance: Covariance, restrictions: Restrictions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The tested directions, (restrictions, effects), and how far the fit misses along each."""
+    """The tested directions, (restrictions, coordinates), and how far the fit misses along each."""
     from scipy.linalg import solve_triangular
 
     matrix, misses = centred(restrictions, covariance.regression.solution)
@@ -38,7 +38,7 @@ def _among_effects(
     return directions.T, solve_triangular(triangle, misses.T, "T", check_finite=False).T
 
 
-def _wald_of_effects(
+def _wald_of_coordinates(
     covariance: Covariance, robust: Robust, directions: np.ndarray, misses: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     outer = directions if robust.is_whitened else product(directions, covariance.bread.whitening)
@@ -72,18 +72,18 @@ def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
     variance = covariance.regression.residual_variance
     if has_too_few_clusters(covariance, len(restrictions.matrix)):
         return variance * np.nan
-    directions, misses = _among_effects(covariance, restrictions)
+    directions, misses = _among_coordinates(covariance, restrictions)
     if robust is None:
         wald = (misses**2).sum(axis=1) / variance
     else:
-        wald, ratios = _wald_of_effects(covariance, robust, directions, misses)
+        wald, ratios = _wald_of_coordinates(covariance, robust, directions, misses)
         is_doubtful = robust.covariance is not None or (ratios < REGULAR).any()
         if is_doubtful and robust.variances is not None:
             others, other_ratios = _wald_of_estimates(covariance, robust, restrictions)
             wald = np.where(other_ratios > ratios, others, wald)
             ratios = np.fmax(ratios, other_ratios)
         wald[~(ratios > SINGULAR)] = np.nan
-    rounding = covariance.bread.rounding.of_effects
+    rounding = covariance.bread.rounding.of_coordinates
     wald[np.isnan(t_statistics(row_norms(misses), np.sqrt(variance), rounding))] = np.nan
     return np.asarray(wald)
 

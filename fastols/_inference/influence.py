@@ -60,13 +60,13 @@ def _are_fitted(regression: Regression, rows: _Measures) -> bool:
         return False
     norms = np.sqrt(np.nansum(rows.residuals**2, axis=1))
     fitted_norms = np.sqrt(regression.solution.rss)
-    margins = _SAME_ROWS * fitted_norms + bread.rounding.of_effects
+    margins = _SAME_ROWS * fitted_norms + bread.rounding.of_coordinates
     return bool((np.abs(norms - fitted_norms) <= margins).all())
 
 
 def _have_cancelled(bread: Bread, rows: _Measures, nobs: int) -> bool:
     """Whether more residuals are small beside their rounding errors than chance explains."""
-    count = count_cancelled(rows.residuals, rows.leverage, bread.rounding.of_effects / 4)
+    count = count_cancelled(rows.residuals, rows.leverage, bread.rounding.of_coordinates / 4)
     return bool(count > _CHANCE * nobs)
 
 

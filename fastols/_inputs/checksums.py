@@ -17,6 +17,7 @@ from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import plain_scaling
 from fastols._core.tables.arrays import is_real
 from fastols._core.tables.table import Table
+from fastols._inputs.frames.new_frames import Coded
 from fastols._inputs.keys.distinct import null_flags
 from fastols._inputs.keys.levels import key_of
 from fastols._jit.decorators import LANES, kernel
@@ -65,13 +66,6 @@ def other_rows(how: str = "gave other rows when it was read again") -> ValueErro
         f"data {how}, as a sample, a limit on unordered rows or an unstable sum can. This fit "
         "reads its rows several times, so collect them first, or write them to a file"
     )
-
-
-class Coded(NamedTuple):
-    """A column of keys. Row i has `values[codes[i]]`, or none if that code is -1."""
-
-    codes: np.ndarray
-    values: np.ndarray
 
 
 def _mixed(hashes: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ def _key_column(variable: Variable, data: Any) -> Any:
     return Frame(data, [variable], LABEL).as_keys(variable)
 
 
-def columns_in(data: Any, terms: Iterable[Term]) -> list[KeyColumns]:
+def key_columns_in(data: Any, terms: Iterable[Term]) -> list[KeyColumns]:
     return [KeyColumns(term, [_key_column(v, data) for v in term]) for term in terms]
 
 
@@ -109,7 +109,7 @@ def _is_derived(column: Any, name: str, data: Any) -> bool:
 def given_columns(absorb: Any, data: Any) -> list[KeyColumns]:
     """What `absorb=` names in the data, or holds. Columns without names are f0, f1 and so on."""
     if data is not None and (terms := named_terms(absorb, key_names(data))) is not None:
-        return columns_in(data, terms)
+        return key_columns_in(data, terms)
     numbers = count()
 
     def variable(column: Any, name: str | None) -> Variable:

@@ -18,10 +18,10 @@ from fastols._formula.formulas import (
 )
 from fastols._formula.terms import Term
 from fastols._inputs.arguments import check_missing, read_argument, read_table
-from fastols._inputs.checksums import Checksum, Coded
+from fastols._inputs.checksums import Checksum
 from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.encoding.raw_rows import RawRows, targets_in
-from fastols._inputs.factors import Factor, columns_in, given_columns, named_terms, read_factors
+from fastols._inputs.factors import Factor, given_columns, key_columns_in, named_terms, read_factors
 from fastols._inputs.frames.names import (
     column_names,
     is_names,
@@ -30,6 +30,7 @@ from fastols._inputs.frames.names import (
     own_name,
     resolve,
 )
+from fastols._inputs.frames.new_frames import Coded
 from fastols._inputs.frames.table_shapes import from_records
 from fastols._inputs.keys.key_sets import KeySet
 from fastols._inputs.keys.keys import Keys, combined, key_names, null_rows, read_keys
@@ -143,7 +144,7 @@ class Request:
 
     def _factors(self, table: Table) -> list[Factor]:
         formula = self.formula
-        given = columns_in(self.data, formula.absorbed) if formula else []
+        given = key_columns_in(self.data, formula.absorbed) if formula else []
         if self.absorb is not None:
             given += given_columns(self.absorb, self.data)
             if not given:

@@ -42,7 +42,7 @@ def first_stage_f(first: Covariance, tested: list[int]) -> np.ndarray:
     # No t is reported for an instrument, so even a lone one is judged under each cluster key too.
     statistic = smallest_statistic(lambda each: linear_test(each, zeros).statistic, first)
     # Residuals of nothing but rounding have no robust covariance, and the instruments are perfect.
-    is_perfect = np.sqrt(first.regression.solution.rss) <= first.bread.rounding.of_effects
+    is_perfect = np.sqrt(first.regression.solution.rss) <= first.bread.rounding.of_coordinates
     if is_perfect.any():
         classical = linear_test(Covariance(first.regression, None), zeros).statistic
         statistic[is_perfect] = classical[is_perfect]

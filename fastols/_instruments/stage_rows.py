@@ -17,7 +17,7 @@ from fastols._core.tables.table import Table, fitted_rows
 from fastols._solvers.routes import design_of
 
 
-class Columns(NamedTuple):
+class ColumnRoles(NamedTuple):
     """The table's columns of each kind, in this order."""
 
     exogenous: range
@@ -36,7 +36,7 @@ def _beside(*sources: Source) -> Source:
     return side_by_side(parts, sources[0].rows)
 
 
-def first_stage_design(columns: Columns, design: Design) -> Design:
+def first_stage_design(columns: ColumnRoles, design: Design) -> Design:
     table = design.table
     X = _beside(_features(table, columns.exogenous), _features(table, columns.instruments))
     if table.drops:
@@ -44,7 +44,7 @@ def first_stage_design(columns: Columns, design: Design) -> Design:
     return design_of(Table(X, _features(table, columns.endogenous), table.weights, table.drops))
 
 
-def first_stage_scaling(columns: Columns, first: Solution, whole: Scaling) -> Scaling:
+def first_stage_scaling(columns: ColumnRoles, first: Solution, whole: Scaling) -> Scaling:
     """The solution's own has no scale for a redundant instrument."""
     scaling = first.scaling.copy()
     scaling.scales[columns.exogenous.stop : first.moments.terms] = whole.scales[columns.instruments]
@@ -58,14 +58,14 @@ class SecondStage(NamedTuple):
     as scaled values, so that no offset rounds them.
     """
 
-    columns: Columns
+    columns: ColumnRoles
     reading: Scaling  # of all the table's columns, and then of the results
     shares: np.ndarray  # (results, the table's columns)
     scaling: Scaling  # in which to read its designs
 
     @classmethod
     def of(
-        cls, columns: Columns, first: Solution, second: Solution, whole: Scaling
+        cls, columns: ColumnRoles, first: Solution, second: Solution, whole: Scaling
     ) -> "SecondStage":
         exogenous, endogenous, instruments, targets = columns
         fitted = np.zeros((len(endogenous), targets.stop))

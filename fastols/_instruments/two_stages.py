@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._core.linalg.factor import empty_factor
-from fastols._core.linalg.householder import absorb_factor
+from fastols._core.linalg.householder import fold_in_factor
 from fastols._core.solving.problem import Model
 from fastols._core.solving.solution import Solution
 from fastols._core.summaries.rearranging import ZEROS, with_columns
 from fastols._core.summaries.triangle import Triangle
-from fastols._instruments.stage_rows import Columns
-from fastols._solvers.routes import solve_triangle
+from fastols._instruments.stage_rows import ColumnRoles
+from fastols._solvers.routes import solve_summary
 
 
 class TwoStages(NamedTuple):
@@ -27,15 +27,15 @@ class TwoStages(NamedTuple):
 
 
 def _solve(triangle: Triangle, features: list[int], targets: list[int], model: Model) -> Solution:
-    return solve_triangle(with_columns(triangle, features, targets), model)
+    return solve_summary(with_columns(triangle, features, targets), model)
 
 
-def _first_stage_features(columns: Columns, used: list[int]) -> list[int]:
+def _first_stage_features(columns: ColumnRoles, used: list[int]) -> list[int]:
     return [*columns.exogenous, *(j if j in used else ZEROS for j in columns.instruments)]
 
 
 def _first_stage(
-    triangle: Triangle, columns: Columns, exogenous_rank: int, model: Model
+    triangle: Triangle, columns: ColumnRoles, exogenous_rank: int, model: Model
 ) -> tuple[Solution, list[int]]:
     """It leaves out instruments until each adds to the rank, and returns those that are left."""
     used = list(columns.instruments)
@@ -51,14 +51,14 @@ def _first_stage(
 
 
 def _projected(structural: Solution, projections: Solution) -> Triangle:
-    """The triangle of the projected columns, whose rows are those columns' effects."""
+    """The triangle of the projected columns, whose rows are those columns' coordinates."""
     moments = structural.moments
-    columns, rows = projections.effects.shape
+    columns, rows = projections.coordinates.shape
     source = empty_factor(rows, 1 + columns)
     source.matrix[0, 0] = np.sqrt(moments.weight)
-    source.matrix[1 : 1 + columns, :rows] = projections.effects
+    source.matrix[1 : 1 + columns, :rows] = projections.coordinates
     factor = empty_factor(moments.terms, 1 + columns)
-    absorb_factor(factor, source)
+    fold_in_factor(factor, source)
     return Triangle(scaling=structural.scaling, moments=moments, factor=factor)
 
 
@@ -85,11 +85,11 @@ def _require_identified(usable: int, needed: int, second: Solution | None, rank:
         )
 
 
-def solve_two_stages(triangle: Triangle, columns: Columns, model: Model) -> TwoStages:
+def solve_two_stages(triangle: Triangle, columns: ColumnRoles, model: Model) -> TwoStages:
     regressors = [*columns.exogenous, *columns.endogenous]
     targets = list(columns.targets)
     real = with_columns(triangle, regressors, targets)
-    structural = solve_triangle(real, model)
+    structural = solve_summary(real, model)
     exogenous_rank = _solve(triangle, list(columns.exogenous), targets, model).rank
     first, used = _first_stage(triangle, columns, exogenous_rank, model)
     needed = structural.rank - exogenous_rank
@@ -97,7 +97,7 @@ def solve_two_stages(triangle: Triangle, columns: Columns, model: Model) -> TwoS
 
     features = _first_stage_features(columns, used)
     projections = _solve(triangle, features, regressors + targets, model)
-    second = solve_triangle(_projected(structural, projections), model)
+    second = solve_summary(_projected(structural, projections), model)
     _require_identified(len(used), needed, second, structural.rank)
     explained = second.rss.copy()
     second.rss[:] = _rss(real, second)

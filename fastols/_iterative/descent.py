@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastols._iterative.descent_steps import Metric, Search, advance
+from fastols._iterative.descent_steps import Preconditioning, Search, advance
 from fastols._iterative.gauge import ErrorGauge
 from fastols._iterative.objective import Objective, Point, dots
 
@@ -23,7 +23,7 @@ class Descent:
     objective: Objective
     gauge: ErrorGauge
     diagonal: np.ndarray  # sets each feature's unit of distance
-    flatness: np.ndarray  # as in `Metric`
+    flatness: np.ndarray  # as in `Preconditioning`
     budget: int
     conjugate: bool = True
     history: list[np.ndarray] = field(default_factory=list)  # the rss after each iteration
@@ -60,7 +60,9 @@ class Descent:
         """
         objective = self.objective
         gauge = self.gauge
-        metric = Metric(1 / self.diagonal, gauge.weights, self.flatness, objective.penalties)
+        metric = Preconditioning(
+            1 / self.diagonal, gauge.weights, self.flatness, objective.penalties
+        )
         search = self._begin(start, point, fall)
         active = search.active
         active &= is_unfinished(search)

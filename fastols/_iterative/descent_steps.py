@@ -32,7 +32,7 @@ class Search(NamedTuple):
     stuck: np.ndarray  # whether the search met a flat direction
 
 
-class Metric(NamedTuple):
+class Preconditioning(NamedTuple):
     """How a descent weighs each feature."""
 
     preconditioner: np.ndarray
@@ -42,7 +42,7 @@ class Metric(NamedTuple):
 
 
 @routine
-def _step_length(search: Search, metric: Metric, product: np.ndarray, t: int) -> float:
+def _step_length(search: Search, metric: Preconditioning, product: np.ndarray, t: int) -> float:
     """The step to the lowest point along the direction, or 0 if the direction is flat."""
     curvature = flat = 0.0
     for j in range(product.shape[1]):
@@ -53,7 +53,9 @@ def _step_length(search: Search, metric: Metric, product: np.ndarray, t: int) ->
 
 
 @routine
-def _take_step(search: Search, metric: Metric, product: np.ndarray, t: int, step: float) -> None:
+def _take_step(
+    search: Search, metric: Preconditioning, product: np.ndarray, t: int, step: float
+) -> None:
     power = size = added_penalty = 0.0
     for j in range(product.shape[1]):
         move = step * search.direction[t, j]
@@ -70,7 +72,7 @@ def _take_step(search: Search, metric: Metric, product: np.ndarray, t: int, step
 
 
 @routine
-def _turn(search: Search, metric: Metric, t: int, kept: float) -> None:
+def _turn(search: Search, metric: Preconditioning, t: int, kept: float) -> None:
     """Head downhill, with this share `kept` of the last direction."""
     for j in range(len(metric.preconditioner)):
         steepest = search.downhill[t, j] * metric.preconditioner[j]
@@ -78,7 +80,7 @@ def _turn(search: Search, metric: Metric, t: int, kept: float) -> None:
 
 
 @brief_kernel
-def advance(search: Search, metric: Metric, product: np.ndarray, conjugate: bool) -> bool:
+def advance(search: Search, metric: Preconditioning, product: np.ndarray, conjugate: bool) -> bool:
     """Take a step, and choose the next direction. `product` is the Hessian times this one.
 
     Returns whether an active search is still short of its goal.

@@ -16,7 +16,7 @@ _WIDE_REACH = 1e4  # assumed of wide X, so that nearly dependent rows show in th
 _LARGEST_UNSCALED = 1e4  # times the median curvature; each larger column would cost iterations
 
 
-class Plan(NamedTuple):
+class DescentPlan(NamedTuple):
     descent: Descent
     dependent: np.ndarray  # flags the features that take part in a dependence
     is_doubtful: bool  # whether some may only be nearly dependent, so that no answer can be trusted
@@ -46,7 +46,7 @@ def _invites_flat_directions(objective: Objective) -> bool:
     return bool(is_lopsided or (objective.variation < 1e-3).any())
 
 
-def _plan_with_ridge(objective: Objective, budget: int) -> Plan:
+def _plan_with_ridge(objective: Objective, budget: int) -> DescentPlan:
     """The gauge overlooks no direction, however weakly the ridge holds it."""
     diagonal = objective.diagonal
     if objective.is_wide:
@@ -59,7 +59,7 @@ def _plan_with_ridge(objective: Objective, budget: int) -> Plan:
         trial = replace(descent, gauge=ErrorGauge.learning(objective, diagonal), history=[])
         if not probe(trial).missed.any():
             descent.gauge = trial.gauge
-    return Plan(descent, np.zeros_like(objective.free), is_doubtful=False)
+    return DescentPlan(descent, np.zeros_like(objective.free), is_doubtful=False)
 
 
 def _rests_on_rounding(descent: Descent, missed: np.ndarray) -> bool:
@@ -75,7 +75,7 @@ def _rests_on_rounding(descent: Descent, missed: np.ndarray) -> bool:
     return not (found.is_dependence and np.array_equal(found.missed, missed))
 
 
-def plan_descent(objective: Objective, budget: int, minimum_norm: bool) -> Plan:
+def plan_descent(objective: Objective, budget: int, minimum_norm: bool) -> DescentPlan:
     """Choose the units and the gauge. A probe has a `budget` of its own."""
     if objective.ridge:
         return _plan_with_ridge(objective, budget)
@@ -94,4 +94,4 @@ def plan_descent(objective: Objective, budget: int, minimum_norm: bool) -> Plan:
     is_probed = dependent.any() and not objective.is_wide
     rests_on_rounding = bool(is_probed and _rests_on_rounding(descent, dependent))
     descent.diagonal = _common_units(objective, dependent)
-    return Plan(descent, dependent, is_doubtful, rests_on_rounding)
+    return DescentPlan(descent, dependent, is_doubtful, rests_on_rounding)

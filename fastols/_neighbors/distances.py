@@ -90,7 +90,7 @@ def accumulate(sums: Any, gaps: Any, p: float) -> Any:
 
 
 @inlined
-def combine(sums: Any, p: float) -> float:
+def combine_sums(sums: Any, p: float) -> float:
     """Finish across the lanes what `accumulate` began."""
     if p != np.inf:
         return total(sums)
@@ -122,7 +122,7 @@ def distance(X: np.ndarray, row: int, queries: np.ndarray, query: int, metric: M
         for column in range(0, X.shape[1], LANES):
             gaps = load_row(X, row, column) - load_row(queries, query, column)
             sums = accumulate(sums, gaps * splat(scale), p)
-        powers = combine(sums, p)
+        powers = combine_sums(sums, p)
     else:
         powers = 0.0
         for column in range(X.shape[1]):

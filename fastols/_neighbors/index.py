@@ -8,7 +8,7 @@ import numpy as np
 from fastols._core.tables.arrays import read_only
 from fastols._neighbors.distances import Best, Metric, average
 from fastols._neighbors.scan_search import scan, scanning_cost
-from fastols._neighbors.tree_search import TYPICAL_VISITS, Tree, building_cost, query_cost
+from fastols._neighbors.tree_search import TYPICAL_VISITS, KdTree, building_cost, query_cost
 
 _SAMPLE = 63
 _FEW_QUERIES = 32  # a tree that prunes nothing is about as quick for these as a scan
@@ -41,7 +41,7 @@ class Index:
         self.X = X
         self.algorithm = algorithm
         self.centre, self.scale = _centre_and_scale(X)
-        self.tree: Tree | None = None
+        self.tree: KdTree | None = None
         self.forgone = 0.0  # ns that a good tree would have saved so far
         self.prunes: bool | None = None  # whether a tree of a sample did, once tried
 
@@ -55,7 +55,7 @@ class Index:
         if self.tree is None and self.algorithm != "brute":
             self.forgone += max(scanning - count * query_cost(TYPICAL_VISITS, width, k), 0)
             if self.algorithm == "kd_tree" or self._tree_pays(queries, metric):
-                self.tree = Tree(X)
+                self.tree = KdTree(X)
         if tree := self.tree:
             visits = tree.visits(queries, metric, k) if count > _FEW_QUERIES else TYPICAL_VISITS
             if self.algorithm == "kd_tree" or count * query_cost(visits, width, k) < scanning:
@@ -71,7 +71,7 @@ class Index:
         if width <= _FEW_COLUMNS or returns > _GAMBLE:
             return True
         if self.prunes is None:
-            pilot = Tree(self.X[:: max(rows // _PILOT_ROWS, 4)].copy())
+            pilot = KdTree(self.X[:: max(rows // _PILOT_ROWS, 4)].copy())
             self.prunes = pilot.visits(queries, metric, 1) < _PILOT_SHARE * pilot.size
         return self.prunes
 

@@ -152,7 +152,7 @@ def _scattering_stride(blocks: int) -> int:
 
 
 @tuned_kernel
-def scan(
+def scan_chunks(
     counters: np.ndarray,
     X: np.ndarray,
     queries: np.ndarray,

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from fastols._core.tables.arrays import read_only
-from fastols._neighbors import scan as scan_kernels
 from fastols._neighbors.distances import NO_ROW, Best, Metric
+from fastols._neighbors.scan import scan_chunks
 from fastols._neighbors.screen import PANEL
-from fastols._neighbors.waves import run, threads_for
+from fastols._neighbors.waves import run_in_waves, threads_for
 
 _GROUP = 512  # queries that share the conversion of a block of rows
 _GROUP_VALUES = 2**17  # unless their columns and neighbours would overflow the second-level cache
@@ -75,7 +75,7 @@ def _scan_within(
     slices = max(1, min(slices, rows // (16 * k)))
     best = Best(np.empty((slices, count, k)), np.empty((slices, count, k), np.int64))
     arguments = X, queries, radii, centre, metric, group, best
-    run(scan_kernels.scan, groups * slices, cost, arguments)
+    run_in_waves(scan_chunks, groups * slices, cost, arguments)
     if slices == 1:
         return Best(best.distances[0], best.rows[0])
     distances, found = (np.concatenate(each, axis=1) for each in best)

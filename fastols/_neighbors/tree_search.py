@@ -9,7 +9,7 @@ from fastols._jit.decorators import LANES
 from fastols._neighbors.distances import Best, Metric
 from fastols._neighbors.kd_tree import CHILD, LEAF_ROWS, START, STOP, TreeArrays, split_level
 from fastols._neighbors.walk import QUERY_CHUNK, search
-from fastols._neighbors.waves import run
+from fastols._neighbors.waves import run_in_waves
 
 TYPICAL_VISITS = 16  # in a few dimensions
 _PROBES = 16
@@ -32,7 +32,7 @@ def query_cost(visits: float, width: int, k: int) -> float:
     return visits * (22 + 2.5 * width) + k * (40 + 8 * width)
 
 
-class Tree:
+class KdTree:
     """X, a reordered copy, and the nodes that divide it, laid out as the kernels describe."""
 
     def __init__(self, X: np.ndarray) -> None:
@@ -50,7 +50,7 @@ class Tree:
             group = math.ceil(len(nodes) / _LEVEL_CHUNKS)
             cost = _level_cost((int((nodes[:, STOP] - nodes[:, START]).sum()), width))
             arguments = TreeArrays(points, order, *level), group, *scratch
-            run(split_level, math.ceil(len(nodes) / group), cost, arguments)
+            run_in_waves(split_level, math.ceil(len(nodes) / group), cost, arguments)
             levels.append(level)
             count += len(nodes)
             nodes = _children(nodes, count)
@@ -77,10 +77,10 @@ class Tree:
         visits = np.empty(count, np.int64)
         # Queries that are close find each other's nodes in the cache; their own tree sorts them.
         sort = count >= _SORTED_QUERIES and self.X.size >= _CACHED_VALUES
-        turns = Tree(queries).order if sort else np.arange(count)
+        turns = KdTree(queries).order if sort else np.arange(count)
         arguments = self.arrays, self.depth, self.X, queries, turns, metric, best, visits
         cost = count * query_cost(expected, width, k)
-        run(search, math.ceil(count / QUERY_CHUNK), cost, arguments)
+        run_in_waves(search, math.ceil(count / QUERY_CHUNK), cost, arguments)
         return best, visits
 
 

@@ -20,7 +20,7 @@ from fastols._neighbors.distances import (
     accumulate,
     as_bits,
     bit_count,
-    combine,
+    combine_sums,
     consider,
     distance,
     finish,
@@ -88,7 +88,7 @@ def _box_sum(tree: TreeArrays, node: int, query: np.ndarray, norm: float, scale:
         high = load_row(tree.highs, node, column)
         nearest = if_less(point, low, low, if_less(high, point, high, point))
         sums = accumulate(sums, (nearest - point) * splat(scale), norm)
-    return combine(sums, norm)
+    return combine_sums(sums, norm)
 
 
 @inlined

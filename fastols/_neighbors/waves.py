@@ -14,7 +14,7 @@ def threads_for(cost: float) -> int:
     return get_num_threads() if cost > _ONE_THREAD else 1
 
 
-def run(shared: Callable, chunks: int, cost: float, arguments: tuple) -> None:
+def run_in_waves(shared: Callable, chunks: int, cost: float, arguments: tuple) -> None:
     """Run all chunks of a kernel, which take one thread about `cost` nanoseconds in all."""
     threads = threads_for(cost)
     wave = threads * max(1, int(_WAVE * chunks / cost))

@@ -45,18 +45,18 @@ def _newton_step(factor: np.ndarray, positive: np.ndarray, downhill: np.ndarray)
     basis, triangle = np.linalg.qr(factor[:, positive])
     overlaps = basis.T @ factor
     distances = np.linalg.norm(factor - basis @ overlaps, axis=0)
-    effects = np.zeros(0)
+    coordinates = np.zeros(0)
     involved = np.ones_like(distances)  # the size of the columns whose rounding is in a distance
     if positive.any():
         involved += np.linalg.norm(solve_triangular(triangle, overlaps), axis=0)
-        effects = solve_triangular(triangle, downhill[positive], trans="T")
+        coordinates = solve_triangular(triangle, downhill[positive], trans="T")
     hidden = ~positive & (distances <= NOISE_FLOOR * involved)
-    rises = ratio(downhill - effects @ overlaps, distances**2 * ~(positive | hidden))
+    rises = ratio(downhill - coordinates @ overlaps, distances**2 * ~(positive | hidden))
     entering = rises.argmax()
     move = np.zeros_like(downhill)
     move[entering] = max(rises[entering], 0)
     if positive.any():
-        move[positive] = solve_triangular(triangle, effects - overlaps @ move)
+        move[positive] = solve_triangular(triangle, coordinates - overlaps @ move)
     return Step(move, hidden)
 
 

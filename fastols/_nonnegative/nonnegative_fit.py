@@ -7,7 +7,7 @@ import numpy as np
 
 from fastols._core.checks import WIDEST_FACTOR, require_sound_rows
 from fastols._core.design import Design
-from fastols._core.linalg.factor import Factor
+from fastols._core.linalg.factor import RFactor
 from fastols._core.solving.problem import Model, Problem, apply_model
 from fastols._core.solving.solution import Solution, from_slopes
 from fastols._core.solving.solve import Solved, penalised_factor
@@ -19,14 +19,14 @@ from fastols._nonnegative.projected import count_terms, descend_nonnegative
 _QUICK_FACTOR = 256  # terms; up to here a factor and its solution take some milliseconds
 
 
-def _centred_features(problem: Problem, factor: Factor) -> np.ndarray:
+def _centred_features(problem: Problem, factor: RFactor) -> np.ndarray:
     """The factor without its row of means. A constant feature is exactly 0."""
     terms = problem.moments.terms
     varies = np.isfinite(problem.noise[1:terms])
     return np.ascontiguousarray(factor.matrix[1:terms, 1 : factor.terms].T * varies)
 
 
-def _solve_factor(problem: Problem, factor: Factor) -> Solution:
+def _solve_factor(problem: Problem, factor: RFactor) -> Solution:
     terms = problem.moments.terms
     columns = len(factor.order)
     features = _centred_features(problem, factor)

@@ -19,8 +19,8 @@ import numpy as np
 from fastols._core.design import Design
 from fastols._core.linalg.double_double import (
     Extended,
+    add_extended_multiple,
     add_gram,
-    add_multiple,
     apply_inverse,
     eliminate,
 )
@@ -183,8 +183,8 @@ class ExtendedLeftOut:
         targets = self.table.columns - self.table.terms
         system = _zeros(*self.system.high.shape)
         system.high[range(unknowns), range(unknowns)] = self._penalties(ridge)[self.is_unknown]
-        add_multiple(system, 1.0, self.system)
-        add_multiple(system, self.least_ridge / ridge, self.eliminated)
+        add_extended_multiple(system, 1.0, self.system)
+        add_extended_multiple(system, self.least_ridge / ridge, self.eliminated)
         sizes = np.abs(system.high.diagonal())
         solved = _invert(system, unknowns)
         inverse = solved.high[:, :size]

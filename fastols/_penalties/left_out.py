@@ -156,7 +156,7 @@ def add_left_out_errors(
 
 
 @brief_kernel
-def merge_error_sums(whole: LeftOutSums, part: LeftOutSums) -> None:
+def merge_left_out_sums(whole: LeftOutSums, part: LeftOutSums) -> None:
     for a in range(len(whole.odds)):
         whole.odds[a] += part.odds[a]
         for t in range(whole.squares.shape[1]):

@@ -19,7 +19,7 @@ from fastols._penalties.left_out import (
     RidgeFits,
     add_block_errors,
     add_left_out_errors,
-    merge_error_sums,
+    merge_left_out_sums,
     new_scratch,
     take_weights,
 )
@@ -74,7 +74,7 @@ def sum_left_out_errors(
 ) -> LeftOutSums:
     """See `left_out.py`."""
     inputs = scaling, in_whole_tiles(rotation), fits
-    return design.run(add_left_out_errors, empty, merge_error_sums, *inputs)
+    return design.run(add_left_out_errors, empty, merge_left_out_sums, *inputs)
 
 
 @sum_left_out_errors.register
@@ -87,7 +87,7 @@ def _(
 ) -> LeftOutSums:
     images = np.ascontiguousarray(np.pad(rotation.T, ((0, 0), (0, -len(rotation) % SPARE_COLUMNS))))
     inputs = scaling, images, fits
-    return design.run_on_entries(add_entries_left_out_errors, empty, merge_error_sums, *inputs)
+    return design.run_on_entries(add_entries_left_out_errors, empty, merge_left_out_sums, *inputs)
 
 
 class Weighting(NamedTuple):

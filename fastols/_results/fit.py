@@ -16,9 +16,9 @@ from fastols._inputs.new_rows import weights_of
 from fastols._public import public
 from fastols._results import single_target
 from fastols._results.fit_inference import FitInference
-from fastols._results.report import summary as text
 from fastols._results.report.side_by_side import MaketablesPlugin
-from fastols._results.storage import files as storage
+from fastols._results.report.summary import Report, summarise
+from fastols._results.storage import files
 from fastols._results.storage.fit_format import FitParts
 from fastols._solvers.routes import design_of
 
@@ -132,16 +132,16 @@ class Fit(FitInference, MaketablesPlugin):
             for t in range(targets)
         ]
 
-    def summary(self, *, full: bool = False) -> text.Report:
+    def summary(self, *, full: bool = False) -> Report:
         """The regression table: text that also shows as HTML in a notebook.
 
         A long table is folded, mainly by leaving out levels, unless it is to be `full`.
         """
-        return text.summarise(self, full)
+        return summarise(self, full)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, for `fastols.load`. On failure an existing file stays whole."""
-        storage.write(path, self._parts)
+        files.write(path, self._parts)
 
     @property
     def _parts(self) -> FitParts:
@@ -156,10 +156,10 @@ class Fit(FitInference, MaketablesPlugin):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the saved format, so that later versions can load it."""
-        return storage.document_of(self._parts)
+        return files.document_of(self._parts)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(vars(self._of_parts(storage.read_document(state, "the pickle"))))
+        vars(self).update(vars(self._of_parts(files.read_document(state, "the pickle"))))
 
     def __copy__(self) -> "Fit":
         return self._of_parts(self._parts)
@@ -174,4 +174,4 @@ class Fit(FitInference, MaketablesPlugin):
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that `Fit.save` wrote. It predicts and reports the same bits."""
-    return Fit._of_parts(storage.read(path))
+    return Fit._of_parts(files.read(path))

@@ -8,7 +8,7 @@ from fastols._core.tables.arrays import read_only
 from fastols._covariance.covariance import critical_value, t_statistics
 from fastols._groups.many_results import Results
 from fastols._inputs.schema import Schema
-from fastols._windows.effective_rows import Decayed, Degrees, degrees_of
+from fastols._windows.effective_rows import Decayed, DecayedDegrees, degrees_of
 
 
 class ManyEstimates:
@@ -67,7 +67,7 @@ class ManyEstimates:
         return np.where(np.isnan(results.r2[0]), 0, ranks)[: results.fits]
 
     @cached_property
-    def _degrees(self) -> Degrees:
+    def _degrees(self) -> DecayedDegrees:
         nobs = self._results.nobs[0, : self._results.fits]
         return degrees_of(nobs, self._ranks, self._decayed)
 

@@ -24,7 +24,7 @@ def solution_of_target(solution: Solution, t: int) -> Solution:
     def without_others(struct: Any, *vectors: str) -> Any:
         return _changed(struct, **{v: np.delete(getattr(struct, v), others) for v in vectors})
 
-    by_target = ("params", "slopes", "rss", "effects")
+    by_target = ("params", "slopes", "rss", "coordinates")
     return _changed(
         solution,
         scaling=without_others(solution.scaling, "scales", "shifts", "roundoff"),

@@ -24,7 +24,13 @@ from fastols._core.summaries.settling import settle
 from fastols._core.summaries.triangle import Triangle
 from fastols._core.tables.table import Table
 from fastols._inputs.schema import Schema
-from fastols._solvers.merging import Columns, Summarised, merged, merged_triangles, without_bases
+from fastols._solvers.merging import (
+    BatchColumns,
+    Summarised,
+    merged,
+    merged_triangles,
+    without_bases,
+)
 from fastols._solvers.routes import design_of
 
 _PAUSE = 16  # batches; so a try that fails adds only a few percent to their Householder steps
@@ -73,7 +79,7 @@ class Accumulated(NamedTuple):
     The latest batches are kept `opened`, as cross-products, while those are as good as a triangle.
     """
 
-    columns: Columns | None = None
+    columns: BatchColumns | None = None
     triangle: Triangle | None = None
     opened: OpenGram | None = None
     pause: int = 0  # batches before cross-products, which were not good enough, are tried again
@@ -91,7 +97,7 @@ class Accumulated(NamedTuple):
         triangle = merged_triangles(self.triangle, latest) if self.triangle else latest
         return Accumulated(self.columns, triangle)
 
-    def _added_in_place(self, table: Table, columns: Columns, by_qr: bool) -> "Accumulated":
+    def _added_in_place(self, table: Table, columns: BatchColumns, by_qr: bool) -> "Accumulated":
         """A dense batch whose columns are those of the earlier ones needs no summary of its own."""
         if self.opened and is_good(opened := _with_products_of(self.opened, table)):
             return Accumulated(columns, self.triangle, opened)
@@ -108,7 +114,7 @@ class Accumulated(NamedTuple):
         if not table.rows:
             return self
         table.require_rows()
-        columns = Columns.of(table)
+        columns = BatchColumns.of(table)
         if self.columns in (columns, None) and design_of(table).reads_every_cell:
             return self._added_in_place(table, columns, by_qr)
         return self.merged(Accumulated(columns, triangle_of(table, by_qr)))

@@ -79,7 +79,7 @@ def _large_integers(
     return {j: exact_column(rounded[j], lost[j])[order] for j in large}
 
 
-def copy_rows(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
+def copy_table(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
     """Row i goes to `positions[i]`. It raises for a bad value."""
     count = table.rows * (table.columns - (table.weights is None))
     require_memory(count, "a copy of these rows", "Sort them by their keys first.")
@@ -94,10 +94,10 @@ def reordered(table: Table, positions: np.ndarray) -> Table:
     """A copy in which row i is at `positions[i]`, and dummies are still only codes."""
     X = None if table.is_dense else table.X
     if X is None or X.parts is None:
-        return copy_rows(table, positions).table()
+        return copy_table(table, positions).table()
     design = CategoricalDesign(table)
     design.survey()  # so that an error has the whole table's names
-    copied = copy_rows(design.layout.plain_side.table, positions)
+    copied = copy_table(design.layout.plain_side.table, positions)
     order = np.empty_like(positions)
     order[positions] = np.arange(len(positions))
     parts: list[Any] = []
@@ -123,10 +123,10 @@ class CopiedSparseRows:
 
 
 def compact_copy(table: Table) -> CopiedRows | CopiedSparseRows:
-    """`copy_rows`, but a sparse X stays sparse."""
+    """`copy_table`, but a sparse X stays sparse."""
     if table.is_dense or table.X is None or table.X.sparse is None:
-        return copy_rows(table)
+        return copy_table(table)
     from scipy.sparse import csr_array
 
     features = csr_array(table.X.sparse, shape=(table.rows, table.X.width), copy=True)
-    return CopiedSparseRows(features, copy_rows(table.without_features()))
+    return CopiedSparseRows(features, copy_table(table.without_features()))

@@ -9,7 +9,7 @@ from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.schema import Schema
 
 
-class Columns(NamedTuple):
+class BatchColumns(NamedTuple):
     """What some batches' columns are, and how many."""
 
     schema: Schema
@@ -17,7 +17,7 @@ class Columns(NamedTuple):
     targets: int
 
     @classmethod
-    def of(cls, table: Table) -> "Columns":
+    def of(cls, table: Table) -> "BatchColumns":
         return cls(Schema.of(table), table.terms - 1, table.columns - table.terms)
 
     def __str__(self) -> str:
@@ -30,16 +30,16 @@ class Columns(NamedTuple):
         encoding = self.schema.encoding
         return {variable.name for variable in encoding.levels} if encoding else set()
 
-    def _encoded_as(self, encoding: Encoding) -> "Columns":
+    def _encoded_as(self, encoding: Encoding) -> "BatchColumns":
         schema = self.schema._replace(feature_names=encoding.names or None, encoding=encoding)
-        return Columns(schema, len(encoding.names), self.targets)
+        return BatchColumns(schema, len(encoding.names), self.targets)
 
-    def without_bases(self) -> "Columns":
+    def without_bases(self) -> "BatchColumns":
         """Once all the batches are in, their base levels are known."""
         encoding = self.schema.encoding
         return self._encoded_as(encoding.finished()) if encoding else self
 
-    def merged(self, other: "Columns") -> "Columns":
+    def merged(self, other: "BatchColumns") -> "BatchColumns":
         """With the levels of both. It raises if they differ in anything else."""
         if differing := self.categorical ^ other.categorical:
             raise TypeError(f"{min(differing)!r} holds numbers in one batch, and text in another")
@@ -48,7 +48,7 @@ class Columns(NamedTuple):
             return _merged_by_place(self._encoded_as(both), other._encoded_as(both))
         return _merged_by_place(self, other)
 
-    def places_in(self, other: "Columns") -> tuple[list[int], list[int]]:
+    def places_in(self, other: "BatchColumns") -> tuple[list[int], list[int]]:
         """The column that each feature and target has in the other's table, or else ZEROS."""
         features = list(range(self.features))
         if self.schema.encoding and other.schema.encoding:
@@ -57,7 +57,7 @@ class Columns(NamedTuple):
         return [j + 1 if j >= 0 else ZEROS for j in features], list(targets)
 
 
-def _merged_by_place(first: Columns, second: Columns) -> Columns:
+def _merged_by_place(first: BatchColumns, second: BatchColumns) -> BatchColumns:
     mine = first.schema
     theirs = second.schema
     features = {mine.feature_names, theirs.feature_names} - {None}
@@ -78,10 +78,10 @@ def _merged_by_place(first: Columns, second: Columns) -> Columns:
 
 
 class Summarised(NamedTuple):
-    columns: Columns
+    columns: BatchColumns
     triangle: Triangle
 
-    def triangle_on(self, columns: Columns) -> Triangle:
+    def triangle_on(self, columns: BatchColumns) -> Triangle:
         """With columns of zeros for the levels that it lacks."""
         if self.columns.schema.encoding is None:
             return self.triangle

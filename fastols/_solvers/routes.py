@@ -93,7 +93,7 @@ def solve_table(table: Table, model: Model) -> Solution:
     return solve_in_memory(design_of(table), model)
 
 
-def solve_triangle(triangle: Triangle, model: Model, design: Design | None = None) -> Solution:
+def solve_summary(triangle: Triangle, model: Model, design: Design | None = None) -> Solution:
     """Fit from a triangle or raise, refining on its rows if they are still at hand."""
     if design is None and triangle.factor.terms < SHARED_TERMS:
         solution = fit_triangle(triangle, model)

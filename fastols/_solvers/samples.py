@@ -26,7 +26,7 @@ from fastols._inputs.streams.streams import Batches, reduce_with_checksum
 from fastols._solvers.accumulated import Accumulated, triangle_of
 from fastols._solvers.fitted_rows import RowsInBatches, RowsInMemory, Transform
 from fastols._solvers.merging import merged_triangles
-from fastols._solvers.routes import design_of, solve_in_memory, solve_triangle
+from fastols._solvers.routes import design_of, solve_in_memory, solve_summary
 
 _RUN_BATCHES = 64  # runs are merged in pairs, so rounding grows only with the log of their number
 
@@ -176,7 +176,7 @@ class BatchSample:
         return triangle
 
     def solve(self, model: Model) -> Solution:
-        return solve_triangle(self.triangle, model)
+        return solve_summary(self.triangle, model)
 
     def transformed(self, transform: Transform) -> "BatchSample":
         other = copy.copy(self)

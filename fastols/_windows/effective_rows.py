@@ -33,7 +33,7 @@ class Decayed(NamedTuple):
         return sums[0], sums[1]
 
 
-class Degrees(NamedTuple):
+class DecayedDegrees(NamedTuple):
     """Each fit's, and the factors on what a kernel found by counting all its rows in full."""
 
     df_resid: np.ndarray  # NaN where there is no fit
@@ -41,13 +41,13 @@ class Degrees(NamedTuple):
     on_sigma: np.ndarray | float = 1.0
 
 
-def degrees_of(nobs: np.ndarray, ranks: np.ndarray, decayed: Decayed | None) -> Degrees:
+def degrees_of(nobs: np.ndarray, ranks: np.ndarray, decayed: Decayed | None) -> DecayedDegrees:
     """With a decay, its weights are scaled to add up to the effective rows."""
     counted = np.where(ranks > 0, nobs - ranks, np.nan)
     if decayed is None:
-        return Degrees(counted)
+        return DecayedDegrees(counted)
     effective, weight = decayed.effective_rows()
     df_resid = np.where(ranks > 0, (effective - ranks).clip(0), np.nan)
     with np.errstate(all="ignore"):
         on_errors = np.sqrt(counted / np.where(df_resid > 0, df_resid, np.nan))
-        return Degrees(df_resid, on_errors, on_errors * np.sqrt(effective) / np.sqrt(weight))
+        return DecayedDegrees(df_resid, on_errors, on_errors * np.sqrt(effective) / np.sqrt(weight))

@@ -29,11 +29,11 @@ from fastols._windows.joining import (
     unshifted_mean,
 )
 from fastols._windows.soundness import Setting, judge
-from fastols._windows.states import NOBS, Layout
+from fastols._windows.states import NOBS, StateLayout
 
 
 @inlined
-def _find_slopes(lanes: Lanes, k: int, layout: Layout) -> None:
+def _find_slopes(lanes: Lanes, k: int, layout: StateLayout) -> None:
     """Put those of column k in `lanes.vector`."""
     for j in range(layout.features() - 1, -1, -1):
         row = layout.row(j)
@@ -45,7 +45,13 @@ def _find_slopes(lanes: Lanes, k: int, layout: Layout) -> None:
 
 @inlined
 def _enter_params(
-    lanes: Lanes, setting: Setting, t: int, blank: Simd, results: Results, f: int, layout: Layout
+    lanes: Lanes,
+    setting: Setting,
+    t: int,
+    blank: Simd,
+    results: Results,
+    f: int,
+    layout: StateLayout,
 ) -> None:
     scaling = setting.scaling
     terms = 1 + layout.features()
@@ -89,7 +95,7 @@ def enter_target(
     bound: Simd,
     results: Results,
     f: int,
-    layout: Layout,
+    layout: StateLayout,
 ) -> None:
     zero = splat(0.0)
     one = splat(1.0)

@@ -14,7 +14,7 @@ from fastols._jit.quads import QUAD, load_quad, quad_down, quad_of, store_quad
 from fastols._jit.simd import larger, muladd
 from fastols._jit.structs import Matrix, Struct
 from fastols._windows.decay import NEGLIGIBLE_HALVINGS
-from fastols._windows.states import DIAGONAL, EMPTY_DIAGONAL, NOBS, WEIGHT, Layout
+from fastols._windows.states import DIAGONAL, EMPTY_DIAGONAL, NOBS, WEIGHT, StateLayout
 
 _BLOCK_ROWS = 128
 _NEGLIGIBLE_WEIGHT = 2.0**-NEGLIGIBLE_HALVINGS
@@ -44,7 +44,7 @@ class Steps(NamedTuple):
 
 
 @kernel
-def new_scan(columns: int, windows: int, layout: Layout) -> Scan:
+def new_scan(columns: int, windows: int, layout: StateLayout) -> Scan:
     block = new_block(columns + QUAD, _BLOCK_ROWS)
     scan = Scan(block=block, deviations=(1, layout.width()), states=(windows + 2, layout.words()))
     for j in range(layout.features()):
@@ -59,7 +59,7 @@ def _move_means(
     source: np.ndarray,
     target: np.ndarray,
     x: np.ndarray,
-    layout: Layout,
+    layout: StateLayout,
 ) -> float:
     """Leave in x the deviations of a block's row i from the old means. Returns their weight."""
     weight = values[0, i]
@@ -88,7 +88,7 @@ def _move_means(
 
 @inlined
 def _rotate(
-    source: np.ndarray, target: np.ndarray, x: np.ndarray, weight: float, layout: Layout
+    source: np.ndarray, target: np.ndarray, x: np.ndarray, weight: float, layout: StateLayout
 ) -> None:
     """Fold the deviations into U and D.
 
@@ -117,13 +117,13 @@ def _rotate(
 
 
 @inlined
-def _copy_state(source: np.ndarray, target: np.ndarray, layout: Layout) -> None:
+def _copy_state(source: np.ndarray, target: np.ndarray, layout: StateLayout) -> None:
     for k in range(0, layout.words(), QUAD):
         store_quad(target, 0, k, load_quad(source, 0, k))
 
 
 @inlined
-def _pass_over(values: np.ndarray, i: int, state: np.ndarray, layout: Layout) -> None:
+def _pass_over(values: np.ndarray, i: int, state: np.ndarray, layout: StateLayout) -> None:
     """Leave out a row of negligible weight. If it may matter, the state becomes unsound."""
     for k in range(layout.columns()):
         if abs(values[1 + k, i]) > _LARGEST_NEGLIGIBLE:
@@ -131,7 +131,7 @@ def _pass_over(values: np.ndarray, i: int, state: np.ndarray, layout: Layout) ->
 
 
 @tuned_kernel
-def _add_rows(scan: Scan, steps: Steps, w: int, edge: int, last: int, layout: Layout) -> int:
+def _add_rows(scan: Scan, steps: Steps, w: int, edge: int, last: int, layout: StateLayout) -> int:
     """Add the block's rows between two edges to window w, and hand on each state that is complete.
 
     Returns the window that is then under way.
@@ -170,7 +170,7 @@ def _add_rows(scan: Scan, steps: Steps, w: int, edge: int, last: int, layout: La
 
 
 @routine
-def run_scan(scan: Scan, rows: Rows, scaling: Scaling, steps: Steps, layout: Layout) -> None:
+def run_scan(scan: Scan, rows: Rows, scaling: Scaling, steps: Steps, layout: StateLayout) -> None:
     """Give each window the state of the one before it, with the rows between their edges added."""
     w = steps.first
     _copy_state(row_of(scan.states, steps.state), row_of(scan.states, w), layout)
@@ -193,7 +193,7 @@ def run_scan(scan: Scan, rows: Rows, scaling: Scaling, steps: Steps, layout: Lay
 
 
 @kernel
-def count_only(scan: Scan, steps: Steps, layout: Layout) -> None:
+def count_only(scan: Scan, steps: Steps, layout: StateLayout) -> None:
     """`run_scan`, for rows that are all fitted but of negligible weight."""
     source = row_of(scan.states, steps.state)
     for w in range(steps.first, steps.end, steps.step):
@@ -202,7 +202,7 @@ def count_only(scan: Scan, steps: Steps, layout: Layout) -> None:
 
 
 @kernel
-def start_from(scan: Scan, triangle: Triangle, scaling: Scaling, layout: Layout) -> None:
+def start_from(scan: Scan, triangle: Triangle, scaling: Scaling, layout: StateLayout) -> None:
     """Make the last state that of a triangle, which has a scaling of its own."""
     state = scan.states[len(scan.states) - 1]
     matrix = triangle.factor.matrix

@@ -20,7 +20,7 @@ from fastols._jit.simd import (
     splat,
     two_sum,
 )
-from fastols._windows.states import DIAGONAL, NOBS, WEIGHT, Layout
+from fastols._windows.states import DIAGONAL, NOBS, WEIGHT, StateLayout
 
 Four = tuple[Simd, Simd, Simd, Simd]
 
@@ -76,7 +76,7 @@ class Lanes(NamedTuple):
 
 
 @portable
-def new_lanes(layout: Layout) -> Lanes:
+def new_lanes(layout: StateLayout) -> Lanes:
     return Lanes(
         state=zero_matrix(layout.words(), LANES),
         tails=zero_matrix(layout.words(), LANES),
@@ -92,7 +92,7 @@ def new_lanes(layout: Layout) -> Lanes:
 
 
 @inlined
-def load_states(states: np.ndarray, first: int, out: np.ndarray, layout: Layout) -> None:
+def load_states(states: np.ndarray, first: int, out: np.ndarray, layout: StateLayout) -> None:
     step = 8 * layout.words()
     for k in range(0, layout.words(), LANES):
         source = address_of(states, first, k)
@@ -101,7 +101,7 @@ def load_states(states: np.ndarray, first: int, out: np.ndarray, layout: Layout)
 
 
 @inlined
-def _reflect(lanes: Lanes, j: int, layout: Layout) -> None:
+def _reflect(lanes: Lanes, j: int, layout: StateLayout) -> None:
     """A Householder step that takes column j out of the tails' rows up to j.
 
     Each row has a weight, in D, so it takes the square root of their ratio alone.
@@ -138,7 +138,7 @@ def _reflect(lanes: Lanes, j: int, layout: Layout) -> None:
 
 
 @inlined
-def absorb_tails(lanes: Lanes, layout: Layout) -> None:
+def fold_in_tails(lanes: Lanes, layout: StateLayout) -> None:
     """Add the tails' weighted rows of U to the state's, with the one of the means."""
     state = lanes.state
     tails = lanes.tails
@@ -153,7 +153,7 @@ def absorb_tails(lanes: Lanes, layout: Layout) -> None:
 
 
 @inlined
-def merge_means(lanes: Lanes, layout: Layout) -> None:
+def merge_means(lanes: Lanes, layout: StateLayout) -> None:
     """The gaps between them, and their weight, replace the tails' low parts and count of rows."""
     state = lanes.state
     tails = lanes.tails
@@ -175,7 +175,9 @@ def merge_means(lanes: Lanes, layout: Layout) -> None:
 
 
 @inlined
-def unshifted_mean(lanes: Lanes, scaling: Scaling, k: int, layout: Layout) -> tuple[Simd, Simd]:
+def unshifted_mean(
+    lanes: Lanes, scaling: Scaling, k: int, layout: StateLayout
+) -> tuple[Simd, Simd]:
     """Of a scaled column, as a high and a low part."""
     high, lost = two_sum(get(lanes.state, layout.high() + k), splat(scaling.shifts[1 + k]))
     return two_sum(high, lost + get(lanes.state, layout.low() + k))

@@ -23,7 +23,7 @@ from fastols._windows.entering import enter_target
 from fastols._windows.joining import (
     MEANS,
     Lanes,
-    absorb_tails,
+    fold_in_tails,
     get_four,
     load_states,
     merge_means,
@@ -39,7 +39,7 @@ from fastols._windows.soundness import (
     require_less,
     set_constant_aside,
 )
-from fastols._windows.states import DIAGONAL, NOBS, WEIGHT, Layout
+from fastols._windows.states import DIAGONAL, NOBS, WEIGHT, StateLayout
 
 _LEAST_OF_CONSTANT = 1e-8  # that the terms leave unexplained, if they cannot add up to one
 
@@ -51,7 +51,7 @@ def _clear(matrix: np.ndarray) -> None:
 
 
 @kernel
-def _drop_intercept(lanes: Lanes, scaling: Scaling, layout: Layout) -> None:
+def _drop_intercept(lanes: Lanes, scaling: Scaling, layout: StateLayout) -> None:
     """Fold the means back in. Terms that may add up to a constant are unsound."""
     state = lanes.state
     _clear(lanes.tails)
@@ -60,7 +60,7 @@ def _drop_intercept(lanes: Lanes, scaling: Scaling, layout: Layout) -> None:
         put(lanes.tails, layout.row(MEANS) + k, unshifted_mean(lanes, scaling, k, layout)[0])
     for j in range(layout.features()):
         put(lanes.unit_variances, 1 + j, get(state, DIAGONAL + j))
-    absorb_tails(lanes, layout)
+    fold_in_tails(lanes, layout)
     unexplained = splat(1.0)
     for j in range(layout.features()):
         unexplained *= get(lanes.unit_variances, 1 + j) / get(state, DIAGONAL + j)
@@ -68,15 +68,15 @@ def _drop_intercept(lanes: Lanes, scaling: Scaling, layout: Layout) -> None:
 
 
 @kernel
-def _penalise(lanes: Lanes, setting: Setting, w: int, layout: Layout) -> None:
+def _penalise(lanes: Lanes, setting: Setting, w: int, layout: StateLayout) -> None:
     _clear(lanes.tails)
     for j in range(layout.features()):
         put(lanes.tails, DIAGONAL + j, penalty(setting, j, w))
-    absorb_tails(lanes, layout)
+    fold_in_tails(lanes, layout)
 
 
 @inlined
-def _find_four_variances(lanes: Lanes, term: int, layout: Layout) -> None:
+def _find_four_variances(lanes: Lanes, term: int, layout: StateLayout) -> None:
     """`v' (U' D U)⁻¹ v` for four terms. For term 0, v is `lanes.vector`; else a unit vector."""
     zero = splat(0.0)
     variances = zero, zero, zero, zero
@@ -95,7 +95,9 @@ def _find_four_variances(lanes: Lanes, term: int, layout: Layout) -> None:
 
 
 @inlined
-def _find_variances(lanes: Lanes, setting: Setting, has_intercept: bool, layout: Layout) -> Simd:
+def _find_variances(
+    lanes: Lanes, setting: Setting, has_intercept: bool, layout: StateLayout
+) -> Simd:
     """Returns a bound on κ²."""
     for j in range(layout.features()):
         put(lanes.per_diagonal, j, splat(1.0) / get(lanes.state, DIAGONAL + j))
@@ -126,7 +128,7 @@ def _fit_lanes(
     setting: Setting,
     results: Results,
     f: int,
-    layout: Layout,
+    layout: StateLayout,
 ) -> bool:
     """Enter LANES windows of a chunk, from w on, as the fits from f on. True if all are sound."""
     # The lighter part keeps its digits if it is the one that is added.
@@ -134,7 +136,7 @@ def _fit_lanes(
     load_states(tails if is_tail_heavier else heads, w, lanes.state, layout)
     load_states(heads if is_tail_heavier else tails, w, lanes.tails, layout)
     merge_means(lanes, layout)
-    absorb_tails(lanes, layout)
+    fold_in_tails(lanes, layout)
     put(lanes.is_sound, 0, splat(1.0))
     has_intercept = fits_intercept(setting.model, setting.constant_term)
     measure(lanes, setting, has_intercept, layout)
@@ -175,7 +177,7 @@ def fit_while_sound(
     setting: Setting,
     results: Results,
     first: int,
-    layout: Layout,
+    layout: StateLayout,
 ) -> int:
     """Fit a chunk's windows, from the fit `first` on. Stops at any lanes that are not all sound."""
     for w in range(windows.start, windows.stop, LANES):

@@ -30,7 +30,7 @@ from fastols._jit.simd import (
 from fastols._windows.joining import (
     Lanes,
 )
-from fastols._windows.states import DIAGONAL, EMPTY_DIAGONAL, WEIGHT, Layout
+from fastols._windows.states import DIAGONAL, EMPTY_DIAGONAL, WEIGHT, StateLayout
 
 _TINY = 2.0**-1022  # added to a limit, so that an exact 0 is below a limit of 0
 _MOST_ROUNDOFFS = ONE_PASS_ERROR / UNIT_ROUNDOFF
@@ -69,7 +69,7 @@ def _note_rounded_integers(lanes: Lanes, k: int, offset: Simd) -> None:
 
 
 @inlined
-def measure(lanes: Lanes, setting: Setting, has_intercept: bool, layout: Layout) -> None:
+def measure(lanes: Lanes, setting: Setting, has_intercept: bool, layout: StateLayout) -> None:
     state = lanes.state
     scaling = setting.scaling
     weight = get(state, WEIGHT)
@@ -96,7 +96,7 @@ def measure(lanes: Lanes, setting: Setting, has_intercept: bool, layout: Layout)
 
 
 @kernel
-def set_constant_aside(lanes: Lanes, k: int, layout: Layout) -> None:
+def set_constant_aside(lanes: Lanes, k: int, layout: StateLayout) -> None:
     """It must not vary at all. A diagonal of 1 then keeps it out of the other terms' way."""
     require_less(lanes, get(lanes.squares, k), splat(4 * EMPTY_DIAGONAL))
     put(lanes.state, DIAGONAL + k, splat(1.0))
@@ -110,7 +110,7 @@ def penalty(setting: Setting, j: int, w: int) -> Simd:
 
 @inlined
 def judge(
-    lanes: Lanes, setting: Setting, k: int, w: int, bound: Simd, layout: Layout
+    lanes: Lanes, setting: Setting, k: int, w: int, bound: Simd, layout: StateLayout
 ) -> tuple[Simd, Simd]:
     """Require of a target's errors what `Estimates` would show. Returns its rss and rounding."""
     tiny = splat(_TINY)

@@ -31,7 +31,7 @@ def _number(typing_context: Any, count: Any) -> Any:
     return types.int64(count), emit
 
 
-class Layout(NamedTuple):
+class StateLayout(NamedTuple):
     """A count may be given as a tuple of that length. Kernels are then compiled for it alone."""
 
     given_features: Any

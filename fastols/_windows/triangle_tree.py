@@ -27,7 +27,7 @@ from fastols._windows.decay import Decay, Fading, fading_rows
 _MOST_HALVINGS = 1000.0  # more would overflow the weights' scale
 
 
-class Tree(NamedTuple):
+class TriangleTree(NamedTuple):
     """Node i of level k has the rows from `i * leaf_rows << k` on. Only whole nodes exist."""
 
     leaf_rows: int
@@ -54,7 +54,9 @@ def _add_newest_first(rows: Rows, triangle: Triangle) -> None:
 
 
 @kernel
-def build_leaves(counters: np.ndarray, rows: Rows, decay: Decay, tree: Tree, batch: int) -> None:
+def build_leaves(
+    counters: np.ndarray, rows: Rows, decay: Decay, tree: TriangleTree, batch: int
+) -> None:
     """A chunk has `batch` of them."""
     for chunk in claimed(counters):
         fading = fading_rows(rows, decay)
@@ -68,7 +70,7 @@ def build_leaves(counters: np.ndarray, rows: Rows, decay: Decay, tree: Tree, bat
 
 @kernel
 def build_level(
-    counters: np.ndarray, like: Triangle, decay: Decay, tree: Tree, level: int, batch: int
+    counters: np.ndarray, like: Triangle, decay: Decay, tree: TriangleTree, level: int, batch: int
 ) -> None:
     count = tree.firsts[level + 1] - tree.firsts[level]
     half = tree.leaf_rows << level - 1
@@ -83,7 +85,9 @@ def build_level(
 
 
 @kernel
-def triangle_between(fading: Fading, tree: Tree, start: int, stop: int, reference: int) -> Triangle:
+def triangle_between(
+    fading: Fading, tree: TriangleTree, start: int, stop: int, reference: int
+) -> Triangle:
     """The `reference` is the row that `fading` weighs from."""
     rows = for_reflectors(fading.rows)
     triangle = empty_triangle(rows)

@@ -30,8 +30,8 @@ from fastols._windows.growing import (
 from fastols._windows.joining import Lanes, new_lanes
 from fastols._windows.lane_fits import fit_while_sound
 from fastols._windows.soundness import Setting
-from fastols._windows.states import Layout
-from fastols._windows.triangle_tree import Tree, faded, triangle_between
+from fastols._windows.states import StateLayout
+from fastols._windows.triangle_tree import TriangleTree, faded, triangle_between
 
 LONGEST_SCAN = 128  # rows that all of a stretch's heads share; more are quicker as a triangle
 _MOST_GROWTH = 100.0  # halvings, from the row that weights are relative to
@@ -54,13 +54,13 @@ class Windows(NamedTuple):
     bounds: np.ndarray
 
 
-class Plan(NamedTuple):
+class WindowPlan(NamedTuple):
     windows: Windows
     chunk_windows: int
     model: Model
     constant_term: int
     decay: Decay
-    tree: Tree
+    tree: TriangleTree
 
 
 class _Chunk(NamedTuple):
@@ -113,7 +113,12 @@ def _end_of_stretch(chunk: _Chunk, first: int, count: int, decay: Decay, referen
 
 @kernel
 def _scan_chunk(
-    fading: Fading, chunk: _Chunk, count: int, tree: Tree, setting: Setting, layout: Layout
+    fading: Fading,
+    chunk: _Chunk,
+    count: int,
+    tree: TriangleTree,
+    setting: Setting,
+    layout: StateLayout,
 ) -> None:
     """Fill in each window's head and tail, and the exponent of its growth."""
     starts, stops, heads, tails, _ = chunk
@@ -157,7 +162,7 @@ def _has_faint_column(triangle: Triangle) -> bool:
 
 @kernel
 def _fit_carefully(
-    fading: Fading, chunk: _Chunk, own: range, plan: Plan, results: Results, f: int
+    fading: Fading, chunk: _Chunk, own: range, plan: WindowPlan, results: Results, f: int
 ) -> None:
     """Solve the unsound ones among a few windows, from a triangle of the rows that they share."""
     start = 0
@@ -192,9 +197,9 @@ def _fit_chunk(
     fading: Fading,
     chunk: _Chunk,
     first: int,
-    plan: Plan,
+    plan: WindowPlan,
     results: Results,
-    layout: Layout,
+    layout: StateLayout,
 ) -> None:
     count = smaller(plan.chunk_windows, plan.windows.total - first)
     _list_windows(plan.windows, first, count, chunk)
@@ -217,7 +222,7 @@ def _fit_chunk(
 
 @kernel
 def fit_windows(
-    counters: np.ndarray, rows: Rows, plan: Plan, results: Results, layout: Layout
+    counters: np.ndarray, rows: Rows, plan: WindowPlan, results: Results, layout: StateLayout
 ) -> None:
     room = plan.chunk_windows
     heads = new_scan(rows.columns, room, layout)

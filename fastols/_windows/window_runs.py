@@ -15,9 +15,9 @@ from fastols._jit.chunks import share
 from fastols._jit.memory import aligned_matrix
 from fastols._threads import get_num_threads
 from fastols._windows.decay import Decay, decay_reader
-from fastols._windows.states import Layout
-from fastols._windows.triangle_tree import Tree, build_leaves, build_level
-from fastols._windows.window_loop import Plan, Windows, fit_windows
+from fastols._windows.states import StateLayout
+from fastols._windows.triangle_tree import TriangleTree, build_leaves, build_level
+from fastols._windows.window_loop import WindowPlan, Windows, fit_windows
 
 _LEAF_ROWS = 512  # or so many for each column, since a merge costs as much as a few rows for each
 _LEAF_ROWS_PER_COLUMN = 16
@@ -43,14 +43,14 @@ def _longest(windows: Windows) -> int:
     return min(windows.length, int(np.diff(windows.bounds).max()))
 
 
-def _build_tree(table: Table, longest: int, decay: Decay) -> Tree:
+def _build_tree(table: Table, longest: int, decay: Decay) -> TriangleTree:
     leaf_rows = max(_LEAF_ROWS, _LEAF_ROWS_PER_COLUMN * table.columns)
     if longest <= _TREE_LEAVES * leaf_rows:
-        return Tree(leaf_rows, np.zeros(1, np.int64), np.empty((0, 0)))
+        return TriangleTree(leaf_rows, np.zeros(1, np.int64), np.empty((0, 0)))
     counts = table.rows // leaf_rows >> np.arange((longest // leaf_rows).bit_length())
     like = empty_triangle(table.view)
     nodes = aligned_matrix(counts.sum(), len(like.words) + -len(like.words) % 8, np.empty)
-    tree = Tree(leaf_rows, np.append(0, counts.cumsum()), nodes)
+    tree = TriangleTree(leaf_rows, np.append(0, counts.cumsum()), nodes)
     chunks = (-(-counts // _NODES_AT_ONCE)).tolist()
     share_fits(build_leaves, chunks[0], table, decay, tree, _NODES_AT_ONCE)
     for level in range(1, len(counts)):
@@ -59,10 +59,10 @@ def _build_tree(table: Table, longest: int, decay: Decay) -> Tree:
     return tree
 
 
-def _layout(table: Table) -> Layout:
+def _layout(table: Table) -> StateLayout:
     """One feature and one target, the commonest case, is twice as quick with kernels of its own."""
     counts = table.terms - 1, table.columns - table.terms
-    return Layout((0,), (0,)) if counts == (1, 1) else Layout(*counts)
+    return StateLayout((0,), (0,)) if counts == (1, 1) else StateLayout(*counts)
 
 
 def run_windows(
@@ -79,7 +79,9 @@ def run_windows(
     require_memory(room, f"windows of {table.terms - 1:,} columns", "Use fewer columns.")
     decay = Decay(ticks, decay_reader() if len(ticks) else 0)
     tree = _build_tree(table, _longest(windows), decay)
-    plan = Plan(windows, chunk_windows, model, _constant_throughout(table, model), decay, tree)
+    plan = WindowPlan(
+        windows, chunk_windows, model, _constant_throughout(table, model), decay, tree
+    )
     share_fits(
         fit_windows, -(-windows.total // chunk_windows), table, plan, results, _layout(table)
     )

@@ -21,7 +21,7 @@ import pytest
 
 import fastols
 from fastols import Accumulator, ols
-from fastols._solvers import accumulated as batches
+from fastols._solvers import accumulated
 from tests import exact
 
 NAMES = ["a.b", 'c"; --', "^d$"]
@@ -292,13 +292,13 @@ def test_updates_from_many_threads(rng, rows):
 
 def test_batches_are_summarised_in_parallel(rng, monkeypatch):
     both_inside = threading.Barrier(2, timeout=60)
-    triangle_of = batches.triangle_of
+    triangle_of = accumulated.triangle_of
 
     def meet(*arguments, **options):
         both_inside.wait()
         return triangle_of(*arguments, **options)
 
-    monkeypatch.setattr(batches, "triangle_of", meet)
+    monkeypatch.setattr(accumulated, "triangle_of", meet)
     X = rng.random((2, 20_000))
     total = Accumulator()
     with ThreadPoolExecutor(2) as pool:

@@ -115,9 +115,9 @@ def test_a_moved_install_keeps_its_cache(install, python, is_named):
     code = """
     import numpy as np
     from fastols._core.reading import readers
-    from fastols._jit import decorators as jit
+    from fastols._jit import decorators
     readers.reader("rows", np.dtype("f4"))
-    print(sum(jit._called_by_address[0].stats.cache_hits.values()))
+    print(sum(decorators._called_by_address[0].stats.cache_hits.values()))
     """
 
     def run(folder):
@@ -168,9 +168,9 @@ def test_damaged_cache_files_are_compiled_again(tmp_path, python):
     import numpy as np
     from fastols._core.reading import blocks
     from fastols._core.reading import readers
-    from fastols._jit import decorators as jit
+    from fastols._jit import decorators
     readers.reader("columns", np.dtype("f4"))
-    (read,) = jit._called_by_address
+    (read,) = decorators._called_by_address
     print(len(blocks.new_block(1, 1).values))
     print(*(sum(kernel.stats.cache_hits.values()) for kernel in (blocks.new_block, read)))
     """

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor, empty_factor
+from fastols._core.linalg.factor import RFactor, empty_factor
 from fastols._core.linalg.products import Products
 from fastols._core.linalg.tiles import add_products, clear_tile
 from fastols._core.reading.blocks import TILE
@@ -35,7 +35,7 @@ def _earlier_products(
 
 @routine
 def _factor_tiles(
-    products: Products, factor: Factor, first: int, j: int, smallest: float, tile: np.ndarray
+    products: Products, factor: RFactor, first: int, j: int, smallest: float, tile: np.ndarray
 ) -> None:
     """Columns j to j + TILE of the strip that starts at row `first`."""
     gram = products.matrix
@@ -54,7 +54,7 @@ def _factor_tiles(
 
 
 @routine
-def _note_what_is_left(products: Products, factor: Factor) -> None:
+def _note_what_is_left(products: Products, factor: RFactor) -> None:
     out = factor.matrix
     for j in range(factor.terms):
         factor.skipped += out[j, j] == 0
@@ -66,7 +66,7 @@ def _note_what_is_left(products: Products, factor: Factor) -> None:
 
 
 @kernel
-def _serial_cholesky(products: Products, smallest: float) -> Factor:
+def _serial_cholesky(products: Products, smallest: float) -> RFactor:
     factor = empty_factor(products.terms, len(products.squares))
     tile = zero_matrix(TILE, TILE)
     for first in range(0, len(factor.matrix), _STRIP):
@@ -78,7 +78,7 @@ def _serial_cholesky(products: Products, smallest: float) -> Factor:
 
 @kernel
 def _factor_strips(
-    counters: np.ndarray, products: Products, factor: Factor, smallest: float
+    counters: np.ndarray, products: Products, factor: RFactor, smallest: float
 ) -> None:
     """A strip needs the one before it only for its last columns: they overlap, but end in order."""
     tile = zero_matrix(TILE, TILE)
@@ -99,7 +99,7 @@ def _share_strips(shared: Callable, rows: int, terms: int, arguments: tuple) -> 
 
 
 @compiled_as(_serial_cholesky)
-def cholesky(products: Products, smallest: float) -> Factor:
+def cholesky(products: Products, smallest: float) -> RFactor:
     """A term is skipped, and its diagonal left 0, unless `smallest` of its squares is its own."""
     if products.terms < SHARED_TERMS:
         return _serial_cholesky(products, smallest)
@@ -109,7 +109,7 @@ def cholesky(products: Products, smallest: float) -> Factor:
 
 
 @routine
-def _invert_strip(factor: Factor, first: int, inverse: np.ndarray, tile: np.ndarray) -> None:
+def _invert_strip(factor: RFactor, first: int, inverse: np.ndarray, tile: np.ndarray) -> None:
     triangle = factor.matrix
     for j in range(first, factor.terms, TILE):
         for i in range(first, smaller(first + _STRIP, j + 1), TILE):
@@ -124,7 +124,7 @@ def _invert_strip(factor: Factor, first: int, inverse: np.ndarray, tile: np.ndar
 
 
 @kernel
-def _serial_inverse(factor: Factor) -> Factor:
+def _serial_inverse(factor: RFactor) -> RFactor:
     inverse = empty_factor(factor.terms, factor.terms)
     tile = zero_matrix(TILE, TILE)
     for first in range(0, factor.terms, _STRIP):
@@ -133,14 +133,14 @@ def _serial_inverse(factor: Factor) -> Factor:
 
 
 @kernel
-def _invert_strips(counters: np.ndarray, factor: Factor, inverse: Factor) -> None:
+def _invert_strips(counters: np.ndarray, factor: RFactor, inverse: RFactor) -> None:
     tile = zero_matrix(TILE, TILE)
     for strip in claimed(counters):
         _invert_strip(factor, strip * _STRIP, inverse.matrix, tile)
 
 
 @compiled_as(_serial_inverse)
-def invert(factor: Factor) -> Factor:
+def invert(factor: RFactor) -> RFactor:
     """Its `matrix` is R⁻¹ row by row, so `matrix @ matrix.T` is (A'A)⁻¹."""
     if factor.terms < SHARED_TERMS:
         return _serial_inverse(factor)

@@ -58,7 +58,7 @@ def _new_row(width: int) -> Extended:
 
 
 @kernel
-def add_multiple(out: Extended, factor: float, source: Extended) -> None:
+def add_extended_multiple(out: Extended, factor: float, source: Extended) -> None:
     """`out += factor * source`."""
     for i in range(len(out.high)):
         _add_row(out, i, factor, 0.0, source, i)

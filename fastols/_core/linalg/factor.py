@@ -9,8 +9,8 @@ from fastols._jit.simd import get, put, smaller, splat
 from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 
 
-class Factor(Struct):
-    """`matrix[j, :terms]` is column j of R. It is stored like a block, so one can absorb another.
+class RFactor(Struct):
+    """`matrix[j, :terms]` is column j of R. It is stored like a block, so it can join another.
 
     The first `terms` columns form a triangle whose diagonal is never negative. The others are
     regressed on them: `unexplained[j]` is the sum of squares that is left of such a column.
@@ -24,8 +24,8 @@ class Factor(Struct):
 
 
 @kernel
-def empty_factor(terms: int, columns: int) -> Factor:
-    factor = Factor(order=columns, unexplained=columns, matrix=matrix_shape(terms, columns))
+def empty_factor(terms: int, columns: int) -> RFactor:
+    factor = RFactor(order=columns, unexplained=columns, matrix=matrix_shape(terms, columns))
     factor.terms = terms
     for j in range(columns):
         factor.order[j] = j
@@ -67,7 +67,7 @@ def _solve_lanes(matrix: np.ndarray, work: np.ndarray) -> None:
 
 
 @kernel
-def solve_normal_equations(factor: Factor, values: np.ndarray) -> None:
+def solve_normal_equations(factor: RFactor, values: np.ndarray) -> None:
     """Solve `R'R x = v` in place, for each row v of `values`."""
     for first in range(0, len(values), LANES):
         count = smaller(LANES, len(values) - first)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor, empty_factor
+from fastols._core.linalg.factor import RFactor, empty_factor
 from fastols._core.linalg.products import sum_of_squares
 from fastols._core.linalg.tiles import (
     add_own_products,
@@ -17,7 +17,7 @@ from fastols._jit.decorators import LANES, kernel, portable, routine, tuned_kern
 from fastols._jit.simd import load, muladd, round_up, smaller, splat, store
 from fastols._jit.structs import Matrix, Struct, Vector
 
-SLAB_ROWS = 128  # of one factor that another absorbs at a time
+SLAB_ROWS = 128  # of one factor that are folded into another at a time
 _NEGLIGIBLE = 1e-280  # squares this small have lost bits to underflow, and would skew a reflector
 
 
@@ -43,7 +43,7 @@ def _reflect(
 
 
 @routine
-def _make_panel(factor: Factor, block: Block, i: int, reflectors: _Reflectors) -> None:
+def _make_panel(factor: RFactor, block: Block, i: int, reflectors: _Reflectors) -> None:
     """Turn the terms among columns i to i + TILE into reflectors, one after another."""
     triangle = factor.matrix
     values = block.values
@@ -74,7 +74,7 @@ def _make_panel(factor: Factor, block: Block, i: int, reflectors: _Reflectors) -
 
 
 @routine
-def _absorb(factor: Factor, block: Block, first: int, reflectors: _Reflectors) -> None:
+def _fold_in(factor: RFactor, block: Block, first: int, reflectors: _Reflectors) -> None:
     """Left-looking: a tile of columns stays in the L1 cache while finished panels stream past."""
     triangle = factor.matrix
     values = block.values
@@ -111,22 +111,22 @@ def _leading_zeros(block: Block, terms: int) -> int:
 
 
 @tuned_kernel
-def absorb(factor: Factor, block: Block) -> None:
+def fold_in(factor: RFactor, block: Block) -> None:
     """Fold a block, which is destroyed, into a factor, and prefetch the runs that it lists."""
     count = round_up(factor.terms, TILE)
     reflectors = _Reflectors(
         cosines=count, per_norm=count, per_head=count, overlaps=(count, TILE), tile=(TILE, TILE)
     )
-    _absorb(factor, block, _leading_zeros(block, factor.terms) & -TILE, reflectors)
+    _fold_in(factor, block, _leading_zeros(block, factor.terms) & -TILE, reflectors)
 
 
 @kernel
-def _absorb_slab(factor: Factor, source: Factor, start: int) -> None:
+def _fold_in_slab(factor: RFactor, source: RFactor, start: int) -> None:
     count = smaller(SLAB_ROWS, source.terms - start)
     block = new_block(len(factor.order), count)
     block.length = round_up(count, LANES)
     _copy_slab(source.matrix, factor.order, start, block)
-    absorb(factor, block)
+    fold_in(factor, block)
     if not start:
         for j in range(len(factor.order)):
             factor.unexplained[j] += source.unexplained[factor.order[j]]
@@ -141,31 +141,31 @@ def _copy_slab(source: np.ndarray, order: np.ndarray, start: int, block: Block) 
 
 
 @portable
-def absorb_factor(factor: Factor, source: Factor) -> None:
+def fold_in_factor(factor: RFactor, source: RFactor) -> None:
     """Fold in the rows of another factor, whose columns are in the table's order."""
     for start in range(0, source.terms, SLAB_ROWS):
-        _absorb_slab(factor, source, start)
+        _fold_in_slab(factor, source, start)
 
 
 @kernel
-def _absorb_diagonal_slab(factor: Factor, diagonal: np.ndarray, start: int) -> None:
+def _fold_in_diagonal_slab(factor: RFactor, diagonal: np.ndarray, start: int) -> None:
     count = smaller(SLAB_ROWS, factor.terms - start)
     block = new_block(len(factor.order), count)
     block.length = round_up(count, LANES)
     for i in range(count):
         block.values[start + i, i] = diagonal[start + i]
-    absorb(factor, block)
+    fold_in(factor, block)
 
 
 @portable
-def absorb_diagonal(factor: Factor, diagonal: np.ndarray) -> None:
+def fold_in_diagonal(factor: RFactor, diagonal: np.ndarray) -> None:
     """Fold in a row for each term, with `diagonal[j]` for that term and 0 for all else."""
     for start in range(0, factor.terms, SLAB_ROWS):
-        _absorb_diagonal_slab(factor, diagonal, start)
+        _fold_in_diagonal_slab(factor, diagonal, start)
 
 
 @kernel
-def factor_on_basis(chosen: np.ndarray, columns: int) -> Factor:
+def factor_on_basis(chosen: np.ndarray, columns: int) -> RFactor:
     """An empty factor whose columns are the `chosen` terms, the targets, and the other terms."""
     terms = 0
     for j in range(len(chosen)):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky
-from fastols._core.linalg.factor import Factor
+from fastols._core.linalg.factor import RFactor
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.error_estimates import solve_factor
@@ -51,12 +51,12 @@ class OpenGram(Struct):
 
 
 @kernel
-def _as_triangle(gram: Gram, factor: Factor) -> Triangle:
+def _as_triangle(gram: Gram, factor: RFactor) -> Triangle:
     return Triangle(scaling=gram.scaling, moments=gram.moments, factor=factor)
 
 
 @portable
-def _loss_of(gram: Gram, factor: Factor) -> float:
+def _loss_of(gram: Gram, factor: RFactor) -> float:
     """By how much Cholesky has magnified the rounding, in the worst direction."""
     if check_rows(gram.moments) != SOLVED or factor.skipped:
         return np.inf

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor, solve_normal_equations
+from fastols._core.linalg.factor import RFactor, solve_normal_equations
 from fastols._core.linalg.tiles import add_products, clear_tile, subtract_multiples
 from fastols._core.reading.blocks import TILE
 from fastols._core.solving.error_estimates import bound_condition
@@ -67,7 +67,7 @@ def common_units(problem: Problem) -> Units:
 
 
 @kernel
-def are_rows_independent(factor: Factor, inverse: Factor, noise: float) -> bool:
+def are_rows_independent(factor: RFactor, inverse: RFactor, noise: float) -> bool:
     """Whether they clearly are, from the factor of their products and its inverse."""
     sizes = zero_vector(factor.terms)
     noises = zero_vector(factor.terms)
@@ -124,7 +124,7 @@ def _take_steps(steps: np.ndarray, values: np.ndarray) -> bool:
 
 
 @kernel
-def _find_slopes(rows: Factor, penalty: float, factor: Factor, slopes: np.ndarray) -> _Duals:
+def _find_slopes(rows: RFactor, penalty: float, factor: RFactor, slopes: np.ndarray) -> _Duals:
     targets, terms = slopes.shape
     duals = _Duals(values=(targets, rows.terms), corrections=slopes.shape)
     height = round_up(targets, TILE)
@@ -160,7 +160,7 @@ def _norm(values: np.ndarray, t: int) -> float:
 
 @routine
 def _finish_target(
-    problem: Problem, units: Units, rows: Factor, duals: _Duals, solution: Solution, t: int
+    problem: Problem, units: Units, rows: RFactor, duals: _Duals, solution: Solution, t: int
 ) -> None:
     """Put its slopes in the features' own units, and find its level, its rss and its error."""
     slopes = solution.slopes
@@ -188,7 +188,7 @@ def _finish_target(
 
 @kernel
 def solve_duals(
-    problem: Problem, units: Units, rows: Factor, factor: Factor, solver: int
+    problem: Problem, units: Units, rows: RFactor, factor: RFactor, solver: int
 ) -> Solution:
     """A must be in the common unit. The `factor` is that of A'A + penalty I, after a term 0."""
     solution = empty_solution(problem, 0, 0, 0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._core.linalg.cholesky import invert
-from fastols._core.linalg.factor import Factor, back_substitute
+from fastols._core.linalg.factor import RFactor, back_substitute
 from fastols._core.solving.problem import CLEARLY_FULL_RANK, UNIT_ROUNDOFF, Problem
 from fastols._jit.decorators import LANES, kernel, portable, routine
 from fastols._jit.memory import zero_matrix, zero_vector
@@ -40,8 +40,8 @@ class Estimates(Struct):
 
 class Factorisation(NamedTuple):
     problem: Problem
-    factor: Factor
-    inverse: Factor
+    factor: RFactor
+    inverse: RFactor
     estimates: Estimates
 
 
@@ -76,7 +76,7 @@ def bound_condition(
 
 
 @routine
-def _estimate_errors(problem: Problem, factor: Factor, estimates: Estimates, t: int) -> None:
+def _estimate_errors(problem: Problem, factor: RFactor, estimates: Estimates, t: int) -> None:
     largest = problem.sizes[factor.order[factor.terms + t]]
     squares = largest * largest
     for j in range(1, factor.terms):
@@ -95,7 +95,7 @@ def _estimate_errors(problem: Problem, factor: Factor, estimates: Estimates, t: 
 
 
 @routine
-def _solve_columns(problem: Problem, factor: Factor, estimates: Estimates) -> None:
+def _solve_columns(problem: Problem, factor: RFactor, estimates: Estimates) -> None:
     terms = factor.terms
     high = estimates.high
     for t in range(len(high)):
@@ -110,7 +110,7 @@ def _solve_columns(problem: Problem, factor: Factor, estimates: Estimates) -> No
 
 
 @kernel
-def _estimate(problem: Problem, factor: Factor, inverse: Factor, by_qr: bool) -> Estimates:
+def _estimate(problem: Problem, factor: RFactor, inverse: RFactor, by_qr: bool) -> Estimates:
     columns = len(factor.order)
     shape = columns - factor.terms, factor.terms
     estimates = Estimates(rss=shape[0], high=shape, low=shape)
@@ -129,7 +129,7 @@ def _estimate(problem: Problem, factor: Factor, inverse: Factor, by_qr: bool) ->
 
 
 @portable
-def solve_factor(problem: Problem, factor: Factor, by_qr: bool) -> Factorisation:
+def solve_factor(problem: Problem, factor: RFactor, by_qr: bool) -> Factorisation:
     """With a ridge, each `rss` still includes the penalty."""
     inverse = invert(factor)
     return Factorisation(problem, factor, inverse, _estimate(problem, factor, inverse, by_qr))
@@ -151,7 +151,7 @@ def subtract_penalty(factored: Factorisation) -> None:
 
 
 @kernel
-def measure_rss(factored: Factorisation, unpenalised: Factor) -> None:
+def measure_rss(factored: Factorisation, unpenalised: RFactor) -> None:
     """Replace penalised sums of squares by the rss, summed from the rows' own factor."""
     estimates = factored.estimates
     order = factored.factor.order

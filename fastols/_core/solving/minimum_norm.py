@@ -7,7 +7,7 @@
 import numpy as np
 
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky
-from fastols._core.linalg.factor import Factor, solve_normal_equations
+from fastols._core.linalg.factor import RFactor, solve_normal_equations
 from fastols._core.linalg.products import add_block_products, as_block, empty_products
 from fastols._core.solving.error_estimates import Factorisation
 from fastols._jit.decorators import kernel, routine, tuned_kernel
@@ -69,7 +69,7 @@ def _prefer_large_terms(tableau: _Tableau, scales: np.ndarray) -> None:
 
 
 @kernel
-def _factor_plus_identity(matrix: np.ndarray) -> Factor:
+def _factor_plus_identity(matrix: np.ndarray) -> RFactor:
     """The Cholesky factor of I + M M'."""
     products = empty_products(len(matrix), len(matrix))
     add_block_products(products, as_block(matrix))

@@ -106,7 +106,7 @@ def _stored_rounding(problem: Problem, j: int, spread: float) -> float:
     roundoff = problem.scaling.roundoff[j]
     if not problem.has_intercept:
         return roundoff * spread
-    # An intercept absorbs the rounding of one row that outweighs all the others.
+    # An intercept takes up the rounding of one row that outweighs all the others.
     weight = smaller(moments.weight, 2 * moments.lighter)
     mean = problem.scaling.shifts[j] + moments.offsets[j]
     rounding = roundoff * math.sqrt(spread * spread + weight * mean * mean)

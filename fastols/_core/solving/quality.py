@@ -50,7 +50,7 @@ def fit_rounding(solution: Solution, t: int) -> float:
 def find_unit_errors(solution: Solution, errors: np.ndarray, intercept: np.ndarray) -> None:
     """Each scaled estimate's standard error where σ is 1. Both arrays start as zeros.
 
-    `intercept` becomes the map from the effects to the intercept.
+    `intercept` becomes the map from the coordinates to the intercept.
     """
     inverse = solution.inverse
     shifts = solution.scaling.shifts

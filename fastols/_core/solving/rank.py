@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor, back_substitute
-from fastols._core.linalg.householder import absorb_factor, factor_on_basis
+from fastols._core.linalg.factor import RFactor, back_substitute
+from fastols._core.linalg.householder import factor_on_basis, fold_in_factor
 from fastols._core.linalg.products import sum_of_squares
 from fastols._core.solving.error_estimates import Factorisation
 from fastols._core.solving.problem import NOISE_FLOOR, NOISE_MARGIN, Problem
@@ -35,7 +35,7 @@ class Pivoting(Struct):
 
 
 @kernel
-def start_pivoting(problem: Problem, factor: Factor) -> Pivoting:
+def start_pivoting(problem: Problem, factor: RFactor) -> Pivoting:
     terms = problem.moments.terms
     length = round_up(factor.terms, LANES)
     most = smaller(terms, factor.terms)
@@ -105,18 +105,18 @@ def _decide_next(pivoting: Pivoting, rank: int) -> bool:
 
 
 @portable
-def on_basis(problem: Problem, factor: Factor, rank: int) -> Factor:
+def on_basis(problem: Problem, factor: RFactor, rank: int) -> RFactor:
     """The same rows, on a basis of their terms. A known `rank` does not count term 0."""
     pivoting = start_pivoting(problem, factor)
     while _decide_next(pivoting, rank):
         pass
     picked = factor_on_basis(pivoting.chosen, len(factor.order))
-    absorb_factor(picked, factor)
+    fold_in_factor(picked, factor)
     return picked
 
 
 @kernel
-def without_skipped(factor: Factor) -> Factor:
+def without_skipped(factor: RFactor) -> RFactor:
     """A Cholesky factor on the basis of the terms that it found pivots for."""
     chosen = zero_indexes(factor.terms)
     for j in range(factor.terms):

@@ -3,8 +3,8 @@
 Without an intercept, term 0 stays but is cut off from the other columns, so that it solves to 0.
 """
 
-from fastols._core.linalg.factor import Factor
-from fastols._core.linalg.householder import absorb
+from fastols._core.linalg.factor import RFactor
+from fastols._core.linalg.householder import fold_in
 from fastols._core.linalg.products import Products
 from fastols._core.reading.blocks import new_block
 from fastols._core.solving.problem import Problem
@@ -55,7 +55,7 @@ def restated_products(gram: Gram, problem: Problem) -> Products:
 
 
 @kernel
-def restated_factor(triangle: Triangle, problem: Problem) -> Factor:
+def restated_factor(triangle: Triangle, problem: Problem) -> RFactor:
     """The factor of the problem's rows. Its penalty is further rows, which are not yet in it."""
     factor = duplicate(triangle.factor)
     matrix = factor.matrix
@@ -66,7 +66,7 @@ def restated_factor(triangle: Triangle, problem: Problem) -> Factor:
         for j in range(1, columns):
             means.values[j, 0] = matrix[j, 0] + matrix[0, 0] * triangle.scaling.shifts[j]
             matrix[j, 0] = 0.0
-        absorb(factor, means)
+        fold_in(factor, means)
     for j in range(1, factor.terms if problem.ridge else 0):
         multiply_column(factor, j, problem.scaling.scales[j] / triangle.scaling.scales[j])
     return factor

@@ -52,7 +52,7 @@ class Solution(Struct):
     losses: Vector  # the mean squared error after each iteration of a descent
     basis: Indexes  # the independent terms
     inverse: Matrix  # R⁻¹ on them
-    effects: Matrix  # (targets, basis): Q'y
+    coordinates: Matrix  # (targets, basis): Q'y
     null: Matrix  # (dependents, terms): each gives 0 on every fitted row
 
     # For Python only.
@@ -91,7 +91,7 @@ def empty_solution(problem: Problem, basis: int, dependents: int, iterations: in
         losses=iterations,
         basis=basis,
         inverse=(basis, basis),
-        effects=(targets, basis),
+        coordinates=(targets, basis),
         null=(dependents, moments.terms),
     )
     solution.has_intercept = solution.is_centred = problem.has_intercept
@@ -228,7 +228,7 @@ def _copy_estimates(factored: Factorisation, solution: Solution, low_parts: np.n
     for j in range(len(kept)):
         solution.basis[j] = factor.order[j]
         for t in range(len(solution.rss)):
-            solution.effects[t, j] = factor.matrix[factor.terms + t, j]
+            solution.coordinates[t, j] = factor.matrix[factor.terms + t, j]
         for i in range(j, len(kept)):
             kept[j, i] = inverse.matrix[j, i]
 

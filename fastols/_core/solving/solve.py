@@ -7,7 +7,7 @@ shares each pass between threads. For a small table, a group or a window it is c
 from typing import Any, NamedTuple
 
 from fastols._core.linalg.cholesky import SHARED_TERMS, SMALLEST_PIVOT, cholesky
-from fastols._core.linalg.householder import absorb_diagonal
+from fastols._core.linalg.householder import fold_in_diagonal
 from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.centring import nearly_fits_constant, triangle_spans_constant
 from fastols._core.solving.error_estimates import (
@@ -139,7 +139,7 @@ def penalised_factor(triangle: Triangle, problem: Problem) -> Any:
         return triangle.factor
     factor = restated_factor(triangle, problem)
     if problem.ridge:
-        absorb_diagonal(factor, problem.roots)
+        fold_in_diagonal(factor, problem.roots)
     return factor
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor
+from fastols._core.linalg.factor import RFactor
 from fastols._core.solving.error_estimates import solve_factor
 from fastols._core.solving.problem import NOISE_MARGIN, SVD, Model, Problem, apply_model
 from fastols._core.solving.rank import on_basis, start_pivoting
@@ -13,7 +13,7 @@ from fastols._core.solving.solve import finish_triangle, penalised_factor
 from fastols._core.summaries.triangle import Triangle
 
 
-def rank_by_svd(problem: Problem, factor: Factor) -> int:
+def rank_by_svd(problem: Problem, factor: RFactor) -> int:
     """Of the centred features, in units of their noise."""
     singular = np.linalg.svd(start_pivoting(problem, factor).work, compute_uv=False)
     return int((singular > NOISE_MARGIN).sum())

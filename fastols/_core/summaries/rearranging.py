@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor, empty_factor
-from fastols._core.linalg.householder import absorb_factor
+from fastols._core.linalg.factor import RFactor, empty_factor
+from fastols._core.linalg.householder import fold_in_factor
 from fastols._core.reading.scaling import SPARE_COLUMNS, Scaling
 from fastols._core.summaries.moments import add_counts, empty_moments
 from fastols._core.summaries.triangle import Triangle
@@ -46,7 +46,7 @@ def _all_but_rows(triangle: Triangle, places: np.ndarray, terms: int) -> Triangl
 
 
 @kernel
-def _picked_rows(factor: Factor, places: np.ndarray) -> Factor:
+def _picked_rows(factor: RFactor, places: np.ndarray) -> RFactor:
     """They are no longer triangular."""
     rows = empty_factor(factor.terms, len(places))
     source = factor.matrix
@@ -63,7 +63,7 @@ def _picked_rows(factor: Factor, places: np.ndarray) -> Factor:
 def rearranged(triangle: Triangle, places: np.ndarray, terms: int) -> Triangle:
     """Column j is the triangle's `places[j]`, or zeros if that is -1. `terms` are terms."""
     other = _all_but_rows(triangle, places, terms)
-    absorb_factor(other.factor, _picked_rows(triangle.factor, places))
+    fold_in_factor(other.factor, _picked_rows(triangle.factor, places))
     return other
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor, empty_factor
+from fastols._core.linalg.factor import RFactor, empty_factor
 from fastols._core.linalg.products import sum_of_squares
 from fastols._core.reading.blocks import Block, load_block, new_block
 from fastols._core.reading.rows import Rows
@@ -16,7 +16,7 @@ from fastols._jit.simd import keep_first, load, muladd, smaller, splat, store, t
 
 
 @routine
-def _append_block(block: Block, factor: Factor, places: np.ndarray) -> float:
+def _append_block(block: Block, factor: RFactor, places: np.ndarray) -> float:
     """Copy the rows of positive weight. Returns NaN if any other row is not finite, else 0."""
     values = block.values
     matrix = factor.matrix
@@ -53,7 +53,7 @@ def _move_heaviest_first(matrix: np.ndarray, count: int) -> None:
 
 
 @routine
-def _reflect(factor: Factor, moments: Moments) -> None:
+def _reflect(factor: RFactor, moments: Moments) -> None:
     matrix = factor.matrix
     count = factor.terms
     moments.weight = sum_of_squares(matrix, 0, count)
@@ -78,7 +78,7 @@ def _reflect(factor: Factor, moments: Moments) -> None:
 
 
 @kernel
-def factor_rows(rows: Rows, scaling: Scaling, moments: Moments) -> Factor:
+def factor_rows(rows: Rows, scaling: Scaling, moments: Moments) -> RFactor:
     """The weighted rows, reflected so that the first holds the means and the others are centred.
 
     It is not triangular: `terms` counts its rows, and it has room for one more.

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from fastols._core.linalg.factor import Factor, empty_factor
-from fastols._core.linalg.householder import absorb, absorb_factor
+from fastols._core.linalg.factor import RFactor, empty_factor
+from fastols._core.linalg.householder import fold_in, fold_in_factor
 from fastols._core.reading.blocks import Block, load_block, new_block, plan_prefetch
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling, is_safe_size, plain_scaling, scale_for
@@ -44,7 +44,7 @@ from fastols._jit.structs import Struct
 class Triangle(Struct):
     scaling: Scaling
     moments: Moments
-    factor: Factor
+    factor: RFactor
 
 
 @kernel
@@ -55,7 +55,7 @@ def empty_triangle(rows: Rows) -> Triangle:
 
 
 @routine
-def multiply_column(factor: Factor, j: int, ratio: float) -> None:
+def multiply_column(factor: RFactor, j: int, ratio: float) -> None:
     for i in range(factor.terms):
         factor.matrix[j, i] *= ratio
     factor.unexplained[j] = factor.unexplained[j] * ratio * ratio
@@ -187,7 +187,7 @@ def add_to_triangle(rows: Rows, triangle: Triangle) -> None:
         assign(triangle.moments, load_to_suit(triangle, rows, start, block))
         weigh(rows, block)
         plan_prefetch(rows, start, block)
-        absorb(triangle.factor, block)
+        fold_in(triangle.factor, block)
 
 
 @routine
@@ -227,7 +227,7 @@ def _add_all_but_rows(whole: Triangle, part: Triangle) -> Triangle:
 
 @portable_kernel
 def merge_triangles(whole: Triangle, part: Triangle) -> None:
-    absorb_factor(whole.factor, _add_all_but_rows(whole, part).factor)
+    fold_in_factor(whole.factor, _add_all_but_rows(whole, part).factor)
 
 
 @kernel

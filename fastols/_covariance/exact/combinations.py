@@ -19,9 +19,9 @@ from fastols._covariance.regression import Regression
 from fastols._covariance.sandwich.compressed_rows import (
     CompressedRows,
     add_normal_products,
+    as_csr,
     chunks,
     combine_exactly,
-    for_kernels,
 )
 from fastols._inputs.keys.keys import Keys
 from fastols._jit.decorators import LANES
@@ -55,7 +55,7 @@ class Combinations(NamedTuple):
     def of_rows(self, rows: CompressedRows) -> np.ndarray:
         """(rows, vectors): `C z`."""
         out = np.empty((len(rows.weights), self.high.shape[1]))
-        combine_exactly(for_kernels(rows.matrix), self.high, self.low, out)
+        combine_exactly(as_csr(rows.matrix), self.high, self.low, out)
         values = out[:, : len(self.floors)]
         return np.where(np.abs(values) * np.sqrt(rows.weights)[:, None] > self.floors, values, 0.0)
 
@@ -72,7 +72,7 @@ class Combinations(NamedTuple):
         """`C'W C z`, as high and low parts."""
         sums = np.zeros((2 * len(self.high), self.high.shape[1]))
         for _, rows in chunks(design, self.scaling, len(self.floors)):
-            add_normal_products(for_kernels(rows.matrix), rows.weights, self.high, self.low, sums)
+            add_normal_products(as_csr(rows.matrix), rows.weights, self.high, self.low, sums)
         return sums.reshape(2, *self.high.shape)
 
 
@@ -105,7 +105,7 @@ class Refiner:
 
     @cached_property
     def _whitening(self) -> np.ndarray:
-        """(effects, terms), for rows that are read in this scaling."""
+        """(coordinates, terms), for rows that are read in this scaling."""
         out = self.bread.whitening.copy()
         out[:, 0] -= np.einsum("ej,j->e", out, self.undone[: self.bread.terms])
         return out
@@ -146,8 +146,8 @@ class Refiner:
 
     def _step(self, missing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change in z that supplies what is `missing` of `wanted`, and its norm in `C z`."""
-        effects = product(self._whitening, missing)
-        return product(self._inverse, effects), row_norms(effects.T)
+        coordinates = product(self._whitening, missing)
+        return product(self._inverse, coordinates), row_norms(coordinates.T)
 
     def _refined(self, start: np.ndarray, wanted: np.ndarray, norms: np.ndarray) -> Combinations:
         terms, count = wanted.shape

@@ -145,7 +145,7 @@ class CompressedRows(NamedTuple):
         return CompressedRows(matrix, np.concatenate([self.weights, other.weights]), absorbed)
 
 
-def for_kernels(matrix: Any) -> Csr:
+def as_csr(matrix: Any) -> Csr:
     indices = matrix.indices.astype(np.int64, copy=False)
     return Csr(matrix.data, indices, matrix.indptr.astype(np.int64, copy=False))
 

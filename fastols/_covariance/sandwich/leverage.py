@@ -9,7 +9,7 @@ from fastols._core.design import Design
 from fastols._core.passes.sums import Check, merge_checks
 from fastols._core.reading.scaling import Scaling
 from fastols._core.tables.table import Table
-from fastols._covariance.sandwich.compressed_rows import chunks, for_kernels, sparse_forms
+from fastols._covariance.sandwich.compressed_rows import as_csr, chunks, sparse_forms
 from fastols._covariance.sandwich.plan import Bread
 from fastols._covariance.sandwich.score_pass import write_squared_norms
 from fastols._covariance.sandwich.scores import prefetching_view
@@ -48,7 +48,7 @@ def _(design: Design, scaling: Scaling, bread: Bread) -> np.ndarray:
         return squared_norms(design, scaling, bread.whitening)
     out = np.empty(design.table.rows)
     for place, rows in chunks(design, scaling):
-        out[place] = sparse_forms(for_kernels(rows.matrix[:, : bread.terms]), bread.matrix)
+        out[place] = sparse_forms(as_csr(rows.matrix[:, : bread.terms]), bread.matrix)
     return out
 
 

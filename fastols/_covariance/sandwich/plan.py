@@ -24,7 +24,7 @@ class Bread(Protocol):
     @property
     def matrix(self) -> np.ndarray: ...
     @property
-    def from_effects(self) -> np.ndarray: ...
+    def from_coordinates(self) -> np.ndarray: ...
     @property
     def from_scores(self) -> np.ndarray: ...
     @property
@@ -67,7 +67,7 @@ class SandwichPlan(NamedTuple):
 
     @property
     def is_whitened(self) -> bool:
-        """Whether blocks of scores are put in the effects' coordinates, as leverage needs."""
+        """Whether blocks of scores are put in Q's coordinates, as leverage needs."""
         return self.power > 0 or self.must_whiten
 
     def score_model(self, design: Design) -> ScoreModel:
@@ -83,7 +83,7 @@ class Sandwich(NamedTuple):
     """A sandwich in float64, with what it takes to estimate its error."""
 
     meat: np.ndarray  # (targets, size, size)
-    is_whitened: bool  # whether the meat is in the effects' coordinates, or else in the terms'
+    is_whitened: bool  # whether the meat is in Q's coordinates, or else in the terms'
     variances: Variances  # of the estimates
     groups: tuple[int, ...] = ()  # the number of clusters in each way
     high_count: int = 0  # of the rows that were left out for their leverage

@@ -43,7 +43,7 @@ def sandwich_of_scores(plan: SandwichPlan, scores: Scores) -> Sandwich:
 
 
 def _sandwich(plan: SandwichPlan, meat: Meat, is_whitened: bool) -> Sandwich:
-    outer = plan.bread.from_effects if is_whitened else plan.bread.from_scores
+    outer = plan.bread.from_coordinates if is_whitened else plan.bread.from_scores
     values = np.einsum("tej,je->tj", product(meat.matrix, outer.T), outer, order="C")
     magnitudes = np.einsum("te,je->tj", meat.magnitudes, outer * outer, order="C")
     noises = np.sqrt(meat.magnitudes.max(axis=1)) if is_whitened else np.zeros(len(values))

@@ -98,13 +98,13 @@ class ClusterScores(NamedTuple):
     """The sums of the scores in each cluster that has rows.
 
     Whitening would fill sparse sums, so it waits until they are multiplied. They then have a column
-    for each term, and after those one for each effect, for batches whose sums were dense.
+    for each term, and after those one for each of Q's, for batches whose sums were dense.
     """
 
     keys: list[np.ndarray]  # a column for each way of clustering
     sums: list[Any]  # for each target (clusters, columns), as a NumPy or a CSR array
     types: tuple[KeyType, ...]  # of the columns that the keys came from
-    whitening: np.ndarray | None = None  # (effects, terms), if it has yet to be applied
+    whitening: np.ndarray | None = None  # (coordinates, terms), if it has yet to be applied
 
     def by(self, ways: Sequence[int]) -> "ClusterScores":
         """Add up the clusters that agree in these ways."""
@@ -133,12 +133,12 @@ class ClusterScores(NamedTuple):
         if isinstance(sums, np.ndarray):
             return own_products(sums)
         size = sums.shape[1]
-        to_effects = None
+        to_coordinates = None
         if self.whitening is not None:
             size = len(self.whitening)
-            to_effects = np.vstack([self.whitening.T, np.eye(size)])
+            to_coordinates = np.vstack([self.whitening.T, np.eye(size)])
         products = np.zeros((size, size))
-        add_sparse_products(products, 1.0, sums, to_effects)
+        add_sparse_products(products, 1.0, sums, to_coordinates)
         return products
 
     def meat(self, correction: float) -> Meat:

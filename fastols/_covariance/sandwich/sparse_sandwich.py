@@ -11,7 +11,7 @@ import numpy as np
 
 from fastols._covariance.matrix_products import add_sparse_products
 from fastols._covariance.rounding import Variances
-from fastols._covariance.sandwich.compressed_rows import compressed_rows, for_kernels, squared_pulls
+from fastols._covariance.sandwich.compressed_rows import as_csr, compressed_rows, squared_pulls
 from fastols._covariance.sandwich.plan import Bread, Sandwich, SandwichPlan
 from fastols._covariance.sandwich.scores import cluster_factor, intersections, moving_span
 from fastols._covariance.sandwich.sparse_scores import fitted_members, residuals_of_entries
@@ -36,7 +36,7 @@ def _moving_sums(count: int, span: int) -> Iterator[Any]:
 
 
 def _squared_pulls(sums: Any, bread: Bread) -> np.ndarray:
-    csr = for_kernels(sums)
+    csr = as_csr(sums)
     starts = range(0, bread.terms, _STRIP)
     return np.concatenate([squared_pulls(csr, bread.from_scores[j : j + _STRIP]) for j in starts])
 

@@ -11,7 +11,7 @@ from fastols._core.reading.remainders import LARGEST_EXACT
 from fastols._core.reading.scaling import plain_scaling
 from fastols._core.tables.arrays import NotEncodedError, Source, from_array, not_numeric
 from fastols._core.tables.table import Table, as_doubles, check_indexes
-from fastols._formula.evaluation import Computed, evaluate, precision_of
+from fastols._formula.evaluation import Computed, compute, precision_of
 from fastols._formula.expressions import keeps_integers, needs_exact_values
 from fastols._formula.formulas import column_names_in
 from fastols._formula.terms import Variable
@@ -166,7 +166,7 @@ class Frame:
         if needs_exact_values(variable.expression.root):
             self._refuse_rounded_integers(variable)
         with np.errstate(all="ignore"):
-            computed = evaluate(variable.expression.root, self)
+            computed = compute(variable.expression.root, self)
         values = np.broadcast_to(computed.values, self.rows)
         return computed._replace(values=np.ascontiguousarray(values, np.float64))
 

@@ -10,7 +10,7 @@ from fastols._inputs.keys.key_sets import KeySet
 _PAIR_BASE = 2**32  # more than the keys that memory could hold
 
 
-class Combinations(NamedTuple):
+class KeyTuples(NamedTuple):
     """Distinct keys of one or more columns. Key i has the value at `codes[i, j]` in column j."""
 
     columns: list[KeySet]
@@ -68,7 +68,7 @@ class GrowingKeys:
     def __len__(self) -> int:
         return len((self._pairs or self._columns)[-1])
 
-    def combinations(self) -> Combinations:
+    def combinations(self) -> KeyTuples:
         """All of them, in the order of their numbers."""
         numbers = np.arange(len(self))
         later: list[np.ndarray] = []
@@ -77,7 +77,7 @@ class GrowingKeys:
             numbers, own = np.divmod(packed[numbers], _PAIR_BASE)
             later.insert(0, own)
         columns = [column.whole() for column in self._columns]
-        return Combinations(columns, np.column_stack([numbers, *later]))
+        return KeyTuples(columns, np.column_stack([numbers, *later]))
 
     def whole(self) -> KeySet:
         """The values of all of them, in the order of their numbers."""
@@ -85,7 +85,7 @@ class GrowingKeys:
         parts = [column.parts[0][codes[:, j]] for j, column in enumerate(columns)]
         return KeySet(*parts, types=tuple(column.types[0] for column in columns))
 
-    def numbers_of(self, keys: Combinations) -> np.ndarray:
+    def numbers_of(self, keys: KeyTuples) -> np.ndarray:
         """The number of each key. New ones get the next that are free."""
         if not self._columns:
             self._columns = [_GrowingValues() for _ in keys.columns]

@@ -155,7 +155,7 @@ def _read_typed(fields: Fields, dtype: np.dtype) -> np.ndarray:
     return read_integers(fields, "keys", stored).astype(dtype)
 
 
-def read_keys(fields: Fields) -> np.ndarray:
+def read_saved_keys(fields: Fields) -> np.ndarray:
     if (dtype := read_field(fields, "dtype", str)) == "object":
         keys = np.fromiter(map(_read_key, read_field(fields, "keys", list)), object)
     else:

@@ -14,7 +14,7 @@ from fastols._inputs.frames.sources import is_int128
 from fastols._inputs.keys.distinct import null_flags
 
 
-class Column(NamedTuple):
+class TimeColumn(NamedTuple):
     """With its nulls left out, since NumPy would round integers to make room for them."""
 
     present: np.ndarray
@@ -27,13 +27,13 @@ def wrong_type(content: str) -> TypeError:
     return TypeError(f"on must hold dates, times, durations or numbers, not {content}.{remedy}")
 
 
-def _from_arrow(column: Any) -> Column:
+def _from_arrow(column: Any) -> TimeColumn:
     column = decoded(column)
     nulls = np.asarray(column.is_null()) if column.null_count else None
-    return Column(np.asarray(column.drop_null()), nulls, getattr(column.type, "tz", None))
+    return TimeColumn(np.asarray(column.drop_null()), nulls, getattr(column.type, "tz", None))
 
 
-def _from_polars(column: Any) -> Column:
+def _from_polars(column: Any) -> TimeColumn:
     import polars
 
     nulls = column.is_null().to_numpy() if column.has_nulls() else None
@@ -41,22 +41,22 @@ def _from_polars(column: Any) -> Column:
     if column.dtype == polars.Time:  # Python's times would lose the nanoseconds
         present = present.cast(polars.Duration("ns"))
     array = np.array(present.to_list(), object) if is_int128(column) else present.to_numpy()
-    return Column(array, nulls, getattr(column.dtype, "time_zone", None))
+    return TimeColumn(array, nulls, getattr(column.dtype, "time_zone", None))
 
 
-def _from_pandas(column: Any) -> Column:
+def _from_pandas(column: Any) -> TimeColumn:
     array = getattr(column, "array", column)
     if is_a(array, "pandas.arrays", "ArrowExtensionArray"):
         return _from_arrow(array.__arrow_array__())
     if is_a(array, "pandas.arrays", "PeriodArray"):
         array = array.to_timestamp()
     if zone := getattr(array, "tz", None):
-        return Column(np.asarray(array.tz_convert(None)), None, zone)
+        return TimeColumn(np.asarray(array.tz_convert(None)), None, zone)
     nulls = np.asarray(array.isna())
-    return Column(np.asarray(array[~nulls]), nulls)
+    return TimeColumn(np.asarray(array[~nulls]), nulls)
 
 
-def read_column(column: Any) -> Column:
+def read_column(column: Any) -> TimeColumn:
     if is_a(column, "polars", "Series"):
         return _from_polars(column)
     if is_a(column, "pyarrow", "Array", "ChunkedArray"):
@@ -64,15 +64,15 @@ def read_column(column: Any) -> Column:
     if is_a(getattr(column, "dtype", None), "pandas.api.extensions", "ExtensionDtype"):
         return _from_pandas(column)
     if isinstance(column, list | tuple):
-        return Column(np.fromiter(column, object, len(column)))
+        return TimeColumn(np.fromiter(column, object, len(column)))
     require_fixed_order(column, "on")
     array = np.asarray(column)
     if array.ndim != 1:
         raise ValueError(f"on must be one column, but it has the shape {array.shape}")
     if is_a(column, "numpy.ma", "MaskedArray"):
         nulls = np.ma.getmaskarray(column)
-        return Column(array[~nulls], nulls)
-    return Column(array)
+        return TimeColumn(array[~nulls], nulls)
+    return TimeColumn(array)
 
 
 def _instant(moment: Any) -> np.datetime64:
@@ -115,19 +115,19 @@ def _as_numbers(items: list[Any]) -> np.ndarray:
     return np.array(items, np.float64)
 
 
-def unboxed(objects: np.ndarray) -> Column:
+def unboxed(objects: np.ndarray) -> TimeColumn:
     """Python's objects in a type of NumPy's."""
     nulls = null_flags(objects)
     items = objects[~nulls].tolist()
     types = set(map(type, items))
     if types and all(issubclass(each, date | np.datetime64) for each in types):
-        return Column(np.array(list(map(_instant, items))), nulls, _zone_of(items))
+        return TimeColumn(np.array(list(map(_instant, items))), nulls, _zone_of(items))
     if types and all(issubclass(each, timedelta | np.timedelta64) for each in types):
-        return Column(np.array(list(map(as_numpy_duration, items))), nulls)
+        return TimeColumn(np.array(list(map(as_numpy_duration, items))), nulls)
     if types == {time}:  # of day, which are durations since midnight
         moments = np.array([_instant(datetime.combine(date.min, item)) for item in items])
-        return Column(moments - np.datetime64(date.min), nulls)
+        return TimeColumn(moments - np.datetime64(date.min), nulls)
     if all(map(is_number_type, types)):
-        return Column(_as_numbers(items), nulls)
+        return TimeColumn(_as_numbers(items), nulls)
     names = " and ".join(sorted(each.__name__ for each in types))
     raise wrong_type("text" if names == "str" else names)

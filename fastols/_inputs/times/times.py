@@ -12,7 +12,7 @@ from fastols._errors import BadValueError
 from fastols._inputs.frames.names import column_names, is_a, is_names, names_columns, own_name
 from fastols._inputs.keys.keys import key_columns, key_names
 from fastols._inputs.times.sorted_times import EARLIEST
-from fastols._inputs.times.time_columns import Column, read_column, unboxed, wrong_type
+from fastols._inputs.times.time_columns import TimeColumn, read_column, unboxed, wrong_type
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _of_clock(array: np.ndarray) -> Times:
     return Times(values, "times" if letter == "M" else "durations", unit, nulls)
 
 
-def _times_in(column: Column) -> Times:
+def _times_in(column: TimeColumn) -> Times:
     array = column.present
     kind = array.dtype.kind
     if kind == "O":

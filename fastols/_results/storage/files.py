@@ -14,7 +14,7 @@ FORMAT = "fastols.fit"
 VERSION = 3
 
 # Version 3 only added fields, whose absence stands for what version 2 did.
-_READERS = {1: version_1.read_fit, 2: fit_format.read_fit, 3: fit_format.read_fit}
+_READERS = {1: version_1.read_old_fit, 2: fit_format.read_fit, 3: fit_format.read_fit}
 
 
 def document_of(parts: fit_format.FitParts) -> Fields:

@@ -96,7 +96,7 @@ def _qr_document(solution: Solution) -> Fields:
     return {
         "basis": solution.basis[fitted].tolist(),
         "r_inverse": solution.inverse[fitted, fitted],
-        "effects": solution.effects[:, fitted],
+        "effects": solution.coordinates[:, fitted],
     }
 
 
@@ -188,7 +188,7 @@ def _read_qr(qr: Fields, regression: Fields, targets: int, terms: int) -> dict[s
     return {
         "basis": np.array(basis),
         "inverse": np.pad(read_array(qr, "r_inverse", rank, rank), (spare, 0)),
-        "effects": np.pad(read_array(qr, "effects", targets, rank), ((0, 0), (spare, 0))),
+        "coordinates": np.pad(read_array(qr, "effects", targets, rank), ((0, 0), (spare, 0))),
         "null": np.empty((0, terms)) if null is None else null,
     }
 
@@ -261,8 +261,8 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
     counts = read_field(robust, "n_clusters", list)
     is_whitened = read_choice(robust, "meat_of", ("effects", "scores")) == "effects"
     bread = Regression.of(solution).bread
-    effects = bread.size if bread else 1
-    size = effects if is_whitened else terms
+    rank = bread.size if bread else 1
+    size = rank if is_whitened else terms
     variances = read_optional_array(robust, "variances", targets, terms)
     if variances is not None and bread is None:
         raise ValueError("it has variances, but no qr")

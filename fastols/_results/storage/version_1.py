@@ -100,12 +100,12 @@ def _was_centred(solution: Solution) -> bool:
     if (squares <= 1e-31 * weight * means**2).any():
         return True
     inverse = solution.inverse[1:, 1:]
-    effects = weight * means @ inverse
-    cancelled = (inverse @ effects) ** 2 @ squares
-    return bool(abs(weight - effects @ effects) < 1e-8 * min(cancelled, weight))
+    coordinates = weight * means @ inverse
+    cancelled = (inverse @ coordinates) ** 2 @ squares
+    return bool(abs(weight - coordinates @ coordinates) < 1e-8 * min(cancelled, weight))
 
 
-def read_fit(old: Fields) -> fit_format.FitParts:
+def read_old_fit(old: Fields) -> fit_format.FitParts:
     parts = fit_format.read_fit(_as_version_2(old))
     parts.solution.is_centred = _was_centred(parts.solution)
     return parts

@@ -4,7 +4,6 @@ import importlib
 import pkgutil
 
 import fastols
-
 from fastols._core.reading import readers
 from fastols._effects.subtraction import subtracting_reader
 from fastols._jit.decorators import Kernel

@@ -13,7 +13,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import fastols
-from fastols._sparse import sparse_design as sparse_designs
+from fastols._sparse import sparse_design
 from tests import exact, exact_inference
 from tests.kernels.memory import naive, panels, tables, windows
 
@@ -373,7 +373,7 @@ def run():
     """Prints each step first, so that a crash shows where it was."""
     rng = np.random.default_rng(0)
     fastols.set_num_threads(2)
-    sparse_designs._FEWEST_TERMS = 0  # so that small shapes reach those kernels
+    sparse_design._FEWEST_TERMS = 0  # so that small shapes reach those kernels
     warnings.simplefilter("ignore", fastols.RankWarning)
     warnings.simplefilter("error", fastols.AccuracyWarning)
     for step, shape in product(AT_EVERY_SHAPE, SHAPES):
