@@ -13,7 +13,7 @@ from fastols._api.sampling import (
 )
 from fastols._core.checks import checked_model
 from fastols._core.solving.problem import Model
-from fastols._covariance.cov_types import CLASSICAL, CovType, checked_cov_type
+from fastols._covariance.cov_types import CovType, checked_cov_type
 from fastols._covariance.covariance import Covariance, Robust
 from fastols._covariance.regression import Regression
 from fastols._covariance.robust_errors import robust_errors
@@ -62,8 +62,8 @@ def iv(
     >>> iv("y ~ [price ~ cost]", data=data).coef.round(4)
     array([2.6667])
     """
-    covariance = checked_cov_type(cov_type, clusters is not None, lags, ridge=0.0)
-    if covariance.power:
+    robust_type = checked_cov_type(cov_type, clusters is not None, lags)
+    if robust_type and robust_type.leverage_power:
         raise ValueError(
             f'cov_type={cov_type!r} needs leverages, which two stages do not have. Use "HC1"'
         )
@@ -75,8 +75,8 @@ def iv(
     _report_exogenous_uses(request.formula)
     model = checked_model(request.has_intercept, adopts_constant=False)
     model = without_intercept(model) if request.absorbs else model
-    estimate = partial(_estimate, request, model, covariance)
-    return fit_sample(request, model, covariance, progress, estimate)
+    estimate = partial(_estimate, request, model, robust_type)
+    return fit_sample(request, model, robust_type, progress, estimate)
 
 
 def _report_exogenous_uses(formula: Formula) -> None:
@@ -121,14 +121,14 @@ def _first_stage_covariance(
     columns: ColumnRoles,
     stages: TwoStages,
     degrees: AbsorbedDegrees,
-    covariance: CovType,
+    cov_type: CovType | None,
 ) -> Covariance:
     scaling = first_stage_scaling(columns, stages.first, sample.triangle.scaling)
     regression = Regression.of(stages.first, *degrees)._replace(scaling=scaling)
-    if covariance is CLASSICAL:
+    if cov_type is None:
         return Covariance(regression, None)
     rows = sample.rows.transformed(partial(first_stage_design, columns))
-    return Covariance(regression, robust_errors(regression, covariance, rows))
+    return Covariance(regression, robust_errors(regression, cov_type, rows))
 
 
 def _second_stage_errors(
@@ -136,19 +136,19 @@ def _second_stage_errors(
     columns: ColumnRoles,
     stages: TwoStages,
     degrees: AbsorbedDegrees,
-    covariance: CovType,
+    cov_type: CovType | None,
 ) -> Robust | None:
-    if covariance is CLASSICAL:
+    if cov_type is None:
         return None
     stage = SecondStage.of(columns, stages.first, stages.second, sample.triangle.scaling)
     regression = Regression.of(stages.second, *degrees)._replace(scaling=stage.scaling)
-    return robust_errors(regression, covariance, sample.rows.transformed(stage.design_of))
+    return robust_errors(regression, cov_type, sample.rows.transformed(stage.design_of))
 
 
-def _estimate(request: Request, model: Model, covariance: CovType, sample: Sample) -> Fit:
+def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: Sample) -> Fit:
     absorbed = None
     if sample.factors:
-        absorbed = absorb_effects(sample, covariance, lambda s: solve_summary(s.triangle, model))
+        absorbed = absorb_effects(sample, cov_type, lambda s: solve_summary(s.triangle, model))
         sample = absorbed.within
     schema = schema_of(sample, request, model)
     encoding = schema.encoding
@@ -157,7 +157,7 @@ def _estimate(request: Request, model: Model, covariance: CovType, sample: Sampl
     stages = solve_two_stages(sample.triangle, columns, model)
     solution = stages.second
 
-    parts = sample, columns, stages, absorbed.degrees if absorbed else NOTHING_ABSORBED, covariance
+    parts = sample, columns, stages, absorbed.degrees if absorbed else NOTHING_ABSORBED, cov_type
     tested = [j - len(columns.endogenous) for j in stages.used]
     first = _first_stage_covariance(*parts)
     instruments = Instruments(

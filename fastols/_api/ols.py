@@ -12,7 +12,7 @@ from fastols._api.sampling import (
 )
 from fastols._core.checks import checked_model, require_terms
 from fastols._core.solving.problem import Model
-from fastols._covariance.cov_types import CLASSICAL, CovType, checked_cov_type
+from fastols._covariance.cov_types import CovType, checked_cov_type
 from fastols._covariance.regression import Regression
 from fastols._covariance.robust_errors import robust_errors
 from fastols._inputs.request import Request
@@ -71,7 +71,7 @@ def ols(
     (0.4, array([0.8]))
     """
     model = checked_model(intercept, ridge, solver)
-    covariance = checked_cov_type(cov_type, clusters is not None, lags, ridge)
+    robust_type = checked_cov_type(cov_type, clusters is not None, lags, ridge)
     request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
     request.is_penalised = model.ridge > 0
     if (formula := request.formula) is not None:
@@ -80,24 +80,24 @@ def ols(
         model = model._replace(intercept=request.has_intercept)
     if request.absorbs:
         model = without_intercept(model)
-    estimate = partial(_estimate, request, model, covariance)
-    return fit_sample(request, model, covariance, progress, estimate)
+    estimate = partial(_estimate, request, model, robust_type)
+    return fit_sample(request, model, robust_type, progress, estimate)
 
 
-def _estimate(request: Request, model: Model, covariance: CovType, sample: Sample) -> Fit:
+def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: Sample) -> Fit:
+    absorbed = None
     if request.absorbs:
-        absorbed = absorb_effects(sample, covariance, lambda within: within.solve(model))
+        absorbed = absorb_effects(sample, cov_type, lambda within: within.solve(model))
         sample = absorbed.raw
         solution = absorbed.solution
-        effects = absorbed.effects(solution)
     else:
         require_terms(model, sample.terms)
         solution = sample.solve(model)
-        absorbed = effects = None
     robust = None
-    if covariance is not CLASSICAL:
+    if cov_type is not None:
         regression = Regression.of(solution, *(absorbed.degrees if absorbed else ()))
-        robust = robust_errors(regression, covariance, (absorbed or sample).rows)
+        robust = robust_errors(regression, cov_type, (absorbed or sample).rows)
     schema = schema_of(sample, request, model)
-    report(solution, schema, has_effects=effects is not None)
+    report(solution, schema, has_effects=absorbed is not None)
+    effects = absorbed.effects(solution) if absorbed else None
     return Fit(solution, schema, robust, _effects=effects)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from fastols._core.solving.problem import Model
 from fastols._core.solving.solution import Solution
 from fastols._core.tables.table import Table
-from fastols._covariance.cov_types import CLASSICAL, CovType, require_few_keys
+from fastols._covariance.cov_types import CovType, require_few_keys
 from fastols._effects.absorbing import Absorbed, absorb
 from fastols._errors import AccuracyWarning, warn
 from fastols._inputs.arguments import check_missing
@@ -38,12 +38,13 @@ def batches_of(request: Request) -> Batches | None:
     return open_stream(replace(request, is_batch=True))
 
 
-def _check_batches(batches: Batches, covariance: CovType) -> None:
-    if covariance.needs_row_order:
-        raise ValueError(f'cov_type="{covariance.name}" needs rows in memory, not a stream or Dask')
+def _check_batches(batches: Batches, cov_type: CovType | None) -> None:
+    if cov_type and cov_type.needs_row_order:
+        raise ValueError(f'cov_type="{cov_type.name}" needs rows in memory, not a stream or Dask')
     if batches.request.is_read_again and not batches.reopens:
-        reads = f"cov_type={covariance.name!r} reads the rows twice"
-        reads = "absorbing reads the rows several times" if batches.request.absorbs else reads
+        reads = "absorbing reads the rows several times"
+        if cov_type and not batches.request.absorbs:
+            reads = f"cov_type={cov_type.name!r} reads the rows twice"
         raise ValueError(
             f"{reads}, and this stream can be read once. Pass a function that opens it instead"
         )
@@ -55,13 +56,17 @@ def _collected(batches: Batches, request: Request) -> Request | None:
 
 
 def fit_sample(
-    request: Request, model: Model, covariance: CovType, progress: bool | None, estimate: Estimator
+    request: Request,
+    model: Model,
+    cov_type: CovType | None,
+    progress: bool | None,
+    estimate: Estimator,
 ) -> Fit:
     """Open a request's rows, and `estimate` on them under a progress bar."""
     require_few_keys(request.keys, request.data)
-    is_read_again = request.absorbs or covariance is not CLASSICAL
+    is_read_again = request.absorbs or cov_type is not None
     if (batches := batches_of(replace(request, is_read_again=is_read_again))) is not None:
-        _check_batches(batches, covariance)
+        _check_batches(batches, cov_type)
         if (collected := _collected(batches, request)) is None:
             with progress_bar(progress):
                 return estimate(BatchSample(batches, model))
@@ -99,15 +104,15 @@ def without_intercept(model: Model) -> Model:
 
 
 def absorb_effects(
-    sample: Sample, covariance: CovType, solve: Callable[[Sample], Solution]
+    sample: Sample, cov_type: CovType | None, solve: Callable[[Sample], Solution]
 ) -> Absorbed:
-    if covariance.power and len(sample.factors) > 1:
+    if cov_type and cov_type.leverage_power and len(sample.factors) > 1:
         raise ValueError(
-            f"cov_type={covariance.name!r} needs each row's leverage, which is known with one "
+            f"cov_type={cov_type.name!r} needs each row's leverage, which is known with one "
             f'absorbed factor but not with {len(sample.factors)}. Use "HC1" or "cluster", or '
             "move the smaller factors to the terms, with C()"
         )
-    absorbed = absorb(sample, solve, counts_nested=covariance.name == "cluster")
+    absorbed = absorb(sample, solve, counts_nested=bool(cov_type and cov_type.is_clustered))
     if absorbed.is_inexact:
         warn(
             "the absorbed effects did not converge, so the estimates may have few correct digits. "

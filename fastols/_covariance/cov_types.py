@@ -1,55 +1,165 @@
-"""The kinds of standard errors, and their small-sample corrections."""
+"""The kinds of robust covariance: how each adds up the rows' scores, and how it corrects the sum.
 
-from typing import Any, NamedTuple
+A row's *score* is its terms times its weighted residual. A covariance's *meat* is the sum of the
+outer products of some sums of scores. To add a kind, subclass `CovType` and list it in `_KINDS`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
+from fastols._core.design import Design
+from fastols._core.reading.scaling import Scaling
+from fastols._covariance.sandwich.score_pass import ScoreModel
+from fastols._covariance.sandwich.scores import Scores, sum_clusters, sum_rows
+from fastols._covariance.sandwich.summings import Summing, cluster_summings, moving_summings
 from fastols._inputs.frames.names import column_names, is_a, is_names
-from fastols._inputs.keys.keys import is_array
+from fastols._inputs.keys.keys import Keys, is_array
 
-COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _MOST_KEYS = 8  # their 255 intersections take about a second on 50,000 rows
 
 
-class CovType(NamedTuple):
-    name: str
-    lags: int | None = None
+@dataclass(frozen=True)
+class CovType(ABC):
+    """A kind of robust covariance. Its fields are its options, which a saved fit keeps."""
 
-    @property
-    def power(self) -> int:
-        """The power of 1 - h that divides a squared residual."""
-        return {"HC2": 1, "HC3": 2}.get(self.name, 0)
+    name: ClassVar[str]
+    leverage_power: ClassVar[int] = 0  # the power of 1 - h that divides a squared residual
+    is_clustered: ClassVar[bool] = False
+    needs_row_order: ClassVar[bool] = False
+    # Whether it only adds up rows alone or by cluster, which a design with dummies does by level.
+    can_sum_by_level: ClassVar[bool] = False
 
-    @property
-    def needs_row_order(self) -> bool:
-        return self.lags is not None
+    @abstractmethod
+    def sum_scores(
+        self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
+    ) -> Scores:
+        """Add up the scores of one batch of rows, in a pass that reads every cell."""
+
+    @abstractmethod
+    def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
+        """The same sums as sparse matrices, by which the scores of a wide sparse X are added up."""
 
     def correction(self, nobs: int, df_resid: int) -> float:
-        """The factor on a sum of products, but for that of each way of clustering."""
-        if self.name == "HC1":
-            return nobs / df_resid
-        if self.name == "cluster":
-            return (nobs - 1) / df_resid
-        return 1.0 if self.lags is None else 1 / (self.lags + 1)  # HAC adds up moving sums
+        """The small-sample factor on the meat."""
+        return 1.0
+
+    def degrees(self, df_resid: int, clusters: tuple[int, ...]) -> int:
+        """The degrees of freedom of t and F, given the number of clusters under each key."""
+        return df_resid
+
+    def describe(self, clusters: tuple[int, ...]) -> str:
+        """What a summary calls these errors."""
+        return self.name
 
 
-CLASSICAL = CovType("classical")
+class HC0(CovType):
+    """White's errors, in which each row's score counts alone."""
+
+    name = "HC0"
+    can_sum_by_level = True
+
+    def sum_scores(
+        self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
+    ) -> Scores:
+        return sum_rows(design, scaling, model, lags=0)
+
+    def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
+        return moving_summings(weights, lags=0)
 
 
-def checked_cov_type(name: str, has_clusters: bool, lags: Any, ridge: float) -> CovType:
-    if name == "classical" and not has_clusters and lags is None:
-        return CLASSICAL
+class HC1(HC0):
+    name = "HC1"
+
+    def correction(self, nobs: int, df_resid: int) -> float:
+        return nobs / df_resid
+
+
+class HC2(HC0):
+    name = "HC2"
+    leverage_power = 1
+
+
+class HC3(HC0):
+    name = "HC3"
+    leverage_power = 2
+
+
+class Clustered(CovType):
+    """Scores are added up within each cluster, under one key or several."""
+
+    name = "cluster"
+    is_clustered = True
+    can_sum_by_level = True
+
+    def sum_scores(
+        self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
+    ) -> Scores:
+        return sum_clusters(design, keys, scaling, model)
+
+    def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
+        return cluster_summings(keys, weights)
+
+    def correction(self, nobs: int, df_resid: int) -> float:
+        """The sums under each key have a factor of their own too: see `cluster_factor`."""
+        return (nobs - 1) / df_resid
+
+    def degrees(self, df_resid: int, clusters: tuple[int, ...]) -> int:
+        return min(clusters) - 1
+
+    def describe(self, clusters: tuple[int, ...]) -> str:
+        *others, last = (f"{count:,}" for count in clusters)
+        counts = f"{', '.join(others)} and {last}" if others else last
+        return f"{self.name} ({counts} clusters)"
+
+
+@dataclass(frozen=True)
+class HAC(CovType):
+    """Newey and West's errors. Bartlett's weights come from moving sums of `lags + 1` scores."""
+
+    lags: int
+    name = "HAC"
+    needs_row_order = True
+
+    def sum_scores(
+        self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
+    ) -> Scores:
+        return sum_rows(design, scaling, model, self.lags)
+
+    def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
+        return moving_summings(weights, self.lags)
+
+    def correction(self, nobs: int, df_resid: int) -> float:
+        return 1 / (self.lags + 1)  # each score is in so many moving sums
+
+    def describe(self, clusters: tuple[int, ...]) -> str:
+        return f"{self.name} ({self.lags} lags)"
+
+
+_KINDS: dict[str, Any] = {kind.name: kind for kind in (HC0, HC1, HC2, HC3, Clustered, HAC)}
+COV_TYPES = ("classical", *_KINDS)
+
+
+def checked_cov_type(name: str, has_clusters: bool, lags: Any, ridge: float = 0) -> CovType | None:
+    """The covariance that a fit's arguments ask for; None for the classical one."""
     if name not in COV_TYPES:
         raise ValueError(f"cov_type must be one of {', '.join(COV_TYPES)}, not {name!r}")
-    options = ("clusters", has_clusters, "cluster"), ("lags", lags is not None, "HAC")
-    for option, is_given, owner in options:
-        if is_given != (name == owner):
-            raise ValueError(f'{option} and cov_type="{owner}" each need the other')
+    kind = _KINDS.get(name)
+    if has_clusters != (kind is not None and kind.is_clustered):
+        raise ValueError('clusters and cov_type="cluster" each need the other')
+    if (lags is not None) != (kind is not None and issubclass(kind, HAC)):
+        raise ValueError('lags and cov_type="HAC" each need the other')
     if lags is not None and (not isinstance(lags, int | np.integer) or lags < 0):
         raise ValueError(f"lags must be a whole number that is not negative, not {lags!r}")
+    if kind is None:
+        return None
     if ridge:
         raise ValueError(f"a fit by a ridge has no standard errors, so no cov_type={name!r}")
-    return CovType(name, None if lags is None else int(lags))
+    cov_type: CovType = kind() if lags is None else kind(int(lags))
+    return cov_type
 
 
 def _count_keys(clusters: Any, data: Any) -> int:

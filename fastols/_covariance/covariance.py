@@ -71,9 +71,10 @@ class Covariance:
     @property
     def df(self) -> int:
         """The degrees of freedom of t and F."""
-        if self.robust and self.robust.groups:
-            return min(self.robust.groups) - 1
-        return self.regression.df_resid
+        df_resid = self.regression.df_resid
+        return (
+            self.robust.cov_type.degrees(df_resid, self.robust.groups) if self.robust else df_resid
+        )
 
     @property
     def bread(self) -> Bread:

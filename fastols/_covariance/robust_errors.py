@@ -7,7 +7,7 @@ is repeated with exact residuals, and the variances still in doubt come from the
 import numpy as np
 
 from fastols._covariance.bread import Bread
-from fastols._covariance.cov_types import CovType
+from fastols._covariance.cov_types import HC0, CovType
 from fastols._covariance.covariance import Robust
 from fastols._covariance.exact import pulls
 from fastols._covariance.exact.combinations import Refiner
@@ -52,7 +52,7 @@ def _refined(
     singletons = singleton_terms(refiner, sandwich.high_count)
     if not is_doubtful and sandwich.high_count == len(singletons):
         return _conclude(sandwich, cov_type)
-    if cov_type.power:
+    if cov_type.leverage_power:
         exact = ExactResiduals.with_slack(refiner, sandwich.high_count, singletons)
     else:
         exact = ExactResiduals(refiner.residuals())
@@ -92,8 +92,7 @@ def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPl
         bread=bread,
         scaling=regression.scaling,
         slopes=regression.slopes,
-        power=cov_type.power,
-        lags=cov_type.lags or 0,
+        cov_type=cov_type,
         correction=cov_type.correction(regression.nobs, regression.df_resid + regression.nested),
         residuals_of=None,
     )
@@ -102,7 +101,7 @@ def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPl
 def _without_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
     """Nothing can be estimated, but the clusters are still counted and checked."""
     groups = ()
-    if cov_type.name == "cluster":
+    if cov_type.is_clustered:
         groups = rows.read(find_clusters, merge_scores).meat(1.0).groups
     size = regression.bread.size if regression.bread else 1
     return Robust(cov_type, np.full((len(regression.slopes), size, size), np.nan), groups)
@@ -150,7 +149,8 @@ def _settle_zeros(sandwich: Sandwich, refiner: Refiner, plan: SandwichPlan) -> n
     if not sandwich.groups:
         return np.asarray(~sandwich.variances.magnitudes.any(axis=0))
     regression = refiner.regression
-    single = read_sandwich(refiner.rows, plan._replace(correction=1.0, used_keys=slice(0)))
+    unclustered = plan._replace(cov_type=HC0(), correction=1.0, used_keys=slice(0))
+    single = read_sandwich(refiner.rows, unclustered)
     untouched = ~single.variances.magnitudes.any(axis=0)
     rounding = pulls.cancellation(regression.nobs, sandwich.groups) * single.variances.values
     cancelled = (sandwich.variances.magnitudes < rounding).all(axis=0)

@@ -114,8 +114,8 @@ class Checksum(NamedTuple):
         """A row's numbers are marked by its keys, so that they cannot pass for another row's."""
         hashes = np.zeros(numbers.rows if keys else 0, np.uint64)
         has_keys = np.ones(len(hashes), bool)
-        for name, (codes, values) in keys.items():
-            own = _hashes_of(values, name)[codes]
+        for name, column in keys.items():
+            own = _hashes_of(column.values, name)[column.codes]
             hashes += own
             has_keys &= own != 0
         hashes = _mixed(hashes)

@@ -11,11 +11,12 @@ import numpy as np
 from fastols._core.design import Design
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._core.tables.arrays import from_array
+from fastols._covariance.cov_types import HC0
 from fastols._covariance.covariance import Robust
 from fastols._covariance.exact.combinations import Combinations, Refiner
 from fastols._covariance.matrix_products import diagonals
-from fastols._covariance.sandwich.plan import SandwichPlan
-from fastols._covariance.sandwich.scores import KnownResiduals, Meat, Scores, merge_scores
+from fastols._covariance.sandwich.plan import KnownResiduals, SandwichPlan
+from fastols._covariance.sandwich.scores import Meat, Scores, merge_scores
 from fastols._inputs.keys.keys import Keys
 
 MOST_PULLS = 64  # estimates at a time, since a batch holds each row's pull on each
@@ -32,8 +33,8 @@ def _sum_pulls(
     inflated = residuals.inflated(plan.power)
     batch = KnownResiduals.beside(from_array(values, "X"), None, inflated, residuals.weights)
     unchanged = np.empty((0, batch.design.table.terms))
-    sums = [batch.scores(keys, unchanged, plan.lags)]
-    return [*sums, batch.scores([], unchanged)] if keys else sums
+    sums = [batch.scores(plan.cov_type, keys, unchanged)]
+    return [*sums, batch.scores(HC0(), [], unchanged)] if keys else sums
 
 
 def _merge(first: list[Scores], second: list[Scores]) -> list[Scores]:

@@ -10,8 +10,8 @@ from fastols._core.tables.arrays import from_array
 from fastols._core.tables.table import Table, as_doubles
 from fastols._covariance.matrix_products import symmetric
 from fastols._covariance.sandwich.leverage import slack_of
-from fastols._covariance.sandwich.plan import Residuals, SandwichPlan
-from fastols._covariance.sandwich.scores import ClusterScores, KnownResiduals, RowScores, Scores
+from fastols._covariance.sandwich.plan import KnownResiduals, Residuals, SandwichPlan
+from fastols._covariance.sandwich.scores import ClusterScores, RowScores, Scores
 from fastols._inputs.keys.keys import Keys, crossed
 
 
@@ -67,7 +67,7 @@ def scores_by_level(
     assert side.table.X is not None
     X = replace(side.table.X, missing=None)
     batch = KnownResiduals.beside(X, side.scaling_within(plan.scaling), inflated, residuals.weights)
-    of_side = batch.scores(keys, np.empty((0, len(side.terms))))
+    of_side = batch.scores(plan.cov_type, keys, np.empty((0, len(side.terms))))
     assert isinstance(of_side, ClusterScores)
     clusters = crossed(keys)
     has_rows = np.zeros(len(clusters.values), bool)

@@ -9,8 +9,8 @@ from fastols._core.design import Design
 from fastols._core.passes.sums import Check, merge_checks
 from fastols._core.reading.scaling import Scaling
 from fastols._core.tables.table import Table
+from fastols._covariance.bread import Bread
 from fastols._covariance.sandwich.compressed_rows import as_csr, chunks, sparse_forms
-from fastols._covariance.sandwich.plan import Bread
 from fastols._covariance.sandwich.score_pass import write_squared_norms
 from fastols._covariance.sandwich.scores import prefetching_view
 from fastols._sparse.sparse_design import SparseDesign

@@ -1,36 +1,22 @@
 """What a pass for a sandwich is given, and what it gives back. All is in scaled values."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from fastols._core.design import Design
 from fastols._core.reading.scaling import Scaling
-from fastols._covariance.rounding import Rounding, Variances
+from fastols._core.tables.arrays import Source, from_array
+from fastols._core.tables.table import Table
+from fastols._covariance.bread import Bread
+from fastols._covariance.cov_types import CovType
+from fastols._covariance.rounding import Variances
 from fastols._covariance.sandwich.score_pass import ScoreModel, plain_score_model
+from fastols._covariance.sandwich.scores import Scores
+from fastols._inputs.keys.keys import Keys
 
 _MOST_INFLATION = 100  # a meat in the terms' own coordinates loses the square of this
-
-
-class Bread(Protocol):
-    """The views that a design may choose among. `_inference.bread` defines them."""
-
-    terms: int
-    is_from_cross_products: bool
-
-    @property
-    def whitening(self) -> np.ndarray: ...
-    @property
-    def matrix(self) -> np.ndarray: ...
-    @property
-    def from_coordinates(self) -> np.ndarray: ...
-    @property
-    def from_scores(self) -> np.ndarray: ...
-    @property
-    def rounding(self) -> Rounding: ...
-    @property
-    def least_slack(self) -> float: ...
 
 
 class Residuals(NamedTuple):
@@ -48,17 +34,47 @@ class Residuals(NamedTuple):
         return np.asarray(self.values / divisors[:, None])
 
 
+class KnownResiduals(NamedTuple):
+    """A batch whose targets are residuals already."""
+
+    design: Design
+    scaling: Scaling
+
+    @classmethod
+    def beside(
+        cls, X: Source | None, scaling: Scaling | None, residuals: np.ndarray, weights: np.ndarray
+    ) -> "KnownResiduals":
+        """X is read in the `scaling`, if there is one."""
+        table = Table(X, from_array(residuals, "y"), from_array(weights, "weights"), drops=True)
+        design = Design(table)
+        reading = design.plain_scaling()
+        if scaling is not None:
+            features = slice(1, table.terms)
+            reading.scales[features] = scaling.scales[features]
+            reading.shifts[features] = scaling.shifts[features]
+        return cls(design, reading)
+
+    def scores(self, cov_type: CovType, keys: list[Keys], transform: np.ndarray) -> Scores:
+        table = self.design.table
+        slopes = np.zeros((table.columns - table.terms, table.terms))
+        model = plain_score_model(slopes, transform)
+        return cov_type.sum_scores(self.design, keys, self.scaling, model)
+
+
 class SandwichPlan(NamedTuple):
-    """The fields up to `slopes` are as in `_inference.regression.Regression`."""
+    """What a pass over the scores needs. The fields up to `slopes` are a `Regression`'s."""
 
     bread: Bread
     scaling: Scaling
     slopes: np.ndarray
-    power: int  # of 1 - h, which divides a squared residual
-    lags: int
+    cov_type: CovType
     correction: float  # the factor on the meat, but for that of each way of clustering
     residuals_of: Callable[[Design], Residuals] | None  # in place of those from `slopes`
     used_keys: slice = slice(None)  # those of the rows' cluster keys to add up the scores by
+
+    @property
+    def power(self) -> int:
+        return self.cov_type.leverage_power
 
     @property
     def must_whiten(self) -> bool:

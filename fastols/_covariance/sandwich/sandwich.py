@@ -10,13 +10,11 @@ from fastols._covariance.matrix_products import product
 from fastols._covariance.rounding import Variances
 from fastols._covariance.sandwich.categorical_sandwich import residuals_by_level, scores_by_level
 from fastols._covariance.sandwich.leverage import suits_entries
-from fastols._covariance.sandwich.plan import Sandwich, SandwichPlan
+from fastols._covariance.sandwich.plan import KnownResiduals, Sandwich, SandwichPlan
 from fastols._covariance.sandwich.scores import (
-    KnownResiduals,
     Meat,
     Scores,
     merge_scores,
-    sum_scores,
 )
 from fastols._covariance.sandwich.sparse_sandwich import sparse_sandwich
 from fastols._covariance.sandwich.sparse_scores import sparse_cluster_scores, suits_sparse_sums
@@ -30,11 +28,11 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sco
         return sparse_cluster_scores(plan, design, keys)
     model = plan.score_model(design)
     if plan.residuals_of is None:
-        return sum_scores(design, keys, plan.scaling, model, plan.lags)
+        return plan.cov_type.sum_scores(design, keys, plan.scaling, model)
     residuals = plan.residuals_of(design)
     inflated = residuals.inflated(plan.power)
     batch = KnownResiduals.beside(design.table.X, plan.scaling, inflated, residuals.weights)
-    return batch.scores(keys, model.transform, plan.lags)
+    return batch.scores(plan.cov_type, keys, model.transform)
 
 
 def sandwich_of_scores(plan: SandwichPlan, scores: Scores) -> Sandwich:
@@ -70,7 +68,8 @@ def _(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
 @sandwich_of_design.register
 def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
     side = design.layout.side_for(plan.scaling)
-    needs_blocks = plan.lags or plan.must_whiten or not plan.bread.is_from_cross_products
+    needs_blocks = plan.must_whiten or not plan.bread.is_from_cross_products
+    needs_blocks |= not plan.cov_type.can_sum_by_level
     if side is None or needs_blocks or suits_sparse_sums(plan, design, keys):
         return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
     residuals = residuals_by_level(design, plan)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import singledispatch
-from itertools import chain, combinations, islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from fastols._core.design import Design
 from fastols._core.passes.sums import empty_sums, merge_sums
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
-from fastols._core.tables.arrays import Source, from_array, read_only
+from fastols._core.tables.arrays import read_only
 from fastols._core.tables.table import Table
 from fastols._covariance.matrix_products import (
     add_sparse_products,
@@ -27,6 +27,12 @@ from fastols._covariance.sandwich.score_pass import (
     empty_score_products,
     merge_score_products,
     plain_score_model,
+)
+from fastols._covariance.sandwich.summings import (
+    cluster_factor,
+    intersections,
+    moving_span,
+    summing_matrix,
 )
 from fastols._inputs.keys.key_sets import KeyType, joined_keys, joined_types
 from fastols._inputs.keys.keys import Keys, crossed, factorize
@@ -58,26 +64,6 @@ class RowScores(NamedTuple):
     def meat(self, correction: float) -> Meat:
         matrix = self.products * correction
         return Meat(matrix, diagonals(matrix), (), self.high_count, self.odds)
-
-
-def intersections(ways: int) -> list[tuple[int, ...]]:
-    """Each way of clustering, then each pair of them, and so on."""
-    return [some for size in range(ways) for some in combinations(range(ways), size + 1)]
-
-
-def cluster_factor(ways: tuple[int, ...], clusters: int) -> float:
-    """That on the products of an intersection's sums: they are added and subtracted in turn."""
-    if clusters < 2:
-        raise ValueError("clusters must have at least two different keys")
-    return (1 if len(ways) % 2 else -1) * clusters / (clusters - 1)
-
-
-def summing_matrix(codes: np.ndarray, count: int) -> Any:
-    """The (count, rows) CSR array that adds up the rows of each code."""
-    from scipy.sparse import csc_array
-
-    rows = len(codes)
-    return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows)).tocsr()
 
 
 def _stacked(parts: list[Any]) -> Any:
@@ -161,20 +147,13 @@ def merge_scores(first: Scores, second: Scores) -> Scores:
     return first.merged(second)  # type: ignore[arg-type]
 
 
-def moving_span(lags: int, rows: int) -> int:
-    """The length of the moving sums whose products are Bartlett's estimate.
-
-    Scores add up to 0, so sums over a span longer than the series add nothing more.
-    """
-    return min(lags, rows) + 1
-
-
 def prefetching_view(table: Table) -> Rows:
     """For a pass with too little arithmetic to hide its reading behind."""
     return table.view.in_blocks_of(128, 1)
 
 
-def _sum_rows(design: Design, scaling: Scaling, model: ScoreModel, lags: int) -> RowScores:
+def sum_rows(design: Design, scaling: Scaling, model: ScoreModel, lags: int) -> RowScores:
+    """The products of a batch's scores, or with `lags` those of their moving sums."""
     table = design.table
     targets = len(model.slopes)
     size = len(model.transform) or table.terms
@@ -187,9 +166,10 @@ def _sum_rows(design: Design, scaling: Scaling, model: ScoreModel, lags: int) ->
     return RowScores(products, int(out.high_count), out.odds)
 
 
-def _sum_clusters(
+def sum_clusters(
     design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
 ) -> ClusterScores:
+    """The sums of a batch's scores in each combination of the keys."""
     size = len(model.transform) or design.table.terms
     both = crossed(keys)
     count = max(len(both.values), 1)
@@ -204,51 +184,15 @@ def _sum_clusters(
     return ClusterScores(values, list(sums[:, present, :size]), both.types)
 
 
-def sum_scores(
-    design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel, lags: int = 0
-) -> Scores:
-    """The scores of one batch: by cluster if there are keys, or else over so many lags."""
-    if keys:
-        return _sum_clusters(design, keys, scaling, model)
-    return _sum_rows(design, scaling, model, lags)
-
-
 @singledispatch
 def find_clusters(design: Design, keys: list[Keys]) -> ClusterScores:
     """The clusters that have rows, with scores of 0."""
     table = design.table
     slopes = np.zeros((table.columns - table.terms, table.terms))
     model = plain_score_model(slopes, np.zeros((1, table.terms)))
-    return _sum_clusters(design, keys, design.plain_scaling(), model)
+    return sum_clusters(design, keys, design.plain_scaling(), model)
 
 
 @find_clusters.register
 def _(design: SparseDesign, keys: list[Keys]) -> ClusterScores:
     return find_clusters(Design(design.side), keys)  # its features drop no rows
-
-
-class KnownResiduals(NamedTuple):
-    """A batch whose targets are residuals already."""
-
-    design: Design
-    scaling: Scaling
-
-    @classmethod
-    def beside(
-        cls, X: Source | None, scaling: Scaling | None, residuals: np.ndarray, weights: np.ndarray
-    ) -> "KnownResiduals":
-        """X is read in the `scaling`, if there is one."""
-        table = Table(X, from_array(residuals, "y"), from_array(weights, "weights"), drops=True)
-        design = Design(table)
-        reading = design.plain_scaling()
-        if scaling is not None:
-            features = slice(1, table.terms)
-            reading.scales[features] = scaling.scales[features]
-            reading.shifts[features] = scaling.shifts[features]
-        return cls(design, reading)
-
-    def scores(self, keys: list[Keys], transform: np.ndarray, lags: int = 0) -> Scores:
-        table = self.design.table
-        slopes = np.zeros((table.columns - table.terms, table.terms))
-        model = plain_score_model(slopes, transform)
-        return sum_scores(self.design, keys, self.scaling, model, lags)

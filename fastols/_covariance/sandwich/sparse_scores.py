@@ -5,7 +5,6 @@ clusters times terms numbers, where these take no more than the rows' entries.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from fastols._core.design import Design
 from fastols._covariance.sandwich.compressed_rows import CompressedRows, compressed_rows
 from fastols._covariance.sandwich.leverage import slack_of
 from fastols._covariance.sandwich.plan import Residuals, SandwichPlan
-from fastols._covariance.sandwich.scores import ClusterScores, summing_matrix
+from fastols._covariance.sandwich.scores import ClusterScores
+from fastols._covariance.sandwich.summings import fitted_members
 from fastols._inputs.keys.keys import Keys, crossed
 
 _SUMS_PER_ENTRY = 6  # so many dense sums were measured to take as long as one stored entry
@@ -29,18 +29,9 @@ def residuals_of_entries(design: Design, rows: CompressedRows, plan: SandwichPla
     return Residuals(values, rows.weights, slack)
 
 
-def fitted_members(clusters: Keys, weights: np.ndarray) -> tuple[Any, np.ndarray]:
-    """A CSR array that adds up each cluster's fitted rows, and the clusters that have any."""
-    count = len(clusters.values)
-    codes = np.where(weights > 0, clusters.codes, count)  # a spare cluster takes the other rows
-    ones = summing_matrix(codes, count + 1)
-    (has_rows,) = np.nonzero(np.diff(ones.indptr[:-1]))
-    return ones[has_rows], has_rows
-
-
 def suits_sparse_sums(plan: SandwichPlan, design: Design, keys: list[Keys]) -> bool:
     """Whether dense sums by cluster would be much larger than the rows."""
-    if design.reads_every_cell or not keys:
+    if design.reads_every_cell or not (keys and plan.cov_type.can_sum_by_level):
         return False
     if isinstance(design, CategoricalDesign) and design.layout.side_for(plan.scaling) is None:
         return False  # its entries could only be found from a dense copy
@@ -61,7 +52,7 @@ def sparse_cluster_scores(plan: SandwichPlan, design: Design, keys: list[Keys]) 
     both = crossed(keys)
     summing, has_rows = fitted_members(both, rows.weights)
     sums = []
-    for column in residuals.values.T:
+    for column in residuals.inflated(plan.power).T:
         summing.data = (rows.weights * column)[summing.indices]
         sums.append(summing @ of_terms)
     values = [key.values[both.values[has_rows, way]] for way, key in enumerate(keys)]

@@ -72,13 +72,7 @@ def subtitles(fit: Any, full: bool) -> list[str]:
 
 def describe_errors(fit: Any) -> str:
     robust = fit._robust
-    if robust and robust.groups:
-        *others, last = (f"{count:,}" for count in robust.groups)
-        counts = f"{', '.join(others)} and {last}" if others else last
-        return f"{fit.cov_type} ({counts} clusters)"
-    if robust and robust.cov_type.lags is not None:
-        return f"{fit.cov_type} ({robust.cov_type.lags} lags)"
-    return str(fit.cov_type)
+    return str(robust.cov_type.describe(robust.groups) if robust else fit.cov_type)
 
 
 def _describe_quality(fit: Any, t: int) -> str:

@@ -1,6 +1,7 @@
 """A fit as the groups of fields that docs/saving.md describes. Any change needs a new version."""
 
 import math
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from fastols._core.reading.scaling import SPARE_COLUMNS, Scaling
 from fastols._core.solving.solution import SOLVER_NAMES, Solution
 from fastols._core.summaries.moments import Moments
-from fastols._covariance.cov_types import COV_TYPES, CovType
+from fastols._covariance.cov_types import COV_TYPES, checked_cov_type
 from fastols._covariance.covariance import Robust
 from fastols._covariance.regression import Regression
 from fastols._effects.effects_format import effects_document, read_effects
@@ -104,7 +105,8 @@ def _robust_document(robust: Robust) -> Fields:
     return {
         "cov_type": robust.cov_type.name,
         "n_clusters": list(robust.groups),
-        "lags": robust.cov_type.lags,
+        "lags": None,
+        **asdict(robust.cov_type),
         "meat": robust.meat,
         "meat_of": "effects" if robust.is_whitened else "scores",
         "variances": robust.variances,
@@ -273,8 +275,10 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
     counts_alone = [each["n_clusters"] for each in by_key]
     if by_key and (len(counts) < 2 or counts_alone != [[count] for count in counts]):
         raise ValueError("by_key does not have an entry for each of several cluster keys")
+    cov_type = checked_cov_type(name, bool(counts), read_optional_field(robust, "lags", int))
+    assert cov_type is not None
     return Robust(
-        cov_type=CovType(name, read_optional_field(robust, "lags", int)),
+        cov_type=cov_type,
         meat=read_array(robust, "meat", targets, size, size),
         groups=tuple(checked_count("n_clusters", count, least=2) for count in counts),
         is_whitened=is_whitened,
