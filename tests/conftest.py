@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastols
-from fastols._sparse import sparse_design as sparse
+from fastols._sparse import sparse_design
 
 ROOT = Path(__file__).parent.parent
 QUICK_SEEDS = 800
@@ -21,6 +21,11 @@ def pytest_addoption(parser):
         metavar="START:STOP",
         help="the cases of the differential test, one for each seed",
     )
+    parser.addoption(
+        "--every-build",
+        action="store_true",
+        help="also run the memory test for other processors, and with checked indexes",
+    )
 
 
 @pytest.fixture(scope="session")
@@ -31,11 +36,11 @@ def reference_data():
     return Path(folder)
 
 
-@pytest.fixture(autouse=True)
-def _narrow_sparse_passes(request, monkeypatch):
-    """Let small matrices take the sparse kernels too, unless a test is about that choice."""
-    if "usual_sparse_choice" not in request.keywords:
-        monkeypatch.setattr(sparse, "_FEWEST_TERMS", 0)
+@pytest.fixture(params=["usual route", "stored entries"])
+def both_sparse_routes(request, monkeypatch):
+    """A narrow sparse X is read in blocks. This also sends it through the kernels of a wide one."""
+    if request.param == "stored entries":
+        monkeypatch.setattr(sparse_design, "_FEWEST_TERMS", 0)
 
 
 @pytest.fixture

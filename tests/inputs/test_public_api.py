@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import fastols._inputs
+import fastols
 
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_replace"}
 
@@ -34,7 +34,9 @@ def foreign_private_names(source):
 
 
 def test_only_nullable_pandas_columns_need_private_members():
-    paths = Path(fastols._inputs.__file__).parent.glob("*.py")
+    package = Path(fastols.__file__).parent
+    folders = "_inputs", "_formula", "_core/tables"
+    paths = [path for folder in folders for path in (package / folder).rglob("*.py")]
     found = {path.name: foreign_private_names(path.read_text("utf-8")) for path in paths}
     assert {name: used for name, used in found.items() if used} == {
         "sources.py": {"_data", "_mask"}

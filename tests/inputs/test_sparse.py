@@ -85,7 +85,6 @@ def test_unused_storage_is_not_read():
     assert ols(matrix, Y).coef == pytest.approx(np.arange(6))
 
 
-@pytest.mark.usual_sparse_choice
 @pytest.mark.parametrize("width", [3, 46, 47])
 def test_narrow_and_wide_matrices_fit_alike(rng, width):
     dense = rng.integers(1, 9, (600, width)) * (rng.random((600, width)) < 0.05)

@@ -65,6 +65,22 @@ def test_an_edited_kernel_reaches_its_cached_callers(install, python):
     assert python(code, install) == "-2.0"
 
 
+def test_an_edit_in_a_feature_refreshes_its_kernels(install, python):
+    code = """
+        import numpy
+        from fastols._effects.sweeps import multiply_rows as kernel
+        rows = numpy.ones((1, 4))
+        kernel(rows, numpy.full(1, 3.0), rows)
+        print(rows[0, 0], sum(kernel.stats.cache_hits.values()))
+    """
+    assert python(code, install).split() == ["3.0", "0"]
+    assert python(code, install).split() == ["3.0", "1"]
+    edited = install / "fastols/_effects/sweeps.py"
+    source = edited.read_text("utf-8")
+    edited.write_text(source.replace("quad_of(factors[", "quad_of(-factors["), "utf-8")
+    assert python(code, install).split() == ["-3.0", "0"]
+
+
 @needs_posix
 def test_no_writable_cache_folder(install, python):
     # A file in the way stops even root from making the folders.

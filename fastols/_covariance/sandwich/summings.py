@@ -1,0 +1,80 @@
+"""Which rows' scores are added up, by cluster or over lags, as sparse matrices of ones."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastols._inputs.keys.keys import Keys, crossed
+
+_PIECE_ENTRIES = 2**19  # of a matrix of moving sums, at a time
+
+
+class Summing(NamedTuple):
+    """With scores S, it adds `factor * (M S)'(M S)` to the meat, where M is its `matrix`."""
+
+    matrix: Any  # a (sums, rows) CSR array
+    factor: float = 1.0
+    key: int | None = None  # the place of a cluster key, if these are the sums under it alone
+
+
+def intersections(ways: int) -> list[tuple[int, ...]]:
+    """Each way of clustering, then each pair of them, and so on."""
+    return [some for size in range(ways) for some in combinations(range(ways), size + 1)]
+
+
+def cluster_factor(ways: tuple[int, ...], clusters: int) -> float:
+    """That on the products of an intersection's sums: they are added and subtracted in turn."""
+    if clusters < 2:
+        raise ValueError("clusters must have at least two different keys")
+    return (1 if len(ways) % 2 else -1) * clusters / (clusters - 1)
+
+
+def summing_matrix(codes: np.ndarray, count: int) -> Any:
+    """The (count, rows) CSR array that adds up the rows of each code."""
+    from scipy.sparse import csc_array
+
+    rows = len(codes)
+    return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows)).tocsr()
+
+
+def moving_span(lags: int, rows: int) -> int:
+    """The length of the moving sums whose products are Bartlett's estimate.
+
+    Scores add up to 0, so sums over a span longer than the series add nothing more.
+    """
+    return min(lags, rows) + 1
+
+
+def fitted_members(clusters: Keys, weights: np.ndarray) -> tuple[Any, np.ndarray]:
+    """A CSR array that adds up each cluster's fitted rows, and the clusters that have any."""
+    count = len(clusters.values)
+    codes = np.where(weights > 0, clusters.codes, count)  # a spare cluster takes the other rows
+    ones = summing_matrix(codes, count + 1)
+    (has_rows,) = np.nonzero(np.diff(ones.indptr[:-1]))
+    return ones[has_rows], has_rows
+
+
+def cluster_summings(keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
+    """One for each key, and one for each intersection of keys."""
+    for ways in intersections(len(keys)):
+        matrix, _ = fitted_members(crossed([keys[way] for way in ways]), weights)
+        factor = cluster_factor(ways, matrix.shape[0])
+        yield Summing(matrix, factor, ways[0] if len(ways) == 1 else None)
+
+
+def moving_summings(weights: np.ndarray, lags: int) -> Iterator[Summing]:
+    """In pieces, the sums of `lags + 1` consecutive fitted rows, past both ends of the series."""
+    from scipy.sparse import csr_array
+
+    (fitted,) = np.nonzero(weights > 0)
+    span = moving_span(lags, len(fitted))
+    sums = len(fitted) + span - 1
+    step = max(_PIECE_ENTRIES // span, 1)
+    for start in range(0, sums, step):
+        last = np.arange(start, min(start + step, sums))
+        members = last[:, None] - np.arange(span)
+        inside = (members >= 0) & (members < len(fitted))
+        places = np.nonzero(inside)[0], fitted[members[inside]]
+        yield Summing(csr_array((np.ones(inside.sum()), places), shape=(len(last), len(weights))))
