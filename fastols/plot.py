@@ -15,7 +15,7 @@ from fastols._inputs.encoding.variables import Frame
 from fastols._inputs.frames.table_shapes import from_records
 from fastols._inputs.new_rows import features_of, weights_of
 from fastols._results.fit import Fit
-from fastols._results.report.remarks import printable
+from fastols._wording import printable
 
 __all__ = ["diagnostics", "fit"]
 

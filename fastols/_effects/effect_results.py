@@ -17,7 +17,7 @@ from fastols._formula.formulas import column_names_in
 from fastols._formula.terms import name_of
 from fastols._inputs.factors import Factor, KeyColumns, given_columns, key_columns_in, read_factors
 from fastols._inputs.frames.names import column_names, is_a
-from fastols._inputs.frames.new_frames import Coded, distinct_names, make_frame
+from fastols._inputs.frames.new_frames import Coded, make_frame
 from fastols._inputs.frames.sources import refuse_lazy_frame
 from fastols._inputs.frames.table_shapes import as_columns
 from fastols._inputs.keys.key_sets import KeySet
@@ -25,10 +25,6 @@ from fastols._inputs.keys.keys import factorize, key_names, null_rows
 from fastols._inputs.schema import Schema
 from fastols._solvers.routes import design_of
 from fastols._solvers.samples import TableSample
-
-
-def factor_names(effects: Effects) -> list[str]:
-    return distinct_names(name_of(factor.term) for factor in effects.factors)
 
 
 def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
@@ -51,7 +47,7 @@ def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
         found |= zip(others, key_columns_in(frame, others.values()), strict=True)
     if {k: len(each.columns) for k, each in found.items()} != dict(enumerate(map(len, terms))):
         raise TypeError(
-            f"this fit absorbed {factor_names(effects)}. Pass a frame that has those columns, or "
+            f"this fit absorbed {effects.names}. Pass a frame that has those columns, or "
             "the rows' keys as absorb="
         )
     return [found[k] for k in range(len(terms))]
@@ -121,7 +117,7 @@ class EffectFrames(Mapping[str, Any]):
         self._effects = effects
         self._coef = coef
         self._schema = schema
-        self._places = {name: k for k, name in enumerate(factor_names(effects))}
+        self._places = {name: k for k, name in enumerate(effects.names)}
 
     @cached_property
     def _orders(self) -> list[np.ndarray]:

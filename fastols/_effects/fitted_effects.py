@@ -8,10 +8,12 @@ from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.solution import Solution
 from fastols._core.summaries.moments import Moments
 from fastols._effects.components import Components
-from fastols._formula.terms import Term
+from fastols._formula.terms import Term, name_of
+from fastols._inputs.frames.new_frames import distinct_names
 from fastols._inputs.keys.key_sets import KeySet
 from fastols._jit.decorators import brief_kernel, kernel
 from fastols._jit.memory import zero_vector
+from fastols._wording import counted, listed
 
 
 @kernel
@@ -75,3 +77,24 @@ class Effects(NamedTuple):
     r2: np.ndarray  # for each target, of the whole model
     dropped: int  # rows, for a missing value; the solution counts the singletons too
     singletons: int
+
+    @property
+    def names(self) -> list[str]:
+        """The factors' names, made distinct."""
+        return distinct_names(name_of(factor.term) for factor in self.factors)
+
+    def of_target(self, t: int) -> "Effects":
+        """The effects that a fit of target t alone would have."""
+        features = len(self.origins) - len(self.r2)
+        return self._replace(
+            factors=tuple(each._replace(values=each.values[:, t : t + 1]) for each in self.factors),
+            origins=np.append(self.origins[:features], self.origins[features + t]),
+            r2=self.r2[t : t + 1],
+        )
+
+    def subtitle(self, full: bool) -> str:
+        """The line above a summary's table."""
+        named = zip(self.names, self.factors, strict=True)
+        factors = [f"{name} ({counted(len(each.levels), 'level')})" for name, each in named]
+        left_out = f"; {counted(self.singletons, 'singleton')} left out" if self.singletons else ""
+        return f"Absorbed: {listed(factors, full)}{left_out}"

@@ -8,8 +8,17 @@ from fastols._covariance.covariance import Covariance
 from fastols._inference.hypotheses import linear_test
 from fastols._inference.restrictions import Restrictions
 from fastols._inference.wald import smallest_statistic
+from fastols._json_fields import (
+    Fields,
+    bad_field,
+    checked_count,
+    read_array,
+    read_field,
+    read_names,
+)
+from fastols._wording import counted, listed, p_value_text
 
-WEAK_F = 10  # the rule of thumb of Staiger and Stock (1997)
+_WEAK_F = 10  # the rule of thumb of Staiger and Stock (1997)
 
 
 class ChiSquareTest(NamedTuple):
@@ -21,16 +30,52 @@ class ChiSquareTest(NamedTuple):
 
 
 class Instruments(NamedTuple):
+    """What a fit keeps about its instruments, and how a summary and a saved file give that."""
+
     names: tuple[str, ...]  # of the columns that were used
     first_stage_f: np.ndarray  # for each endogenous column; they are the last of the terms
     sargan: np.ndarray  # for each target
-    spare: int  # the degrees of freedom of that
+    spare: int  # instruments beyond the endogenous columns: Sargan's degrees of freedom
     is_first_repaired: bool  # whether a first stage's covariance had negative eigenvalues
 
     def overidentification(self) -> ChiSquareTest:
         from scipy.special import chdtrc
 
         return ChiSquareTest(self.sargan, chdtrc(self.spare, self.sargan), self.spare)
+
+    def of_target(self, t: int) -> "Instruments":
+        return self._replace(sargan=self.sargan[t : t + 1])
+
+    def subtitle(self, full: bool) -> str:
+        """The line above a summary's table."""
+        return f"Instruments: {listed(self.names, full)}"
+
+    def notes(self, terms: tuple[str, ...], is_bounded: bool, full: bool) -> list[str]:
+        """The lines below the table of a fit of one target, which has these `terms`.
+
+        `is_bounded` says that no F exceeds those under each cluster key alone.
+        """
+        strengths = list(zip(terms[-len(self.first_stage_f) :], self.first_stage_f, strict=True))
+        lines = [f"First-stage F: {listed([f'{name} {f:.4g}' for name, f in strengths], full)}"]
+        if weak := [name for name, f in strengths if f < _WEAK_F]:
+            lines.append(
+                f"The instruments are weak for {listed(weak, full)} (F under {_WEAK_F}), so "
+                "estimates and intervals may mislead"
+            )
+        if np.isnan(self.first_stage_f).any():
+            lines.append(
+                "A first-stage F is NaN where its covariance is singular, as with too few clusters"
+            )
+        if self.is_first_repaired and not is_bounded:
+            lines.append(
+                "The first stage's covariance had negative eigenvalues, now 0, so its F may be far "
+                "too large. Judge the instruments with one cluster key too"
+            )
+        (statistic,), (pvalue,), df = self.overidentification()
+        if not df:
+            return [*lines, "Exactly identified, so there is no Sargan test"]
+        test = f"Sargan {statistic:.4g} (p {p_value_text(pvalue)})"
+        return [*lines, f"{test} on {counted(df, 'degree')} of freedom"]
 
 
 def first_stage_f(first: Covariance, tested: list[int]) -> np.ndarray:
@@ -52,3 +97,28 @@ def first_stage_f(first: Covariance, tested: list[int]) -> np.ndarray:
 def sargan(nobs: int, explained: np.ndarray, rss: np.ndarray, spare: int) -> np.ndarray:
     """n times the R² of the residuals on the instruments."""
     return np.asarray(nobs * explained / np.where((rss > 0) & (spare > 0), rss, np.nan))
+
+
+def instruments_document(instruments: Instruments) -> Fields:
+    return {
+        "names": list(instruments.names),
+        "first_stage_f": instruments.first_stage_f,
+        "sargan": instruments.sargan,
+        "sargan_df": instruments.spare,
+        "first_stage_repaired": instruments.is_first_repaired,
+    }
+
+
+def read_instruments(fields: Fields, targets: int, terms: int) -> Instruments:
+    first_stage_f = read_array(fields, "first_stage_f", -1)
+    if not 0 < len(first_stage_f) < terms:
+        raise bad_field("first_stage_f", fields["first_stage_f"])
+    if (names := read_names(fields, "names", None)) is None:
+        raise bad_field("names", None)
+    return Instruments(
+        names=names,
+        first_stage_f=first_stage_f,
+        sargan=read_array(fields, "sargan", targets),
+        spare=checked_count("sargan_df", fields["sargan_df"], most=len(names)),
+        is_first_repaired=read_field(fields, "first_stage_repaired", bool),
+    )

@@ -125,9 +125,8 @@ class Fit(FitInference, MaketablesPlugin):
                 single_target.solution_of_target(self._solution, t),
                 single_target.schema_of_target(self._schema, t, targets),
                 self._robust and single_target.robust_of_target(self._robust, t),
-                _effects=self._effects and single_target.effects_of_target(self._effects, t),
-                _instruments=self._instruments
-                and single_target.instruments_of_target(self._instruments, t),
+                _effects=self._effects and self._effects.of_target(t),
+                _instruments=self._instruments and self._instruments.of_target(t),
             )
             for t in range(targets)
         ]

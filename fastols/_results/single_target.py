@@ -7,9 +7,7 @@ import numpy as np
 
 from fastols._core.solving.solution import Solution
 from fastols._covariance.covariance import Robust
-from fastols._effects.fitted_effects import Effects
 from fastols._inputs.schema import Schema
-from fastols._instruments.diagnostics import Instruments
 
 
 def _changed(struct: Any, **changes: Any) -> Any:
@@ -40,19 +38,6 @@ def schema_of_target(schema: Schema, t: int, targets: int) -> Schema:
         encoding = replace(encoding, formula=formula)
     names = schema.targets(targets)[t : t + 1]
     return schema._replace(target_names=names, one_target=True, encoding=encoding)
-
-
-def effects_of_target(effects: Effects, t: int) -> Effects:
-    features = len(effects.origins) - len(effects.r2)
-    return effects._replace(
-        factors=tuple(each._replace(values=each.values[:, t : t + 1]) for each in effects.factors),
-        origins=np.append(effects.origins[:features], effects.origins[features + t]),
-        r2=effects.r2[t : t + 1],
-    )
-
-
-def instruments_of_target(instruments: Instruments, t: int) -> Instruments:
-    return instruments._replace(sargan=instruments.sargan[t : t + 1])
 
 
 def robust_of_target(robust: Robust, t: int) -> Robust:

@@ -1,36 +1,13 @@
 """What a summary says above and below its table."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from fastols._effects.effect_results import factor_names
-from fastols._instruments.diagnostics import WEAK_F
+from fastols._wording import listed, p_value_text, printable
 
-_NAMES_SHOWN = 10
 _FORMULA_SHOWN = 300  # letters
-
-
-def printable(name: str) -> str:
-    """Control characters would break the table, or drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
-
-
-def p_value_text(p: float) -> str:
-    """The smallest ones underflow, and no p-value is 0."""
-    return "<1e-300" if p < 1e-300 else f"{p:.3g}"
-
-
-def _listed(names: Sequence[str], full: bool) -> str:
-    shown = names if full else names[:_NAMES_SHOWN]
-    hidden = len(names) - len(shown)
-    return ", ".join(map(printable, shown)) + f" and {hidden:,} more" * bool(hidden)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def _of_target(values: Any, t: int) -> float:
@@ -51,23 +28,12 @@ def _describe_formula(text: str, full: bool) -> str:
     return f"Formula: {formula}"
 
 
-def _describe_effects(fit: Any, full: bool) -> str:
-    named = zip(factor_names(fit._effects), fit._effects.factors, strict=True)
-    factors = [f"{name} ({_counted(len(each.levels), 'level')})" for name, each in named]
-    singletons = f"; {_counted(fit.n_singletons, 'singleton')} left out" * bool(fit.n_singletons)
-    return f"Absorbed: {_listed(factors, full)}{singletons}"
-
-
 def subtitles(fit: Any, full: bool) -> list[str]:
     lines = []
     encoding = fit._schema.encoding
     if encoding is not None and encoding.formula.text is not None:
         lines.append(_describe_formula(encoding.formula.text, full))
-    if fit._effects:
-        lines.append(_describe_effects(fit, full))
-    if fit._instruments:
-        lines.append(f"Instruments: {_listed(fit._instruments.names, full)}")
-    return lines
+    return lines + [part.subtitle(full) for part in (fit._effects, fit._instruments) if part]
 
 
 def describe_errors(fit: Any) -> str:
@@ -114,32 +80,8 @@ def _describe_model_tests(fit: Any, t: int) -> str:
 
 
 def _bounds_joint_tests(fit: Any) -> bool:
-    """Whether each cluster key alone bounds them, as it does not in files before version 3."""
-    return bool(fit._robust.by_key)
-
-
-def _describe_instruments(fit: Any, t: int, full: bool) -> list[str]:
-    strengths = list(zip(fit.terms[-len(fit.first_stage_f) :], fit.first_stage_f, strict=True))
-    lines = [f"First-stage F: {_listed([f'{name} {f:.4g}' for name, f in strengths], full)}"]
-    if weak := [name for name, f in strengths if f < WEAK_F]:
-        lines.append(
-            f"The instruments are weak for {_listed(weak, full)} (F under {WEAK_F}), so estimates "
-            "and intervals may mislead"
-        )
-    if np.isnan(fit.first_stage_f).any():
-        lines.append(
-            "A first-stage F is NaN where its covariance is singular, as with too few clusters"
-        )
-    if fit._instruments.is_first_repaired and not _bounds_joint_tests(fit):
-        lines.append(
-            "The first stage's covariance had negative eigenvalues, now 0, so its F may be far too "
-            "large. Judge the instruments with one cluster key too"
-        )
-    statistic, pvalue, df = fit.overidentification
-    if not df:
-        return [*lines, "Exactly identified, so there is no Sargan test"]
-    sargan = f"Sargan {_of_target(statistic, t):.4g} (p {p_value_text(_of_target(pvalue, t))})"
-    return [*lines, f"{sargan} on {_counted(df, 'degree')} of freedom"]
+    """Whether joint tests are bounded by those under each cluster key: not before version 3."""
+    return bool(fit._robust and fit._robust.by_key)
 
 
 def _describe_method(fit: Any, t: int) -> list[str]:
@@ -160,16 +102,16 @@ def _describe_method(fit: Any, t: int) -> list[str]:
 def _describe_dependence(fit: Any, full: bool) -> str:
     terms = fit.terms
     names = [terms[j - 1 + fit._schema.intercept] for j in fit._solution.dependent]
-    return f"Dependent columns (rank {fit.rank} of {len(terms)}): {_listed(names, full)}"
+    return f"Dependent columns (rank {fit.rank} of {len(terms)}): {listed(names, full)}"
 
 
 def notes(fit: Any, t: int, full: bool) -> list[str]:
-    """Those of target t."""
+    """The lines below the table of target t."""
     lines = [_describe_quality(fit, t)]
     if fit._has_errors:
         lines.append(_describe_model_tests(fit, t))
     if fit._instruments:
-        lines += _describe_instruments(fit, t, full)
+        lines += fit._instruments.of_target(t).notes(fit.terms, _bounds_joint_tests(fit), full)
     lines += _describe_method(fit, t)
     if fit._solution.is_dependent:
         lines.append(_describe_dependence(fit, full))

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastols._effects.effect_results import factor_names
 from fastols._errors import require_extra
 from fastols._inputs.frames.new_frames import distinct_names
-from fastols._results.report.remarks import describe_errors, printable
+from fastols._results.report.remarks import describe_errors
+from fastols._wording import printable
 
 _COLUMNS = {"b": "estimate", "se": "stderr", "t": "t", "p": "p", "ci95l": "lower", "ci95u": "upper"}
 
@@ -77,9 +77,7 @@ class MaketablesPlugin:
     def __maketables_fixef_string__(self: Any) -> str | None:
         if self._effects is None:
             return None
-        names = (
-            printable(name).strip().replace("+", _PLUS) for name in factor_names(self._effects)
-        )
+        names = (printable(name).strip().replace("+", _PLUS) for name in self._effects.names)
         joined = "+".join(names)
         return "0+" if joined == "0" else joined  # a bare 0 would mean none
 

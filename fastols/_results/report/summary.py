@@ -10,7 +10,8 @@ import numpy as np
 
 from fastols._formula.terms import name_of
 from fastols._inference.term_names import formula_terms
-from fastols._results.report.remarks import notes, p_value_text, printable, subtitles, title
+from fastols._results.report.remarks import notes, subtitles, title
+from fastols._wording import p_value_text, printable
 
 _HEADINGS = {"stderr": "std err", "p": "P>|t|", "lower": "[2.5%", "upper": "97.5%]"}
 _FORMATS: dict[str, Callable[[float], str]] = {"t": "{:.2f}".format, "p": p_value_text}

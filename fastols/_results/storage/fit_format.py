@@ -16,7 +16,7 @@ from fastols._effects.effects_format import effects_document, read_effects
 from fastols._effects.fitted_effects import Effects
 from fastols._inputs.encoding.encoding_format import encoding_document, read_encoding
 from fastols._inputs.schema import Schema
-from fastols._instruments.diagnostics import Instruments
+from fastols._instruments.diagnostics import Instruments, instruments_document, read_instruments
 from fastols._json_fields import (
     Fields,
     bad_field,
@@ -116,16 +116,6 @@ def _robust_document(robust: Robust) -> Fields:
     }
 
 
-def _instruments_document(instruments: Instruments) -> Fields:
-    return {
-        "names": list(instruments.names),
-        "first_stage_f": instruments.first_stage_f,
-        "sargan": instruments.sargan,
-        "sargan_df": instruments.spare,
-        "first_stage_repaired": instruments.is_first_repaired,
-    }
-
-
 def _listed(names: tuple[str, ...] | None) -> list[str] | None:
     return None if names is None else list(names)
 
@@ -144,7 +134,7 @@ def fit_document(parts: FitParts) -> Fields:
         "qr": _qr_document(solution) if len(solution.basis) else None,
         "robust": robust and _robust_document(robust),
         "absorbed": effects and effects_document(effects),
-        "instruments": instruments and _instruments_document(instruments),
+        "instruments": instruments and instruments_document(instruments),
     }
 
 
@@ -289,21 +279,6 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
     )
 
 
-def _read_instruments(fields: Fields, targets: int, terms: int) -> Instruments:
-    first_stage_f = read_array(fields, "first_stage_f", -1)
-    if not 0 < len(first_stage_f) < terms:
-        raise bad_field("first_stage_f", fields["first_stage_f"])
-    if (names := read_names(fields, "names", None)) is None:
-        raise bad_field("names", None)
-    return Instruments(
-        names=names,
-        first_stage_f=first_stage_f,
-        sargan=read_array(fields, "sargan", targets),
-        spare=checked_count("sargan_df", fields["sargan_df"], most=len(names)),
-        is_first_repaired=read_field(fields, "first_stage_repaired", bool),
-    )
-
-
 def read_fit(fields: Fields) -> FitParts:
     """A damaged field raises KeyError, TypeError or ValueError."""
     fields = {"absorbed": None, "instruments": None} | fields
@@ -317,5 +292,5 @@ def read_fit(fields: Fields) -> FitParts:
         schema=_read_schema(fields, *shape),
         robust=None if robust is None else _read_robust(robust, solution),
         effects=None if absorbed is None else read_effects(absorbed, *shape),
-        instruments=None if instruments is None else _read_instruments(instruments, *shape),
+        instruments=None if instruments is None else read_instruments(instruments, *shape),
     )
