@@ -109,7 +109,7 @@ def _sampled_scaling(design: Design, rescaled: bool = False) -> Scaling:
 
 
 def _sums(design: Design, scaling: Scaling, shifted: bool) -> ErrorSums:
-    """Unless `shifted`, values are read as they are, since a shift would round their errors."""
+    """Add up the errors. Values are `shifted` only on request, since that rounds their errors."""
     centres = scaling.shifts[1 : design.table.terms]
     empty = empty_error_sums(0 * centres if shifted else centres)
     if design.table.view.pair_size and not shifted and (scaling.scales[1:3] == 1).all():

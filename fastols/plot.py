@@ -140,7 +140,7 @@ def _spread_sample(values: np.ndarray) -> np.ndarray:
 
 
 def _mean_weight(result: Fit, X: Any) -> float:
-    """That of the rows in X, if it has the fitted weights' column; else that of the fitted rows."""
+    """The mean weight of the rows in X, if it has that column, or else of the fitted rows."""
     if weights := weights_of(X, result._weights_in(X)):
         values = as_doubles(weights)
         if (values > 0).any():

@@ -58,7 +58,7 @@ class Accumulator:
             return self._batches.nobs + (self._held.rows if self._held else 0)
 
     def _hold(self, X: np.ndarray, y: np.ndarray) -> bool:
-        """Whether it is a short batch, which is sure to join the others later without an error."""
+        """Set a short batch aside, if it is sure to join the others later. Returns whether it did."""
         if self._held and self._held.take(X, y):
             return True
         self._fold_in_held()
@@ -69,7 +69,7 @@ class Accumulator:
         return self._held is not None
 
     def _add_table(self, table: Table) -> None:
-        """The rows are read outside the lock, so that threads work in parallel."""
+        """Add a batch's rows. They are read outside the lock, so that threads work in parallel."""
         earlier = Accumulated() if self._is_shared else self._all_batches()
         later = earlier.added(table)
         with self._lock:

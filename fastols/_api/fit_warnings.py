@@ -29,7 +29,7 @@ def _last_of_each_dependence(solution: Solution) -> np.ndarray:
 
 
 def _remedy(solution: Solution, schema: Schema, spare: int) -> str:
-    """For so many more terms than the rank."""
+    """What the warning advises, when there are `spare` more terms than the rank."""
     if spare >= len(solution.dependent):
         return f"Drop {_listed(solution.dependent, schema)}"
     if 0 < len(solution.null) <= _MOST_LISTED:

@@ -73,7 +73,7 @@ def _fit_table(table: Table, request: Request, model: Model, min_rows: int | Non
 
 
 def _key_names(request: Request, count: int) -> KeyNames:
-    """Of a stream's `count` columns of keys."""
+    """The names of a stream's `count` columns of keys; None for one that has no name."""
     by = request.keys
     if request.data is not None:
         return tuple(map(str, by if is_names(by) and len(by) == count else [by]))

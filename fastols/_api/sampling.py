@@ -51,7 +51,7 @@ def _check_batches(batches: Batches, cov_type: CovType | None) -> None:
 
 
 def _collected(batches: Batches, request: Request) -> Request | None:
-    """In memory, if the rows are smaller than their summaries would be."""
+    """The request with its Dask rows in memory, if they are smaller than their summaries."""
     return batches.collected() if isinstance(batches, Partitions) and is_squat(request.X) else None
 
 

@@ -28,7 +28,7 @@ from fastols._solvers.samples import TableSample
 
 
 def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
-    """`absorb` gives some factors by name, or else the last ones. The rest are found in X."""
+    """Each factor's keys: from `absorb`, by name or as the last factors, and the rest from X."""
     terms = [factor.term for factor in effects.factors]
     names = column_names_in(variable for term in terms for variable in term)
     is_row = is_a(X, "pandas", "Series") and all(name in X.index for name in names)
@@ -54,7 +54,7 @@ def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
 
 
 def new_factors(effects: Effects, X: Any, absorb: Any, drops: bool) -> list[Factor]:
-    """The rows' levels among the fitted ones."""
+    """Each factor of new rows, coded by the fitted levels."""
     given = _key_columns(effects, X, absorb)
     index = X.index if is_a(X, "pandas", "DataFrame") else None
     rows = Source(len(given[0].columns[0]), 0, False, [], None, index=index)
@@ -73,7 +73,7 @@ def counted_rows(factors: list[Factor], weights: Source | None) -> Source | None
 
 
 def _row_effects(effects: Effects, factors: Sequence[Factor]) -> np.ndarray:
-    """(targets, rows). NaN where a level has no effect, or no fitted rows connect two of them."""
+    """Each row's sum of effects, (targets, rows); NaN for unknown or unconnected levels."""
     pairs = zip(effects.factors, factors, strict=True)
     total = np.asarray(sum(fitted.values[new.codes] for fitted, new in pairs))
     for new in factors:
@@ -96,7 +96,7 @@ def apply_with_effects(table: Table, solution: Solution, effects: Effects) -> np
 
 
 def within_design(table: Table, nobs: int) -> Design:
-    """That of a table which must hold the fitted rows, and may hold others that have no effect."""
+    """The within columns of a table that has all the fitted rows, and no others with effects."""
     absorbed = absorb_table(table.without_rows(null_rows(table.factors), table.factors))
     if absorbed.solution.moments.nobs != nobs:
         raise ValueError(
@@ -125,7 +125,7 @@ class EffectFrames(Mapping[str, Any]):
 
     @cached_property
     def _values(self) -> list[np.ndarray]:
-        """The first factor carries the constant. Each other is 0 at its components' first keys."""
+        """The effects as shown: the first factor has the constant, and others start from 0."""
         factors = self._effects.factors
         origins = self._effects.origins
         values = [factor.values.copy() for factor in factors]

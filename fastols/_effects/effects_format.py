@@ -74,7 +74,7 @@ def _read_pair(fields: Fields, pair: tuple[int, int], sizes: list[int]) -> Compo
 
 
 def _read_rank(fields: Fields, sizes: list[int], pairs: tuple[Components, ...]) -> int:
-    """Version 2 did not save it, and counted the factors in the order in which they came."""
+    """The effects' degrees of freedom. Version 2 counted them in the factors' order, unsaved."""
     if "rank" in fields:
         return checked_count("rank", fields["rank"], least=max(sizes), most=sum(sizes))
     return sum(sizes) - sum(most_components(pairs, k).size for k in range(1, len(sizes)))

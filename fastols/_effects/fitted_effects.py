@@ -36,7 +36,7 @@ def add_fitted_effects(
 
 @brief_kernel
 def origins_of(solution: Solution, raw: Scaling, first_target: int) -> np.ndarray:
-    """The raw shifts of its features and then its targets, in the data's own units."""
+    """The shifts of the raw features and then the targets, in the data's own units."""
     targets, terms = solution.params.shape
     origins = zero_vector(terms - 1 + targets)
     for place in range(len(origins)):

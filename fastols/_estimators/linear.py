@@ -32,7 +32,7 @@ class _LeastSquares(LinearPredictor):
     positive: bool
 
     def _ridges(self, targets: int) -> list[float]:
-        """One for each target, or just one if they are all the same."""
+        """The alpha of each target, or just one if they are all the same."""
         return [0.0]
 
     def _model(self, ridge: float = 0.0) -> Model:

@@ -120,7 +120,7 @@ class LinearPredictor:
         self._adopted = self._fingerprint()
 
     def _fingerprint(self) -> tuple[tuple[int, ...], bytes, Any]:
-        """It changes if the user sets or alters `coef_` or `intercept_`."""
+        """A value that changes if the user sets or alters `coef_` or `intercept_`."""
         coef = np.asarray(self.coef_)
         level = self.intercept_
         of_level = level if isinstance(level, float) else np.asarray(level).tobytes()

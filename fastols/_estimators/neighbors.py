@@ -61,7 +61,7 @@ def _dense(X: Any) -> np.ndarray:
 
 
 def _plain_floats(value: Any, ndim: int) -> np.ndarray | None:
-    """What scikit-learn's checks, which outlast a small search, give for floats; else None."""
+    """Usual floats as an array, without scikit-learn's slow checks; None for anything else."""
     names = plain_names(value)
     if names and (source := plain_source(value, range(len(names)))):
         value, _ = as_rows(Table(source, None), np.arange(len(value)))
@@ -260,7 +260,7 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        """With the rows in place of their index, which suits only this processor and version."""
+        """Pickle the rows and not their index, which suits only this processor and version."""
         state = dict(super().__getstate__())
         if index := state.pop("_index", None):
             state["_indexed"] = index.X, index.algorithm

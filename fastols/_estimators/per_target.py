@@ -35,7 +35,7 @@ def solve_per_target(
 def solve_design_per_target(
     design: Design, model: Model, ridges: list[float], is_nonnegative: bool
 ) -> Solved:
-    """Or raise. Several ridges share one triangle, where that costs about as much as one fit."""
+    """Fit each target with its own ridge, or raise. Where it is cheap, they share one triangle."""
     table = design.table
     table.require_rows()
     solve = solve_nonnegative if is_nonnegative else solve_design

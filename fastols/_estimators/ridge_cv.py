@@ -36,7 +36,7 @@ class _Echo(RegressorMixin, BaseEstimator):
 
 
 class _Choice(NamedTuple):
-    """Numbers, or arrays with one for each target."""
+    """The best alpha and its score: numbers, or arrays with one for each target."""
 
     alpha: Any
     score: Any
@@ -167,7 +167,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         return np.array(scores)
 
     def _store(self, table: Table, values: np.ndarray) -> None:
-        """`values` are (alphas, targets, rows)."""
+        """Set `cv_results_` from `values` of shape (alphas, targets, rows)."""
         self.cv_results_ = values[:, 0].T if table.y and table.y.vector else values.T
 
     def _cross_validate(
@@ -206,7 +206,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
     def _score_fold(
         self, table: Table, X: Any, columns: list, train: Any, test: Any, alphas: np.ndarray
     ) -> list[float]:
-        """`columns` are y, and the weights if there are any."""
+        """Each alpha's score on one fold. `columns` are y, and the weights if there are any."""
         places = np.arange(table.rows)
         training = design_of(self._training_table(table, X, columns, places[train]))
         X_test, y_test, *weights = (_safe_indexing(each, places[test]) for each in (X, *columns))

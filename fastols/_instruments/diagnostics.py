@@ -22,7 +22,7 @@ _WEAK_F = 10  # the rule of thumb of Staiger and Stock (1997)
 
 
 class ChiSquareTest(NamedTuple):
-    """With k targets, `statistic` and `pvalue` are (k,)."""
+    """The result of a χ² test. With k targets, `statistic` and `pvalue` are (k,)."""
 
     statistic: Any
     pvalue: Any

@@ -45,14 +45,14 @@ def first_stage_design(columns: ColumnRoles, design: Design) -> Design:
 
 
 def first_stage_scaling(columns: ColumnRoles, first: Solution, whole: Scaling) -> Scaling:
-    """The solution's own has no scale for a redundant instrument."""
+    """The scaling in which to read the first stage's rows, redundant instruments included."""
     scaling = first.scaling.copy()
     scaling.scales[columns.exogenous.stop : first.moments.terms] = whole.scales[columns.instruments]
     return scaling
 
 
 class SecondStage(NamedTuple):
-    """It gives each endogenous column's fitted values, and targets that keep the real residuals.
+    """Turns rows into the second stage's: fitted endogenous columns, with the real residuals.
 
     Those are the targets less the first stage's residuals times their coefficients. Both come out
     as scaled values, so that no offset rounds them.

@@ -37,7 +37,7 @@ def _first_stage_features(columns: ColumnRoles, used: list[int]) -> list[int]:
 def _first_stage(
     triangle: Triangle, columns: ColumnRoles, exogenous_rank: int, model: Model
 ) -> tuple[Solution, list[int]]:
-    """It leaves out instruments until each adds to the rank, and returns those that are left."""
+    """Fit the first stage on instruments that each add to the rank, and say which those are."""
     used = list(columns.instruments)
     while True:
         features = _first_stage_features(columns, used)
@@ -63,7 +63,7 @@ def _projected(structural: Solution, projections: Solution) -> Triangle:
 
 
 def _rss(real: Triangle, solution: Solution) -> np.ndarray:
-    """That of a solution's coefficients on the real columns."""
+    """The rss of a solution's coefficients on the real columns, and not on the projected ones."""
     targets, terms = solution.slopes.shape
     shares = np.hstack([-solution.slopes, np.eye(targets)])
     undone = (real.scaling.shifts - solution.scaling.shifts)[: terms + targets]

@@ -136,7 +136,7 @@ class FitEstimates:
 
     @cached_property
     def _r2_of_terms(self) -> np.ndarray:
-        """Only instruments can leave more than there was to explain."""
+        """R² of the terms alone. Only with instruments can it be negative."""
         explained = explained_share if self._instruments else r_squared
         return np.array([explained(self._solution, t) for t in range(len(self._solution.rss))])
 

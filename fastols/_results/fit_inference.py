@@ -228,7 +228,7 @@ class FitInference(FitEstimates):
 
     @property
     def bic(self) -> Any:
-        """Schwarz's criterion, likewise."""
+        """Schwarz's criterion, counting `rank` and any effects; NaN with instruments."""
         return self._criterion(np.log(self.nobs))
 
     def _coefficient_table(self) -> dict[str, np.ndarray]:

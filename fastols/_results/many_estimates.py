@@ -27,7 +27,7 @@ class ManyEstimates:
         return self._results.fits if self._of_rows is None else len(self._of_rows)
 
     def _in_order(self, values: np.ndarray, blank: float = np.nan) -> np.ndarray:
-        """From a last axis over the distinct fits to a first one over the caller's."""
+        """Move a last axis over the distinct fits to the front, with one entry for each fit."""
         if (of_rows := self._of_rows) is None:
             values = values[..., : self._results.fits]
         elif not values.size:
@@ -45,14 +45,14 @@ class ManyEstimates:
         return read_only(self._in_order(values[0] if self._schema.one_target else values))
 
     def _by_term(self, values: np.ndarray) -> np.ndarray:
-        """As (targets, terms, fits and padding), with term 0 even if there is no intercept."""
+        """Reshape to (targets, terms, fits and padding). Term 0 is there with no intercept too."""
         return values.reshape(self._results.targets, 1 + self._width, -1)
 
     def _per_term(self, values: np.ndarray) -> np.ndarray:
         return self._per_target(values[:, 1 - self._schema.intercept :])
 
     def _where_known(self, values: np.ndarray) -> np.ndarray:
-        """With NaN for what a fit's lacking levels leave open."""
+        """The values, with NaN where a fit lacks the levels that would determine them."""
         unknown = self._results.unknown
         return np.where(unknown != 0, np.nan, values) if len(unknown) else values
 
@@ -106,7 +106,7 @@ class ManyEstimates:
 
     @property
     def _identified_params(self) -> np.ndarray:
-        """With NaN for those that dependent columns leave open."""
+        """The estimates, with NaN for any that dependent columns leave undetermined."""
         if not self._results.is_flagged:
             return self.params
         return np.where(np.isnan(self._rounding), np.nan, self.params)

@@ -65,7 +65,7 @@ def _products_of(table: Table) -> OpenGram:
 
 
 def _with_rows_of(triangle: Triangle | None, table: Table) -> Triangle:
-    """By Householder steps. Threads would save less on a squat batch than their merges cost."""
+    """Add rows by Householder steps: on one thread if merging would cost more than threads save."""
     is_squat = table.rows <= 4 * table.terms and table.rows * table.columns**2 < CALL_WORK
     if triangle and (is_squat or suits_one_call(table)):
         return with_batch(triangle, table.view) or Design(table).refuse_bad_value()
@@ -74,7 +74,7 @@ def _with_rows_of(triangle: Triangle | None, table: Table) -> Triangle:
 
 
 class Accumulated(NamedTuple):
-    """Never changed in place, so a batch that fails leaves nothing behind.
+    """A summary of some batches. It never changes, so a batch that fails leaves nothing behind.
 
     The latest batches are kept `opened`, as cross-products, while those are as good as a triangle.
     """
@@ -90,7 +90,7 @@ class Accumulated(NamedTuple):
         return sum(summary.moments.nobs for summary in summaries if summary)
 
     def closed(self) -> "Accumulated":
-        """With all its rows in the triangle."""
+        """The same summary, with any pending cross-products merged into the triangle."""
         if self.opened is None:
             return self
         latest = closed(self.opened)
@@ -98,7 +98,7 @@ class Accumulated(NamedTuple):
         return Accumulated(self.columns, triangle)
 
     def _added_in_place(self, table: Table, columns: BatchColumns, by_qr: bool) -> "Accumulated":
-        """A dense batch whose columns are those of the earlier ones needs no summary of its own."""
+        """Add a dense batch with the same columns as the earlier ones, straight to their summary."""
         if self.opened and is_good(opened := _with_products_of(self.opened, table)):
             return Accumulated(columns, self.triangle, opened)
         earlier = self.closed().triangle
@@ -110,7 +110,7 @@ class Accumulated(NamedTuple):
         return Accumulated(columns, _with_rows_of(earlier, table), None, pause)
 
     def added(self, table: Table, by_qr: bool = False) -> "Accumulated":
-        """With one more batch."""
+        """The summary of these batches and one more."""
         if not table.rows:
             return self
         table.require_rows()

@@ -24,7 +24,7 @@ from fastols._inputs.frames.sources import as_source, from_columns
 
 @dataclass(frozen=True)
 class CopiedRows:
-    """It can be pickled, which a table cannot."""
+    """A table's values in arrays of their own, which outlive the caller's data."""
 
     terms: int
     drops: bool
@@ -58,7 +58,7 @@ class CopiedRows:
 
 
 def as_rows(table: Table, positions: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The `values` of `CopiedRows`, and whether all are sure to be good and unrounded."""
+    """Copy the rows as float64, and say whether all values are sure to be good and unrounded."""
     values = np.empty((table.rows, table.columns - (table.weights is None)))
     check = run_pass(
         table, table.eager_view, scatter_rows, empty_check(), merge_checks, positions, values
@@ -69,7 +69,7 @@ def as_rows(table: Table, positions: np.ndarray) -> tuple[np.ndarray, bool]:
 def _large_integers(
     table: Table, roundoff: np.ndarray, positions: np.ndarray
 ) -> dict[int, np.ndarray]:
-    """The `integers` of `CopiedRows`. It raises for a bad value."""
+    """Exact copies of the integer columns that float64 would round. It raises for a bad value."""
     ranges = Design(table).survey()
     are_large = np.maximum(-ranges.lowest, ranges.highest) >= LARGEST_EXACT
     if not (large := [j for j in (are_large & (roundoff == 0)).nonzero()[0].tolist() if j]):
@@ -80,7 +80,7 @@ def _large_integers(
 
 
 def copy_table(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
-    """Row i goes to `positions[i]`. It raises for a bad value."""
+    """Copy a table, with row i at `positions[i]` if those are given. It raises for a bad value."""
     count = table.rows * (table.columns - (table.weights is None))
     require_memory(count, "a copy of these rows", "Sort them by their keys first.")
     positions = np.arange(table.rows) if positions is None else positions

@@ -35,12 +35,12 @@ class BatchColumns(NamedTuple):
         return BatchColumns(schema, len(encoding.names), self.targets)
 
     def without_bases(self) -> "BatchColumns":
-        """Once all the batches are in, their base levels are known."""
+        """These columns less the base levels, which are known once all the batches are in."""
         encoding = self.schema.encoding
         return self._encoded_as(encoding.finished()) if encoding else self
 
     def merged(self, other: "BatchColumns") -> "BatchColumns":
-        """With the levels of both. It raises if they differ in anything else."""
+        """The columns with the levels of both. It raises if they differ in anything else."""
         if differing := self.categorical ^ other.categorical:
             raise TypeError(f"{min(differing)!r} holds numbers in one batch, and text in another")
         if self.schema.encoding and other.schema.encoding:
@@ -82,7 +82,7 @@ class Summarised(NamedTuple):
     triangle: Triangle
 
     def triangle_on(self, columns: BatchColumns) -> Triangle:
-        """With columns of zeros for the levels that it lacks."""
+        """The triangle on these columns, with zeros for the levels that its rows lack."""
         if self.columns.schema.encoding is None:
             return self.triangle
         return with_columns(self.triangle, *columns.places_in(self.columns))

@@ -21,7 +21,7 @@ from fastols._sparse.sparse_design import SparseDesign, suits_sparse_passes
 
 
 def design_of(table: Table) -> Design:
-    """The one that makes the quickest passes over it."""
+    """The design whose passes over this table are quickest."""
     X = None if table.is_dense else table.X
     if X is not None and X.sparse is not None and suits_sparse_passes(table):
         return SparseDesign(table)
@@ -59,7 +59,7 @@ def _needs_svd(solution: Solution, model: Model) -> bool:
 
 
 def _solve_without_summary(design: Design, model: Model) -> Solution | None:
-    """By iteration, or from the side of the rows; None where a p x p summary is better."""
+    """Fit by iteration, or from the side of the rows; None where a p x p summary is better."""
     if solution := solve_by_iteration(design, model):
         return solution
     return solve_wide(design, model) if is_wide(design.table) else None

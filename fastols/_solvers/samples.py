@@ -76,7 +76,7 @@ class TableSample:
         return TableSample(self.request, transform(self.rows.design), self.rows.keys)
 
     def among(self, kept: list[np.ndarray]) -> "TableSample":
-        """Only the rows whose levels are all flagged. Any dummies are those of these rows."""
+        """The rows whose absorbed levels are all `kept`, with dummies for only their categories."""
         levels = list(map(KeySet.taken, self.levels, kept))
         X = self.table.X
         if self.request and X and X.encoding and X.encoding.levels:
@@ -119,7 +119,7 @@ class _Runs:
         self.batches = 0
 
     def __call__(self, table: Table, keys: list[Keys]) -> _FirstPass | None:
-        """It hands over a run once that is complete, and until then only the levels."""
+        """Add a batch. Returns its levels, and the run's summary too if the run is now complete."""
         self.run = self.run.added(table, self.by_qr)
         self.batches += 1
         complete = Accumulated()
@@ -150,7 +150,7 @@ def _with_request(batches: Batches, **changes: object) -> Batches:
 
 
 class BatchSample:
-    """Making one reads the batches, which finds their columns and levels."""
+    """The rows of a stream or of Dask. Making one reads them, to find their columns and levels."""
 
     def __init__(self, batches: Batches, model: Model, earlier: Checksum | None = None) -> None:
         self._batches = batches
@@ -171,7 +171,7 @@ class BatchSample:
 
     @cached_property
     def triangle(self) -> Triangle:
-        """That of transformed rows."""
+        """The triangle of rows that were transformed after the first pass, from another pass."""
         triangle: Triangle = self.rows.read(partial(_triangle_of, self._by_qr), merged_triangles)
         return triangle
 

@@ -52,7 +52,7 @@ _LATEX = str.maketrans(
 
 
 class MaketablesPlugin:
-    """What maketables reads from a `Fit`. One of several targets it first splits with `to_list`."""
+    """What maketables reads from a `Fit`. It splits a fit of several targets with `to_list`."""
 
     @property
     def __maketables_coef_table__(self: Any) -> Any:

@@ -52,7 +52,7 @@ def read(path: str | os.PathLike[str]) -> fit_format.FitParts:
 
 
 def read_document(fields: Any, source: str) -> fit_format.FitParts:
-    """`source` is what errors call it."""
+    """Read a saved fit of any version from its parsed JSON. Errors call it by its `source`."""
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(f"{source} is not a saved fastols fit")
     if fields.get("version") not in range(1, VERSION + 1):

@@ -142,7 +142,7 @@ def _read_sample(sample: Fields, targets: int, terms: int) -> tuple[Scaling, Mom
     weights = read_field(sample, "weights", dict)
 
     def columns(name: str, of_weights: Any = 0.0) -> np.ndarray:
-        """In the order of a table, where the weights come first."""
+        """A value for each column in the order of a table, where the weights come first."""
         of_features = read_array(read_field(sample, "features", dict), name, terms - 1)
         of_targets = read_array(read_field(sample, "targets", dict), name, targets)
         return np.hstack([of_weights, of_features, of_targets])
@@ -167,7 +167,7 @@ def _read_sample(sample: Fields, targets: int, terms: int) -> tuple[Scaling, Mom
 
 
 def _read_qr(qr: Fields, regression: Fields, targets: int, terms: int) -> dict[str, np.ndarray]:
-    """A solution keeps a place for the intercept in these, even if it has none."""
+    """The solution's arrays from QR, with a place for the intercept even if it has none."""
     basis = read_terms(qr, "basis", terms)
     rank = len(basis)
     if rank != regression["rank"]:
@@ -186,7 +186,7 @@ def _read_qr(qr: Fields, regression: Fields, targets: int, terms: int) -> dict[s
 
 
 def read_params(fields: Fields) -> np.ndarray:
-    """Their shape, (targets, terms), decides all the others."""
+    """The saved estimates, whose shape (targets, terms) decides those of all other arrays."""
     params = read_array(fields, "params", -1, -1)
     if not params.size:
         raise ValueError("params is empty")
@@ -280,7 +280,7 @@ def _read_robust(robust: Fields, solution: Solution) -> Robust:
 
 
 def read_fit(fields: Fields) -> FitParts:
-    """A damaged field raises KeyError, TypeError or ValueError."""
+    """Read a fit of version 2 or 3. A damaged field raises KeyError, TypeError or ValueError."""
     fields = {"absorbed": None, "instruments": None} | fields
     solution = _read_solution(fields)
     shape = solution.params.shape

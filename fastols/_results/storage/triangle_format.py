@@ -10,7 +10,7 @@ _COUNTS = "nobs", "dropped", "log_weights", "weight", "heaviest", "lighter"
 
 
 def _arrays_of(triangle: Triangle) -> dict[str, np.ndarray]:
-    """Views of them, without their padding."""
+    """Views of a triangle's arrays without their padding, by their saved names."""
     scaling = triangle.scaling
     moments = triangle.moments
     columns = len(moments.offsets)
