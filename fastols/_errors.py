@@ -1,4 +1,4 @@
-"""The warnings that fastols gives, and its refusals for want of memory or of an extra."""
+"""Warnings, and the errors for a bad value, too little memory or a missing optional package."""
 
 import importlib
 import sys
@@ -21,7 +21,7 @@ class AccuracyWarning(UserWarning):
 
 
 class BadValueError(ValueError):
-    """A bad value, at a row whose number can be corrected once its batch's place is known."""
+    """A bad value. Its args are (problem, row, suffix), so `after` can add a batch's offset."""
 
     def __str__(self) -> str:
         return "{} at row {}{}".format(*self.args)

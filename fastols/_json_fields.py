@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-Fields = dict[
-    str, Any
-]  # a JSON object, in which a pickle has NumPy arrays for the lists of numbers
+# A JSON object. In a pickle, its lists of numbers are NumPy arrays.
+Fields = dict[str, Any]
 
 
 def as_lists(values: np.ndarray) -> Any:
-    """JSON has no NaN or infinity, so those become "nan", "inf" and "-inf"."""
+    """An array as nested lists, with "nan", "inf" and "-inf" for the numbers that JSON lacks."""
     boxed = values.astype(object)
     special = ~np.isfinite(values)
     boxed[special] = values[special].astype(str).tolist()
@@ -20,7 +19,7 @@ def as_lists(values: np.ndarray) -> Any:
 
 
 def read_array(fields: Fields, name: str, *shape: int) -> np.ndarray:
-    """An array of this shape, where -1 is any length. Kernels check no bounds, so this must."""
+    """Read a float64 array and check its shape (-1 is any length), as kernels check no bounds."""
     value = fields[name]
     try:
         cells = value if isinstance(value, np.ndarray) else np.array(value, dtype=object)
@@ -41,7 +40,7 @@ def read_optional_array(fields: Fields, name: str, *shape: int) -> np.ndarray | 
 
 
 def read_integers(fields: Fields, name: str, dtype: np.dtype) -> np.ndarray:
-    """A vector, each of whose values the dtype holds exactly."""
+    """Read a vector of integers or Booleans. Raises unless `dtype` holds each one exactly."""
     is_array = isinstance(fields[name], np.ndarray)
     listed = fields[name].tolist() if is_array else read_field(fields, name, list)
     if not set(map(type, listed)) <= {bool if dtype.kind == "b" else int}:
@@ -63,7 +62,7 @@ def checked_count(name: str, value: Any, least: int = 0, most: int = sys.maxsize
 
 
 def read_field(fields: Fields, name: str, kind: type) -> Any:
-    """A value of this type. An int must not be negative, and a float must be finite."""
+    """Read a value of type `kind`. An int must not be negative, and a float must be finite."""
     value = fields[name]
     if kind is int:
         return checked_count(name, value)

@@ -1,4 +1,4 @@
-"""Telling someone who waits what for: the progress bar of a long fit, and the note of compiling."""
+"""The progress bar of a long fit, and the notice that code is being compiled."""
 
 import sys
 import threading
@@ -12,7 +12,7 @@ from typing import Any
 
 PATIENCE = 2.0  # seconds before a bar appears unasked
 _COMPILE_PATIENCE = 1.0
-_LONGEST_PAUSE = 5.0  # seconds between two steps of compiling for one call
+_LONGEST_PAUSE = 5.0  # seconds without compiling, after which a new wait begins
 _COMPILE_NOTICE = (
     "fastols is compiling code for this call. That happens once; later calls reuse it."
 )
@@ -88,7 +88,7 @@ _caller: ContextVar[int | None] = ContextVar("fastols.caller", default=None)
 
 
 def for_this_call(job: Callable[[], None]) -> Callable[[], None]:
-    """Let a job that runs on a helper thread count as part of the call that this one is in."""
+    """Wrap a job so that, on a helper thread, it counts as part of this thread's current call."""
     context = copy_context()
     context.run(_caller.set, threading.get_ident())
     return lambda: context.copy().run(job)
@@ -105,7 +105,7 @@ def _place_of_call() -> tuple[str, int] | None:
 
 
 def note_compiling() -> None:
-    """Called for each function that is compiled. Says so once a call has waited a while."""
+    """Record that a function is being compiled. Print a notice once a call has waited a while."""
     if _is_silenced.get():
         return
     now = time.monotonic()

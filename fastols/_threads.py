@@ -1,4 +1,4 @@
-"""How many threads to use, and the helpers that join a caller in its work.
+"""How many threads to use, and the helper threads that join a caller in its work.
 
 Helpers are optional: a caller always works through its own job, so nested calls, forked
 children and calls at interpreter exit finish even if no helper ever arrives.
@@ -15,7 +15,7 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
-_THREAD_ROWS = 2**17  # fewer take less time than waking a thread
+_THREAD_ROWS = 2**17  # fewer rows take less time than waking a thread
 _BLAS_VARIABLES = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"
 
 _chosen: int | None = None
@@ -50,7 +50,7 @@ def get_num_threads() -> int:
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
-    """Keep this thread's calls to itself, where someone else already runs tasks in parallel."""
+    """Use no helpers for this thread's calls, where tasks already run in parallel."""
     token = _alone.set(True)
     try:
         yield
@@ -98,7 +98,10 @@ def offer(job: Callable[[], None], copies: int) -> None:
 
 
 def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any], rows: int) -> list[Any]:
-    """`map`, for calls that read so many rows without the GIL. The first item's error is raised."""
+    """`map` for a function that releases the GIL, on threads if it has enough `rows` to read.
+
+    If several items fail, the earliest one's error is raised.
+    """
     if rows < _THREAD_ROWS or len(items) < 2:
         return list(map(function, items))
     futures: list[Future] = [Future() for _ in items]

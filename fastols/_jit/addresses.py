@@ -20,6 +20,6 @@ def int32s_at(builder: Any, address: Any) -> Any:
 
 @instruction(types.int64, specialised=True)
 def unsigned_at(builder: Any, size: int, address: Any) -> Any:
-    """The integer of `size` bytes, which need not be aligned."""
+    """Load an unsigned integer of `size` bytes. The address need not be aligned."""
     value = builder.load(builder.inttoptr(address, ir.IntType(8 * size).as_pointer()), align=1)
     return builder.zext(value, INT64)

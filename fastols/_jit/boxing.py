@@ -48,5 +48,5 @@ class _WrapperApi(PythonAPI):
 
 
 def with_own_boxing(context: Any) -> Any:
-    """A copy of one of Numba's target contexts, whose functions box their results in this way."""
+    """Copy a Numba target context, so that its functions box results without running Python."""
     return context.subtarget(get_python_api=partial(_WrapperApi, context))

@@ -29,13 +29,13 @@ def _annotations_of(function: Callable) -> list[Any]:
 
 
 def annotated_types(function: Callable) -> tuple | None:
-    """Those of its arguments, if the annotations settle them all."""
+    """The Numba types of a function's arguments; None unless the annotations fix them all."""
     kinds = tuple(map(class_type, _annotations_of(function)))
     return kinds if all(kinds) else None
 
 
 def argument_types(function: Callable, given: Sequence[Any]) -> tuple:
-    """Scalars take their annotated types, so that a literal does not compile a second copy."""
+    """The types to compile a call for. Scalars take their annotated types, to avoid duplicates."""
     return tuple(
         _SCALARS.get(annotation) or types.unliteral(kind)
         for annotation, kind in zip(_annotations_of(function), given, strict=True)
@@ -43,7 +43,7 @@ def argument_types(function: Callable, given: Sequence[Any]) -> tuple:
 
 
 class Callee(types.Callable, types.Dummy):
-    """The type of a function, given how to find a call's signature and how to emit the call."""
+    """The Numba type of a function: `signature_for` types a call to it, and `emit` lowers one."""
 
     def __init__(self, name: str, signature_for: Callable, emit: Callable) -> None:
         super().__init__(f"{name}@{id(self)}")

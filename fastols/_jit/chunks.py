@@ -6,7 +6,7 @@ A shared kernel takes the `counters` first, and loops:
         ...
 
 Claiming inside the kernel keeps the GIL out of the loop, so chunks can be microseconds long.
-A helper may arrive after the caller has returned: touch no input before a claim succeeds.
+A helper thread may start after the caller has returned: touch no input before a claim succeeds.
 """
 
 import sys
@@ -53,7 +53,7 @@ class _ClaimsModel(models.StructModel):
 
 @intrinsic
 def claimed(typing_context: Any, counters: Any) -> Any:
-    """Iterate over chunks that no other thread has taken. Asking for one finishes the last."""
+    """Iterate over chunks that no other thread has taken. Each step marks the previous one done."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Sequence) -> Any:
         data = context.make_array(counters)(context, builder, values[0]).data
@@ -92,7 +92,7 @@ def _sleep(builder: Any) -> Any:
 def wait_for(counters: np.ndarray, count: int) -> None:
     """Wait until `count` chunks are done. Some thread has claimed them, so they will be.
 
-    After a while it sleeps between looks, since that thread may be waiting for this one's core.
+    After spinning for a while it sleeps, since that thread may be waiting for this one's core.
     """
     looks = 0
     while _chunks_done(counters) < count:
@@ -146,7 +146,7 @@ def share(
 ) -> None:
     """Run these chunks of a kernel on up to `threads` threads.
 
-    With a `wave`, it returns to Python after every so many chunks, so that Ctrl-C works. `owner`
+    If `wave` is set, it returns to Python every `wave` chunks, so that Ctrl-C works. `owner`
     holds memory that the kernel reads by address. Helpers keep it alive, since Ctrl-C can end the
     caller before them.
     """

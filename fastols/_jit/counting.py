@@ -16,7 +16,7 @@ _OF_OWNER = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
 
 
 def define_counters(module: Any) -> None:
-    """Give a module its own versions of Numba's functions. The count is an owner's first word."""
+    """Define non-atomic incref and decref in an LLVM module. The count is MemInfo's first word."""
     destroy = ir.Function(module, _OF_OWNER, "NRT_MemInfo_call_dtor")
     for name, change in COUNTERS.items():
         function = ir.Function(module, _OF_OWNER, name)

@@ -3,7 +3,7 @@
 | decorator | called from Python | called from compiled code |
 |---|---|---|
 | `kernel`, `tuned_kernel`, `brief_kernel` | compiled, cached on disk | by address, if reached |
-| `portable_kernel` | runs as plain Python | likewise |
+| `portable_kernel` | runs as plain Python | by address, if reached |
 | `routine`, `inlined`, `portable` | runs as plain Python | merged into the calling kernel |
 """
 
@@ -52,7 +52,7 @@ LANES = 8 if "+avx512f" in _cpu_features() else 4
 
 
 class Kernel(CPUDispatcher):
-    """A function with machine code of its own. `variant` tells the closures of one apart."""
+    """A function with its own machine code. `variant` tells closures of the same function apart."""
 
     _numba_type_: Callee | None = None
 
@@ -93,7 +93,7 @@ class Kernel(CPUDispatcher):
 
 
 class _TypedKernel(Kernel):
-    """One whose annotations give its only signature, so that Python calls its code directly.
+    """A kernel whose annotations fix its signature, so that calls from Python skip dispatch.
 
     Finding the type of a struct or a named tuple would take half a microsecond on every call.
     """
@@ -130,7 +130,7 @@ def tuned_kernel(function: Function) -> Function:
 
 
 def brief_kernel(function: Function) -> Function:
-    """Like `kernel`, for microseconds of work: winning the GIL back would take longer."""
+    """A `kernel` that keeps the GIL, since regaining it would outlast its microseconds of work."""
     return _for_python(function)
 
 
@@ -159,7 +159,10 @@ def _merged_into_callers(function: Function, **options: bool) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """A part of kernels. It counts no references, so it cannot make or return arrays or structs."""
+    """Compile a function into each kernel that calls it.
+
+    A routine counts no references, so it cannot make or return arrays or structs.
+    """
     return _merged_into_callers(function, _nrt=False)
 
 
@@ -169,12 +172,12 @@ def inlined(function: Function) -> Function:
 
 
 def portable(function: Function) -> Function:
-    """A sequence of kernel calls, which is the same whether Python or a kernel runs it."""
+    """Mark a sequence of kernel calls that runs as plain Python, or compiled into a caller."""
     return _merged_into_callers(function)
 
 
 def portable_kernel(function: Function) -> Function:
-    """A `portable` sequence that several kernels share, or that few data need."""
+    """Like `portable`, but compiled separately: for code that kernels share, or rarely reach."""
     compiled = Kernel(function, no_cpython_wrapper=True)
     vars(function).update(kernel=compiled, _numba_type_=compiled._numba_type_)
     return function
@@ -194,7 +197,7 @@ _called_by_address: list[Kernel] = []  # machine code lives as long as its kerne
 
 
 def compile_for_address(function: Callable, variant: str) -> int:
-    """The address at which `call_at` finds a function. `variant` tells its closures apart."""
+    """Compile a function and return its address, for `call_at`. `variant` tells closures apart."""
     compiled = Kernel(function, f"{variant}_", no_cpython_wrapper=True, _nrt=False)
     _called_by_address.append(compiled)
     return compiled.address(annotated_types(function) or ())

@@ -51,7 +51,7 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _is_writable(folder: Path) -> bool:
-    """Make a folder if need be, and try it: its permissions do not tell on every system."""
+    """Create a folder if need be, and try a write: permissions mislead on some systems."""
     trial = folder / uuid.uuid4().hex
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -64,9 +64,9 @@ def _is_writable(folder: Path) -> bool:
 
 @cache
 def cache_folders() -> CacheFolders:
-    """The first writable folder of `NUMBA_CACHE_DIR`, the install and the user's cache.
+    """Find the cache folders: in `NUMBA_CACHE_DIR`, the installed package and the user's cache.
 
-    Any other writable one is left alone, so that an empty `NUMBA_CACHE_DIR` is an empty cache.
+    Of the writable ones only the first is used, so an empty `NUMBA_CACHE_DIR` is an empty cache.
     """
     parents = (
         numba.config.CACHE_DIR,
@@ -81,7 +81,7 @@ def cache_folders() -> CacheFolders:
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
-    """It covers the file's name too, so that the code of another kernel does not pass."""
+    """Hash a file's name with its content, so that another kernel's code does not pass."""
     return hashlib.sha256(path.name.encode() + content).digest()
 
 
@@ -125,7 +125,7 @@ class DiskCache(NullCache):
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         folder = cache_folders().writable
-        if folder is None or compiled.library.has_dynamic_globals:  # addresses in this process
+        if folder is None or compiled.library.has_dynamic_globals:  # valid only in this process
             return
         path = folder / self._file_name(signature, compiled.codegen)
         content = serialize.dumps(compiled._reduce())

@@ -22,7 +22,7 @@ class _File(NamedTuple):
 
 @cache
 def _file_of(module: str) -> _File:
-    """A module's file is read by its loader, since it may be in a zip, or be bytecode alone."""
+    """Hash a module and list its fastols imports. Its loader copes with zips and bare bytecode."""
     spec: Any = import_module(module).__spec__
     content = spec.loader.get_data(spec.origin)
     if spec.origin.endswith(".pyc"):

@@ -18,7 +18,7 @@ _ACTION_WORDS = 64  # room for any system's `struct sigaction`, of which Linux's
 
 
 def _saved_c_handler() -> Callable[[], Any]:
-    """A call that makes the system's handler of Ctrl-C what it is now."""
+    """Return a function that restores the current C-level handler of Ctrl-C."""
     if sys.platform == "win32":
         get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
         return partial(ctypes.pythonapi["PyOS_setsig"], _SIGINT, ctypes.c_void_p(get(_SIGINT)))
@@ -30,7 +30,7 @@ def _saved_c_handler() -> Callable[[], Any]:
 
 
 def _set_python_handler(handler: Callable) -> None:
-    """`signal.signal` also replaces the system's handler, which may be that of Polars, say."""
+    """Set Python's handler, but keep the C-level one (Polars', say), unlike `signal.signal`."""
     restore = _saved_c_handler()
     try:
         signal.signal(signal.SIGINT, handler)

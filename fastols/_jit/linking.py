@@ -42,7 +42,7 @@ def call_at(typing_context: Any, address: Any, arguments: Any) -> Any:
 
 
 def _python_caller(context: Any, module: Any, pickled_type: Any) -> Any:
-    """A function that calls a pickled callable for an address, and gives 0 if that raised."""
+    """Emit a function that gets an address from a pickled callable, or 0 if the call raises."""
     kind = ir.FunctionType(_ADDRESS, [pickled_type])
     function = cgutils.get_or_insert_function(module, kind, "fastols_ask_python")
     if function.is_declaration:
@@ -66,7 +66,7 @@ def _python_caller(context: Any, module: Any, pickled_type: Any) -> Any:
 
 
 def emit_address(context: Any, builder: Any, find: Callable[[], int]) -> Any:
-    """Emit the address that `find`, which must pickle, gives the first time that it is needed."""
+    """Emit code that gets an address from `find` on first use and keeps it. `find` must pickle."""
     known = cgutils.add_global_variable(builder.module, _ADDRESS, "fastols_address")
     known.linkage = "internal"
     known.initializer = _ADDRESS(0)

@@ -1,4 +1,4 @@
-"""Two ways in which kernels become LLVM code otherwise than Numba's functions do.
+"""Lowering kernels to LLVM code, which differs from Numba's own lowering in two ways.
 
 `array[i]` and `array[i, j]` are plain address arithmetic, as in C. Numba's own indexing tests for
 counting from the end on every access, and takes long to compile. Here only a literal index may be

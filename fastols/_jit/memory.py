@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 INT64 = ir.IntType(64)
 CACHE_LINE = 64
 _AFTER_HEADERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
-_HUGE = 2**22  # bytes; NumPy asks for huge pages from here too, since they fault in far sooner
+_HUGE = 2**22  # bytes; NumPy also asks for huge pages from this size: they fault in far faster
 
 
 def _emit_huge_page_advice(builder: Any, data: Any, size: Any) -> None:
@@ -27,7 +27,7 @@ def _emit_huge_page_advice(builder: Any, data: Any, size: Any) -> None:
 
 
 def emit_allocation(context: Any, builder: Any, words: Any) -> tuple[Any, Any]:
-    """Emit the owner and the address of so many zeroed 8-byte words."""
+    """Emit an allocation of `words` zeroed 8-byte words. Returns its MemInfo and its address."""
     size = builder.mul(words, INT64(8))
     owner = context.nrt.meminfo_alloc_aligned(builder, size, CACHE_LINE)
     data = context.nrt.meminfo_data(builder, owner)
@@ -101,14 +101,14 @@ def address_of_array(array: np.ndarray) -> int:
 
 
 def aligned_words(count: int, allocate: Callable = np.zeros) -> np.ndarray:
-    """For Python: so many int64."""
+    """An int64 vector that starts on a cache line. Not for compiled code."""
     spare = allocate(count + CACHE_LINE // 8, np.int64)
     skip = -address_of_array(spare) % CACHE_LINE // 8
     return spare[skip : skip + count]
 
 
 def aligned_matrix(rows: int, columns: int, allocate: Callable = np.zeros) -> np.ndarray:
-    """For Python: float64."""
+    """A float64 matrix that starts on a cache line. Not for compiled code."""
     return aligned_words(rows * columns, allocate).view(float).reshape(rows, columns)
 
 

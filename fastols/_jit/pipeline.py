@@ -20,7 +20,7 @@ from fastols._jit.counting import COUNTERS, define_counters
 from fastols._jit.lowering import KernelLowering, RoutineLowering
 from fastols._progress import note_compiling
 
-# They serve closures and array expressions, which kernels do not have.
+# These passes serve closures and array expressions, which kernels do not have.
 _UNUSED_PASSES = (InlineClosureLikes, NopythonRewrites)
 
 
@@ -50,7 +50,7 @@ class _KernelLibrary(_Library):
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
-            # So other users of Numba keep their counters, and routines can merge into callers.
+            # Internal linkage lets other Numba code keep its atomic counts, and routines inline.
             if function.name in COUNTERS or function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = "internal"
         options = binding.create_pipeline_tuning_options(speed_level=2 + self.transforms_loops)
@@ -91,7 +91,7 @@ _remembered = cache(_RememberedTyping)
 
 @contextmanager
 def _without_collecting() -> Iterator[None]:
-    """Compiling makes millions of small objects, and looking for cycles among them takes 8%."""
+    """Pause the garbage collector: compiling makes millions of objects, and it would take 8%."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -22,7 +22,7 @@ from fastols._jit.vectors import (
 )
 
 QUAD = 4
-Quad = Any  # annotates one
+Quad = Any  # the annotation for a quad
 
 _MACHINE_QUAD = ir.VectorType(DOUBLE, QUAD)
 _quad = VectorType(QUAD)
@@ -58,7 +58,7 @@ def put_quad(builder: Any, array: Any, row: Any, value: Any) -> None:
 
 @instruction(types.void)
 def add_quad(builder: Any, array: Any, row: Any, value: Any) -> None:
-    """`array[row] += value`, likewise."""
+    """`array[row] += value`, for a matrix that is 4 wide."""
     place = only_vector(builder, array, row, _MACHINE_QUAD)
     builder.store(builder.fadd(builder.load(place, align=8), value), place, align=8)
 

@@ -1,6 +1,6 @@
 """A vector of LANES float64 values as a Numba type, so that kernels spell out their SIMD.
 
-Vectors take `+`, `-`, `*` and unary minus. Nothing is reassociated or contracted behind the
+Vectors take `+`, `-`, `*`, `/` and unary minus. Nothing is reassociated or contracted behind the
 kernel's back, which compensated sums rely on.
 """
 
@@ -82,7 +82,7 @@ def get(builder: Any, array: Any, row: Any) -> Any:
 
 @instruction(types.void)
 def put(builder: Any, array: Any, row: Any, value: Any) -> None:
-    """`array[row] = value`, likewise."""
+    """`array[row] = value`, for a matrix that is LANES wide."""
     builder.store(value, only_vector(builder, array, row), align=8)
 
 
@@ -104,7 +104,7 @@ def address_of(builder: Any, array: Any, row: Any, column: Any) -> Any:
 
 @instruction(types.int64)
 def address_in(builder: Any, vector: Any, index: Any) -> Any:
-    """The address of `vector[index]`, likewise."""
+    """The address of `vector[index]`. It does not keep the array alive."""
     return builder.ptrtoint(builder.gep(vector.data, [index]), INT64)
 
 
@@ -181,7 +181,7 @@ def split_exponent(builder: Any, value: Any) -> Any:
 
 @instruction(vector)
 def load_doubles(builder: Any, address: Any, count: Any, shift: Any) -> Any:
-    """Up to `count` values at `address` less `shift`, padded with zeros."""
+    """Load `min(count, LANES)` float64 values and subtract `shift`. The other lanes are 0."""
     values = cgutils.alloca_once(builder, VECTOR)
     whole = builder.icmp_signed(">=", count, INT64(LANES))
     with builder.if_else(whole, likely=True) as (then, otherwise):
@@ -218,14 +218,14 @@ def add_product(builder: Any, high: Any, low: Any, x: Any, y: Any, y_low: Any) -
 
 @instruction(same)
 def smaller(builder: Any, a: Any, b: Any) -> Any:
-    """`min(a, b)` of integers, floats or vectors; `b` if either is NaN. It compiles sooner."""
+    """`min(a, b)` of integers, floats or vectors; `b` if either is NaN. Quick to compile."""
     compare = builder.icmp_signed if a.type == INT64 else builder.fcmp_ordered
     return builder.select(compare("<", a, b), a, b)
 
 
 @instruction(same)
 def larger(builder: Any, a: Any, b: Any) -> Any:
-    """`max(a, b)`, likewise."""
+    """`max(a, b)` of integers, floats or vectors; `b` if either is NaN."""
     compare = builder.icmp_signed if a.type == INT64 else builder.fcmp_ordered
     return builder.select(compare(">", a, b), a, b)
 

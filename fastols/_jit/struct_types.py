@@ -1,4 +1,4 @@
-"""What Numba needs to know about the structs of `structs`."""
+"""What Numba needs to know about the structs of `structs.py`."""
 
 import inspect
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _WORDS = types.Array(types.int64, 1, "C")
 
 
 class StructMemory(NamedTuple):
-    """Numba finds the type of a named tuple several times faster than that of other objects."""
+    """A struct's base class: a named tuple, which Numba types several times faster than others."""
 
     words: np.ndarray
 
@@ -41,7 +41,7 @@ def _type_of(instance: Any, context: Any) -> Any:
 
 
 class StructClass(type):
-    """The class of struct classes, which compiled code calls to make a struct."""
+    """The metaclass of structs. It lets compiled code call a struct's class to make one."""
 
     constructor_type: Any
 
@@ -55,7 +55,7 @@ class Field(NamedTuple):
     name: str
     slot: int  # its first word in the header
     item: Any  # int, float, bool or a struct's class
-    dimensions: int  # 0 for a number, and 1 for a struct
+    dimensions: int  # 0 for a number, 1 for a vector or a struct, 2 for a matrix
 
     @property
     def is_struct(self) -> bool:

@@ -85,8 +85,8 @@ def _layout(kind: Any) -> str:
 class Struct(StructMemory, metaclass=StructClass):
     """Fields are annotated `int`, `float`, `bool`, `Vector`, `Matrix`, `Indexes` or a struct.
 
-    An inner struct is given as an instance, and copied. Python may also give numbers, give arrays
-    by their values, and leave arrays out to have them empty.
+    An inner struct is given as an instance, and copied. From Python, the constructor also takes
+    numbers, and arrays in place of shapes. An array that is left out is empty.
     """
 
     fields: ClassVar[list[Field]]
@@ -128,7 +128,7 @@ class Struct(StructMemory, metaclass=StructClass):
 
     @classmethod
     def over(cls, words: np.ndarray) -> Self:
-        """The struct that these words already hold."""
+        """View words that already hold a struct as that struct, without copying."""
         return tuple.__new__(cls, (words,))
 
     def copy(self) -> Self:
@@ -141,7 +141,7 @@ class Struct(StructMemory, metaclass=StructClass):
 
     @classmethod
     def _unpickled(cls, words: np.ndarray, layout: str | None = None) -> Self:
-        """The words mean what they did only if the fields are still the same."""
+        """Rebuild a pickled struct. Raises if its class's fields have changed since."""
         if layout != _layout(cls):
             raise ValueError(
                 "this pickle was made by another version of fastols, whose numbers this version "

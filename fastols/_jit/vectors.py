@@ -144,7 +144,7 @@ def emit_prefetch(builder: Any, address: Any) -> None:
 
 
 def only_vector(builder: Any, array: Any, row: Any, kind: Any = VECTOR) -> Any:
-    """Emit a pointer to a row that is one vector wide. A constant pitch saves a multiplication."""
+    """Emit a pointer to a row that is one vector wide. A constant width saves a multiplication."""
     narrow = array._replace(shape=builder.insert_value(array.shape, INT64(kind.count), 1))
     return cell(builder, narrow, row, INT64(0), kind)
 

@@ -1,1 +1,1 @@
-"""Dense linear algebra on blocks. It calls no BLAS, whose bits change with its threads."""
+"""Dense linear algebra on blocks. It avoids BLAS, whose rounding depends on the thread count."""

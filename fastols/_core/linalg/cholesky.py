@@ -1,6 +1,6 @@
 """The Cholesky factor and the inverse of a triangle, a strip of rows at a time.
 
-Large ones share their strips between threads, to the same bits.
+Large matrices share their strips between threads. The result is bit for bit the same.
 """
 
 import math
@@ -18,8 +18,8 @@ from fastols._jit.memory import zero_matrix
 from fastols._jit.simd import larger, round_up, smaller
 from fastols._threads import get_num_threads
 
-SHARED_TERMS = 200  # from here the work outlasts waking a helper
-SMALLEST_PIVOT = 1e-9  # of a column's squares; rounding alone leaves about 1e-15
+SHARED_TERMS = 200  # from this size on, the work outlasts waking a helper thread
+SMALLEST_PIVOT = 1e-9  # relative to a column's sum of squares; rounding alone leaves about 1e-15
 _STRIP = 24  # rows that stay in the L2 cache while all earlier ones stream past
 _WAVE_WORK = 2**31  # multiplications for a thread between returns to Python
 
@@ -37,7 +37,7 @@ def _earlier_products(
 def _factor_tiles(
     products: Products, factor: RFactor, first: int, j: int, smallest: float, tile: np.ndarray
 ) -> None:
-    """Columns j to j + TILE of the strip that starts at row `first`."""
+    """Compute the factor's columns j to j + TILE, in the strip that starts at row `first`."""
     gram = products.matrix
     out = factor.matrix
     for i in range(larger(first, j), smaller(first + _STRIP, len(out)), TILE):
@@ -80,7 +80,7 @@ def _serial_cholesky(products: Products, smallest: float) -> RFactor:
 def _factor_strips(
     counters: np.ndarray, products: Products, factor: RFactor, smallest: float
 ) -> None:
-    """A strip needs the one before it only for its last columns: they overlap, but end in order."""
+    """Factor strips on threads. They end in order, as each one's last columns need the previous."""
     tile = zero_matrix(TILE, TILE)
     for strip in claimed(counters):
         first = strip * _STRIP
@@ -100,7 +100,11 @@ def _share_strips(shared: Callable, rows: int, terms: int, arguments: tuple) -> 
 
 @compiled_as(_serial_cholesky)
 def cholesky(products: Products, smallest: float) -> RFactor:
-    """A term is skipped, and its diagonal left 0, unless `smallest` of its squares is its own."""
+    """The Cholesky factor R of the cross-products, with R'R = A'A for the terms.
+
+    A term is skipped, and its diagonal left 0, if the earlier terms explain all but a fraction
+    `smallest` of its sum of squares.
+    """
     if products.terms < SHARED_TERMS:
         return _serial_cholesky(products, smallest)
     factor = empty_factor(products.terms, len(products.squares))
@@ -141,7 +145,7 @@ def _invert_strips(counters: np.ndarray, factor: RFactor, inverse: RFactor) -> N
 
 @compiled_as(_serial_inverse)
 def invert(factor: RFactor) -> RFactor:
-    """Its `matrix` is R⁻¹ row by row, so `matrix @ matrix.T` is (A'A)⁻¹."""
+    """Invert R. The result's `matrix` is R⁻¹ row by row, so `matrix @ matrix.T` is (A'A)⁻¹."""
     if factor.terms < SHARED_TERMS:
         return _serial_inverse(factor)
     inverse = empty_factor(factor.terms, factor.terms)

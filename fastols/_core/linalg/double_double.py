@@ -1,6 +1,6 @@
-"""Matrices of 32 digits, for the few results that float64 cannot give to 8.
+"""Double-double matrices (32 digits), for the few results that float64 cannot give to 8 digits.
 
-Every row is padded with zeros to a multiple of LANES. Zeros in a factor cost nothing.
+Every row is padded with zeros to a multiple of LANES. Matrix products skip multipliers of 0.
 """
 
 from typing import NamedTuple
@@ -66,7 +66,7 @@ def add_extended_multiple(out: Extended, factor: float, source: Extended) -> Non
 
 @kernel
 def add_gram(out: Extended, rows: np.ndarray, weights: np.ndarray) -> None:
-    """`out += rows' diag(weights) rows`, for as many of its rows as `out` has."""
+    """`out += (rows' diag(weights) rows)[: len(out.high)]`."""
     row = _new_row(rows.shape[1])
     for i in range(len(rows)):
         for j in range(0, rows.shape[1], LANES):
@@ -131,9 +131,10 @@ def eliminate(matrix: Extended, row_scales: np.ndarray, scales: np.ndarray) -> t
 def apply_inverse(
     solved: Extended, rows: np.ndarray, weights: np.ndarray, residuals: np.ndarray
 ) -> np.ndarray:
-    """Each row's 1 - leverage. Its residuals go to `residuals`, which is (targets, rows).
+    """Return 1 - leverage for each row, and fill in `residuals`, which is (targets, rows).
 
     `solved` is `[H⁻¹, coefficients]`, with a row for each term, and `rows` is `[terms, targets]`.
+    The leverage of a row x with weight w is `w x'H⁻¹x`.
     """
     terms = len(solved.high)
     running = _new_row(rows.shape[1])

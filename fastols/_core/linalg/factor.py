@@ -10,7 +10,7 @@ from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 
 
 class RFactor(Struct):
-    """`matrix[j, :terms]` is column j of R. It is stored like a block, so it can join another.
+    """`matrix[j, :terms]` is column j of R. Stored like a block, it can be folded into another R.
 
     The first `terms` columns form a triangle whose diagonal is never negative. The others are
     regressed on them: `unexplained[j]` is the sum of squares that is left of such a column.
@@ -18,7 +18,7 @@ class RFactor(Struct):
 
     terms: int
     skipped: int  # terms that Cholesky found no pivot for
-    order: Indexes  # the table's column for each of these
+    order: Indexes  # for each column here, its number in the table
     unexplained: Vector
     matrix: Matrix
 

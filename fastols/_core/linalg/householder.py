@@ -17,12 +17,16 @@ from fastols._jit.decorators import LANES, kernel, portable, routine, tuned_kern
 from fastols._jit.simd import load, muladd, round_up, smaller, splat, store
 from fastols._jit.structs import Matrix, Struct, Vector
 
-SLAB_ROWS = 128  # of one factor that are folded into another at a time
+SLAB_ROWS = 128  # how many rows of one factor are folded into another at a time
 _NEGLIGIBLE = 1e-280  # squares this small have lost bits to underflow, and would skew a reflector
 
 
 class _Reflectors(Struct):
-    """Reflector j is column j of the block under a head on R's diagonal. A panel has TILE."""
+    """Householder reflectors, in *panels* of TILE. Reflector j zeroes column j of the block.
+
+    A column's *head* is its entry in row j of R. Column j's changes from h to `norm`: `cosines[j]`
+    is h / norm, `per_norm[j]` is 1 / norm, and `per_head[j]` is 1 / (h + norm).
+    """
 
     cosines: Vector
     per_norm: Vector
@@ -35,7 +39,7 @@ class _Reflectors(Struct):
 def _reflect(
     triangle: np.ndarray, column: int, j: int, product: float, reflectors: _Reflectors
 ) -> float:
-    """Apply reflector j to a column's head. Returns the multiple of it that the rest must lose."""
+    """Apply reflector j to a column's head. Returns how much of block column j to subtract."""
     head = triangle[column, j]
     reflected = reflectors.cosines[j] * head + reflectors.per_norm[j] * product
     triangle[column, j] = reflected
@@ -75,7 +79,7 @@ def _make_panel(factor: RFactor, block: Block, i: int, reflectors: _Reflectors) 
 
 @routine
 def _fold_in(factor: RFactor, block: Block, first: int, reflectors: _Reflectors) -> None:
-    """Left-looking: a tile of columns stays in the L1 cache while finished panels stream past."""
+    """Left-looking QR: a tile of columns stays in L1 cache while finished panels stream past."""
     triangle = factor.matrix
     values = block.values
     tile = reflectors.tile
@@ -102,7 +106,7 @@ def _fold_in(factor: RFactor, block: Block, first: int, reflectors: _Reflectors)
 
 @routine
 def _leading_zeros(block: Block, terms: int) -> int:
-    """How many columns are all 0 from the first on, as in a triangle's later rows."""
+    """The number of leading all-zero columns, such as a triangle's later rows have."""
     for j in range(terms):
         for i in range(block.length):
             if block.values[j, i] != 0:

@@ -25,7 +25,7 @@ class Products(Struct):
 
 @routine
 def matrix_shape(terms: int, columns: int) -> tuple[int, int]:
-    """Whole tiles, in rows of an odd number of cache lines, which spread over all cache sets."""
+    """A shape of whole tiles. A row is an odd number of cache lines, to use all cache sets."""
     return round_up(columns, TILE), round_up(terms, 8) | 8
 
 
@@ -38,7 +38,7 @@ def empty_products(terms: int, columns: int) -> Products:
 
 @routine
 def sum_of_squares(values: np.ndarray, j: int, length: int) -> float:
-    """Of `values[j, :length]`, in whole vectors."""
+    """The sum of squares of `values[j, :length]`, with `length` rounded up to whole vectors."""
     sums = splat(0.0)
     for i in range(0, length, LANES):
         sums = muladd(load(values, j, i), load(values, j, i), sums)

@@ -40,7 +40,7 @@ def _each_vector(builder: Any, start: Any, stop: Any) -> Any:
 
 
 def _lane_sums(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Sum the lanes of TILE * TILE vectors, TILE sums to a result."""
+    """Sum the lanes of each of TILE * TILE vectors. Returns TILE vectors of TILE sums."""
     while len(vectors) * LANES > TILE * TILE:
         vectors = [
             builder.fadd(*(shuffle(builder, a, b, range(odd, 2 * LANES, 2)) for odd in (0, 1)))

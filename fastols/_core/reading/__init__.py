@@ -1,1 +1,1 @@
-"""From the input's own memory, of any dtype and layout, into blocks of float64."""
+"""Reading the input's own memory, of any dtype and layout, into blocks of float64."""

@@ -31,18 +31,18 @@ class Block(Struct):
     """Scaled values of a few rows. `values[j]` is column j, so vectors run along the rows."""
 
     rows: int  # how many were read
-    length: int  # the same, padded to whole vectors with rows of weight 0
+    length: int  # `rows`, padded to whole vectors with rows of weight 0
     dropped: int  # how many of them had a missing value, and so got the weight 0
-    runs: int  # how many stretches of memory `ahead` lists
-    ahead: Indexes  # where the next block's input is; two harmless addresses end the list
+    runs: int  # how many runs (contiguous ranges of memory) `ahead` lists
+    ahead: Indexes  # the next block's input, to prefetch; two harmless addresses end the list
     values: Matrix
 
 
 @kernel
 def new_block(columns: int, rows: int) -> Block:
-    """Room for so many rows, rounded up to four vectors.
+    """Allocate a block with room for `rows` rows, rounded up to a multiple of 32.
 
-    One vector more takes readers' junk, and keeps the columns out of one cache set.
+    Eight more take what readers write past the end, and keep the columns out of one cache set.
     """
     height = round_up(columns, TILE)
     block = Block(ahead=2 * height + 2, values=(height, round_up(rows, 32) + 8))
@@ -59,7 +59,7 @@ def _end_list(block: Block, runs: int) -> None:
 
 @routine
 def _piece_holding(series: int, row: int) -> int:
-    """The address of the piece that holds a row, in the series at an address."""
+    """The address of the piece that holds `row`, in the series that starts at address `series`."""
     low = 0
     high = piece_at(series).series - 1
     while low < high:
@@ -73,7 +73,7 @@ def _piece_holding(series: int, row: int) -> int:
 
 @inlined
 def read_pieces(request: ReadRequest, end: int) -> None:
-    """Like a reader, for all the pieces from `request.piece` to the address `end`."""
+    """Read the requested rows of all the pieces from `request.piece` up to the address `end`."""
     last = request.first + request.rows
     series = request.piece
     while series < end:
@@ -176,7 +176,7 @@ def _list_runs(rows: Rows, start: int, block: Block) -> None:
 
 @routine
 def plan_prefetch(rows: Rows, start: int, block: Block) -> None:
-    """List where the block after the one at `start` lies, in runs of a column's worth of bytes.
+    """List the next block's input in `block.ahead`, as runs of `8 * block_rows` bytes.
 
     Kernels prefetch these runs between their multiplications, so memory and arithmetic overlap.
     """
@@ -188,7 +188,7 @@ def plan_prefetch(rows: Rows, start: int, block: Block) -> None:
 
 @kernel
 def prefetch_rows(rows: Rows) -> None:
-    """All of them in order, which memory delivers far sooner than a sample and then blocks."""
+    """Prefetch all the rows in order: far faster than fetching a sample and then each block."""
     series = rows.pieces
     while series < rows.pieces_end:
         piece = piece_at(_piece_holding(series, rows.start))

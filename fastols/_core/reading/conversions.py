@@ -112,7 +112,7 @@ def fetch_some(builder: Any, code: int, address: Any, count: Any, scale: Any, sh
 
 @inlined
 def load_floats(size: int, address: int, i: int, count: int, shift: Simd) -> Simd:
-    """Values from i on of `count` contiguous floats of 4 or 8 bytes, less `shift`; then zeros."""
+    """`x[i : i + LANES] - shift`, zero-padded, where x is `count` floats of `size` 4 or 8 bytes."""
     if size == 8:
         return load_doubles(address + 8 * i, count - i, shift)
     if i + LANES <= count:

@@ -7,7 +7,7 @@ from fastols._jit.simd import splat, total
 
 @kernel
 def are_finite(size: int, address: int, count: int) -> bool:
-    """Of contiguous floats of 4 or 8 bytes."""
+    """Whether `count` contiguous floats at `address`, of `size` 4 or 8 bytes, are all finite."""
     zero = poison = splat(0.0)
     for i in range(0, count, LANES):
         poison += load_floats(size, address, i, count, zero) * zero

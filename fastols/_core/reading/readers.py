@@ -31,14 +31,14 @@ _WIDE_ROW = 512  # values; a block of longer rows leaves the L2 cache before it 
 class ReadRequest(NamedTuple):
     """What a reader is asked for. Addresses are those for the piece's first column."""
 
-    piece: int  # its address
-    first: int  # counted within the piece
+    piece: int  # the address of the `Piece`
+    first: int  # the first row to read, counted within the piece
     rows: int
     out: int
     pitch: int  # bytes from one column of the output to the next
     scales: int
     shifts: int
-    eager: int  # whether to prefetch as many rows again
+    eager: int  # whether to prefetch the next `rows` rows too
 
 
 Reader = Callable[[ReadRequest], None]
@@ -205,7 +205,7 @@ _BUILDERS: dict[str, Callable[[np.dtype], Reader]] = {
 
 
 class Format(NamedTuple):
-    """What a reader reads."""
+    """The memory layout and dtype that a reader is compiled for."""
 
     layout: str  # one of those in `_BUILDERS`
     dtype: np.dtype
@@ -227,5 +227,5 @@ def reader(layout: str, dtype: np.dtype) -> int:
 
 
 def format_of(address: int) -> Format | None:
-    """That of the reader at an address; None for one that computes its values."""
+    """The format of the reader at an address; None for a reader that computes its values."""
     return _formats.get(address)

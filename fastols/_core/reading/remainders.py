@@ -13,7 +13,7 @@ LARGEST_EXACT = 2.0**53
 
 @kernel
 def read_remainders(rows: Rows, scaling: Scaling, rounded: Block) -> Block:
-    """Each value less its `rounded` reading; 0 in columns that have a shift, and for missing cells.
+    """Each integer minus its float64 in `rounded`; 0 in shifted columns and for missing cells.
 
     Readers subtract a shift before they round, so each row is read again with itself as the shift.
     """

@@ -12,7 +12,7 @@ from fastols._jit.addresses import unsigned_at
 from fastols._jit.decorators import inlined, routine
 from fastols._jit.memory import record_loader
 
-NO_PRECISION = -1  # of a piece that only marks missing cells
+NO_PRECISION = -1  # the `precision` of a piece that only marks missing cells
 
 
 class Piece(NamedTuple):
@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     For a frame's separate columns, `address` is 0, and `column_step` is where their addresses are.
     """
 
-    column: int  # its first
+    column: int  # its first column
     width: int
     start: int  # its first row
     stop: int
@@ -34,8 +34,8 @@ class Piece(NamedTuple):
     row_step: int  # in bytes
     column_step: int
     precision: int  # in bits, or 0 for a type that is exact
-    # For prefetching: the size of a row that lies in one stretch, or minus the size of a value
-    # where each column does, or 0.
+    # For prefetching: the bytes from row to row if rows are contiguous, minus the bytes of a value
+    # if columns are contiguous, or else 0.
     row_bytes: int
 
     def at_column(self, column: int) -> "Piece":
@@ -62,18 +62,18 @@ class Csr(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Whoever made it keeps the pieces, and the memory that they describe, alive."""
+    """A range of a table's rows. Its creator must keep the pieces and their memory alive."""
 
     start: int
     stop: int
     block_rows: int  # how many to read at a time
-    eager: int  # whether readers prefetch, for a pass with too little arithmetic to do it behind
+    eager: int  # whether readers prefetch, for a pass with too little arithmetic to overlap with
     terms: int
     columns: int
     weighted: int
     drops: int  # whether a row with a missing value is dropped
-    pair_size: int  # 4 or 8 for just two contiguous vectors of such floats, which need no reader
-    pieces: int  # the address of the first
+    pair_size: int  # float size (4 or 8) if just two contiguous vectors, needing no reader; else 0
+    pieces: int  # the address of the first `Piece`
     pieces_end: int
 
     @routine

@@ -23,7 +23,7 @@ class Scaling(Struct):
 
 @brief_kernel
 def plain_scaling(rows: Rows) -> Scaling:
-    """One that neither scales nor shifts."""
+    """A scaling that leaves values as they are: every scale is 1, and every shift 0."""
     length = rows.columns + SPARE_COLUMNS
     scaling = Scaling(scales=length, shifts=length, roundoff=length)
     _fill_in(scaling, rows)
@@ -57,7 +57,7 @@ def scale_for(size: float) -> float:
 
 @kernel
 def side_scaling(side: Rows, scaling: Scaling, terms: int) -> Scaling:
-    """The part of a scaling that is for the weights and targets."""
+    """The weights' and targets' part of `scaling`, for `side`: the same rows without features."""
     part = plain_scaling(side)
     for j in range(side.columns):
         part.scales[j] = scaling.scales[terms - 1 + j if j else 0]

@@ -18,12 +18,15 @@ from fastols._jit.simd import (
 )
 
 _SAMPLE_ROWS = 16
-_GOLDEN_RATIO = 40503  # its fraction, in 16 bits
+_GOLDEN_RATIO = 40503  # the fractional part, times 2**16
 
 
 @routine
 def _nearest_to_mean(values: np.ndarray, j: int, count: int) -> float:
-    """Among the finite values of positive weight; 0 if there is none. Padding has the weight 0."""
+    """The value of column j that is nearest to its weighted mean, or 0 if none counts.
+
+    Only finite values of positive weight count, so padding must have the weight 0.
+    """
     zero = weight = weighted = splat(0.0)
     infinity = distance = nearest = splat(np.inf)
     for i in range(0, count, LANES):
@@ -43,7 +46,10 @@ def _nearest_to_mean(values: np.ndarray, j: int, count: int) -> float:
 
 @brief_kernel
 def sample_shifts(rows: Rows, scaling: Scaling) -> None:
-    """Fill in shifts that were 0, from the data: that keeps constants, dummies and counts exact."""
+    """Set each column's shift, which must be 0 on entry, to a sampled value near its mean.
+
+    A shift that is a value from the data keeps constants, dummies and counts exact.
+    """
     available = rows.stop - rows.start
     count = smaller(available, _SAMPLE_ROWS)
     block = new_block(rows.columns, count)

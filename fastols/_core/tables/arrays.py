@@ -15,7 +15,7 @@ from fastols._jit.memory import address_of_array
 from fastols._threads import map_on_threads
 
 PRECISION = {2: 11, 4: 24, 8: 53}
-FLOAT_SIZES = {np.dtype(f"f{size}"): size for size in (4, 8)}  # of the two usual types
+FLOAT_SIZES = {np.dtype(f"f{size}"): size for size in (4, 8)}  # float32 and float64
 _CHECKED_AT_ONCE = 2**20  # values, by one thread
 _BOOL = np.dtype(bool)
 _ENCODED_WHERE = (
@@ -44,7 +44,7 @@ class Source:
     index: Any = None
     backend: str | None = None
     sparse: Any = None  # a `Csr`
-    parts: list[Any] | None = None  # its sources and `Dummies` in order, if it has any of those
+    parts: list[Any] | None = None  # its `Source`s and `Dummies` in order; None without dummies
     missing: np.ndarray | None = None  # flags rows that are missing, whatever their cells hold
     encoding: Any = None  # the `Encoding` that made it
 
@@ -55,7 +55,7 @@ class Source:
 
 
 class NotEncodedError(TypeError):
-    """Text or categories, which can become dummies."""
+    """Raised for text or categories, which a caller may still encode as dummies."""
 
 
 def not_numeric(label: str, content: str) -> TypeError:
@@ -65,12 +65,12 @@ def not_numeric(label: str, content: str) -> TypeError:
 
 
 def is_real(dtype: np.dtype) -> bool:
-    """Whether it holds floats, integers or Booleans."""
+    """Whether a dtype holds floats, integers or Booleans."""
     return dtype.kind in "fiub"
 
 
 def is_readable(dtype: np.dtype) -> bool:
-    """Whether kernels can read its values where they lie."""
+    """Whether kernels can read values of this dtype in place."""
     return is_real(dtype) and dtype.itemsize <= 8
 
 
@@ -108,7 +108,7 @@ def strided_piece(
 def contiguous_piece(
     dtype: np.dtype, address: int, rows: int, column: int = 0, width: int = 1, listed: int = 0
 ) -> Piece:
-    """One contiguous column, or with no `address` several whose addresses are `listed`."""
+    """A piece for contiguous columns: one at `address`, or several whose addresses are `listed`."""
     size = dtype.itemsize
     read, precision, row_bytes = _reading(dtype, size, 0, 1)
     return Piece(column, width, 0, rows, 1, read, address, size, listed, precision, row_bytes)
@@ -132,7 +132,7 @@ def _steps(array: np.ndarray) -> tuple[int, int]:
 
 
 def _with_nan_for_na(boxed: np.ndarray) -> np.ndarray:
-    """`pandas.NA` does not convert to NaN by itself, as None does."""
+    """Replace `pandas.NA` with NaN: unlike None, it does not convert to a float by itself."""
     pandas = sys.modules.get("pandas")
     return np.where(pandas.isna(boxed), np.nan, boxed) if pandas else boxed
 
@@ -152,7 +152,10 @@ def _real(array: np.ndarray, label: str) -> np.ndarray:
 
 
 def _large_integers(boxed: np.ndarray, rounded: np.ndarray) -> np.ndarray | None:
-    """Python integers that a float64 would round, as 64-bit ones with 0 for missing; else None."""
+    """An object array as int64 or uint64, with 0 for missing cells, if float64 could round it.
+
+    None if its values are all small, are not all integers, or fit neither type.
+    """
     if not (np.abs(rounded) >= LARGEST_EXACT).any():
         return None
     filled = np.where(np.isnan(rounded), 0, boxed)
@@ -191,7 +194,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def all_finite(floats: np.ndarray) -> bool:
-    """Of float32 or float64 values."""
+    """Whether a float32 or float64 array has no NaN or infinity."""
     flat = floats.ravel()
     parts = [flat[i : i + _CHECKED_AT_ONCE] for i in range(0, len(flat), _CHECKED_AT_ONCE)]
 

@@ -16,7 +16,7 @@ def missing_value(label: str, row: int, column: str = "") -> BadValueError:
 
 
 def _describe_column(table: Table, j: int) -> tuple[str, str]:
-    """The argument that column j belongs to, and words for its place in it if it needs any."""
+    """The name of the argument that holds column j, and a suffix such as ", column 2" or none."""
     if j == 0:
         source = table.weights
         label = table.labels.weights
@@ -36,7 +36,7 @@ def _describe_column(table: Table, j: int) -> tuple[str, str]:
 
 
 def first_bad_value(table: Table, start: int) -> BadValueError:
-    """The error for the block at row `start`, which a survey has found to hold one."""
+    """The error for the first bad value in the block at row `start`, which must contain one."""
     stop = min(start + max(table.view.block_rows, 256), table.view.stop)
     values = table.between(start, stop).values().T
     bad = np.isinf(values) if table.drops else ~np.isfinite(values)

@@ -13,7 +13,7 @@ from fastols._jit.memory import address_of_array
 
 
 class Dummies(NamedTuple):
-    """Row i is 0, but for `multipliers[i]`, or else 1, in its column `codes[i] - first_code`."""
+    """Row i has `multipliers[i]` (1 if None) in column `codes[i] - first_code`, and 0 elsewhere."""
 
     codes: np.ndarray  # int32; 0 for a row that has no column
     multipliers: np.ndarray | None  # finite float64
@@ -49,7 +49,7 @@ class Dummies(NamedTuple):
 
 
 def columns_between(source: Source, start: int, stop: int) -> Source:
-    """Some columns of a matrix. No piece or part of it may cross either end."""
+    """Columns `start:stop` of a source. None of its pieces or parts may cross either end."""
     pieces = [p.at_column(p.column - start) for p in source.pieces if start <= p.column < stop]
     names = source.names and source.names[start:stop]
     some = replace(source, width=stop - start, pieces=pieces, names=names, encoding=None)

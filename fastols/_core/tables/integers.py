@@ -9,7 +9,7 @@ from fastols._core.tables.table import Table
 
 
 def split_copy(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """`table.values()`, and what rounding took from each of them."""
+    """`table.values()`, and what each integer lost in being rounded to float64."""
     scaling = plain_scaling(table.view)
     rounded = copy_rows(table.view, scaling)
     cells = slice(table.columns), slice(table.rows)

@@ -28,7 +28,7 @@ _USUAL_LABELS = Labels()
 
 
 def _pair_size(X: Source | None, y: Source | None) -> int:
-    """That of their values, if both are contiguous and of the same native float type; else 0."""
+    """4 or 8 if X and y both have contiguous columns of native floats of that size; else 0."""
     form = X.format if X and y and X.format == y.format else None
     return FLOAT_SIZES.get(form.dtype, 0) if form and form.layout == "columns" else 0
 
@@ -55,14 +55,14 @@ def check_indexes(first: Any, second: Any, label: str) -> None:
 class Table:
     """Column 0 is the weights, columns 1 to `terms - 1` are X, and the rest are y.
 
-    It only describes its sources, and never changes. `view` is the same for kernels. `factors` are
-    the `Factor`s that a fit of it absorbs.
+    It only describes its sources, and never changes. `view` is the table as kernels see it.
+    `factors` are the fixed effects (`Factor`s) that a fit of it absorbs.
     """
 
     labels = _USUAL_LABELS
     factors: Sequence[Any] = ()
     checksum: Any = None  # the `Checksum` of its raw rows, if they will be read again
-    index: Any = None  # pandas', if any source has one
+    index: Any = None  # the pandas index, if any source has one
     is_dense = True  # whether X has every cell, and so is neither sparse nor dummies
 
     def __init__(
@@ -116,7 +116,7 @@ class Table:
             self.pieces[-PIECE_WORDS] += first_column  # the piece's first field
 
     def between(self, start: int, stop: int) -> "Table":
-        """Some of the rows, in place. They keep their numbers."""
+        """A view of rows `start:stop`, which keep their row numbers."""
         part = copy.copy(self)
         part.rows = stop - start
         part.view = self.view.between(start, stop)
@@ -128,7 +128,7 @@ class Table:
         return table
 
     def without_rows(self, flags: np.ndarray | None, factors: Sequence[Any] = ()) -> "Table":
-        """With the flagged rows missing too, and with these factors."""
+        """This table with the flagged rows dropped as missing, and with `factors` to absorb."""
         if flags is None:
             return self._with_factors(factors) if factors else self
         X = self.X or Source(self.rows, 0, False, [], None)
@@ -144,13 +144,13 @@ class Table:
 
     @property
     def eager_view(self) -> Rows:
-        """For a pass that does little but read: it prefetches, and keeps blocks in the L1 cache."""
+        """The view for a pass that mostly reads: readers prefetch, and blocks fit the L1 cache."""
         short = min(max(1024 // self.columns // 32, 1), 8) * 32
         return self.view.in_blocks_of(short if self.is_by_row else 256, 1)
 
     @property
     def has_plain_rows(self) -> bool:
-        """Whether X is float64 with each row in one stretch, which kernels can use in place."""
+        """Whether X is float64 with contiguous rows, which kernels can use in place."""
         return self.X is not None and self.X.format == Format("rows", np.dtype(float))
 
     def require_rows(self) -> None:
@@ -161,7 +161,7 @@ class Table:
             raise ValueError(f"{self.labels.y} is empty: there are no columns")
 
     def require_targets(self, count: int) -> None:
-        """If there is a y, it must have the columns that a fit has."""
+        """Raise if the table has a y whose number of columns is not the fit's `count`."""
         if self.y and self.y.width != count:
             raise ValueError(f"y has {self.y.width} columns, but the fit has {count} targets")
 
@@ -177,7 +177,7 @@ def as_doubles(vector: Source) -> np.ndarray:
 
 
 def fitted_rows(table: Table) -> np.ndarray | None:
-    """Flags the rows that count; None if all of them must."""
+    """A mask of the kept rows of positive weight; None if the table has no weights or dropping."""
     if not (table.drops or table.weights):
         return None
     flags = np.empty(table.rows, np.uint8)
