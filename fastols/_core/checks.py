@@ -55,7 +55,7 @@ def settled_column_sums(design: Design) -> ColumnSums:
 
 
 def measure_columns(design: Design) -> ColumnSums:
-    """Their moments, in a scaling that suits them."""
+    """`settled_column_sums`, raising if there is a bad value or no row to fit."""
     design.table.require_rows()
     sums = settled_column_sums(design)
     require_sound_rows(sums.moments, design)

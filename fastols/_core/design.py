@@ -1,4 +1,4 @@
-"""Passes that read every cell, a block at a time. They are right for any table."""
+"""`Design`: the passes over a table, in versions that read every cell and so suit any table."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
@@ -51,26 +51,26 @@ def require_square_memory(terms: int, columns: int) -> None:
 
 
 def suits_one_call(table: Table) -> bool:
-    """Whether `SerialDesign` does as well, since no step would use threads."""
-    most = 4 * ONE_THREAD if table.view.pair_size else ONE_THREAD  # a pair needs no blocks
+    """Whether the table is too small for threads, so that `SerialDesign` is as fast."""
+    most = 4 * ONE_THREAD if table.view.pair_size else ONE_THREAD  # one x and y need no blocks
     return table.rows * table.columns < most and table.terms < SHARED_TERMS
 
 
 class LevelLeverage(NamedTuple):
     """The part of the rows' leverage that one absorbed factor gives them."""
 
-    levels: np.ndarray
-    shares: np.ndarray  # of their levels' weights
+    levels: np.ndarray  # each row's level of that factor
+    shares: np.ndarray  # each row's share of its level's total weight
 
     def take(self, which: np.ndarray | slice) -> "LevelLeverage":
         return LevelLeverage(self.levels[which], self.shares[which])
 
 
 class Design:
-    """Its methods from `plain_scaling` to `gradient` are those of `SerialDesign`, on threads."""
+    """A table and the passes over it. It does what `SerialDesign` does, and more, on threads."""
 
     reads_every_cell = True  # if so, a triangle costs only a few times what a Gram matrix does
-    has_own_gradient = False  # whether `SerialDesign`'s would be wrong for it
+    has_own_gradient = False  # whether `SerialDesign.gradient` would be wrong for this design
     level_leverage: LevelLeverage | None = None
 
     def __init__(self, table: Table) -> None:
@@ -87,7 +87,7 @@ class Design:
 
     @property
     def is_compressed(self) -> bool:
-        """Whether X came without its zeros, so that it may be far too wide to factor."""
+        """Whether X has sparse storage, in which case it may be far too wide to factor."""
         X = None if self.table.is_dense else self.table.X
         return X is not None and X.sparse is not None
 
@@ -157,7 +157,7 @@ class Design:
         return out
 
     def refuse_bad_value(self) -> NoReturn:
-        """Raise for whatever has made a summary not finite."""
+        """Raise the error that explains why a summary is not finite."""
         self.survey()
         raise ValueError("a row of weight 0 is too many orders of magnitude larger than the others")
 

@@ -1,4 +1,4 @@
-"""More columns than rows: work on the n x n side, or failing that on the n x p factor."""
+"""Fits with more columns than rows: by the n x n products of the rows, or else by pivoted QR."""
 
 from typing import Any, NamedTuple
 
@@ -65,7 +65,7 @@ def _multiply_column(factor: RFactor, j: int, first: int, ratio: float) -> None:
 
 @kernel
 def _restate(summary: RowFactor, problem: Problem) -> None:
-    """Without an intercept the means become one more row. A huge ridge changes the scales."""
+    """Adapt the factor to the problem: no intercept adds a row of means; a huge ridge rescales."""
     scaling, moments, factor = summary
     matrix = factor.matrix
     columns = len(moments.offsets)
@@ -80,7 +80,7 @@ def _restate(summary: RowFactor, problem: Problem) -> None:
 
 
 def read_problem(design: Any, model: Model) -> tuple[Problem, RFactor]:
-    """The problem's rows, without its penalty. With an intercept, the first has the means."""
+    """The problem, and its rows without the penalty. With an intercept, row 0 has the means."""
     summary = settle(design, _read_rows)
     problem = apply_model(summary.scaling, summary.moments, model)
     _restate(summary, problem)
@@ -89,7 +89,7 @@ def read_problem(design: Any, model: Model) -> tuple[Problem, RFactor]:
 
 @brief_kernel
 def has_duals(problem: Problem, units: Units, rows: RFactor) -> bool:
-    """Without a ridge, the least norm is in the data's own units, so the scales must be equal."""
+    """Whether `solve_duals` applies. Without a ridge, the least norm needs equal scales."""
     return problem.ridge > 0 or (rows.terms > 1 and units.is_common and units.varying > 0)
 
 
@@ -114,7 +114,7 @@ def _penalise(products: Products, penalty: float) -> None:
 
 
 def factor_row_products(products: Products, penalty: float) -> RFactor:
-    """That of A'A + penalty I, after an unused term 0."""
+    """The Cholesky factor of A'A + penalty I, after an unused term 0. It alters `products`."""
     _penalise(products, penalty)
     return cholesky(products, SMALLEST_PIVOT)
 
@@ -124,7 +124,7 @@ def is_wide(table: Table) -> bool:
 
 
 def factor_problem(design: Design, model: Model) -> tuple[Problem, RFactor]:
-    """`read_problem`, if there is the memory for it."""
+    """Call `read_problem`, after checking that there is memory for a copy of the rows."""
     table = design.table
     what = f"a fit of {table.rows:,} rows and {table.terms - 1:,} columns"
     require_memory(3 * table.rows * table.columns, what, "fastols.gradient_descent needs no copy.")
@@ -132,7 +132,7 @@ def factor_problem(design: Design, model: Model) -> tuple[Problem, RFactor]:
 
 
 def _is_clearly_regular(factor: RFactor, noise: float, solver: int) -> bool:
-    """Whether the rows that have these products are independent beyond doubt."""
+    """Whether the rows are independent beyond doubt, given the factor of their products A'A."""
     is_regular = are_rows_independent(factor, invert(factor), noise)
     if is_regular or solver != SVD:
         return is_regular
@@ -180,7 +180,7 @@ def _is_square(table: Table, model: Model) -> bool:
 
 
 def solve_wide(design: Design, model: Model) -> Solution | None:
-    """None for a square X, or for a ridge that only the p x p side can fit accurately."""
+    """Fit a wide table. None for a square X, or a ridge that only a p x p factor fits well."""
     if _is_square(design.table, model):
         return None
     problem, factor = factor_problem(design, model)

@@ -26,7 +26,7 @@ _PAIR_BLOCK = 128 * LANES  # rows summed in registers at a time
 
 
 class ErrorSums(Struct):
-    """For each output, with weights w, errors e and deviations d of y_true from a centre."""
+    """Sums for each output, of weights w, errors e and deviations d of y_true from a centre."""
 
     weight: float  # Σ w; NaN if any is negative
     centres: Vector

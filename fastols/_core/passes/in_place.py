@@ -43,18 +43,18 @@ from fastols._jit.simd import (
 )
 from fastols._jit.vectors import instruction, shuffle
 
-MOST_TARGETS = 4  # more gain from converting each block only once
+MOST_TARGETS = 4  # with more, it is faster to convert each block once
 STRIP_ROWS = 2048  # their sums stay in the L1 cache, and each column is read in a long run
 _PREFETCH_BYTES = 4096
 _CACHED_VALUES = 2**21  # about what a last-level cache holds
 
 
 class Combination(NamedTuple):
-    """What a combiner is asked for. It may write junk up to a vector past the rows."""
+    """The arguments of a combiner. It may write junk to `out`, up to one vector past `rows`."""
 
-    first: int  # row
+    first: int  # the first row to read
     rows: int
-    slopes: int  # these three are the addresses of those for the piece's first column
+    slopes: int  # this and the next two are addresses of the entries for the piece's first column
     scales: int
     shifts: int
     out: int
@@ -66,7 +66,7 @@ Combiner = Callable[[Piece, Combination], None]
 
 class _Column(NamedTuple):
     address: int
-    ahead: int  # that of the stretch which will be read in its place next
+    ahead: int  # the address to prefetch: what will be read next in this column's place
     scale: Simd
     shift: Simd
     slope: Simd
@@ -74,7 +74,7 @@ class _Column(NamedTuple):
 
 @inlined
 def _column(piece: Piece, job: Combination, j: int) -> _Column:
-    """One past the last repeats it, with a slope of 0."""
+    """Describe column j of a piece. A j past the end gives the last column, with a slope of 0."""
     own = smaller(j, piece.width - 1)
     offset = job.first * piece.row_step
     if j + 4 < piece.width:
@@ -91,7 +91,7 @@ def _column(piece: Piece, job: Combination, j: int) -> _Column:
 
 
 def _by_column(dtype: np.dtype, adjacent: bool) -> Combiner:
-    """Four columns at a time, so that the sums are loaded and stored only once for those."""
+    """A combiner that reads four columns at a time, to load and store the sums once per four."""
     code = encode(dtype)
     size = dtype.itemsize
 
@@ -128,7 +128,7 @@ def _by_column(dtype: np.dtype, adjacent: bool) -> Combiner:
 
 @instruction(types.void)
 def _store_totals(builder: Any, address: Any, *vectors: Any) -> None:
-    """The sum of the lanes of each of four vectors, side by side."""
+    """Store four doubles at `address`: the sum of the lanes of each of four vectors."""
 
     def add_pairs(a: Any, b: Any, count: int) -> Any:
         return builder.fadd(*(shuffle(builder, a, b, range(odd, count, 2)) for odd in (0, 1)))
@@ -142,7 +142,7 @@ def _store_totals(builder: Any, address: Any, *vectors: Any) -> None:
 
 @inlined
 def _prefetch_lines(address: int, size: int) -> None:
-    """Up to four, with no loop."""
+    """Prefetch `size` bytes, up to four cache lines, without a loop."""
     prefetch(address)
     if size > 64:
         prefetch(address + 64)
@@ -152,7 +152,7 @@ def _prefetch_lines(address: int, size: int) -> None:
 
 
 def _by_row(dtype: np.dtype) -> Combiner:
-    """Four rows at a time, which share the loads of the slopes."""
+    """A combiner that reads four rows at a time, so that they share the loads of the slopes."""
     code = encode(dtype)
     size = dtype.itemsize
 
@@ -200,7 +200,7 @@ _BUILDERS: dict[str, Callable[[np.dtype], Combiner]] = {
 
 @cache
 def combiner(form: Format | None) -> int:
-    """The address of that for a reader's format, compiled on first use; 0 if there is none."""
+    """The address of the combiner for a format, compiled on first use; 0 if there is none."""
     if form is None or form.layout not in _BUILDERS:
         return 0
     return compile_for_address(_BUILDERS[form.layout](form.dtype), str(form))
@@ -210,7 +210,7 @@ def combiner(form: Format | None) -> int:
 def _unscale(
     sums: np.ndarray, count: int, level: float, shift: float, scale: float, out: int
 ) -> float:
-    """Returns NaN if any prediction is not finite, else 0."""
+    """Store `(sums + level + shift) / scale` at `out`. Returns 0 if all are finite, else NaN."""
     poison = splat(0.0)
     for i in range(0, count, LANES):
         values = (load_at(address_in(sums, i)) + splat(level) + splat(shift)) * splat(1 / scale)

@@ -1,4 +1,4 @@
-"""Predictions and residuals. `slopes[t]` is a target's level and slopes, in scaled values."""
+"""Predictions and residuals. `slopes[t]` is target t's level (scaled intercept) and slopes."""
 
 import numpy as np
 

@@ -19,14 +19,14 @@ Result = TypeVar("Result", bound=Struct)
 ONE_THREAD = 2**18  # values; about what one thread reads while a helper wakes
 LONGEST_CHUNK = 2**16  # rows; it keeps running sums short
 _CHUNK_VALUES = 2**15  # fewer would not pay for merging their result
-_WAVE_WORDS = 2**20  # of results held at once, unless there are more threads than that
+_WAVE_WORDS = 2**20  # the most words of results held at once, but each thread gets one result
 _LEAST_BLOCKS = 8  # in a chunk, for its buffers and its merge to cost little
-_WORK_PER_VALUE = 32  # multiplications take as long as reading it does
+_WORK_PER_VALUE = 32  # so many multiplications take as long as reading one value
 CALL_WORK = 2**32  # multiplications for a thread between returns to Python, where Ctrl-C works
 
 
 def _chunk_rows(rows: Rows, width: int, work: int, least: int) -> int:
-    """It never depends on the threads, and so no result does."""
+    """The rows per chunk. It does not depend on the number of threads, so results do not either."""
     count = rows.stop - rows.start
     wanted = min(64, count // max(least, _CHUNK_VALUES // width, 1))
     if wanted < 4 and count > least // 64:
@@ -57,9 +57,9 @@ def run_pass(
 ) -> Result:
     """Call `add(some rows, a copy of empty, *inputs)` on all `rows`, and merge the copies in order.
 
-    The rows are a view of `table`. Chunks of `least` rows make a merge's cost negligible, and
-    `width` is the work on a row in values, if that is not its columns. `work` is the same in
-    multiplications, if that is not the square of `width`.
+    `rows` is a view of `table`. `least` is the chunk length that makes a merge's cost negligible.
+    `width` is a row's cost in values read (by default its number of columns), and `work` is its
+    cost in multiplications (by default `width` squared).
     """
     count = rows.stop - rows.start
     width = width or rows.columns
@@ -93,7 +93,7 @@ def run_pass(
 def run_light_pass(
     table: Table, rows: Rows, add: Callable, empty: Result, merge: Callable, *inputs: Any
 ) -> Result:
-    """`run_pass`, for one that does little but read."""
+    """`run_pass`, tuned for a pass whose cost is mostly that of reading the rows."""
     width = table.columns
     least = _LEAST_BLOCKS * rows.block_rows
     work = _WORK_PER_VALUE * width

@@ -51,7 +51,7 @@ def _flag_unusual(rows: Rows, block: Block, scaling: Scaling, check: Check) -> N
 
 @kernel
 def scatter_rows(rows: Rows, check: Check, positions: np.ndarray, out: np.ndarray) -> None:
-    """`out[positions[i]]` becomes row i, less its weight if `out` is a column short.
+    """Copy row i to `out[positions[i]]`, without its weight if `out` is one column narrower.
 
     The check fails for a bad or missing value, and for an integer that may have been rounded.
     """

@@ -31,7 +31,7 @@ def _specialised(function: Callable, to: Any) -> Kernel:
 
 @cache
 def over_chunks(add: Any) -> Kernel:
-    """A shared kernel that runs a pass on each chunk c, into row `c % len(stack)` of a stack."""
+    """A kernel for threads that runs `add` on each chunk c, into `stack[c % len(stack)]`."""
 
     def run(
         counters: np.ndarray,

@@ -22,7 +22,7 @@ def merge_sums(whole: Sums, part: Sums) -> None:
 class Check(Struct):
     """The result of a pass that writes its output elsewhere."""
 
-    nan_if_bad: float  # 0 times each value that it met
+    nan_if_bad: float  # stays 0 unless the pass meets a bad value
 
 
 @brief_kernel

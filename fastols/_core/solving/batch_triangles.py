@@ -1,4 +1,4 @@
-"""A batch's triangle: from cross-products where those are as good, since they are quicker."""
+"""The triangle of a batch of rows: by Cholesky, which is quicker, where it is accurate enough."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ from fastols._jit.structs import Struct, Vector
 # features and targets together: no batch that comes later can make that loss larger.
 _MOST_LOSS = 1000.0
 _MOST_BATCHES = 256  # in one running sum
-_FEW_VALUES = 2**12  # up to here Householder steps cost less than finding out
+_FEW_VALUES = 2**12  # up to here Householder steps cost less than testing Cholesky's accuracy
 
 
 @routine
@@ -38,15 +38,15 @@ def is_short(rows: int, terms: int, columns: int) -> bool:
 
 
 class OpenGram(Struct):
-    """Cross-products that Cholesky can turn into a good triangle, and that take more batches.
+    """A running Gram matrix, which takes more batches while Cholesky would factor it accurately.
 
-    More rows raise the loss by no more than the largest growth of a column's sum of squares, so
-    most batches are added without any factoring.
+    The *loss* is how much Cholesky magnifies rounding. More rows raise it by no more than the
+    largest growth of a column's sum of squares, so most batches are added without any factoring.
     """
 
     batches: int
     loss: float  # when it was last measured
-    squares: Vector  # each column's then, about its shift
+    squares: Vector  # each column's sum of squares about its shift, at that time
     gram: Gram
 
 
@@ -95,13 +95,13 @@ def _measured(gram: Gram, batches: int) -> OpenGram:
 
 @portable
 def open_gram(design: Any) -> OpenGram:
-    """That of one batch. It is of use only if it `is_good`."""
+    """Start an `OpenGram` from one batch. The result is usable only if it `is_good`."""
     return _measured(settle(design, read_gram), 1)
 
 
 @brief_kernel
 def is_good(opened: OpenGram) -> bool:
-    """Whether its loss is sure to be small enough."""
+    """Whether the loss is sure to be within `_MOST_LOSS`, given the growth since measuring it."""
     growth = 1.0
     for j in range(len(opened.squares)):
         growth = larger(squares_about_shift(opened.gram.moments, j) / opened.squares[j], growth)
@@ -110,7 +110,10 @@ def is_good(opened: OpenGram) -> bool:
 
 @kernel
 def _joined(opened: OpenGram, batch: Gram, own: Scaling) -> OpenGram:
-    """The loss is infinite unless the scaling suits the batch, which has its `own` stored types."""
+    """A copy of `opened` with `batch` added.
+
+    Its loss is infinite if the sum is unsound, or `own`, the batch's scaling, shows other dtypes.
+    """
     whole = duplicate(opened)
     whole.batches += 1
     gram = whole.gram
@@ -126,7 +129,7 @@ def _joined(opened: OpenGram, batch: Gram, own: Scaling) -> OpenGram:
 
 @portable
 def with_more_rows(opened: OpenGram, design: Any) -> OpenGram:
-    """A new one that has a design's rows too. It is of use only if it `is_good`."""
+    """A copy of `opened` with a design's rows added. It is usable only if it `is_good`."""
     whole = _joined(opened, design.gram(opened.gram.scaling), design.plain_scaling())
     is_in_doubt = whole.loss < np.inf and not is_good(whole)
     return _measured(whole.gram, whole.batches) if is_in_doubt else whole

@@ -13,7 +13,7 @@ from fastols._jit.decorators import brief_kernel, portable_kernel
 
 @brief_kernel
 def nearly_fits_constant(solution: Solution) -> bool:
-    """A quick test that spares most fits a second factorisation."""
+    """Whether the terms nearly span a constant: a cheap test that spares most fits a refit."""
     basis = solution.basis
     unexplained = 1.0
     for i in range(1, len(basis)):

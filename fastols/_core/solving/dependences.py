@@ -6,13 +6,13 @@ import numpy as np
 
 from fastols._core.solving.solution import Solution
 
-_LEAST_LINK = 1e-8  # of a dependence's largest; a smaller one may be rounding
+_LEAST_LINK = 1e-8  # relative to a dependence's largest link; a smaller one may be rounding
 
 
 def by_last_term(solution: Solution, sizes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """For each dependence, its last feature, and every term's part in it where that one's is 1.
+    """Yield each linear dependence as its last feature, and coefficients with a 1 for that one.
 
-    The parts are in units of the terms' `sizes`. No dependence has an earlier one's last feature.
+    They are in units of the terms' `sizes`. No dependence involves an earlier one's last feature.
     """
     links = solution.null * np.where(sizes > 0, sizes, 1)
     links[:, 0] = 0

@@ -1,8 +1,8 @@
 """The solution of least norm, from the side of the rows: slopes = A (A'A + penalty I)⁻¹ y.
 
-The `rows` are those of `factor_rows`. A and then y are their columns from 1 on, less the first
-row, which has the means. So A has a row for each feature, and one sweep down it gives both a step's
-slopes and their fit.
+`rows` comes from `factor_rows`. Without its column 0 and its first row, which has the means, it
+holds A' and then y. So A has a row for each feature, and one sweep down it gives both a step's
+slopes and their fit. The *duals* are (A'A + penalty I)⁻¹ y.
 """
 
 import math
@@ -27,18 +27,18 @@ from fastols._jit.structs import Matrix, Struct, Vector
 
 _STEPS = 3  # the solve, and up to two of refinement
 _NEGLIGIBLE = 2.0**-44  # of the duals; a step this small leaves nothing for another
-_MOST_BOUND = 1e7  # on κ² of the rows, whose effect those two undo
+_MOST_BOUND = 1e7  # the largest bound on the rows' κ² that two refinements make up for
 
 
 class Units(Struct):
-    """One unit for all the features, so that one penalty serves."""
+    """A common scale for all the features, so that a single penalty applies to them all."""
 
     is_common: bool  # whether they all have the same scale
     varying: int  # how many are not constant
-    needs_ratios: bool  # whether any of those is not 1
+    needs_ratios: bool  # whether any feature's entry in `ratios` is not 1
     penalty: float
-    noise: float  # the largest of any feature's; 0 with a ridge
-    ratios: Vector  # from each term's own scale to that unit; 0 for a constant
+    noise: float  # the largest `Problem.noise` of a varying feature; 0 with a ridge
+    ratios: Vector  # from each term's own scale to the common one; 0 for a constant
 
 
 class _Duals(Struct):
@@ -68,7 +68,7 @@ def common_units(problem: Problem) -> Units:
 
 @kernel
 def are_rows_independent(factor: RFactor, inverse: RFactor, noise: float) -> bool:
-    """Whether they clearly are, from the factor of their products and its inverse."""
+    """Whether the rows are clearly independent, from the factor of A'A and its inverse."""
     sizes = zero_vector(factor.terms)
     noises = zero_vector(factor.terms)
     for j in range(1, factor.terms):
@@ -111,7 +111,7 @@ def _sweep(
 
 @routine
 def _take_steps(steps: np.ndarray, values: np.ndarray) -> bool:
-    """Add them to the values. Returns whether they were all negligible."""
+    """Add `steps` to `values`. Returns whether the steps were all negligible."""
     are_negligible = True
     for t in range(len(values)):
         largest_step = largest_value = 0.0
@@ -148,7 +148,7 @@ def _find_slopes(rows: RFactor, penalty: float, factor: RFactor, slopes: np.ndar
 
 @routine
 def _norm(values: np.ndarray, t: int) -> float:
-    """Of a row, whose squares may be out of range."""
+    """The 2-norm of `values[t]`, computed without overflow or underflow in the squares."""
     largest = squares = 0.0
     for i in range(values.shape[1]):
         largest = larger(abs(values[t, i]), largest)
@@ -162,7 +162,7 @@ def _norm(values: np.ndarray, t: int) -> float:
 def _finish_target(
     problem: Problem, units: Units, rows: RFactor, duals: _Duals, solution: Solution, t: int
 ) -> None:
-    """Put its slopes in the features' own units, and find its level, its rss and its error."""
+    """Put target t's slopes in the features' own scales, and find its level, rss and error."""
     slopes = solution.slopes
     terms = slopes.shape[1]
     norm = _norm(duals.values, t)
@@ -190,7 +190,7 @@ def _finish_target(
 def solve_duals(
     problem: Problem, units: Units, rows: RFactor, factor: RFactor, solver: int
 ) -> Solution:
-    """A must be in the common unit. The `factor` is that of A'A + penalty I, after a term 0."""
+    """Solve from `rows` in the common scale, and the factor of A'A + penalty I after a term 0."""
     solution = empty_solution(problem, 0, 0, 0)
     duals = _find_slopes(rows, units.penalty, factor, solution.slopes)
     for t in range(len(solution.rss)):

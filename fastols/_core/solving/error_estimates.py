@@ -25,13 +25,11 @@ class Estimates(Struct):
     by_qr: bool  # whether Householder steps made the factor, rather than Cholesky
     bound: float  # on the 2-norm of the inverse of the terms' correlation matrix: about κ²
     is_full_rank: bool  # whether the terms are certainly independent
-    unconfirmed: (
-        int  # features whose dependence, under Cholesky or a ridge, only refining can prove
-    )
+    unconfirmed: int  # with Cholesky or a ridge: how many dependences only refining can prove
     coef_error: float  # the worst target's, relative to its largest coefficient times size
     rss_error: float
     refinements: int
-    last_step: float  # the size of the latest one
+    last_step: float  # the size of the latest refinement's step
     is_stalled: bool
     rss: Vector
     high: Matrix
@@ -49,7 +47,7 @@ class Factorisation(NamedTuple):
 def bound_condition(
     inverse: np.ndarray, sizes: np.ndarray, noises: np.ndarray, sums: np.ndarray
 ) -> tuple[float, float]:
-    """A bound on κ², and the sum of the squares of each term's noise over its unexplained part.
+    """Return a bound on κ², and Σ (a term's noise / the norm that others leave unexplained)².
 
     With U = diag(sizes) R⁻¹, the trace of U U' and the top row sum of |U| |U'| are bounds. Term 0
     takes no part, and `sums` is scratch: one row of zeros, as wide as the `inverse`.
@@ -130,7 +128,7 @@ def _estimate(problem: Problem, factor: RFactor, inverse: RFactor, by_qr: bool) 
 
 @portable
 def solve_factor(problem: Problem, factor: RFactor, by_qr: bool) -> Factorisation:
-    """With a ridge, each `rss` still includes the penalty."""
+    """Solve for the coefficients and estimate their error. Each `rss` includes any penalty."""
     inverse = invert(factor)
     return Factorisation(problem, factor, inverse, _estimate(problem, factor, inverse, by_qr))
 

@@ -26,9 +26,9 @@ from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 class Candidate(Struct):
     """Coefficients to judge: a level and slopes for each target, on the first columns of `order`.
 
-    Rows are read in a `scaling` with only those shifts that round nothing. The others are `carried`
-    in the sums, by place in `order`. If it `needs_remainders`, rows are read with no shifts, and
-    those are `subtracted` in double-double, which is slower.
+    `scaling` keeps only the shifts that can be subtracted exactly. The others are in `carried`, by
+    place in `order`, and are applied to the sums. With `needs_remainders`, all shifts are instead
+    in `subtracted`, and are taken from each value in double-double, which is slower.
     """
 
     needs_remainders: bool
@@ -69,14 +69,14 @@ def constant_part(candidate: Candidate, t: int) -> tuple[float, float]:
 
 @kernel
 def fill_constant_parts(candidate: Candidate, parts: np.ndarray) -> None:
-    """With the high and the low part of each target's."""
+    """Set `parts[t]` to the high and low parts of each target's `constant_part`."""
     for t in range(len(parts)):
         parts[t, 0], parts[t, 1] = constant_part(candidate, t)
 
 
 @routine
 def _half_run(block: Block, sweep: int) -> int:
-    """Each column is swept twice, so each sweep prefetches the next half of a run."""
+    """The address to prefetch in a sweep: each column is swept twice, so each takes half a run."""
     return block.ahead[smaller(sweep >> 1, block.runs)] + (sweep & 1) * 4 * block.length
 
 
@@ -119,7 +119,7 @@ def find_residuals(block: Block, candidate: Candidate, t: int, residuals: np.nda
 
 @routine
 def weigh_residuals(block: Block, residuals: np.ndarray) -> float:
-    """Multiply them by the weights. Returns r'W r."""
+    """Multiply the residuals r by the weights, in place. Returns r'W r."""
     zero = squares = splat(0.0)
     for i in range(0, block.length, LANES):
         plain, low = two_sum(load(residuals, 0, i), load(residuals, 1, i))
@@ -152,7 +152,7 @@ def add_to_sums(
 def _add_products(
     block: Block, candidate: Candidate, t: int, first: int, residuals: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Of each term from `first` on."""
+    """Call `add_to_sums` for target t and each term from `first` on."""
     terms = candidate.high.shape[1]
     for j in range(first, terms):
         sweep = (2 * t + 1) * terms + j - 1

@@ -1,6 +1,6 @@
 """The answer of least norm, in the data's own units, when columns are dependent.
 
-`links` has a row for each target and then for each dependent column, of coefficients on a basis.
+`links` holds coefficients on a basis: a row for each target, then one for each dependent column.
 `places` gives the table's column for each term of that basis, and then for each of those rows.
 """
 
@@ -25,7 +25,7 @@ class _Tableau(Struct):
 
 @routine
 def _exchange(tableau: _Tableau, t: int, j: int) -> None:
-    """Make row t a term, and term j a row: a Gauss-Jordan step that keeps zeros exact."""
+    """Swap row t's column into the basis for term j: a Gauss-Jordan step that keeps zeros exact."""
     links = tableau.links
     pivot = links[t, j]
     links[t, j] = -1.0
@@ -80,7 +80,10 @@ def _factor_plus_identity(matrix: np.ndarray) -> RFactor:
 
 @tuned_kernel
 def _find_shares(tableau: _Tableau, scales: np.ndarray, shares: np.ndarray) -> None:
-    """For each target's b, the z that minimises ‖b - T'z‖² + ‖z‖², from the smaller side of T."""
+    """Set `shares[t]` to the z that minimises ‖b - T'z‖² + ‖z‖², by the smaller of TT' and T'T.
+
+    b is target t's row of `links` and T the dependent columns' rows, for unscaled features.
+    """
     targets, dependents = shares.shape
     terms = tableau.links.shape[1]
     are_few = dependents <= terms
@@ -120,7 +123,7 @@ def _spread(tableau: _Tableau, scales: np.ndarray, shares: np.ndarray, slopes: n
 
 @tuned_kernel
 def spread_over_dependents(factored: Factorisation, slopes: np.ndarray) -> None:
-    """Fill in `slopes`, (targets, terms) in the table's order, after `cut_noise`."""
+    """Fill `slopes`, (targets, terms), with the least-norm solution. Call `cut_noise` first."""
     high = factored.estimates.high
     order = factored.factor.order
     scales = factored.problem.scaling.scales

@@ -24,8 +24,8 @@ AUTO, CHOLESKY, QR, SVD = range(4)
 
 UNIT_ROUNDOFF = 2.0**-53
 NOISE_FLOOR = 2.0**-47  # of a column's size: what summarising adds, even to exact integers
-NOISE_MARGIN = 4.0  # a column depends on others that explain it to within so many times the noise
-# No column can, if the sum of the squares of each one's noise over its unexplained part is below:
+NOISE_MARGIN = 4.0  # a column is dependent if others explain it to within this times the noise
+# No column is dependent if Σ (a column's noise / its unexplained norm)² is below this.
 CLEARLY_FULL_RANK = 1 / NOISE_MARGIN**2
 _MOST_LOG_WEIGHT = math.log(1e12)  # of the heaviest row, against the geometric mean
 _LARGEST_ROOT = 2.0**160  # of a penalty, so that its square can be squared
@@ -51,7 +51,7 @@ class Problem(Struct):
     has_fine_detail: bool
     scaling: Scaling
     moments: Moments
-    roots: Vector  # of each term's penalty; 0 for targets
+    roots: Vector  # the square root of each term's penalty; 0 for targets
     sizes: Vector  # each column's norm about its shift, its penalty included
     noise: Vector  # the part of that norm which may be rounding; infinite for a constant
 
@@ -86,7 +86,7 @@ def _undo_shifts(problem: Problem) -> None:
 
 @routine
 def penalty_root(ridge: float, scaling: Scaling, j: int) -> float:
-    """A ridge is in the data's own units, and spares the intercept. This is its root for term j."""
+    """The root of term j's penalty, scaled. `ridge` is in the data's units and spares term 0."""
     return math.sqrt(ridge) * math.sqrt(scaling.scales[0]) * scaling.scales[j] if j else 0.0
 
 

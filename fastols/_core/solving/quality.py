@@ -1,4 +1,4 @@
-"""What a solution says about its own residuals."""
+"""Statistics of a solution: R², degrees of freedom, standard errors and rounding in its fit."""
 
 import math
 
@@ -31,7 +31,7 @@ def explained_share(solution: Solution, t: int) -> float:
 
 @routine
 def r_squared(solution: Solution, t: int) -> float:
-    """That of least squares, which only rounding can make negative."""
+    """R² of a least-squares fit, clipped at 0 since only rounding can make it negative."""
     share = explained_share(solution, t)
     return share if share > 0 else 0.0
 
@@ -48,9 +48,9 @@ def fit_rounding(solution: Solution, t: int) -> float:
 
 @routine
 def find_unit_errors(solution: Solution, errors: np.ndarray, intercept: np.ndarray) -> None:
-    """Each scaled estimate's standard error where σ is 1. Both arrays start as zeros.
+    """Fill `errors` with the scaled estimates' standard errors for σ = 1. Pass both as zeros.
 
-    `intercept` becomes the map from the coordinates to the intercept.
+    `intercept` becomes the linear map from the coordinates Q'y to the intercept.
     """
     inverse = solution.inverse
     shifts = solution.scaling.shifts

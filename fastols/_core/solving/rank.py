@@ -1,4 +1,4 @@
-"""The rank rule.
+"""The rank rule: deciding which columns are linearly dependent.
 
 A column depends on others when they explain it to within NOISE_MARGIN times the rounding noise of
 the columns involved. Dependent columns are solved for as extra targets, on a *basis* of the rest.
@@ -28,7 +28,7 @@ class Pivoting(Struct):
 
     found: int  # how many features are in the basis so far
     chosen: Indexes  # flags for the terms in it
-    left: Vector  # each undecided feature's squares that the basis does not explain
+    left: Vector  # each undecided feature's residual sum of squares on the basis
     work: Matrix  # the features, one to a row; constants are 0
     along: Matrix  # each feature's parts along the basis
     triangle: Matrix  # the R of the basis
@@ -106,7 +106,7 @@ def _decide_next(pivoting: Pivoting, rank: int) -> bool:
 
 @portable
 def on_basis(problem: Problem, factor: RFactor, rank: int) -> RFactor:
-    """The same rows, on a basis of their terms. A known `rank` does not count term 0."""
+    """Refactor on a basis chosen by pivoting. `rank`, if known, does not count term 0."""
     pivoting = start_pivoting(problem, factor)
     while _decide_next(pivoting, rank):
         pass
@@ -132,7 +132,7 @@ def without_skipped(factor: RFactor) -> RFactor:
 
 @routine
 def _combined(factored: Factorisation, t: int, per_column: np.ndarray) -> float:
-    """The root of the sum of squares of `per_column` over a dependent column and its links."""
+    """The 2-norm of `per_column` over dependent column t and, times its links, the basis."""
     order = factored.factor.order
     own = per_column[order[factored.factor.terms + t]]
     squares = own * own
@@ -144,7 +144,7 @@ def _combined(factored: Factorisation, t: int, per_column: np.ndarray) -> float:
 
 @kernel
 def all_depend(factored: Factorisation) -> bool:
-    """Whether the rule confirms every column that was set aside."""
+    """Whether every column outside the basis is dependent by the rank rule."""
     estimates = factored.estimates
     confirmed = True
     for t in range(estimates.targets, len(estimates.rss)):
@@ -155,7 +155,7 @@ def all_depend(factored: Factorisation) -> bool:
 
 @routine
 def residual_share(factored: Factorisation, t: int) -> float:
-    """What the basis leaves of a dependent column, relative to the columns involved."""
+    """The norm of dependent column t's residual, relative to the size of the columns involved."""
     size = _combined(factored, t, factored.problem.sizes)
     return math.sqrt(factored.estimates.rss[t]) / size if size else 0.0
 
@@ -181,7 +181,10 @@ def _effect_of_cutting(
 def _harmless_noise(
     factored: Factorisation, t: int, noise: float, reach: np.ndarray, moved: np.ndarray
 ) -> float:
-    """Less than the `noise` of a coarse dtype, if links that small can be real and move the fit."""
+    """The threshold for cutting links: `noise`, or less if links that small may be real.
+
+    They can be with a coarse dtype, and cutting them would then move the fit.
+    """
     problem = factored.problem
     least = NOISE_MARGIN * NOISE_FLOOR * _combined(factored, t, problem.sizes)
     if factored.factor.terms - (not problem.has_intercept) >= problem.moments.nobs:
@@ -196,7 +199,7 @@ def _harmless_noise(
 def cut_noise(factored: Factorisation) -> None:
     """Zero the links that are only noise; else columns of far-apart scales would ruin the fit.
 
-    Nearly collinear columns amplify it. Their links are cut only if they cancel each other.
+    Nearly collinear columns amplify the noise. Their links are cut only if they cancel each other.
     """
     factor = factored.factor
     links = factored.estimates.high

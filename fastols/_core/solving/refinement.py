@@ -1,4 +1,4 @@
-"""Iterative refinement: passes over the rows that remove a factor's rounding error, and when to."""
+"""Iterative refinement: further passes over the rows that remove a factor's rounding error."""
 
 import math
 from typing import Any, NamedTuple
@@ -18,22 +18,22 @@ from fastols._jit.memory import zero_matrix, zero_vector
 from fastols._jit.simd import add_product, larger, smaller, two_sum
 
 # A design's `effort`: how readily its rows are read again.
-NEVER = 0  # they are gone
+NEVER = 0  # the rows are no longer available
 IF_NEEDED = 1
-ALWAYS = 2  # a pass is cheap beside the factor, and the first one's sums were long running ones
-TO_LAST_DIGIT = 3  # they are so few that this costs about a microsecond
+ALWAYS = 2  # a pass is cheap beside the factor, and the first pass rounded long running sums
+TO_LAST_DIGIT = 3  # the rows are so few that this costs about a microsecond
 
 FEW_VALUES = 2**10
 # One pass is enough below these estimates, which random trials found at most 10 times too low.
 _COEF_TOLERANCE = 5e-14
 RSS_TOLERANCE = 1e-10
 _ROUGH_LINKS = 1e8  # a bound on κ², past which the links of `rank.py` are too rough to cut
-_MOST_CARRIED = 2.0**41  # deviations: what double-double has to spare, beyond float64
+_MOST_CARRIED = 2.0**41  # standard deviations in a shift: what double-double spares over float64
 _MOST_REFINEMENTS = 16  # well-conditioned data take one, κ = 1e9 three
 
 
 class NoRows(NamedTuple):
-    """The design of a summary whose rows are gone."""
+    """A stand-in design for solving a summary whose rows are no longer available."""
 
     effort: int = NEVER
 
@@ -44,13 +44,13 @@ class NoRows(NamedTuple):
 
 @routine
 def effort_for(rows: Rows) -> int:
-    """That of dense rows in memory."""
+    """The `effort` for dense rows in memory."""
     return TO_LAST_DIGIT if (rows.stop - rows.start) * rows.columns <= FEW_VALUES else IF_NEEDED
 
 
 @routine
 def can_refine_dependents(estimates: Estimates, effort: int) -> bool:
-    """Each costs as much to refine as 8 columns cost to triangulate, so many need a reason."""
+    """Whether to refine dependent columns too. Each costs as much as triangulating 8 columns."""
     dependents = len(estimates.rss) - estimates.targets
     are_few = dependents <= 2 or 8 * dependents <= estimates.high.shape[1]
     is_last_resort = estimates.by_qr and estimates.unconfirmed > 0
@@ -66,7 +66,7 @@ def is_doubtful(estimates: Estimates) -> bool:
 
 @brief_kernel
 def needs_refinement(estimates: Estimates, effort: int) -> bool:
-    """The rule for when to refine, and when to stop."""
+    """Whether to make a first, or another, pass of refinement."""
     if estimates.refinements:
         tolerance = 1e-19 if effort == TO_LAST_DIGIT else 1e-15
         can_improve = not estimates.is_stalled and estimates.refinements < _MOST_REFINEMENTS
@@ -76,7 +76,7 @@ def needs_refinement(estimates: Estimates, effort: int) -> bool:
 
 @kernel
 def inexact_shifts(moments: Moments, scaling: Scaling) -> np.ndarray:
-    """Each column's shift, or 0 where it dwarfs the spread, or carrying it would round more."""
+    """Each column's shift, or 0 if subtracting it is exact or carrying it would round more."""
     shifts = zero_vector(len(moments.offsets))
     for j in range(1, len(shifts)):
         shift = scaling.shifts[j]
@@ -89,7 +89,7 @@ def inexact_shifts(moments: Moments, scaling: Scaling) -> np.ndarray:
 
 @routine
 def split_shifts(problem: Problem, candidate: Candidate) -> None:
-    """Have the rows read less only those shifts that round nothing, and carry the others.
+    """Keep the exact shifts in the candidate's scaling; move others to `carried` or `subtracted`.
 
     A difference is exact within a factor of 2 (Sterbenz) and between integers. Double-double has
     digits to spare for the shifts that are left.
@@ -141,7 +141,7 @@ def _copy_coefficients(estimates: Estimates, candidate: Candidate) -> None:
 def _downhill(
     factored: Factorisation, candidate: Candidate, gradient: Gradient, t: int, out: np.ndarray
 ) -> None:
-    """The gradient with the carried shifts and the penalty taken into account, as `out[0]`."""
+    """Set `out[0]` to target t's A'W r, corrected for the carried shifts and the penalty."""
     total_high, total_low = two_sum(gradient.high[t, 0], gradient.low[t, 0])
     out[0, 0] = total_high if factored.problem.has_intercept else 0.0
     for j in range(1, out.shape[1]):
@@ -155,7 +155,7 @@ def _downhill(
 
 @routine
 def _take_step(factored: Factorisation, t: int, rss: float, step: np.ndarray) -> float:
-    """A Newton step from the gradient in `step[0]`.
+    """Update target t's coefficients and rss by a Newton step from the gradient in `step[0]`.
 
     Returns its change in the fitted values, relative to the largest coefficient times size.
     """
@@ -200,7 +200,7 @@ def _correct(factored: Factorisation, candidate: Candidate, gradient: Gradient) 
 
 @portable
 def refine(factored: Factorisation, design: Any) -> None:
-    """Improve the estimates in place, as far as the rule asks."""
+    """Improve the estimates in place, for as long as `needs_refinement` says."""
     while needs_refinement(factored.estimates, design.effort):
         candidate = _as_candidate(factored, design.effort)
         _correct(factored, candidate, design.gradient(candidate))

@@ -56,7 +56,7 @@ def restated_products(gram: Gram, problem: Problem) -> Products:
 
 @kernel
 def restated_factor(triangle: Triangle, problem: Problem) -> RFactor:
-    """The factor of the problem's rows. Its penalty is further rows, which are not yet in it."""
+    """The triangle's factor, restated for the problem. The penalty is not yet folded in."""
     factor = duplicate(triangle.factor)
     matrix = factor.matrix
     columns = len(factor.order)

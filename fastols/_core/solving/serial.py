@@ -1,4 +1,4 @@
-"""The design of a few dense rows, which lets one compiled call do a whole fit."""
+"""A single-threaded design for small dense tables, which lets one compiled call do a whole fit."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from fastols._jit.decorators import kernel, portable, routine
 
 @routine
 def for_reflectors(rows: Rows) -> Rows:
-    """Householder steps do scalar work on each tile, which takes longer blocks to pay for."""
+    """The rows in longer blocks, to amortise the scalar work of Householder steps on each tile."""
     return rows.in_blocks_of(256 if rows.columns > 8 else 512, 0)
 
 
@@ -64,7 +64,7 @@ class SerialDesign(NamedTuple):
 
 @kernel
 def fit_rows(rows: Rows, model: Model, is_one_of_many: bool) -> Solution:
-    """One of many fits is not worth a pass for its last digit alone."""
+    """Fit the rows in one call. With `is_one_of_many`, no pass is spent on the last digit alone."""
     effort = IF_NEEDED if is_one_of_many else effort_for(rows)
     return solve_rows(SerialDesign(rows, effort), model).solution
 
@@ -76,5 +76,5 @@ def fit_rows_keeping_summaries(rows: Rows, model: Model) -> Solved:
 
 @kernel
 def fit_triangle(triangle: Triangle, model: Model) -> Solution:
-    """That of rows which are gone."""
+    """Fit from a triangle alone, without refinement, since its rows are not available."""
     return solve_triangle(triangle, NoRows(NEVER), model)

@@ -18,14 +18,14 @@ from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 
 SOLVED, NO_ROWS, BAD_VALUE, ILL_CONDITIONED = range(4)
 
-_EXACT_SHARE = 1e-22  # refining leaves less than this of a column that depends exactly
+_EXACT_SHARE = 1e-22  # refining leaves an exactly dependent column a smaller `residual_share`
 _NO_GAP = 1e14  # a bound on κ² that leaves little room between the basis and rounding
 
 SOLVER_NAMES = ("auto", "cholesky", "qr", "svd", "conjugate", "steepest", "nnls", "eigen")
 
 
 class Solution(Struct):
-    """Term 0 is the intercept, whether fitted or not. Only `params` is in the data's own units.
+    """A fit's numbers. Term 0 is the intercept, fitted or not. Only `params` is in data units.
 
     The rest is in scaled values, where nothing overflows or cancels. The arrays from `basis` on are
     empty unless there are standard errors.
@@ -39,7 +39,7 @@ class Solution(Struct):
     is_centred: bool  # whether the model can fit a constant, by an intercept or a sum of columns
     error: float  # an estimate, relative to the largest coefficient times its column's size
     bound: float  # on κ², as in `Estimates`
-    is_inexact: bool  # whether that is more than was promised
+    is_inexact: bool  # whether `error` is more than was promised
     is_final: bool  # whether it is solved, and would not be worth refining
     is_dependent: bool  # whether any feature is `involved`
     is_rounding_dependent: bool  # whether one depends only within its stored type's rounding
@@ -108,7 +108,7 @@ def failure(problem: Problem, status: int) -> Solution:
 
 @routine
 def scaled_intercept(solution: Solution, t: int, low_parts: np.ndarray) -> tuple[float, float]:
-    """Level + shift of y - shifts @ slopes, in double-double."""
+    """Target t's scaled intercept, level + y's shift - shifts @ slopes, in double-double."""
     shifts = solution.scaling.shifts
     slopes = solution.slopes
     terms = slopes.shape[1]
@@ -151,7 +151,7 @@ def _unscale(solution: Solution, low_parts: np.ndarray) -> None:
 
 @brief_kernel
 def find_params(solution: Solution) -> None:
-    """Fill in what follows from `slopes` and `involved`."""
+    """Fill in `params` and `is_dependent`, from `slopes` and `involved`."""
     _unscale(solution, zero_matrix(len(solution.rss), solution.moments.terms))
 
 
@@ -169,7 +169,7 @@ def has_dependent_constant(solution: Solution) -> bool:
 
 @routine
 def _note_dependence(factored: Factorisation, t: int, solution: Solution) -> None:
-    """Flag the terms in one dependence. A constant column alone does not count against term 0."""
+    """Flag the terms in dependence t. A column that is just constant does not flag term 0."""
     order = factored.factor.order
     links = factored.estimates.high
     shifts = factored.problem.scaling.shifts
@@ -265,7 +265,7 @@ def from_slopes(
     dependent: Sequence[int] | np.ndarray = (),
     losses: Sequence[float] | np.ndarray = (),
 ) -> Solution:
-    """From each target's level and slopes in the problem's scaling."""
+    """Build a solution from each target's level and slopes, given in the problem's scaling."""
     solution = empty_solution(problem, 0, 0, len(losses))
     solution.solver = SOLVER_NAMES.index(solver)
     solution.rank = rank

@@ -1,4 +1,4 @@
-"""The policy: the cheapest route that keeps the promised accuracy.
+"""The solver's policy: take the cheapest route that keeps the promised accuracy.
 
 It is written once, and runs in two ways. For a large table it is plain Python, and the `design`
 shares each pass between threads. For a small table, a group or a window it is compiled.
@@ -67,7 +67,7 @@ class Solved(NamedTuple):
 
 @brief_kernel
 def check_rows(moments: Moments) -> int:
-    """Whether a summary can be solved, as a status."""
+    """The status of a summary's rows: BAD_VALUE, NO_ROWS, or SOLVED if they can be fitted."""
     if not is_finite(moments):
         return BAD_VALUE
     return SOLVED if moments.nobs else NO_ROWS
@@ -75,9 +75,9 @@ def check_rows(moments: Moments) -> int:
 
 @brief_kernel
 def _suits_cholesky(factored: Factorisation, model: Model, effort: int) -> bool:
-    """Cross-products cannot tell a dependent column from a nearly dependent one; refining can."""
+    """Whether to go on with Cholesky, which must refine to tell exact from near dependence."""
     estimates = factored.estimates
-    if model.ridge:  # which leaves nothing dependent, and no standard errors to spoil
+    if model.ridge:  # a ridge leaves nothing dependent, and no standard errors to spoil
         return estimates.bound <= _RIDGE_LIMIT and len(estimates.rss) == estimates.targets
     can_confirm = model.solver == AUTO and can_refine_dependents(estimates, effort)
     can_confirm &= not factored.problem.has_fine_detail
@@ -134,7 +134,7 @@ def _gram_spans_constant(gram: Gram, design: Any, solution: Solution) -> bool:
 
 @portable
 def penalised_factor(triangle: Triangle, problem: Problem) -> Any:
-    """The factor whose least squares are the problem's."""
+    """The triangle's factor, restated for the problem and with any penalty folded in."""
     if problem.has_intercept and not problem.ridge:
         return triangle.factor
     factor = restated_factor(triangle, problem)
@@ -167,7 +167,7 @@ def finish_triangle(
 def solve_triangle(triangle: Triangle, design: Any, model: Model) -> Solution:
     """Solve by substitution, after the rank rule unless the rank is clearly full.
 
-    The rule of SVD is not compiled, so where that is needed it reports ILL_CONDITIONED.
+    `rank_by_svd` is not compiled, so where it is needed this reports ILL_CONDITIONED.
     """
     problem = apply_model(triangle.scaling, triangle.moments, model)
     status = check_rows(triangle.moments)

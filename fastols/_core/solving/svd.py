@@ -14,13 +14,13 @@ from fastols._core.summaries.triangle import Triangle
 
 
 def rank_by_svd(problem: Problem, factor: RFactor) -> int:
-    """Of the centred features, in units of their noise."""
+    """The rank of the centred features, from their singular values in units of their noise."""
     singular = np.linalg.svd(start_pivoting(problem, factor).work, compute_uv=False)
     return int((singular > NOISE_MARGIN).sum())
 
 
 def solve_by_svd(triangle: Triangle, design: Any, model: Model) -> Solution:
-    """For a triangle with rows, whose bound has not shown that no singular value is small."""
+    """Solve a nonempty triangle whose rank `solve_triangle` could not show to be full."""
     problem = apply_model(triangle.scaling, triangle.moments, model)
     factor = penalised_factor(triangle, problem)
     basis = on_basis(problem, factor, rank_by_svd(problem, factor))

@@ -1,1 +1,1 @@
-"""What one pass keeps of the rows: small, mergeable, and enough to solve from."""
+"""Summaries of the rows: what one pass keeps, which is small, mergeable and enough to solve."""

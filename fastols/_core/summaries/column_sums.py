@@ -27,7 +27,7 @@ def empty_column_sums(scaling: Scaling, terms: int, columns: int) -> ColumnSums:
 
 @routine
 def add_column(block: Block, source: int, sums: ColumnSums, j: int) -> None:
-    """Add column `source` of a weighed block to the sums of column j."""
+    """Add column `source` of a block that has been through `weigh` to the sums of column j."""
     values = block.values
     totals = squares = splat(0.0)
     for i in range(0, block.length, LANES):

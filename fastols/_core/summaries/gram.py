@@ -40,7 +40,7 @@ def empty_gram(scaling: Scaling, terms: int, columns: int) -> Gram:
 
 @inlined
 def _add_floats(size: int, rows: Rows, gram: Gram) -> None:
-    """One unscaled feature and target, summed straight from memory."""
+    """Add one unscaled feature and target, floats of `size` bytes, straight from memory."""
     x_address = piece_at(rows.pieces).address
     y_address = piece_at(rows.pieces + PIECE_BYTES).address
     x_shift = splat(gram.scaling.shifts[1])
@@ -90,7 +90,7 @@ def add_to_gram(rows: Rows, gram: Gram) -> None:
 
 @tuned_kernel
 def merge_grams(whole: Gram, part: Gram) -> None:
-    """Of two that have the same scaling, before `measure_gram`."""
+    """Add `part` to `whole`. They must share a scaling, and `measure_gram` must follow."""
     add_counts(whole.moments, part.moments)
     add_up_products(whole.products, part.products)
 

@@ -24,7 +24,7 @@ _TINY_WEIGHT = 2.0**-1022
 
 
 class Moments(Struct):
-    """All in scaled values, and over the rows of positive weight. Entry 0 of a vector is unused."""
+    """Statistics of the scaled values in rows of positive weight. Entry 0 of vectors is unused."""
 
     terms: int
     nobs: int
@@ -49,7 +49,7 @@ def empty_moments(terms: int, columns: int) -> Moments:
 
 @routine
 def squares_about_shift(moments: Moments, j: int) -> float:
-    """A column's weighted sum of squares. Column 0 counts as ones."""
+    """Column j's weighted sum of squares about its shift. Column 0 counts as all ones."""
     offset = moments.offsets[j]
     return moments.squares[j] + moments.weight * offset * offset if j else moments.weight
 
@@ -149,7 +149,7 @@ def add_moments(whole: Moments, part: Moments) -> None:
 
 @routine
 def move_shift(scaling: Scaling, moments: Moments, j: int, shift: float) -> float:
-    """Restate a column's moments about another shift. Returns what its values gain by that."""
+    """Restate column j's moments about a new shift. Returns the old shift minus the new."""
     gain = scaling.shifts[j] - shift
     scaling.shifts[j] = shift
     moments.offsets[j] += gain
@@ -184,7 +184,7 @@ def change_weight_scale(scaling: Scaling, moments: Moments, scale: float) -> Non
 
 @routine
 def largest_size(scaling: Scaling, moments: Moments, j: int) -> float:
-    """Of a column's values with their shift undone."""
+    """The largest magnitude in column j's recorded range, scaled but not shifted."""
     shift = scaling.shifts[j]
     return larger(abs(shift + moments.lowest[j]), abs(shift + moments.highest[j]))
 
@@ -199,7 +199,7 @@ def reach(moments: Moments, j: int) -> float:
 
 @routine
 def dwarfs_spread(moments: Moments, j: int, shift: float) -> bool:
-    """Whether a column lies within a factor of 2 of its shift, so that subtracting rounds nothing.
+    """Whether column j is within a factor of 2 of `shift`, so that subtracting it is exact.
 
     With weights, the margin covers rows that are 1e12 times lighter than is typical.
     """
@@ -208,7 +208,7 @@ def dwarfs_spread(moments: Moments, j: int, shift: float) -> bool:
 
 @routine
 def is_constant(scaling: Scaling, moments: Moments, j: int) -> bool:
-    """The rule: a column is constant when its range is within 4 roundoffs of its size."""
+    """Whether column j counts as constant: its range is within 4 roundoffs of its magnitude."""
     width = moments.highest[j] - moments.lowest[j]
     return width <= 4 * scaling.roundoff[j] * largest_size(scaling, moments, j)
 

@@ -19,7 +19,7 @@ from fastols._jit.structs import Struct, Vector
 
 
 class Ranges(Struct):
-    """Of the stored values, over rows of positive weight."""
+    """Each column's least and greatest unscaled value, over the rows of positive weight."""
 
     # The first row of the first block with a NaN, an infinity or a negative weight; else infinity.
     bad_block: float
@@ -53,7 +53,7 @@ def _add_block(ranges: Ranges, block: Block, start: int) -> None:
     for j in range(len(ranges.lowest)):
         low = splat(np.inf)
         high = splat(-np.inf)
-        own_poison = zero  # so that one column need not wait for the sum of the last
+        own_poison = zero  # so that a column need not wait for the previous one's sum
         for i in range(0, block.length, LANES):
             x = load(values, j, i)
             own_poison += x * zero

@@ -1,4 +1,4 @@
-"""A triangle on other columns: some of its own in any order, and columns of zeros."""
+"""Selecting and reordering the columns of a triangle, and inserting columns of zeros."""
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from fastols._core.summaries.moments import add_counts, empty_moments
 from fastols._core.summaries.triangle import Triangle
 from fastols._jit.decorators import kernel, portable_kernel, routine
 
-ZEROS = -1  # stands for a column of them
+ZEROS = -1  # as an entry of `places`, it asks for a column of zeros
 
 
 @kernel
 def blank_triangle(terms: int, columns: int) -> Triangle:
-    """One of no rows, for when no table has its columns."""
+    """A triangle of no rows. Unlike `empty_triangle`, it needs no table to give its columns."""
     length = columns + SPARE_COLUMNS
     scaling = Scaling(scales=length, shifts=length, roundoff=length)
     for j in range(length):
@@ -47,7 +47,7 @@ def _all_but_rows(triangle: Triangle, places: np.ndarray, terms: int) -> Triangl
 
 @kernel
 def _picked_rows(factor: RFactor, places: np.ndarray) -> RFactor:
-    """They are no longer triangular."""
+    """The factor's columns at `places`, as rows to fold in: they need not be triangular."""
     rows = empty_factor(factor.terms, len(places))
     source = factor.matrix
     target = rows.matrix
@@ -61,14 +61,14 @@ def _picked_rows(factor: RFactor, places: np.ndarray) -> RFactor:
 
 @portable_kernel
 def rearranged(triangle: Triangle, places: np.ndarray, terms: int) -> Triangle:
-    """Column j is the triangle's `places[j]`, or zeros if that is -1. `terms` are terms."""
+    """A triangle whose column j is the old `places[j]`, or zeros for -1. It has `terms` terms."""
     other = _all_but_rows(triangle, places, terms)
     fold_in_factor(other.factor, _picked_rows(triangle.factor, places))
     return other
 
 
 def with_columns(triangle: Triangle, features: list[int], targets: list[int]) -> Triangle:
-    """With these of its columns. A feature may become a target too, but not the other way round."""
+    """The triangle of the given columns. A feature may become a target, but not the reverse."""
     old = triangle.moments
     terms = 1 + len(features)
     places = np.array([0, *features, *targets])

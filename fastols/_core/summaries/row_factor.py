@@ -43,7 +43,7 @@ def _append_block(block: Block, factor: RFactor, places: np.ndarray) -> float:
 
 @routine
 def _move_heaviest_first(matrix: np.ndarray, count: int) -> None:
-    """A reflection is stable if it starts from the largest entry."""
+    """Swap the heaviest row to the top: a reflection is stable if it starts from the largest."""
     heaviest = 0
     for i in range(count):
         if matrix[0, i] > matrix[0, heaviest]:
@@ -81,7 +81,7 @@ def _reflect(factor: RFactor, moments: Moments) -> None:
 def factor_rows(rows: Rows, scaling: Scaling, moments: Moments) -> RFactor:
     """The weighted rows, reflected so that the first holds the means and the others are centred.
 
-    It is not triangular: `terms` counts its rows, and it has room for one more.
+    The result is not triangular: `terms` counts its rows, and it has room for one more.
     """
     rows = rows.in_blocks_of(32, 0)  # a block is then small beside the factor
     count = rows.stop - rows.start

@@ -1,4 +1,4 @@
-"""Repeating a pass until its own sums show that it read the rows in a sound scaling.
+"""Repeating a pass until its sums show that the scaling was *sound*: in range and well centred.
 
 There is no checking pass. A bad value, an overflow or a poor shift shows in the sums, and only then
 are the rows surveyed or read again.
@@ -14,14 +14,14 @@ from fastols._core.summaries.ranges import Ranges, choose_scales
 from fastols._jit.decorators import brief_kernel, portable, routine
 from fastols._jit.simd import larger
 
-# What is wrong with a pass, as flags. All zeros are OUT_OF_RANGE too, since so is underflow.
+# Flags for the faults of a pass. A column of zeros is OUT_OF_RANGE, since underflow looks the same.
 OUT_OF_RANGE = 1
 OFF_CENTRE = 2
 MAYBE_CONSTANT = 4
 
 SMALLEST = 1e-120  # sums of squares between these two leave room for their own squares
 LARGEST = 1e120
-MOST_READINGS = 32  # each gains a shift 15 digits; ordinary data take one
+MOST_READINGS = 32  # each improves a shift by 15 digits; ordinary data take one
 _MOST_CANCELLATION = 16.0
 
 
@@ -38,7 +38,7 @@ def judge_column(weight: float, shift: float, offset: float, squares: float) -> 
 
 @routine
 def set_moments(moments: Moments, j: int, total: float, squares: float) -> None:
-    """From the weighted sum of a column's scaled values, and that of their squares."""
+    """Set column j's moments from the weighted sums of its scaled values and of their squares."""
     offset = total / moments.weight if moments.weight else total
     moments.offsets[j] = offset
     moments.squares[j] = larger(0.0, squares - offset * total)
@@ -61,7 +61,7 @@ def _faults(scaling: Scaling, moments: Moments) -> int:
 
 @brief_kernel
 def find_faults(scaling: Scaling, moments: Moments) -> int:
-    """The faults of a pass that kept no ranges. Each column is given that of its spread."""
+    """Return a pass's fault flags, and set each column's range to mean ± standard deviation."""
     return _faults(scaling, moments)
 
 
@@ -78,19 +78,20 @@ def _move_to_means(scaling: Scaling, moments: Moments) -> None:
 
 @brief_kernel
 def _adopt_ranges(ranges: Ranges, scaling: Scaling, moments: Moments) -> None:
-    """A few rows that really differ make a column vary, however little they add to its spread."""
+    """Use the surveyed ranges: a few differing rows make a column vary, however tiny its spread."""
     for j in range(1, moments.terms):
         lowest = ranges.lowest[j] * scaling.scales[j] - scaling.shifts[j]
         highest = ranges.highest[j] * scaling.scales[j] - scaling.shifts[j]
         spread = moments.highest[j] - moments.offsets[j]
-        if scaling.roundoff[j] or spread < 1e-6 * abs(moments.offsets[j]):  # else they have rounded
+        # The survey reads without shifts, so it may have rounded the range of large integers.
+        if scaling.roundoff[j] or spread < 1e-6 * abs(moments.offsets[j]):
             moments.lowest[j] = lowest
             moments.highest[j] = highest
 
 
 @portable
 def settle(design: Any, read: Callable) -> Any:
-    """`read(design, scaling)` in a sound scaling: a summary with `scaling` and `moments`."""
+    """Call `read(design, scaling)` until the scaling is sound, and return its last summary."""
     scaling = design.plain_scaling()
     design.sample_shifts(scaling)
     is_surveyed = False

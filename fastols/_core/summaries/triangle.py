@@ -63,7 +63,7 @@ def multiply_column(factor: RFactor, j: int, ratio: float) -> None:
 
 @routine
 def _move_shift(triangle: Triangle, j: int, shift: float) -> None:
-    """Only R's first row, that of the intercept, depends on the shifts."""
+    """Give column j a new shift. Only R's first row, the intercept's, depends on the shifts."""
     matrix = triangle.factor.matrix
     matrix[j, 0] += matrix[0, 0] * move_shift(triangle.scaling, triangle.moments, j, shift)
 
@@ -77,7 +77,7 @@ def _largest_stored(triangle: Triangle, j: int) -> float:
 
 @kernel
 def make_room(triangle: Triangle, j: int, size: float) -> bool:
-    """Scale a column for its own stored values and others of this size. True if it changed."""
+    """Rescale column j to hold its values and new ones up to `size`. True if its scale changed."""
     scaling = triangle.scaling
     scale = scale_for(larger(size, _largest_stored(triangle, j)))
     if scale == scaling.scales[j]:
@@ -106,7 +106,7 @@ def _rescale_for(triangle: Triangle, rows: Rows) -> bool:
 def _measure_column(
     values: np.ndarray, j: int, length: int, is_plain: bool, moments: Moments
 ) -> None:
-    """`is_plain` says that every weight is 1."""
+    """Set column j's moments and range from a block. `is_plain` says that every weight is 1."""
     zero = sums = squares = other_squares = splat(0.0)
     low = splat(np.inf)
     high = splat(-np.inf)
@@ -116,7 +116,7 @@ def _measure_column(
             weighted = load(values, 0, i) * x
             counted = if_less(zero, load(values, 0, i), x, splat(np.nan))
         sums += weighted
-        squares, other_squares = other_squares, muladd(weighted, x, squares)  # they take turns
+        squares, other_squares = other_squares, muladd(weighted, x, squares)  # hides the latency
         low = smaller(counted, low)
         high = larger(counted, high)
     set_moments(moments, j, total(sums), total(squares + other_squares))
@@ -164,7 +164,7 @@ def _recentre_for(triangle: Triangle, moments: Moments) -> bool:
 
 @kernel
 def load_to_suit(triangle: Triangle, rows: Rows, start: int, block: Block) -> Moments:
-    """Load a block, after suiting the triangle's scaling to it. Returns the moments of both."""
+    """Load a block, adapting the triangle's scaling to it. Returns their combined moments."""
     readings = 0
     while True:
         load_block(rows, start, triangle.scaling, block)
@@ -206,7 +206,7 @@ def _share_shift(first: Triangle, second: Triangle, j: int) -> None:
 
 @kernel
 def _add_all_but_rows(whole: Triangle, part: Triangle) -> Triangle:
-    """Add the moments of `part`, and return a copy of it in a scaling that both now have."""
+    """Bring `whole` and a copy of `part` to one scaling, add the moments, and return the copy."""
     part = duplicate(part)
     scaling = whole.scaling
     if not part.moments.nobs:
@@ -232,7 +232,7 @@ def merge_triangles(whole: Triangle, part: Triangle) -> None:
 
 @kernel
 def with_rows(triangle: Triangle, rows: Rows) -> Triangle:
-    """A new triangle that has these rows too, which may be stored in other types."""
+    """A copy of the triangle with these rows added. Their dtypes may differ from earlier rows'."""
     triangle = duplicate(triangle)
     own = triangle.scaling.roundoff
     other = plain_scaling(rows).roundoff
