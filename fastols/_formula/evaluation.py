@@ -1,4 +1,4 @@
-"""Computing an expression in float64, and how much rounding it takes over from its columns.
+"""Computing an expression in float64, and the rounding error it inherits from its columns.
 
 `log(x)` of a float32 column is no more precise than x is. The rank rule has to know that, or it
 would take the rounding in dependent columns for a real difference between them.
@@ -18,7 +18,7 @@ _LARGE = 0.9  # the quantile of errors and of values that stands for their norm
 
 
 class ColumnReader(Protocol):
-    """The first two give float64, with NaN for a missing value."""
+    """A frame's columns by name. `numbers` and `equals` give float64, with NaN where missing."""
 
     def numbers(self, name: str) -> np.ndarray: ...
     def equals(self, name: str, text: str) -> np.ndarray: ...
@@ -31,23 +31,23 @@ def _sampled(values: Any) -> Any:
 
 
 def _rounding_of(values: Any, roundoff: float) -> Any:
-    """A whole number is taken to be exact, unless its type could hardly hold a fraction of it."""
+    """Each value's rounding error. Whole numbers count as exact, unless it would reach 1/16."""
     errors = np.abs(values) * roundoff
     return np.where((values == np.rint(values)) & (errors < 1 / 16), 0.0, errors)
 
 
 def precision_of(roundoffs: Iterable[float]) -> int:
-    """The bits that are right in a product of numbers with these relative errors."""
+    """The number of correct bits in a product of numbers with these relative errors."""
     return max(round(-math.log2(max(math.hypot(*roundoffs), UNIT_ROUNDOFF))), 1)
 
 
 class Computed(NamedTuple):
     values: Any
-    errors: Any = 0.0  # how far rounding may have moved some evenly spaced values
+    errors: Any = 0.0  # the absolute rounding errors, at the rows that `_sampled` picks
     coarsest: float = 0.0  # the largest roundoff of the columns that it was computed from
 
     def roundoff(self) -> float:
-        """A large error as a share of a large value. A few rows near a pole do not decide it."""
+        """The relative error, as a ratio of high quantiles so that rows near a pole do not rule."""
         values, errors = np.broadcast_arrays(_sampled(self.values), self.errors)
         counts = np.isfinite(values) & np.isfinite(errors) & (values != 0)
         if not counts.any():
@@ -57,7 +57,7 @@ class Computed(NamedTuple):
 
 
 def _carried_errors(function: Callable, operands: list[Computed]) -> Any:
-    """Those of a function's result: how far it moves with each operand, and its own rounding."""
+    """A result's errors: how far each operand's error moves it, and its own rounding."""
     if function in STEPS:
         return operands[0].errors if function is np.mod else 0.0
     points = [_sampled(operand.values) for operand in operands]

@@ -16,7 +16,7 @@ _TREATMENTS = {"Treatment": "reference", "contr.treatment": "base"}  # and the k
 
 
 def _keeping_nan(operation: Callable, left: Any, right: Any) -> np.ndarray:
-    """A power or a comparison can turn a missing value into a number."""
+    """Apply a power or a comparison, keeping any NaN, which they could turn into a number."""
     return np.where(np.isnan(left) | np.isnan(right), np.nan, operation(left, right))
 
 
@@ -65,13 +65,13 @@ Node = float | Column | Threshold | Operation
 
 class Expression(NamedTuple):
     root: Node
-    is_categorical: bool = False  # whether it stands in C()
+    is_categorical: bool = False  # whether it is wrapped in C()
     base: Any = None  # the level that C() names
     is_comparison: bool = False
 
     @property
     def bare_column(self) -> str | None:
-        """The name of the column, if it is nothing more."""
+        """The column's name if the expression is just a column, like `g` or `C(g)`; else None."""
         root = self.root
         return root.name if isinstance(root, Column) and root.compared_with is None else None
 
@@ -92,7 +92,7 @@ def keeps_integers(node: Node) -> bool:
 
 
 def needs_exact_values(node: Node) -> bool:
-    """Whether rounding an integer could change the result wholly."""
+    """Whether an expression has ==, != or %, whose result a rounded integer can change wholly."""
     if not isinstance(node, Operation):
         return False
     is_exacting = node.function in [_OPERATORS[each] for each in (ast.Eq, ast.NotEq, ast.Mod)]
@@ -100,7 +100,7 @@ def needs_exact_values(node: Node) -> bool:
 
 
 def _dotted(node: ast.expr) -> str | None:
-    """A name such as `np.log` or `Solar.R`."""
+    """The text of a name such as `np.log` or `Solar.R`; None for any other node."""
     if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
         return f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
@@ -113,7 +113,7 @@ def _beside(node: Node, other: Node) -> Node:
 
 
 class _Revealer(ast.NodeTransformer):
-    """Puts the quoted names and texts back, into the tree of their hidden expression."""
+    """Puts the quoted names and texts back into a syntax tree parsed from `Hidden.text`."""
 
     def __init__(self, hidden: Hidden) -> None:
         self.quoted = hidden.quoted

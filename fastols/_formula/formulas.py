@@ -1,4 +1,4 @@
-"""A formula as lists of variables. formulaic finds its syntax, and computes nothing."""
+"""Parsing a formula into lists of variables. formulaic supplies only the syntax tree."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -27,7 +27,7 @@ Coding = Literal["contrasts", "every level", "spanning"]
 
 
 def column_names_in(variables: Iterable[Variable]) -> list[str]:
-    """Once each, in order."""
+    """The names of the columns that the variables use, once each and in order."""
     return list(dict.fromkeys(name for v in variables for name in columns_in(v.expression.root)))
 
 
@@ -36,7 +36,7 @@ class Formula(NamedTuple):
     targets: tuple[Variable, ...]  # none if y was given separately
     terms: tuple[Term, ...]
     intercept: bool
-    endogenous: int = 0  # how many of the last terms are
+    endogenous: int = 0  # how many of the last terms are endogenous
     instruments: tuple[Term, ...] = ()
     absorbed: tuple[Term, ...] = ()
     coding: Coding = "contrasts"
@@ -47,7 +47,7 @@ class Formula(NamedTuple):
 
     @property
     def variables(self) -> list[Variable]:
-        """Those of the terms and the instruments, once each."""
+        """The variables of the terms and the instruments, once each."""
         return list(dict.fromkeys(v for term in self.terms + self.instruments for v in term))
 
     @property
@@ -75,7 +75,7 @@ def _syntax_tree(text: str, hidden: Hidden) -> Any:
 
 
 def _by_degree(terms: Iterable[Term]) -> tuple[Term, ...]:
-    """Single variables first, then pairs and so on. The intercept is left out."""
+    """Sort terms into single variables, then pairs and so on, leaving out the intercept."""
     return tuple(sorted(filter(None, terms), key=len))
 
 
@@ -100,7 +100,7 @@ def _targets(left: Any, expansion: Expansion) -> tuple[Variable, ...]:
 
 
 def _as_key(variable: Variable) -> Variable:
-    """A factor is categorical in any case, so `C(g)` is just `g`."""
+    """The variable as an absorbed factor, which is always categorical, so `C(g)` is just `g`."""
     expression = variable.expression
     if expression.base is not None:
         raise ValueError(f"{variable.name}: an absorbed factor has no base level to choose")
@@ -108,7 +108,7 @@ def _as_key(variable: Variable) -> Variable:
 
 
 def _absorbed(node: Any, expansion: Expansion) -> tuple[Term, ...]:
-    """They keep the order in which they were written."""
+    """The absorbed factors after the |, in the order in which they were written."""
     if operator_of(node) == "|" or not (terms := list(filter(None, expansion.terms(node)))):
         raise expansion.refusal(f"must have one |, with factors after it. {PARTS}")
     return tuple(tuple(map(_as_key, term)) for term in terms)
@@ -183,7 +183,7 @@ def bare_names(text: str) -> list[str]:
 
 
 def parse_formula(text: str, present: Iterable[Hashable] = ()) -> Formula:
-    """A `.` stands for the columns `present` that are not on the left, in [ ] or after the |."""
+    """Parse a formula. A `.` means the columns `present` not on the left, in [ ] or after |."""
     formula = _parse(text, ())
     if "." not in text:
         return formula

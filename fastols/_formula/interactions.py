@@ -12,7 +12,7 @@ _MOST_CATEGORICAL = 8  # in one term, which has a part for each subset of them
 class Interaction(NamedTuple):
     """A product of one or more variables, with a column for each combination of their levels."""
 
-    term: Term  # the one of the formula that it belongs to
+    term: Term  # the formula's term that it belongs to
     variables: tuple[Variable, ...]
     omit_base: frozenset[Variable]  # those whose base level has no column
 
@@ -24,7 +24,7 @@ def lacking_base(categorical: frozenset[Variable], coding: Coding) -> frozenset[
 
 
 def _joined(small: Interaction, large: Interaction) -> Interaction | None:
-    """`a` and `a` times the contrasts of `b` are together `a` times all the levels of `b`."""
+    """Merge `a` and `a` times b's contrasts into `a` times all b's levels; None for other pairs."""
     extra = set(large.variables).difference(small.variables)
     is_next = len(extra) == 1 and len(large.variables) == len(small.variables) + 1
     if is_next and extra <= large.omit_base and large.omit_base - extra == small.omit_base:
@@ -49,7 +49,7 @@ def _fewest(parts: list[Interaction]) -> list[Interaction]:
 def interactions_of(
     terms: tuple[Term, ...], intercept: bool, categorical: frozenset[Variable], coding: Coding
 ) -> tuple[Interaction, ...]:
-    """Each term adds what the intercept and the terms before it do not span, as in formulaic."""
+    """Each term's interactions, less what the intercept and earlier terms span, as in formulaic."""
     for term in terms:
         if len(categorical.intersection(term)) > _MOST_CATEGORICAL:
             raise ValueError(f"a term may have at most {_MOST_CATEGORICAL} categorical variables")

@@ -11,8 +11,8 @@ _PARTS = re.compile(rf"(?P<text>{_TEXT})|`(?P<name>[^`]*)`|{_WORD}", re.DOTALL)
 
 class Quoted(NamedTuple):
     value: str
-    is_name: bool  # of a column; if not, it is a text
-    spelling: str  # in a term's name
+    is_name: bool  # whether it names a column, rather than being a string literal
+    spelling: str  # how it is written in a term's name
 
 
 class Hidden:

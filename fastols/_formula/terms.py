@@ -1,7 +1,7 @@
 """Multiplying a formula's operators out into terms.
 
-formulaic's own way silently skips what it cannot apply, as in `y ~ x - z`, and its time grows
-exponentially with a power. So only its syntax tree is used.
+formulaic's own expansion silently skips what it cannot apply, as in `y ~ x - z`, and its time
+grows exponentially with a power. So only its syntax tree is used.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +35,7 @@ def name_of(term: Term) -> str:
 
 
 def parts_of(term: Term, splitting: frozenset[Variable]) -> Iterator[Term]:
-    """Each `splitting` variable is a constant plus contrasts with its base. Multiply that out."""
+    """Expand a term into products, taking each `splitting` variable as 1 plus its contrasts."""
     choices = [(True, False) if variable in splitting else (True,) for variable in term]
     return (tuple(compress(term, kept)) for kept in product(*choices))
 
@@ -46,12 +46,12 @@ class Summand(NamedTuple):
 
 
 def operator_of(node: Any) -> str | None:
-    """That of a node of formulaic's tree; None for a leaf."""
+    """The operator symbol of a node of formulaic's tree; None for a leaf."""
     return node.operator.symbol if hasattr(node, "operator") else None
 
 
 def summands_of(node: Any) -> list[Summand]:
-    """What a sum adds and removes, in order. A loop finds them, since they may be thousands."""
+    """What a sum adds and removes, in order. There may be thousands, so it does not recurse."""
     found = []
     while operator_of(node) in ("+", "-"):
         found.append(Summand(node.args[-1], is_removed=operator_of(node) == "-"))
@@ -70,7 +70,7 @@ def _is_one(node: Any) -> bool:
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:
-    """`a:b` and `b:a` are one term, which keeps its first spelling."""
+    """The terms without repeats. `a:b` and `b:a` are one term, which keeps its first spelling."""
     found: dict[frozenset[Variable], Term] = {}
     for term in terms:
         found.setdefault(frozenset(term), term)
@@ -88,7 +88,7 @@ class Expansion:
         self._text = text
         self._hidden = hidden
         self._columns = columns
-        self._dots = 0  # how many have been met so far
+        self._dots = 0  # how many `.` have been expanded so far
 
     def refusal(self, cause: str) -> ValueError:
         return ValueError(f"the formula {self._text!r} {cause}")
@@ -109,7 +109,7 @@ class Expansion:
         return (symbol if symbol == ":" else f" {symbol} ").join(operands)
 
     def in_arithmetic(self, node: Any) -> str:
-        """Advice for one who took the formula's operators for those of arithmetic."""
+        """The hint for an error where a formula's operators were probably meant as arithmetic."""
         return f"For arithmetic, write I({self._written(node, as_arithmetic=True)})"
 
     def _variable(self, leaf: Any) -> Variable:
@@ -128,7 +128,7 @@ class Expansion:
         return Variable(name, is_column=False)
 
     def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
-        if len(left) * len(right) <= 16 * MOST_TERMS:  # or else even the repeats would take long
+        if len(left) * len(right) <= 16 * MOST_TERMS:  # or else even finding repeats is slow
             terms = _distinct(_joined(first, second) for first in left for second in right)
             if len(terms) <= MOST_TERMS:
                 return terms

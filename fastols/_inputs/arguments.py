@@ -1,4 +1,4 @@
-"""From the numeric arguments that every fit takes to their table."""
+"""Reading the numeric arguments of a fit (X, y and the weights) into a `Table`."""
 
 from typing import Any
 
@@ -11,14 +11,14 @@ from fastols._inputs.frames.table_shapes import from_records, with_index_levels
 
 
 def check_missing(missing: str) -> bool:
-    """Whether to drop rows."""
+    """Check the `missing` option, and return whether it drops rows."""
     if missing not in ("raise", "drop"):
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
     return missing == "drop"
 
 
 def read_argument(value: Any, data: Any, label: str) -> Source:
-    """Describe an argument, which names columns if there is `data`."""
+    """Describe an argument as a `Source`. With `data`, it may name columns there."""
     if data is None:
         return as_source(value, label)
     if column_names(data) is None:
@@ -35,7 +35,7 @@ def read_table(
     weights: Any = None,
     missing: str = "raise",
 ) -> Table:
-    """Check the arguments, and put them side by side."""
+    """Check X, y and the weights, and put them side by side in a table."""
     drops = check_missing(missing)
     features = None if X is None else read_argument(X, data, "X")
     targets = read_argument(y, data, "y")
@@ -45,7 +45,7 @@ def read_table(
 
 
 def table_to_fit(X: Any, y: Any, data: Any, weights: Any, missing: str) -> Table:
-    """`read_table`, for an entry point that takes only numbers, and has no keys to drop rows by."""
+    """`read_table` for entry points without formulas, text or keys. It also takes records."""
     table = read_table(from_records(X), y, from_records(data), weights, missing)
     refuse_uneven_gaps(table)
     return table

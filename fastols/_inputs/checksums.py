@@ -23,7 +23,7 @@ from fastols._inputs.keys.levels import key_of
 from fastols._jit.decorators import LANES, kernel
 from fastols._jit.simd import load, magnitude, splat, total
 
-# Shares of the sizes that were added up. The first is for the checksum's own rounding. The others
+# Tolerances, relative to the sum of magnitudes. The first is the checksum's own rounding. The rest
 # are for each value of a float64 or a narrower column, and average out over the rows.
 _OWN_ROUNDING = 2.0**-42
 _WIDE_NOISE = 2.0**-28
@@ -74,7 +74,7 @@ def _mixed(hashes: np.ndarray) -> np.ndarray:
 
 
 def _number_for(value: Any) -> float:
-    """It is the same in every process, and for equal keys of any type."""
+    """A number to hash for a key: the same in every process, and for equal keys of any type."""
     if type(value) is str:
         return zlib.crc32(value.encode(errors="replace"))
     if isinstance(value, tuple):
@@ -88,7 +88,7 @@ def _number_for(value: Any) -> float:
 
 
 def _hashes_of(values: np.ndarray, name: str) -> np.ndarray:
-    """One for each value, and a last for the code -1. That of a null is 0."""
+    """A hash for each value, and a last one for the code -1. A null's hash is 0."""
     (places,) = np.nonzero(~null_flags(values))
     present = values[places]
     if values.dtype.kind in "mM":
@@ -102,7 +102,7 @@ def _hashes_of(values: np.ndarray, name: str) -> np.ndarray:
 
 
 class Checksum(NamedTuple):
-    """Of some rows. `merged` gives that of two sets of them."""
+    """Sums over some rows that do not depend on their order, or on how they were batched."""
 
     rows: int = 0
     of_keys: int = 0  # the sum of a hash of each row's keys
@@ -111,7 +111,7 @@ class Checksum(NamedTuple):
 
     @classmethod
     def of(cls, numbers: Table, keys: Mapping[str, Coded]) -> "Checksum":
-        """A row's numbers are marked by its keys, so that they cannot pass for another row's."""
+        """Checksum rows. A hash of each row's keys weights its numbers, to tie the two."""
         hashes = np.zeros(numbers.rows if keys else 0, np.uint64)
         has_keys = np.ones(len(hashes), bool)
         for name, column in keys.items():

@@ -1,4 +1,4 @@
-"""Absorbed factors: what the arguments name, and each row's level in them."""
+"""Reading the factors whose effects are absorbed: their columns, and each row's level."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -30,7 +30,7 @@ class Factor:
     has_nulls: bool
 
     def recoded(self, places: np.ndarray, levels: KeySet) -> "Factor":
-        """With each level at its place among other levels, or at -1."""
+        """The factor with level i renumbered to `places[i]` of `levels`; -1 makes it missing."""
         codes = recode(self.codes, np.append(-1, places).astype(np.int32), lowest=-1)
         has_nulls = self.has_nulls or bool((places < 0).any())
         return replace(self, codes=codes, levels=levels, has_nulls=has_nulls)
@@ -40,7 +40,7 @@ class Factor:
 
 
 class KeyColumns(NamedTuple):
-    """A factor before it is numbered."""
+    """A factor's columns, before its levels are numbered."""
 
     term: Term
     columns: list[Any]
@@ -51,7 +51,7 @@ def _is_column(value: Any) -> bool:
 
 
 def _named_term(item: Any, present: list[Any] | None) -> Term:
-    """A name, several of them, or several joined by colons."""
+    """The term for one factor, given as a name, a list of names, or names joined by colons."""
     names = list(item) if is_names(item, present or ()) else [item]
     if isinstance(item, str) and item not in map(str, present or ()):
         names = item.split(":")
@@ -107,7 +107,7 @@ def _is_derived(column: Any, name: str, data: Any) -> bool:
 
 
 def given_columns(absorb: Any, data: Any) -> list[KeyColumns]:
-    """What `absorb=` names in the data, or holds. Columns without names are f0, f1 and so on."""
+    """The factors that `absorb` names in `data`, or holds. Unnamed columns become f0, f1, ..."""
     if data is not None and (terms := named_terms(absorb, key_names(data))) is not None:
         return key_columns_in(data, terms)
     numbers = count()
@@ -139,5 +139,5 @@ def _read_factor(table: Table, given: KeyColumns) -> Factor:
 
 
 def read_factors(given: list[KeyColumns], table: Table) -> list[Factor]:
-    """A null raises, unless the table drops missing rows."""
+    """Number each factor's levels. A null raises, unless the table drops missing rows."""
     return map_on_threads(partial(_read_factor, table), given, table.rows)

@@ -80,7 +80,7 @@ def targets_of(X: Any, y: Any, schema: Schema) -> Source:
 
 
 def weights_of(X: Any, weights: Any) -> Source | None:
-    """They may be named, if X is a frame."""
+    """The weights of new rows, given as values or as the name of a column of the frame X."""
     if isinstance(weights, str) and column_names(X) is not None:
         return named_source(with_index_levels(X, [weights]), weights, "weights")
     refuse_name(weights, "weights")

@@ -59,7 +59,7 @@ class Request:
     times: Times | None = None  # those of a rolling fit
     is_penalised: bool = False  # if so, every level gets a column, so that none is special
     is_read_again: bool = False  # if so, its table has a checksum
-    # Once they are known, for reading the rows again. A row with another level is missing.
+    # Set for reading the rows again, once known. A row with any other level counts as missing.
     encoding: Encoding | None = None
     levels: Sequence[KeySet] = ()
 
@@ -69,7 +69,7 @@ class Request:
 
     @property
     def formula(self) -> Formula | None:
-        """With nothing in the place of a `.`."""
+        """The parsed formula, or None. A `.` in it is not expanded to any columns."""
         return parse_formula(self.X) if is_formula(self.X, self.y) else None
 
     @property
@@ -79,7 +79,7 @@ class Request:
 
     @property
     def has_intercept(self) -> bool:
-        """A formula can also remove it."""
+        """Whether the fit has an intercept, which either the option or the formula can remove."""
         formula = self.formula
         return self.intercept and (formula is None or formula.intercept)
 
@@ -117,7 +117,11 @@ class Request:
         return self._encode(Formula.of_columns(names, self.intercept or self.absorbs), data, y)
 
     def read_without_keys(self) -> Table:
-        """For a caller that reads the keys itself. A null one may still spare a level or a gap."""
+        """The table, for a caller that reads the keys itself.
+
+        Keys are still read if dropping a row with a null key could remove a level, or a row that
+        only some targets lack.
+        """
         table, _ = replace(self, reads_keys=False).read()
         if not table.drops or self.keys is None:
             return table
@@ -136,7 +140,7 @@ class Request:
         return read_keys(self.keys, self.data, table, label)[0]
 
     def _combined_ways(self, present: list[Any] | None) -> list[Term]:
-        """The ways of clustering, if any is a combination of columns such as "state:year"."""
+        """The clustering dimensions as terms if any combines columns, as "state:year"; else []."""
         if self.keys_label != "clusters" or self.keys is None or self.data is None:
             return []
         ways = named_terms(self.keys, present) or []
@@ -157,7 +161,7 @@ class Request:
     def _checksum(
         self, numbers: Table, keys: list[Keys], factors: list[Factor], rows: RawRows | None = None
     ) -> Checksum | None:
-        """Of the rows as they came, since their codes depend on which levels are known."""
+        """A checksum of the rows as they came, since final codes depend on the known levels."""
         if not self.is_read_again:
             return None
         coded = {f"key {j}": Coded(each.codes, each.values) for j, each in enumerate(keys)}
@@ -173,7 +177,7 @@ class Request:
         return self.weights if isinstance(self.weights, str) else None
 
     def _raw_columns(self) -> tuple[Any, list[Any]] | None:
-        """A frame that has X, and the names of its columns there; None if it is no such thing."""
+        """A frame that holds X, and the names of X's columns in it; None if there is none."""
         X = self.X
         if X is not None and self.data is not None and names_columns(X):
             return self.data, list(X) if is_names(X, column_names(self.data) or ()) else [X]
@@ -186,7 +190,7 @@ class Request:
         return {name: X}, [name]
 
     def _without_groups(self, present: list[Any]) -> list[Any]:
-        """What a `.` stands for leaves out `by`, `on` and `absorb`."""
+        """The columns `present`, less those of `by`, `on` and `absorb`, which a `.` leaves out."""
         if self.times is not None:
             present = [name for name in present if str(name) != self.times.name]
         if self.absorb is not None:

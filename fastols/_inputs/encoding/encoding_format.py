@@ -67,7 +67,7 @@ def _read_levels(fields: Any) -> Levels:
 
 
 def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -> Encoding:
-    """`names` are those of the features, which it must give."""
+    """Rebuild an encoding from its JSON fields. It must give exactly the feature `names`."""
     try:
         variables = dict(enumerate(map(read_variable, fields["variables"])))
         levels = {

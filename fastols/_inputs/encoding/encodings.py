@@ -31,15 +31,15 @@ class FeatureColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoding:
-    """While batches are read, the base levels are not known yet, so it `keeps_bases` as columns."""
+    """A formula and the levels of its categorical variables, which together give X's columns."""
 
     formula: Formula
     levels: dict[Variable, Levels]  # of the categorical variables
-    keeps_bases: bool = False
+    keeps_bases: bool = False  # bases get columns too, since batches do not know them yet
 
     @cached_property
     def interactions(self) -> tuple[Interaction, ...]:
-        """Those of the terms, and then those that the instruments add to the exogenous ones."""
+        """The terms' interactions, then those that the instruments add to the exogenous ones."""
         formula = self.formula
         rule = formula.intercept, frozenset(self.levels), formula.coding
         found = interactions_of(formula.terms, *rule)
@@ -49,7 +49,7 @@ class Encoding:
         return found
 
     def of_terms(self, terms: tuple[Term, ...]) -> "Encoding":
-        """That of the formula's first terms alone."""
+        """The encoding of only these leading terms of the formula, with no instruments."""
         formula = self.formula._replace(terms=terms, endogenous=0, instruments=())
         variables = formula.variables
         return Encoding(formula, {v: levels for v, levels in self.levels.items() if v in variables})
@@ -82,7 +82,7 @@ class Encoding:
 
     @cached_property
     def columns(self) -> list[FeatureColumn]:
-        """Those of X. Within an interaction, the first variable changes fastest."""
+        """The columns of X. Within an interaction, the first variable changes fastest."""
         found: list[FeatureColumn] = []
         for interaction in self.interactions:
             first, *others = (self._names_within(interaction, v) for v in interaction.variables)
@@ -131,7 +131,7 @@ class Encoding:
             refuse_two_spellings(levels.labels, repr(variable.name))
 
     def merged(self, other: "Encoding") -> "Encoding":
-        """That of two batches together, which have the same categorical variables."""
+        """The encoding of two batches together, which have the same categorical variables."""
         if self.formula != other.formula:
             raise ValueError("the batches have different columns; they must be the same, in order")
         levels = {}
@@ -144,7 +144,7 @@ class Encoding:
         return both
 
     def finished(self) -> "Encoding":
-        """What a fit keeps, once all its rows have been seen."""
+        """The encoding that a fit keeps once all rows are seen, without what served only to fit."""
         self.refuse_unparsed()
         levels = {v: Levels(levels.labels, levels.has_zone) for v, levels in self.levels.items()}
         return Encoding(self.formula, levels)

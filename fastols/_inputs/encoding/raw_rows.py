@@ -1,4 +1,4 @@
-"""Tables from raw rows: those to fit, which decide the levels, and new ones."""
+"""Encoding a frame's rows as X: rows to fit, which decide the levels, and new rows."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -58,7 +58,7 @@ class RawRows:
 
     @cached_property
     def keys(self) -> dict[Variable, dict[int, Key]]:
-        """Found only once the levels are known to be few enough."""
+        """Each categorical variable's key for each code. Lazy, so too many levels raise first."""
         return {variable: each.keys() for variable, each in self.categories.items()}
 
     def drop(self, rows: np.ndarray | None) -> None:
@@ -85,7 +85,7 @@ class RawRows:
         return encoding if is_batch else encoding.finished()
 
     def note_unseen(self, encoding: Encoding, weights: Source | None) -> None:
-        """A level that was not fitted is missing, unless its row has no weight."""
+        """Drop or refuse rows with a level that no fitted row had, unless their weight is 0."""
         for variable, each in self.categories.items():
             known = encoding.levels[variable].labels
             joined_zone(encoding.levels[variable].has_zone, each.has_zone, repr(variable.name))
@@ -116,11 +116,11 @@ class RawRows:
         return np.ascontiguousarray(first)
 
     def _precision(self, variables: list[Variable]) -> int:
-        """That of a product, which carries the rounding of its factors."""
+        """The number of correct bits in the product of these numeric variables."""
         return precision_of(roundoff_of(self.numbers[variable]) for variable in variables)
 
     def _multipliers(self, variables: list[Variable]) -> np.ndarray:
-        """What an interaction's dummies are multiplied by. It is always finite."""
+        """The product of numeric variables that multiplies an interaction's dummies; all finite."""
         values = self._product(variables)
         if not np.isfinite(values).all():
             name = ":".join(variable.name for variable in variables)
@@ -157,7 +157,6 @@ class RawRows:
         return with_precision(self._product(variables), self._precision(variables))
 
     def features(self, encoding: Encoding) -> Source:
-        """X."""
         parts = [self._part(encoding, interaction) for interaction in encoding.interactions]
         return replace(self._source(parts, encoding.names), missing=self.missing, encoding=encoding)
 

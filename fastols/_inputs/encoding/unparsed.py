@@ -18,7 +18,7 @@ _FOREIGN_DAY = re.compile(r"\d\d?\W*[^\W\d]{3}\D*\d{4}|\d{4}\D\d\d?\D\d\d?")
 
 
 def _looks_like_day(key: Key) -> bool:
-    """Whether it gives a year, a month and a day. A month alone is a level like any other."""
+    """Whether a key is text with a year, month and day. A month alone is an ordinary level."""
     if not isinstance(key, str) or reads_as_number(key) or not _TWO_NUMBERS.search(key):
         return False
     if _FOREIGN_DAY.match(key):
@@ -39,7 +39,7 @@ def _as_text(key: Key) -> Key:
 
 
 def may_be_unparsed(key: Key) -> bool:
-    """A quick test. Unless some value passes it, a column's rows need not be counted."""
+    """A quick test for a number or date in text. If no value passes, rows need not be counted."""
     return looks_like_number(_as_text(key)) or bool(_TWO_NUMBERS.search(str(key)))
 
 
@@ -50,7 +50,7 @@ def _prevails(is_of_kind: Callable[[Key], bool], rows: Counter[Key]) -> bool:
 
 
 def refuse_unparsed(rows: Counter[Key], variable: str) -> None:
-    """`rows` counts those that have each value of a column of text."""
+    """Raise if a text column is mostly dates or numbers. `rows` counts each value's rows."""
     filled = Counter({key: n for key, n in rows.items() if any(map(str.isalnum, str(key)))})
     is_all_text = all(isinstance(_as_text(key), str) for key in rows)
     other_way = ", or make it categorical" if is_all_text else ""

@@ -32,12 +32,12 @@ class Categories(NamedTuple):
 
     found: Distinct
     is_null: np.ndarray  # for each distinct value
-    is_text: bool  # rather than of a type, or in a C(), that says it is categorical
+    is_text: bool  # whether it is categorical only for holding text, not by its dtype or a C()
     is_dictionary: bool  # whether it came as an Arrow array
     has_zone: bool | None
 
     def rows_with(self, flags: np.ndarray, for_null: bool) -> np.ndarray | None:
-        """Flags the rows whose value is flagged; None if there is none."""
+        """Flags the rows whose value is flagged, and code -1 if `for_null`; None if none is."""
         codes = self.found.codes
         if not flags.any() and not (for_null and codes.min(initial=0) < 0):
             return None
@@ -55,10 +55,10 @@ class Categories(NamedTuple):
         return dict(zip(places.tolist(), map(key_of, self.values_at(places)), strict=True))
 
     def levels(self, name: str, fitted: np.ndarray | None, is_batch: bool) -> Levels:
-        """Those of the `fitted` rows, none of which is null, or else of all rows."""
+        """The levels of the rows flagged in `fitted`, or of all rows. None of them may be null."""
         (places,) = np.nonzero(present_codes(self.found.codes, len(self.is_null), fitted))
         if len(places) > MOST_COLUMNS + 1:
-            if self.is_text:  # for which there may be a better error
+            if self.is_text:  # unparsed numbers or dates get a more helpful error
                 some = places[:: len(places) // MOST_COLUMNS]
                 refuse_unparsed(Counter(map(key_of, self.values_at(some))), name)
             raise too_many_levels(name, len(places), len(places) - 1)
@@ -77,14 +77,14 @@ class Categories(NamedTuple):
         return Levels(labels, self.has_zone, declared, self.is_dictionary, text_rows)
 
     def coded(self, keys: dict[int, Key], numbers: dict[Key, int], otherwise: int) -> np.ndarray:
-        """Each row's level's number, as int32. The `keys` are those of `keys()`."""
+        """Each row's `numbers[key]`, or `otherwise`, as int32. `keys` comes from `keys()`."""
         lookup = np.full(len(self.is_null) + 1, otherwise, np.int32)
         lookup[[code + 1 for code in keys]] = [numbers.get(key, otherwise) for key in keys.values()]
         return recode(self.found.codes, lookup, lowest=-1)
 
 
 def _are_partly_labelled(categories: np.ndarray) -> bool:
-    """Stata's files give a categorical type to numbers of which even one has a label."""
+    """Whether categories mix text and other types, as Stata's partly labelled numbers do."""
     kinds = set(map(type, categories)) if categories.dtype.kind == "O" else set()
     return str in kinds and len(kinds) > 1
 
@@ -96,7 +96,7 @@ def roundoff_of(vector: Source) -> float:
 
 
 def with_precision(values: np.ndarray, bits: int) -> Source:
-    """Computed values, of which only so many bits are right."""
+    """Describe computed values, of which only the leading `bits` are correct."""
     source = from_array(values, "X")
     source.pieces = [piece._replace(precision=bits) for piece in source.pieces]
     return source
@@ -181,7 +181,7 @@ class Frame:
             raise not_numeric(where, "text or categories where numbers belong") from None
 
     def _gives_integers(self, variable: Variable) -> bool:
-        """If so, its levels are named like 199, and not 199.0."""
+        """Whether an expression gives integers, so that its levels are named 199 and not 199.0."""
         if not keeps_integers(variable.expression.root):
             return False
         sources = map(self._source, column_names_in([variable]))

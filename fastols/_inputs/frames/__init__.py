@@ -1,1 +1,1 @@
-"""Reading the containers that users hold where they lie, and making frames of results."""
+"""Reading users' arrays and frames in place, and making frames of results."""

@@ -27,7 +27,7 @@ _CONTENTS = {"u": "text", "U": "text", "v": "text", "t": "times"}
 
 
 def as_series(pieces: Sequence[Piece], lengths: list[int]) -> list[Piece]:
-    """Pieces of these lengths, one below the other."""
+    """Stack pieces of these lengths one below the other, by setting their ranges of rows."""
     if len(pieces) == 1:
         return list(pieces)
     bounds = pairwise(accumulate(lengths, initial=0))
@@ -38,7 +38,7 @@ def as_series(pieces: Sequence[Piece], lengths: list[int]) -> list[Piece]:
 
 
 def first_address(chunk: Any, dtype: np.dtype) -> int:
-    """That of the first value of a nanoarrow array."""
+    """The address of the first value of a nanoarrow array."""
     return int(chunk.buffers[1] + chunk.offset * dtype.itemsize)
 
 

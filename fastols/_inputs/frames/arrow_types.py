@@ -38,7 +38,7 @@ def decimal_values(chunk: Any, code: str) -> np.ndarray:
     words = cells.view(f"i{min(size, 8)}").reshape(chunk.length, -1)
     lowest = words[:, 0]
 
-    # One division of two exact floats is rounded correctly, and so is one of Python's integers.
+    # Dividing two exact floats rounds correctly, and so does dividing Python's integers.
     values = lowest / float(10**scale)
     exact = (lowest > -LARGEST_EXACT) & (lowest < LARGEST_EXACT) & (scale in _EXACT_POWERS)
     for higher in words.T[1:]:

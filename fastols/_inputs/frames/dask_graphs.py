@@ -72,7 +72,7 @@ def _origins(layered: Any) -> Iterable[str]:
 
 
 def _doubts(value: Any, label: str) -> frozenset[str]:
-    """Names for the parts of an argument whose rows may come in any order."""
+    """Names for the parts of an argument whose order of rows is unknown."""
     if not is_dask(value):
         return frozenset()
     graph = value.__dask_graph__()
@@ -125,7 +125,7 @@ def _lineage(graph: Graph, key: Any) -> set[Any]:
 
 
 def _has_one_source(together: Any) -> bool:
-    """Whether the frames that its last step takes have a task in common, in every partition."""
+    """Whether, in every partition, the frames that `together` combines have a task in common."""
     graph = dict(together.__dask_graph__())
     return all(
         set.intersection(*(_lineage(graph, part) for part in _inputs(graph, key)))

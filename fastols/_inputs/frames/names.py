@@ -51,7 +51,7 @@ def backend_of(value: Any) -> str | None:
 
 
 def _places_by_text(present: list[Any]) -> dict[str, list[int]]:
-    """Where each name is. pandas' name ("y", ""), which has unused levels, is also "y"."""
+    """The places of each name, by its text. pandas' MultiIndex name ("y", "") also matches "y"."""
     places: dict[str, list[int]] = {}
     for j, name in enumerate(present):
         places.setdefault(str(name), []).append(j)
@@ -62,7 +62,7 @@ def _places_by_text(present: list[Any]) -> dict[str, list[int]]:
 
 
 def _suggestion(name: str, present: Iterable[str]) -> str:
-    """The end of an error, with the nearest name. Case is ignored, as it is in SQL."""
+    """A "Did you mean" ending for an error, or "". Case is ignored, as it is in SQL."""
     by_folded = {each.casefold(): each for each in present}
     nearest = get_close_matches(name.casefold(), by_folded, 1)
     return f". Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
@@ -88,12 +88,12 @@ def locate(present: list[Any], names: Iterable[Hashable], argument: str) -> list
 
 
 def resolve(present: list[Any], names: Iterable[Hashable], argument: str) -> list[Any]:
-    """Each name as it is among those `present`."""
+    """The entries of `present` that the names match, as `locate` finds them."""
     return [present[j] for j in locate(present, names, argument)]
 
 
 def pandas_columns(frame: Any, places: list[int]) -> list[Any]:
-    """They are found by place, since pandas' lookup of a name goes stale if it is overwritten."""
+    """The columns at these places. pandas' lookup by name goes stale if a name is overwritten."""
     by_place = frame.iloc(axis=1)
     return [by_place[j] for j in places]
 
@@ -130,6 +130,6 @@ def names_columns(value: Any) -> bool:
 
 
 def own_name(column: Any) -> str | None:
-    """That of a series, as it prints; None if it has none."""
+    """The name of a series, as text; None if it has none."""
     name = getattr(column, "name", None)
     return None if name is None else str(name) or None

@@ -1,4 +1,4 @@
-"""Columns as a frame of the user's own library."""
+"""Building a frame of results in the user's own library: pandas, Polars or pyarrow."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,11 +16,11 @@ class Coded(NamedTuple):
 
     codes: np.ndarray
     values: np.ndarray
-    own_type: Any = None  # in Polars or Arrow, which it keeps there so that it can be joined
+    own_type: Any = None  # its Polars or Arrow dtype, restored so that the frame can be joined
 
 
 def _unboxed(values: np.ndarray) -> Any:
-    """An array of a plain type, or a list of Python's own objects."""
+    """A copy of the values, as an array of a plain dtype or a list of Python's own objects."""
     if values.dtype.kind != "O":
         return np.array(values)
     listed = values.tolist()
@@ -35,14 +35,14 @@ def _unboxed(values: np.ndarray) -> Any:
 
 
 def _in_stored_unit(values: Any) -> Any:
-    """Polars and Arrow both hold dates in days, and times in milliseconds or finer."""
+    """Convert times to a unit that Polars and Arrow hold: days for dates, else ms or finer."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "mM" and values.dtype != "M8[D]":
         return values.astype(np.promote_types(values.dtype, f"{values.dtype.kind}8[ms]"))
     return values
 
 
 def _as_text(values: Any) -> list[str]:
-    """For what a library has no type for, such as periods or a mix of text and numbers."""
+    """Values as text, for what a library has no type for, such as periods or mixed types."""
     return list(map(str, values))
 
 
@@ -85,7 +85,7 @@ def _for_arrow(pyarrow: Any, column: np.ndarray | Coded, nan_is_null: bool) -> A
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """A name that is already taken gains underscores."""
+    """The names made distinct, by appending underscores to any that is already taken."""
     taken: dict[str, None] = {}
     for name in names:
         while name in taken:
@@ -101,7 +101,7 @@ def make_frame(
     index: Any = None,
     nan_is_null: bool = False,
 ) -> Any:
-    """The names are made distinct, so that no column is lost. It shares no memory with them."""
+    """A frame of copies of the columns, under distinct names, in `backend`, `own` or pandas."""
     backend = backend or own or "pandas"
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")

@@ -1,6 +1,6 @@
 """Describing a frame's plain columns together: numbers in NumPy's types, with no nulls.
 
-Kernels read one piece of many columns sooner than many pieces of one.
+Kernels read one piece of many columns faster than many pieces of one.
 """
 
 import array

@@ -145,7 +145,7 @@ def refuse_name(value: Any, label: str, takes_data: bool = False) -> None:
 
 
 def refuse_lazy_frame(value: Any, label: str) -> None:
-    """For a value that is no frame in memory."""
+    """Raise if a value that is not an in-memory frame still has columns or a schema."""
     if hasattr(type(value), "columns") or hasattr(type(value), "schema"):
         raise TypeError(
             f"{label} is a {type(value).__name__}, whose rows are not in memory here. Collect or "

@@ -18,7 +18,7 @@ CANONICAL, UNSORTED, BAD_POINTER, BAD_INDEX = range(4)
 
 @tuned_kernel
 def check_structure(indptr: np.ndarray, indices: np.ndarray, width: int) -> int:
-    """Judge a CSR matrix of `width` columns, whose `indptr` is not empty.
+    """Classify a CSR matrix of `width` columns, whose `indptr` is not empty.
 
     It is CANONICAL if indices rise within each row, which is so when they fall or repeat only
     where a row starts. Counting those places needs no loop for each row, and so it vectorises.
@@ -114,7 +114,7 @@ def canonical_csr(matrix: Any, label: str) -> Any:
         raise ValueError(f"{label} must have 1 or 2 dimensions, but its shape is {matrix.shape}")
     try:
         csr = _to_csr(matrix)
-        if _check_compressed(csr):  # not `has_canonical_format`, which outlives changes
+        if _check_compressed(csr):  # not `has_canonical_format`, which can be stale
             return csr
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{label} is a malformed sparse matrix: {error}") from None

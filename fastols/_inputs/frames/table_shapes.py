@@ -15,7 +15,7 @@ def is_column(value: Any) -> bool:
 def from_records(rows: Any) -> Any:
     """A list of dicts, one for each row, as a dict of columns. Anything else stays as it is."""
     is_list_of_dicts = isinstance(rows, list | tuple) and rows and isinstance(rows[0], Mapping)
-    if not is_list_of_dicts or all(map(is_column, rows[0].values())):  # that would be a stream
+    if not is_list_of_dicts or all(map(is_column, rows[0].values())):  # dicts of columns: a stream
         return rows
     if not all(isinstance(row, Mapping) for row in rows):
         raise TypeError("a list of records must hold nothing but dicts, one for each row")
@@ -24,14 +24,14 @@ def from_records(rows: Any) -> Any:
 
 
 def as_columns(frame: Any) -> Any:
-    """A dict may have single values, for one row."""
+    """Wrap a dict's scalars in lists, as the columns of one row. Anything else stays as it is."""
     if not isinstance(frame, Mapping):
         return frame
     return {name: each if is_column(each) else [each] for name, each in frame.items()}
 
 
 def with_index_levels(frame: Any, names: Iterable[Hashable]) -> Any:
-    """A pandas frame in which those of the names that only its index has are columns too."""
+    """A pandas frame with the index levels among `names` added as columns; others unchanged."""
     if not is_a(frame, "pandas", "DataFrame") or not any(frame.index.names):
         return frame
     wanted = set(map(str, names)).difference(map(str, frame.columns))

@@ -13,9 +13,9 @@ _ALL_ROWS = read_only(np.empty(0, np.uint8))
 
 @tuned_kernel
 def rank_tokens(tokens: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
-    """The lowest, the rank of each integer from that on, and a row for each rank.
+    """Rank integers by table: (lowest, ranks, rows). Token t has the rank `ranks[t - lowest]`.
 
-    The arrays are empty if the tokens lie too far apart for such a table.
+    `rows` has a row for each rank. Both are empty if the tokens lie too far apart for a table.
     """
     lowest = highest = tokens[0] if len(tokens) else 0
     for i in range(len(tokens)):
@@ -56,13 +56,13 @@ def flag_present(codes: np.ndarray, among: np.ndarray, flags: np.ndarray) -> Non
 
 @kernel
 def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number any tokens in order of appearance. Also gives a row for each."""
+    """Number integers in order of appearance, by hashing: each row's code, and each code's row."""
     codes = np.empty(len(tokens), np.int64)
     rows = np.empty(len(tokens), np.int64)
     bits = 10
     count = 0
     i = 0
-    while True:  # each round fills a table four times as large to a quarter
+    while True:  # each round fills a quarter of a table 4 times as large as the last
         table = np.full((1 << bits, 2), -1, np.int64)
         mask = (1 << bits) - 1
         known = 0
@@ -139,7 +139,7 @@ def recode(codes: np.ndarray, lookup: np.ndarray, lowest: int) -> np.ndarray:
 
 
 def present_codes(codes: np.ndarray, count: int, among: np.ndarray | None = None) -> np.ndarray:
-    """Flags those of `count` codes that a row has, or one of the rows flagged in `among`."""
+    """Flags which of `count` codes occur, in all rows or in those flagged in `among`."""
     flags = np.zeros(count, np.uint8)
     rows = _ALL_ROWS if among is None else read_only(among.view(np.uint8))
     flag_present(for_kernels(codes), rows, flags)

@@ -15,12 +15,12 @@ from fastols._inputs.keys.text import number_arrow_text
 
 
 class Distinct(NamedTuple):
-    """Row i has `values[codes[i]]`, or -1 for none. Values are in any order, and may be NaN."""
+    """Row i has `values[codes[i]]`, or none if its code is -1. Values are unsorted, maybe NaN."""
 
     codes: np.ndarray  # of any integer type
     values: np.ndarray
     is_declared: bool = False  # whether the values are a dtype's, in its order and maybe unused
-    is_sorted: bool = False  # whether they are known to be in order, and no row to lack one
+    is_sorted: bool = False  # whether the values are known to be sorted, and no row is null
 
 
 def _is_null(value: Any) -> bool:
@@ -40,7 +40,7 @@ def null_flags(values: np.ndarray) -> np.ndarray:
 
 class _Numbered(NamedTuple):
     codes: np.ndarray  # for each integer
-    rows: np.ndarray  # that have each code
+    rows: np.ndarray  # for each code, a row that has it
     is_sorted: bool  # whether the codes rise with the integers
 
 

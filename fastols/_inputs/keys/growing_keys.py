@@ -30,11 +30,11 @@ class _GrowingValues:
         return sum(map(len, self._sets))
 
     def whole(self) -> KeySet:
-        """All of them, in the order of their numbers."""
+        """All the values, in the order of their numbers."""
         return reduce(KeySet.followed_by, self._sets)
 
     def numbers_of(self, values: KeySet) -> np.ndarray:
-        """The number of each of these distinct values. New ones get the next that are free."""
+        """The number of each of these distinct values. New ones get the next free numbers."""
         numbers = np.empty(len(values), np.int64)
         unseen = np.arange(len(values))
         count = 0
@@ -69,7 +69,7 @@ class GrowingKeys:
         return len((self._pairs or self._columns)[-1])
 
     def combinations(self) -> KeyTuples:
-        """All of them, in the order of their numbers."""
+        """All the keys as codes into each column's values, in the order of their numbers."""
         numbers = np.arange(len(self))
         later: list[np.ndarray] = []
         for pairs in reversed(self._pairs):
@@ -80,13 +80,13 @@ class GrowingKeys:
         return KeyTuples(columns, np.column_stack([numbers, *later]))
 
     def whole(self) -> KeySet:
-        """The values of all of them, in the order of their numbers."""
+        """All the keys as values, in the order of their numbers."""
         columns, codes = self.combinations()
         parts = [column.parts[0][codes[:, j]] for j, column in enumerate(columns)]
         return KeySet(*parts, types=tuple(column.types[0] for column in columns))
 
     def numbers_of(self, keys: KeyTuples) -> np.ndarray:
-        """The number of each key. New ones get the next that are free."""
+        """The number of each key. New ones get the next free numbers."""
         if not self._columns:
             self._columns = [_GrowingValues() for _ in keys.columns]
             self._pairs = [_GrowingValues() for _ in keys.columns[1:]]

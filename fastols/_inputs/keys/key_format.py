@@ -30,7 +30,7 @@ _PLAIN = {str, int, bool}
 
 @dataclass(frozen=True, order=True)
 class OtherKey:
-    """It stands for a key of a type that only code could rebuild, and matches that key's text."""
+    """A stand-in for a saved key of a type that only code could rebuild. It matches by text."""
 
     rank: int  # among the column's keys
     text: str
@@ -40,7 +40,7 @@ class OtherKey:
 
 
 def _zone_name(value: datetime) -> str | None:
-    """That of zoneinfo or of pytz."""
+    """The name of a time's zone, from zoneinfo or pytz; None if it has none."""
     return getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
 
 
@@ -67,7 +67,7 @@ def _time_document(key: Any) -> list[Any] | None:
 
 
 def _key_document(key: Any) -> Any:
-    """Itself if JSON has its type, or a list that names the type. None if the format lacks it."""
+    """A key as JSON: itself, or a list that starts with its type; None for an unknown type."""
     if isinstance(key, str | int):
         return key
     if isinstance(key, float | np.floating):

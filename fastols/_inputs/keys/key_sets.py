@@ -9,14 +9,14 @@ import numpy as np
 from fastols._inputs.keys.levels import key_of
 from fastols._inputs.keys.unlike_keys import joined_zone, refuse_two_spellings
 
-_MOST_SPREAD = 16  # integers in a range for each that occurs, for a table to be worth its size
+_MOST_SPREAD = 16  # the largest ratio of range to count at which a lookup table is worth its size
 
 
 class KeyType(NamedTuple):
-    """What the NumPy values of a column of keys lack."""
+    """What is lost of a key column's type when its values become a NumPy array."""
 
-    own: Any = None  # that in Polars or Arrow, with its zone, its categories or its precision
-    has_zone: bool | None = None  # if they are times that say
+    own: Any = None  # the Polars or Arrow dtype, with its zone, categories or precision
+    has_zone: bool | None = None  # None unless the keys are times of a type that can have a zone
 
 
 def _joined_type(first: KeyType, second: KeyType) -> KeyType:
@@ -25,18 +25,18 @@ def _joined_type(first: KeyType, second: KeyType) -> KeyType:
 
 
 def joined_types(first: Sequence[KeyType], second: Sequence[KeyType]) -> tuple[KeyType, ...]:
-    """Those of each column of two sets of keys. It raises if only one set has a time zone."""
+    """Each column's type for two sets of keys together. Raises if only one has a time zone."""
     return tuple(map(_joined_type, first, second))
 
 
 def listed(values: np.ndarray) -> list[Any]:
-    """`tolist` would turn nanoseconds into integers, and hide that floats are narrow."""
+    """`tolist`, but times and narrow floats stay NumPy scalars, which keep their unit or width."""
     keeps_type = values.dtype.kind in "mM" or values.dtype in (np.float16, np.float32)
     return list(values) if keeps_type else list(values.tolist())
 
 
 def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Keys of unlike types become objects, which `require_one_spelling` can tell apart."""
+    """Concatenate keys. Unlike types become objects, for `require_one_spelling` to tell apart."""
     if not (len(first) and len(second)):
         return first if len(first) else second
     kind = first.dtype.kind
@@ -46,7 +46,7 @@ def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _comparable(value: Any) -> Hashable:
-    """`key_of`, but tuples go by their parts, and foreign objects by equality and not by text."""
+    """`key_of`, but tuples match by their parts, and unknown types by equality and not by text."""
     if isinstance(value, tuple):
         return tuple(map(_comparable, value))
     key = key_of(value)
@@ -54,7 +54,7 @@ def _comparable(value: Any) -> Hashable:
 
 
 def _mixed_parts(values: Collection[Any]) -> list[Collection[Any]]:
-    """The keys if they have several types; or, if they are tuples, each part that has."""
+    """`[values]` if they have several types, else []. Tuples are judged position by position."""
     types: set[Any] = set(map(type, values))
     if types == {tuple}:
         return [mixed for part in zip(*values, strict=False) for mixed in _mixed_parts(part)]
@@ -131,9 +131,9 @@ def places_among(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 
 class KeySet:
-    """Distinct keys in any order. Each has a value in all `parts`, of which state:month has two.
+    """Distinct keys in any order, with an array in `parts` for each column: two for state:month.
 
-    Foreign objects match by their text, since that is all that a saved fit keeps of them.
+    Objects of unknown types match by their text, since that is all that a saved fit keeps of them.
     """
 
     def __init__(self, *parts: np.ndarray, types: tuple[KeyType, ...] = ()) -> None:
@@ -148,7 +148,7 @@ class KeySet:
         return partial(KeySet, types=self.types), self.parts
 
     def _paired(self, so_far: np.ndarray, j: int, values: np.ndarray) -> np.ndarray:
-        """One number for the earlier parts and part j."""
+        """Combine the places `so_far` with those of `values` in part j, as one integer or -1."""
         own = self._of_parts[j](values)
         return np.where((so_far < 0) | (own < 0), -1, so_far * len(self) + own)
 
@@ -182,11 +182,11 @@ class KeySet:
         return KeySet(*(part[which] for part in self.parts), types=self.types)
 
     def joined(self, other: "KeySet") -> "KeySet":
-        """With those of the other's keys that are not here yet."""
+        """These keys, followed by those of `other` that are not among them."""
         return self.followed_by(other.taken(self.places_of(other) < 0))
 
     def followed_by(self, new: "KeySet") -> "KeySet":
-        """With more keys, none of which is here yet."""
+        """These keys, followed by `new`, none of which may be among them."""
         if not len(new):
             return self
         types = joined_types(self.types, new.types)

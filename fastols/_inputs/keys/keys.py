@@ -150,7 +150,7 @@ def factorize(values: np.ndarray, label: str) -> Keys:
 
 
 def keys_in(column: Any, label: str, in_order: bool = True) -> Keys:
-    """Unless they are to be `in_order`, the values are in any order and the codes are int32."""
+    """Number a column's keys. Unless `in_order`, the values are unsorted and the codes int32."""
     _refuse_nested(column, label)
     found = distinct(column, label)
     refuse_rounded_integers(found.values, label)
@@ -187,7 +187,7 @@ def combined(columns: list[Keys]) -> Keys:
 
 
 def check_keys(column: Any, keys: Keys, name: str | None, table: Table, label: str) -> None:
-    """They must be those of the table's rows. A null raises, unless it drops missing rows."""
+    """Raise unless the keys line up with the table's rows, or for a null that it does not drop."""
     if len(keys.codes) != table.rows:
         raise ValueError(f"X has {table.rows} rows, but {label} has {len(keys.codes)}")
     if is_a(column, "pandas", "Series"):

@@ -38,7 +38,7 @@ def _number_key(value: float | Decimal) -> Key:
 
 
 def key_of(value: Any) -> Key:
-    """Equal values have equal keys, whatever their types."""
+    """A value's `Key`. Equal values have equal keys, whatever their types."""
     if type(value) is str or isinstance(value, int):
         return value
     if isinstance(value, date | np.datetime64):
@@ -78,7 +78,7 @@ def reads_as_number(key: Key) -> bool:
 
 
 def looks_like_number(key: Key) -> bool:
-    """Also in any locale's spelling, and with a currency or a percent sign."""
+    """Whether a key reads as a number in any locale, even with a currency or percent sign."""
     if not isinstance(key, str):
         return reads_as_number(key)
     plain = unicodedata.normalize("NFKC", key)  # in which all spaces are alike
@@ -87,16 +87,16 @@ def looks_like_number(key: Key) -> bool:
 
 
 class Levels(NamedTuple):
-    """Those that have a fitted row, in order. Fields from `declared` on serve only in fitting."""
+    """The levels that fitted rows have, in order. Fields from `declared` on serve only to fit."""
 
     labels: dict[Key, str]
-    has_zone: bool | None = None  # if they are times that say
-    declared: tuple[Key, ...] | None = None  # all those of a categorical dtype, in its order
+    has_zone: bool | None = None  # None unless the levels are times of a type that can have a zone
+    declared: tuple[Key, ...] | None = None  # all the levels of a categorical dtype, in its order
     can_grow: bool = False  # whether other batches may declare others, as Arrow dictionaries do
-    text_rows: Counter[Key] | None = None  # how many rows have each, if that can matter
+    text_rows: Counter[Key] | None = None  # each level's rows, for `refuse_unparsed`
 
     def merged(self, other: "Levels", has_zone: bool | None) -> "Levels":
-        """Those of two batches together, in the order that joining the batches would give."""
+        """The levels of two batches together, in the order that joining the batches would give."""
         labels = other.labels | self.labels
         declared = text_rows = None
         if self.declared is not None and other.declared is not None:

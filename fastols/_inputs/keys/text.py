@@ -16,11 +16,11 @@ from fastols._threads import get_num_threads
 
 VIEW_BYTES = 16  # a length, and then up to 12 bytes or else a buffer's number and an offset in it
 SEPARATOR = 0xFF  # a byte that UTF-8 never has
-_WHOLE = 16  # bytes that a slot of the table holds
+_WHOLE = 16  # the longest text, in bytes, that a slot of the hash table holds in full
 _PAGE = 4096  # no memory page is smaller
 _MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
 
-# A slot of the table. Of a longer text, its second word is a hash of all but the first 8 bytes.
+# The words of a slot. For text over _WHOLE bytes, the second is a hash of all but the first 8.
 _FIRST, _SECOND, _LENGTH, _CODE = range(4)  # the code is stored plus 1, so 0 is an empty slot
 _SLOT = 4
 
@@ -71,7 +71,7 @@ def _bytewise(address: int, count: int) -> int:
 
 @inlined
 def _words(address: int, length: int) -> tuple[int, int]:
-    """What a slot holds of a text."""
+    """The two 64-bit words that stand for a text in a slot of the hash table."""
     if length > _WHOLE:
         mixed = unsigned_at(8, address + length - 8)
         for i in range(8, length - 8, 8):
@@ -85,7 +85,7 @@ def _words(address: int, length: int) -> tuple[int, int]:
 
 @routine
 def _are_equal(first: int, second: int, length: int) -> bool:
-    """Of two texts at these addresses, longer than 8 bytes."""
+    """Whether the texts at two addresses are equal. Their `length` must be over 8 bytes."""
     differences = unsigned_at(8, first + length - 8) ^ unsigned_at(8, second + length - 8)
     for i in range(0, length - 8, 8):
         differences |= unsigned_at(8, first + i) ^ unsigned_at(8, second + i)
@@ -107,7 +107,7 @@ def _number_rows(
     examples: np.ndarray,
     count: int,
 ) -> tuple[int, int]:
-    """Stops when the table is a quarter full. Returns the row reached, and the count of texts."""
+    """Number rows until the table is a quarter full. Returns the row reached and texts found."""
     mask = len(table) - _SLOT
     for i in range(start, rows.stop):
         element = i + rows.offset
@@ -162,9 +162,10 @@ def number_text(
     examples: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Number each part on its own. Part p is the `TextRows` from `firsts[p]` in `stretches`.
+    """Number each part's texts separately. Part p is `stretches[firsts[p]:firsts[p + 1]]`.
 
-    From its first row on, `examples` gets the address and length of each of its texts.
+    A stretch is a `TextRows`. From the part's first row on, `examples` gets the address and length
+    of each of its `counts[p]` distinct texts.
     """
     for part in claimed(counters):
         table = zero_indexes(_SLOT << 11)
@@ -246,7 +247,7 @@ def number_arrow_text(column: Any) -> tuple[np.ndarray, list[str]]:
     arguments = stretches, firsts, codes, examples, counts
     share(number_text, range(parts), parts, arguments, owner=owners)
 
-    # Each thread has numbered its own rows.
+    # Each part was numbered separately, so renumber the later ones to agree with the first.
     texts = _decoded(examples[: counts[0]])
     numbers = dict(zip(texts, count())) if parts > 1 else {}
     for part in range(1, parts):

@@ -1,4 +1,4 @@
-"""Refusing keys and levels whose types differ so that the equal ones cannot be told.
+"""Refusing keys and levels whose types differ so much that equal ones cannot be matched.
 
 Readers of CSV guess the types anew in each chunk. One key would then pass for two.
 """
@@ -41,7 +41,7 @@ def _by_sort(keys: Collection[Key]) -> dict[str, list[Any]]:
 
 
 def _narrow_twins(numbers: list[Any], others: list[Any]) -> Iterator[Any]:
-    """The numbers that are one of the `others` in a narrower type, as 0.10000000149 is 0.1.
+    """The `numbers` that are one of `others` rounded to a narrower type, as 0.10000000149 is 0.1.
 
     Nine digits spell any float32. A number with no more, such as 0.5, may well be meant as it is.
     """
@@ -65,7 +65,7 @@ def _spelled_numbers(texts: list[str], numbers: list[Any]) -> Iterator[str]:
 
 
 def _clashes(sorts: dict[str, list[Any]]) -> Iterator[tuple[str, str, Any]]:
-    """Two sorts, and a key of the first that may stand for one of the second.
+    """Yield (kind, other kind, a key of the first that may stand for one of the other).
 
     Words, 0 and negative numbers are what users fill gaps with, so they may stand beside times.
     """
@@ -90,7 +90,7 @@ def _clashes(sorts: dict[str, list[Any]]) -> Iterator[tuple[str, str, Any]]:
 
 
 def refuse_two_spellings(keys: Collection[Key], label: str) -> None:
-    """Raise if a key may stand for one of another sort, as "7" does for 7."""
+    """Raise if a key may stand for one of another type, as "7" does for 7."""
     for first, second, example in _clashes(_by_sort(keys)):
         raise TypeError(
             f"{label} holds {_SORT_NAMES[first]} in some rows, as in {example!r}, and "
@@ -100,7 +100,7 @@ def refuse_two_spellings(keys: Collection[Key], label: str) -> None:
 
 
 def refuse_rounded_integers(values: np.ndarray, label: str) -> None:
-    """A gap makes pandas hold integers as floats, in which long identifiers run together."""
+    """Raise for floats too large to tell ids apart. pandas makes floats of integers with a gap."""
     if values.dtype != np.float64:
         return
     sizes = np.abs(values)
@@ -124,7 +124,7 @@ def joined_zone(first: bool | None, second: bool | None, label: str) -> bool | N
 
 
 def has_zone(column: Any, values: np.ndarray, label: str) -> bool | None:
-    """Of a column with these distinct values. NumPy's times do not say: they cannot have one."""
+    """Whether a column's times have a zone; None for non-times, and for NumPy's, which cannot."""
     if values.dtype.kind == "M" and not np.isnat(values).all():
         if isinstance(column, np.ndarray):
             return None

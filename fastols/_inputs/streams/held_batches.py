@@ -6,9 +6,9 @@ from fastols._core.reading.finite import are_finite
 from fastols._core.tables.arrays import FLOAT_SIZES
 from fastols._jit.memory import address_of_array
 
-_ROOM_VALUES = 2**15  # they stay in the L2 cache
+_ROOM_VALUES = 2**15  # values to buffer, which stay in the L2 cache
 _LEAST_ROOM = 512  # rows
-_FEWEST_BATCHES = 4  # to the room; copying a longer batch costs more than a fit of its own adds
+_FEWEST_BATCHES = 4  # per buffer; copying a longer batch costs more than a fit of its own adds
 
 
 def _is_checkable(array: np.ndarray) -> bool:
@@ -17,7 +17,7 @@ def _is_checkable(array: np.ndarray) -> bool:
 
 
 class _Room:
-    """For the rows of arrays that have one type and width."""
+    """A buffer for the rows of arrays that have one dtype and width."""
 
     def __init__(self, like: np.ndarray, rows: int) -> None:
         self.values = np.empty((rows, *like.shape[1:]), like.dtype)
@@ -26,7 +26,7 @@ class _Room:
         self._float_size = FLOAT_SIZES.get(like.dtype, 0)
 
     def put(self, batch: np.ndarray, start: int, stop: int) -> bool:
-        """False if it is of another kind, or has a bad value."""
+        """Copy a batch in. False if its dtype or shape does not fit, or a value is not finite."""
         place = self.values[start:stop]
         if batch.shape != place.shape or batch.dtype != place.dtype:
             return False
@@ -44,7 +44,7 @@ class HeldBatches:
 
     @classmethod
     def of(cls, X: np.ndarray, y: np.ndarray) -> "HeldBatches | None":
-        """Holding a first batch; None if that cannot be held."""
+        """A new buffer that holds this first batch; None if the batch cannot be held."""
         if not (_is_checkable(X) and _is_checkable(y)):
             return None
         room = max(_ROOM_VALUES * len(X) // (X.size + y.size), _LEAST_ROOM)
@@ -52,7 +52,7 @@ class HeldBatches:
         return held if held and held.take(X, y) else None
 
     def take(self, X: np.ndarray, y: np.ndarray) -> bool:
-        """False if it is long, is unlike the first, has a bad value or finds no room."""
+        """Hold a batch. False if it is long, unlike the first, not finite or finds no room."""
         start = self.rows
         stop = start + (len(X) if X.ndim else 0)
         is_held = stop - start <= self._longest

@@ -27,7 +27,7 @@ _FAN_IN = 8
 
 
 def _measure(measure: Measure[T], request: Request, parts: dict[str, Any]) -> tuple[Any, int]:
-    """A bad value is returned, not raised: its row number needs earlier partitions' counts."""
+    """A partition's (result, rows). A `BadValueError` is returned, for `_merge` to fix its row."""
     try:
         with single_threaded():
             table, keys = replace(request, **parts).read()
@@ -68,7 +68,7 @@ def _known_lengths(collection: Any) -> list[int] | None:
 
 
 def _delayed_partitions(collection: Any) -> list[Any]:
-    """An array is not optimised, which would give it its own copy of a chunk that others share."""
+    """The partitions as `Delayed`. Optimising an array would duplicate the chunks it shares."""
     if is_dask_frame(collection):
         return list(collection.to_delayed())
     return list(collection.to_delayed(optimize_graph=False).flat)
@@ -147,8 +147,8 @@ def _split(arguments: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def has_dask(argument: Any) -> bool:
-    """Whether it is a Dask collection, or a list of columns of which one is."""
-    if argument is None or type(argument) in (np.ndarray, str):  # the usual ones, and soon told
+    """Whether an argument is a Dask collection, or a list of columns of which one is."""
+    if argument is None or type(argument) in (np.ndarray, str):  # the usual cases, checked first
         return False
     is_nested = isinstance(argument, (list, tuple)) and argument and hasattr(argument[0], "__len__")
     return any(map(has_dask, argument)) if is_nested else is_dask(argument)
@@ -197,12 +197,12 @@ def _named_part(request: Request) -> Any:
 
 
 def is_squat(X: Any) -> bool:
-    """Whether it is a Dask array no larger than the two triangles of one merge."""
+    """Whether X is a Dask array with rows <= 2 * columns: no more than two triangles to merge."""
     return is_a(X, "dask.array", "Array") and X.ndim == 2 and 0 < X.shape[0] <= 2 * X.shape[1]
 
 
 def _are_like_arrays(blocks: list[Any]) -> bool:
-    """Dask's own record cannot tell: it takes masked and sparse blocks for plain ones."""
+    """Whether blocks are plain, matching arrays. Dask's metadata misses masked and sparse ones."""
     are_arrays = all(type(block) is np.ndarray and block.ndim for block in blocks)
     return are_arrays and len({(block.dtype, block.shape[1:]) for block in blocks}) == 1
 

@@ -16,7 +16,7 @@ from fastols._inputs.request import Request
 from fastols._progress import show_progress
 
 T = TypeVar("T")
-Measure = Callable[[Table, list[Keys]], T | None]  # only a sequential one may give None
+Measure = Callable[[Table, list[Keys]], T | None]  # may give None only if `is_sequential`
 Merge = Callable[[T, T], T]
 
 _BATCH_VALUES = 2**20  # 8 MB: enough for threads, and readers queue several
@@ -32,7 +32,7 @@ class Batches(Protocol):
 
 
 class _Checked(NamedTuple):
-    """What some batches gave, and their checksum."""
+    """The merged result of some batches, and their checksum."""
 
     result: Any
     checksum: Checksum
@@ -49,13 +49,13 @@ def _merge_checked(merge: Merge[Any], first: _Checked, second: _Checked) -> _Che
 
 
 def reduce_with_checksum(batches: Batches, measure: Measure[Any], merge: Merge[Any]) -> _Checked:
-    """`batches.reduce`. The checksum is of no rows, unless the request `is_read_again`."""
+    """`batches.reduce`, with the rows' checksum, which is empty unless `is_read_again` is set."""
     found, _ = batches.reduce(partial(_measure_checked, measure), partial(_merge_checked, merge))
     return found or _Checked(None, Checksum())
 
 
 def _carry(pending: list[tuple[int, T]], result: T, merge: Merge[T]) -> None:
-    """Like a binary counter: results of equal depth merge, so rounding grows with log(batches)."""
+    """Push a result, merging equal depths as a binary counter does: rounding is O(log batches)."""
     depth = 0
     while pending and pending[-1][0] == depth:
         depth += 1

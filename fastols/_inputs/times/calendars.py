@@ -1,6 +1,7 @@
 """Going back by months and days, on the clocks of a time zone.
 
-The rules are those of Polars, except that months back from a month's last day end on one.
+The rules are those of Polars, except that going back months from a month's last day gives the
+earlier month's last day.
 """
 
 from typing import Any
@@ -36,8 +37,9 @@ def _offsets(instants: np.ndarray, times: Times) -> np.ndarray:
 
 
 def _in_zone(instants: np.ndarray, times: Times, months: int, days: int) -> np.ndarray:
-    """A time that the clocks repeat or skip goes to the side of the change with the like offset.
+    """Go back by months and days on the clocks of a time zone.
 
+    A time that the clocks repeat or skip goes to the side of the change with the like offset.
     From summer time, a skipped 02:30 becomes 03:30; from winter time, 01:30.
     """
     offsets = _offsets(instants, times)
@@ -59,7 +61,7 @@ def _in_zone(instants: np.ndarray, times: Times, months: int, days: int) -> np.n
 
 
 def back_by_calendar(values: np.ndarray, times: Times, duration: Duration) -> np.ndarray:
-    """Some values of these times, less a duration's months and days."""
+    """Subtract a duration's months and days from `values`, in the unit and zone of `times`."""
     if times.zone is None:
         return _on_clock(values, times, duration.months, duration.days)
     return _in_zone(values, times, duration.months, duration.days)

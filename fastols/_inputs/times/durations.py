@@ -35,7 +35,7 @@ class Duration(NamedTuple):
     fixed: Fraction = Fraction(0)
 
     def without_days(self, times: Times) -> "Duration":
-        """With each day as 24 hours."""
+        """The duration with its days moved into the fixed length, at 24 hours each."""
         if not self.days:
             return self
         fixed = self.fixed + self.days * units_in_day(times)
@@ -69,7 +69,7 @@ def _from_text(text: str, label: str, unit: Fraction) -> Duration:
 
 
 def _from_timedelta(value: Any, label: str, unit: Fraction) -> Duration:
-    """Only Python's has calendar days, as it does in its own arithmetic and in Polars."""
+    """Read a timedelta. Only Python's has calendar days, as in its own arithmetic and in Polars."""
     if isinstance(value, timedelta) and not is_a(value, "pandas", "Timedelta"):
         if value.days < 0:
             raise _not_positive(value, label)
@@ -95,7 +95,7 @@ def is_duration(value: Any) -> bool:
 
 
 def positive_number(value: Any, label: str, meaning: str) -> Fraction:
-    """Exactly. `meaning` completes "must be a number"."""
+    """A positive, finite number as a fraction. `meaning` ends the error "must be a number ..."."""
     if not is_number_type(type(value)):
         raise TypeError(f"{label} must be a number {meaning}, not {value!r}")
     if value != value or not 0 < value < math.inf:
@@ -123,7 +123,7 @@ def read_duration(value: Any, label: str, times: Times) -> Duration:
 
 
 def read_half_life(value: Any, times: Times | None) -> Fraction:
-    """In the units of the times, or else in rows."""
+    """The half-life in the units of the times, or in rows if there are none."""
     if times is None:
         return positive_number(value, "half_life", "of rows, unless on= gives their times")
     duration = read_duration(value, "half_life", times)

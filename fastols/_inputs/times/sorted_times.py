@@ -18,7 +18,7 @@ _DAYS_IN_400_YEARS = 146_097
 
 @kernel
 def is_in_order(times: np.ndarray, bounds: np.ndarray) -> bool:
-    """Whether no time falls within a series."""
+    """Whether the times never decrease within a series."""
     for series in range(len(bounds) - 1):
         for i in range(bounds[series] + 1, bounds[series + 1]):
             if times[i] < times[i - 1]:
@@ -86,7 +86,10 @@ def find_starts(
 
 @routine
 def _first_day(month: int) -> int:
-    """Months count from March of the year 0, so that a leap day ends its year."""
+    """A month's first day, in days since 1970.
+
+    Months count from March of the year 0, so that a leap day ends its year.
+    """
     year = month // 12
     leap_days = year // 4 - year // 100 + year // 400
     return _MARCH_OF_YEAR_0 + 365 * year + leap_days + (153 * (month % 12) + 2) // 5

@@ -15,7 +15,7 @@ from fastols._inputs.keys.distinct import null_flags
 
 
 class TimeColumn(NamedTuple):
-    """With its nulls left out, since NumPy would round integers to make room for them."""
+    """A column's non-null values, kept apart since NumPy would round integers to hold a NaN."""
 
     present: np.ndarray
     nulls: np.ndarray | None = None
@@ -84,7 +84,7 @@ def _instant(moment: Any) -> np.datetime64:
 
 
 def _zone_of(moments: list[Any]) -> Any:
-    """Times of several zones have the calendar of UTC."""
+    """The time zone that the moments share, or UTC if they have several."""
     zones = [getattr(moment, "tzinfo", None) for moment in moments]
     names = set(map(str, zones))
     if len(names) > 1 and None in zones:
@@ -93,17 +93,17 @@ def _zone_of(moments: list[Any]) -> Any:
 
 
 def as_numpy_duration(value: Any) -> np.timedelta64:
-    """pandas' keep their nanoseconds."""
+    """A duration as `np.timedelta64`, keeping the nanoseconds of a pandas one."""
     return np.timedelta64(value.to_timedelta64() if is_a(value, "pandas", "Timedelta") else value)
 
 
 def is_number_type(kind: type) -> bool:
-    """Python counts truth values as integers, and NumPy its durations."""
+    """Whether a type holds real numbers, unlike bool and timedelta64, which pass for integers."""
     return issubclass(kind, numbers.Real | Decimal) and not issubclass(kind, bool | np.timedelta64)
 
 
 def _as_numbers(items: list[Any]) -> np.ndarray:
-    """Integers stay exact if one type has room for them all, and NumPy's floats keep their type."""
+    """Numbers as an array. Integers stay exact if one dtype fits all; NumPy floats keep theirs."""
     if items and all(isinstance(item, np.floating) for item in items):
         return np.array(items)
     if all(isinstance(item, numbers.Integral) for item in items):
@@ -116,7 +116,7 @@ def _as_numbers(items: list[Any]) -> np.ndarray:
 
 
 def unboxed(objects: np.ndarray) -> TimeColumn:
-    """Python's objects in a type of NumPy's."""
+    """Convert an array of Python objects to NumPy times, durations or numbers."""
     nulls = null_flags(objects)
     items = objects[~nulls].tolist()
     types = set(map(type, items))

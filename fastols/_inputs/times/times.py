@@ -21,11 +21,11 @@ class Times:
 
     values: np.ndarray  # int64 or float64; anything where there is a null
     kind: Literal["times", "durations", "numbers"]
-    unit: str = ""  # NumPy's, unless they are numbers
+    unit: str = ""  # NumPy's time unit, or "" for numbers
     nulls: np.ndarray | None = None  # flags the rows, if there are any
     zone: Any = None  # of aware times, whose values are in UTC
     name: str | None = None
-    index: Any = None  # pandas'
+    index: Any = None  # the pandas index, if they came as a series
     epsilon: float = 0.0  # of the type that floats came in; 0 for whole numbers, which are exact
 
     def require_rows_of(self, table: Table) -> None:
@@ -89,7 +89,7 @@ def _times_in(column: TimeColumn) -> Times:
 
 
 def _column_and_name(on: Any, data: Any) -> tuple[Any, Any]:
-    """A list or an index holds times, where for other arguments it would hold names."""
+    """The column that `on` holds or names, and its name. A list or index holds times, not names."""
     if isinstance(on, list) and len(on) == 1 and isinstance(on[0], str):
         on = on[0]
     if not names_columns(on) or is_names(on, key_names(data)):
@@ -104,7 +104,7 @@ def _column_and_name(on: Any, data: Any) -> tuple[Any, Any]:
 
 
 def read_times(on: Any, data: Any) -> Times:
-    """`on` holds them, or names a column of `data` or a level of its pandas index."""
+    """Read the times that `on` holds, or names as a column or pandas index level of `data`."""
     column, name = _column_and_name(on, data)
     times = _times_in(read_column(column))
     values = read_only(np.require(times.values, requirements=["C", "A"]))
