@@ -21,7 +21,7 @@ from fastols._core.summaries.triangle import Triangle
 from fastols._core.tables.dummies import Dummies
 from fastols._core.tables.table import Table, fitted_rows
 
-# What following the levels costs, in products of two columns.
+# The cost of passes by level, in multiplications. A *set* is the dummies that share a code.
 _SET_PRODUCTS = 60  # in each row, times the square of the number of sets
 _SETTING_UP = 10**7
 
@@ -54,7 +54,7 @@ def level_ranges(layout: DummyLayout) -> Ranges:
 
 
 class CategoricalDesign(Design):
-    """Dummies that need a scale, because of huge multipliers, are left to the plain passes."""
+    """Makes passes by level, or the dense ones if huge multipliers give a dummy a scale."""
 
     reads_every_cell = False
 
@@ -99,7 +99,7 @@ class CategoricalDesign(Design):
 
 
 def suits_levels(table: Table) -> bool:
-    """Whether following the levels is quicker than filling blocks with dummies."""
+    """Whether passes by level are quicker than filling dense blocks with dummies."""
     assert table.X is not None
     assert table.X.parts is not None
     widths = [part.width for part in table.X.parts if isinstance(part, Dummies)]

@@ -1,4 +1,4 @@
-"""Where the numbers and the dummies of a table are, as terms and as the kernels' slots."""
+"""Where a table's numeric columns and dummies are, as terms and as slots (see `slots.py`)."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,7 +25,7 @@ class Side:
         X = replace(side_by_side(parts, whole.X.rows), missing=whole.X.missing, parts=None)
         table = Table(X, whole.y, whole.weights, whole.drops, whole.labels)
         self.table = table.between(whole.view.start, whole.view.stop)
-        self.columns = np.array([0, *terms, *range(whole.terms, whole.columns)])  # in the whole
+        self.columns = np.array([0, *terms, *range(whole.terms, whole.columns)])  # within `whole`
         self.terms = self.columns[: table.terms]
 
     def scaling_within(self, whole: Scaling) -> Scaling:
@@ -40,7 +40,7 @@ class DummyLayout:
         self.table = table
         assert table.X is not None
         assert table.X.parts is not None
-        self.dummies: dict[int, Dummies] = {}  # these two are by their first term
+        self.dummies: dict[int, Dummies] = {}  # keyed by first term, as is `_numbers`
         self._numbers: dict[int, Source] = {}
         term = 1
         for part in table.X.parts:
@@ -79,14 +79,17 @@ class DummyLayout:
         return Side(self.table, parts, terms + shifted)
 
     def side_for(self, scaling: Scaling) -> Side | None:
-        """None if a dummy has a scale. Only one that nearly all rows have gets a shift."""
+        """The side that includes each shifted dummy, or None if any dummy has a scale.
+
+        Only a dummy that nearly all rows have gets a shift.
+        """
         if (scaling.scales[self.dummy_terms] != 1).any():
             return None
         shifted = self.dummy_terms[scaling.shifts[self.dummy_terms] != 0].tolist()
         return self.side_with(shifted) if shifted else self.plain_side
 
     def by_slot(self, side: Side, by_term: np.ndarray) -> np.ndarray:
-        """Coefficients for each slot, and 0 for the dummies that the side has."""
+        """Rearrange coefficients from terms to slots, with 0 for the dummies that the side has."""
         by_term = by_term.copy()
         by_term[:, side.terms] = 0
         out = np.zeros((len(by_term), self.slots))
@@ -105,7 +108,7 @@ class DummyLayout:
         )
 
     def by_term(self, side: Side, of_side: np.ndarray, of_slots: np.ndarray) -> np.ndarray:
-        """Sums over the side's terms and over the slots, along the last axis, as one."""
+        """Merge sums for the side's terms and for the slots into one array, with terms last."""
         out = np.empty((*of_side.shape[:-1], self.table.terms))
         out[..., self.dummy_terms] = of_slots[..., self.dummy_slots]
         out[..., side.terms] = of_side

@@ -17,7 +17,7 @@ from fastols._jit.structs import Matrix, Struct, Vector
 
 
 class LevelSums(Struct):
-    """All are weighted."""
+    """The weighted cross-products of the side's columns and the dummies' slots."""
 
     side: Gram
     sums: Matrix  # each slot times each of the side's columns, in whole vectors
@@ -141,7 +141,7 @@ def _enter_dummy_products(layout: DummyLayout, found: LevelSums, matrix: np.ndar
 
 
 def _enter_side_products(layout: DummyLayout, found: LevelSums, side: Side, gram: Gram) -> None:
-    """They come last, to replace what the slots say of a dummy that the side has shifted."""
+    """Write the side's products into `gram`. Call it last, to replace those of shifted dummies."""
     matrix = gram.products.matrix
     terms = len(side.terms)
     sums = found.sums[layout.dummy_slots, : len(side.columns)]

@@ -27,7 +27,7 @@ from fastols._jit.structs import Matrix, Struct
 
 
 class Coefficients(Struct):
-    """Residual t is `(high + low)[t]` times 1, the side's other columns, and then the slots."""
+    """Residual t is `(high + low)[t]` dotted with (1, the side's columns, the slots)."""
 
     scaling: Scaling  # of the side
     high: Matrix
@@ -63,7 +63,7 @@ def _add_set(
     first: int,
     residuals: np.ndarray,
 ) -> None:
-    """The set's coefficients start at `first`. They are gathered in `residuals[2:]`."""
+    """Add set s, whose coefficients start at `first`, to `residuals[:2]`. The rest is scratch."""
     high = coefficients.high
     low = coefficients.low
     for i in range(block.rows):
@@ -150,7 +150,7 @@ def add_level_effects(
 
 
 def _with_targets(of_side: Scaling, terms: int, whole: Scaling, targets: slice) -> Scaling:
-    """Predictions need the targets' scaling even if the table has none."""
+    """The side's scaling with the targets' appended, which predictions need even without a y."""
     spare = slice(targets.start, None)
     return Scaling(
         scales=np.append(of_side.scales[:terms], whole.scales[spare]),
@@ -177,7 +177,7 @@ def _zero_gradient(count: int, terms: int) -> Gradient:
 
 
 def _residual_coefficients(candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
-    """Each of its residuals as a sum over all of the table's columns, in high and low parts."""
+    """(high, low): the coefficients on all the table's columns that give each residual."""
     count, terms = candidate.high.shape
     order = candidate.order
     high, low = parts = np.zeros((2, count, len(order)))

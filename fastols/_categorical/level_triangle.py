@@ -1,7 +1,7 @@
-"""The triangle, with Householder steps on the numbers alone.
+"""The QR triangle of an X that has dummies, with Householder steps on the other columns alone.
 
-Dummies are seldom ill-conditioned, so Cholesky can factor them. Their fit is taken out of every
-other column, twice, since once leaves too much. What is left is orthogonal to them, and narrow.
+Dummies are seldom ill-conditioned, so Cholesky can factor them. They are projected out of every
+other column twice, since once leaves too much rounding. The few residual columns then go to QR.
 """
 
 import math
@@ -60,7 +60,7 @@ class _DummiesAlone:
         return design
 
     def taken_out(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's coefficients on the basis, and its residuals."""
+        """Regress each column on the independent dummies; return the coefficients and residuals."""
         design = self._beside(columns)
         table = design.table
         scaling = design.plain_scaling()
@@ -73,7 +73,7 @@ class _DummiesAlone:
 
 
 def _triangle_rows(columns: np.ndarray, weights: Source | None, drops: bool) -> np.ndarray:
-    """Rows that have the cross-products of these columns, one column to a row."""
+    """R transposed, unscaled and unshifted: row j stands for `columns[j]` in cross-products."""
     triangle = Design(Table(from_array(columns.T, "X"), None, weights, drops)).triangle()
     size = len(columns) + 1
     scales = triangle.scaling.scales
@@ -83,7 +83,7 @@ def _triangle_rows(columns: np.ndarray, weights: Source | None, drops: bool) -> 
 
 
 def _scaled_weights(layout: DummyLayout, scale: float) -> Source | None:
-    """They are 0 for dropped rows, whose missing numbers the dummies alone would not show."""
+    """The scaled weights, with 0 for dropped rows, which the dummies alone would not reveal."""
     table = layout.table
     if (fitted := fitted_rows(layout.plain_side.table)) is None:
         return None
@@ -96,7 +96,10 @@ def _has_even_weights(moments: Moments) -> bool:
 
 
 def triangle_by_levels(design: Design, layout: DummyLayout, design_of: Callable) -> Triangle | None:
-    """None if the dummies are themselves hard. `design_of` makes a design for another table."""
+    """The design's triangle; None if this shortcut would be inaccurate or save little.
+
+    `design_of` makes a design for another table.
+    """
     table = design.table
     gram = settle(design, read_gram)
     scaling = gram.scaling

@@ -1,7 +1,7 @@
 """Sets of dummies as the kernels see them.
 
-Each set has a *slot* for each of its codes. Its first slot is for the rows that have no column, so
-that no loop needs a branch.
+A *set* is the dummies that share one code for each row, and has a *slot* for each code. Its first
+slot is for the rows that are 0 in all of its columns, so that no loop needs a branch.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ from fastols._jit.structs import Indexes, Struct
 
 
 class DummySets(Struct):
-    """Whoever made it keeps the arrays at these addresses alive."""
+    """The addresses of each set's arrays, which the struct's creator must keep alive."""
 
     codes: Indexes  # for each set, the address of its int32 codes
     multipliers: Indexes  # likewise, of float64; 0 if they are all 1

@@ -1,7 +1,8 @@
 """The bread (A'WA)⁻¹ of a sandwich, and how much rounding it lets into what is made from it.
 
-With A = QR, the *coordinates* are R times the estimates. Their classical covariance is σ² I, and a
-robust one is a *meat* of the same size. Nothing in these coordinates is ill-conditioned.
+A holds the rows' terms and W their weights. With √W A = QR, the *coordinates* Q'√W y are R times
+the estimates. Their classical covariance is σ² I, and a robust one is a *meat* of the same size.
+Nothing in these coordinates is ill-conditioned. To *whiten* is to map into them.
 
 Everything is in scaled values, and uses only what a saved fit keeps, so that a loaded fit decides
 as the original did.
@@ -20,7 +21,7 @@ _STRIP = 256  # rows of R⁻¹ to a product, which skips the zeros to their left
 
 
 class Bread:
-    """Views of the R⁻¹ of a solution that has one."""
+    """The matrices that inference derives from a solution's R⁻¹, most of them on first use."""
 
     def __init__(self, solution: Solution) -> None:
         self._solution = solution
@@ -36,12 +37,12 @@ class Bread:
 
     @property
     def coordinates(self) -> np.ndarray:
-        """(targets, coordinates)."""
+        """(targets, coordinates): Q'y, less the intercept's entry if none was fitted."""
         return self._solution.coordinates[:, self._fitted]
 
     @property
     def constant_value(self) -> float:
-        """That of the column which stands in for the intercept."""
+        """The value of the constant column that stands in for the intercept."""
         j = self._solution.constant_term
         return float(self._solution.scaling.shifts[j] + self._solution.moments.offsets[j])
 
@@ -51,7 +52,7 @@ class Bread:
 
     @property
     def least_slack(self) -> float:
-        """Below this, 1 - h from a subtraction is in doubt."""
+        """The smallest 1 - h, for a leverage h, that a float64 subtraction gives accurately."""
         condition = self.rounding.condition
         loss = condition * (
             condition if self.is_from_cross_products else min(condition, STREAM_LOSS)
@@ -67,7 +68,7 @@ class Bread:
 
     @cached_property
     def whitening_of_new_rows(self) -> np.ndarray:
-        """A constant column carries the intercept, whatever value it has in a new row."""
+        """Like `whitening`, but uses a new row's own value in an intercept's stand-in column."""
         if not (j := self._solution.constant_term):
             return self.whitening
         out = self.whitening.copy()
@@ -91,19 +92,19 @@ class Bread:
         return out
 
     def whitened(self, meat: np.ndarray) -> np.ndarray:
-        """`whitening @ meat @ whitening.T` for each target, less the products with zeros."""
+        """`whitening @ meat @ whitening.T` for each target, skipping the triangle's zeros."""
         lower = self.whitening[:, self.basis]
         meat = meat[:, self.basis[:, None], self.basis]
         out = np.empty_like(meat)
         for start in range(0, self.size, 2 * _STRIP):
             stop = start + 2 * _STRIP
-            rows = product(lower[start:stop, :stop], meat[:, :stop, :stop].mT)  # it is symmetric
+            rows = product(lower[start:stop, :stop], meat[:, :stop, :stop].mT)  # meat.mT == meat
             out[:, start:stop, :stop] = product(rows, lower[:stop, :stop].T)
             out[:, :start, start:stop] = out[:, start:stop, :start].mT
         return out
 
     def _to_estimates(self, matrix: np.ndarray) -> np.ndarray:
-        """From a row for the level and each slope, to one for each estimate."""
+        """A copy of the matrix, converted by `to_estimates`."""
         out = matrix.copy()
         to_estimates(self._solution, out)
         return out
@@ -115,7 +116,7 @@ class Bread:
 
     @cached_property
     def from_scores(self) -> np.ndarray:
-        """(terms, terms): maps a row's score to its pull on the estimates."""
+        """(terms, terms): maps a row's score to its *pull*, its contribution to the estimates."""
         return self._to_estimates(self.matrix)
 
     @cached_property

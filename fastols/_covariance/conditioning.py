@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-# Ratios of a matrix's extreme eigenvalues: one that may be rounding, and one that leaves 8 digits.
+# Smallest over largest eigenvalue: below SINGULAR it may be rounding, and REGULAR leaves 8 digits.
 SINGULAR = 1e-13
 REGULAR = 1e-5
 MOST_DECOMPOSED = 512  # columns; a full decomposition takes 30 ms here, and 10 s at 4,000
@@ -12,7 +12,7 @@ _TOLERANCE = 1e-3  # of Lanczos' residual; the value itself is then much closer
 
 
 def _norm_of(apply: Callable[..., np.ndarray], lower: np.ndarray) -> float:
-    """That of the map which a BLAS routine applies, given this triangle, by Lanczos' method."""
+    """The 2-norm of `lower` (`apply` is dtrmv) or of its inverse (dtrsv), by Lanczos' method."""
     from scipy.sparse.linalg import LinearOperator, eigsh
 
     def squared(vector: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def _norm_of(apply: Callable[..., np.ndarray], lower: np.ndarray) -> float:
 
 
 def extreme_singular_values(upper: np.ndarray) -> tuple[float, float]:
-    """Those of a large matrix have about 4 digits."""
+    """The largest and the smallest; to about 4 digits beyond MOST_DECOMPOSED columns."""
     if len(upper) <= MOST_DECOMPOSED:
         values = np.linalg.svd(upper, compute_uv=False)
         return float(values[0]), float(values[-1])

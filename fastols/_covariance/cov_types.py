@@ -27,10 +27,10 @@ class CovType(ABC):
     """A kind of robust covariance. Its fields are its options, which a saved fit keeps."""
 
     name: ClassVar[str]
-    leverage_power: ClassVar[int] = 0  # the power of 1 - h that divides a squared residual
+    leverage_power: ClassVar[int] = 0  # the power of 1 - leverage that divides a squared residual
     is_clustered: ClassVar[bool] = False
     needs_row_order: ClassVar[bool] = False
-    # Whether it only adds up rows alone or by cluster, which a design with dummies does by level.
+    # Whether scores count singly or by cluster, so that those of dummies can be summed by level.
     can_sum_by_level: ClassVar[bool] = False
 
     @abstractmethod
@@ -41,7 +41,7 @@ class CovType(ABC):
 
     @abstractmethod
     def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
-        """The same sums as sparse matrices, by which the scores of a wide sparse X are added up."""
+        """The sums of `sum_scores` as sparse matrices, to apply to a wide sparse X's scores."""
 
     def correction(self, nobs: int, df_resid: int) -> float:
         """The small-sample factor on the meat."""
@@ -104,7 +104,7 @@ class Clustered(CovType):
         return cluster_summings(keys, weights)
 
     def correction(self, nobs: int, df_resid: int) -> float:
-        """The sums under each key have a factor of their own too: see `cluster_factor`."""
+        """(n - 1) / df_resid. `cluster_factor` applies each key's G / (G - 1) separately."""
         return (nobs - 1) / df_resid
 
     def degrees(self, df_resid: int, clusters: tuple[int, ...]) -> int:
@@ -133,7 +133,7 @@ class HAC(CovType):
         return moving_summings(weights, self.lags)
 
     def correction(self, nobs: int, df_resid: int) -> float:
-        return 1 / (self.lags + 1)  # each score is in so many moving sums
+        return 1 / (self.lags + 1)  # each score is in lags + 1 moving sums
 
     def describe(self, clusters: tuple[int, ...]) -> str:
         return f"{self.name} ({self.lags} lags)"
@@ -163,7 +163,7 @@ def checked_cov_type(name: str, has_clusters: bool, lags: Any, ridge: float = 0)
 
 
 def _count_keys(clusters: Any, data: Any) -> int:
-    """How many columns of keys an argument names or holds. It reads none of them."""
+    """How many key columns `clusters` names or holds, found without reading their values."""
     if (names := column_names(clusters)) is not None:
         return len(names)
     if len(getattr(clusters, "shape", ())) == 2:

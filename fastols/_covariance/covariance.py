@@ -16,12 +16,12 @@ class Robust(NamedTuple):
 
     cov_type: CovType
     meat: np.ndarray
-    groups: tuple[int, ...] = ()  # the number of clusters in each way
+    groups: tuple[int, ...] = ()  # the number of clusters under each key
     is_whitened: bool = True  # whether the meat is in Q's coordinates, or in the terms'
     variances: np.ndarray | None = None  # of the estimates; they overrule the meat
     covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
-    is_repaired: tuple[bool, ...] = ()  # for each target, if any had negative eigenvalues
-    by_key: tuple["Robust", ...] = ()  # with several cluster keys, that under each alone
+    is_repaired: tuple[bool, ...] = ()  # which targets had negative eigenvalues; empty if none did
+    by_key: tuple["Robust", ...] = ()  # with several cluster keys, the covariance under each
 
     def times(self, factor: float) -> "Robust":
         return self._replace(
@@ -34,8 +34,8 @@ class Robust(NamedTuple):
 def t_statistics(estimates: np.ndarray, stderr: np.ndarray, rounding: np.ndarray) -> np.ndarray:
     """`estimates / stderr`, and NaN where both are within the estimates' `rounding` error.
 
-    On a perfect fit the ratio for a term that does not matter is one of two rounding errors, and
-    could be anything. An estimate of 0 beside real residuals keeps its t of 0.
+    On a perfect fit the ratio for a term that does not matter divides one rounding error by
+    another, and could be anything. An estimate of 0 with real residuals keeps its t of 0.
     """
     undecided = (np.abs(estimates) <= rounding) & (stderr <= rounding)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -43,7 +43,7 @@ def t_statistics(estimates: np.ndarray, stderr: np.ndarray, rounding: np.ndarray
 
 
 def critical_value(df: np.ndarray | float, level: float) -> np.ndarray:
-    """The t that a two-sided interval reaches."""
+    """The quantile of Student's t for a two-sided interval at this confidence level."""
     from scipy.special import stdtrit
 
     if not 0 < level < 1:
@@ -64,7 +64,7 @@ class Covariance:
 
     @cached_property
     def by_key(self) -> list["Covariance"]:
-        """With several cluster keys, that under each alone. Files before version 3 have none."""
+        """The covariance under each of several keys alone. Files before version 3 lack it."""
         alone = self.robust.by_key if self.robust else ()
         return [Covariance(self.regression, each) for each in alone]
 

@@ -15,13 +15,13 @@ from fastols._jit.decorators import brief_kernel, kernel
 from fastols._jit.memory import zero_matrix
 
 _FEW = 2**13  # multiplications; up to here einsum is about as quick, and compiles nothing
-_DENSE_FILL = 1 / 16  # from here, tiles multiply a matrix sooner than SciPy follows its entries
+_DENSE_FILL = 1 / 16  # above this density, a dense product is quicker than SciPy's sparse one
 _PIECE_VALUES = 2**20  # of a sparse matrix that are made dense at a time
 
 
 @brief_kernel
 def estimate_factors(solution: Solution) -> np.ndarray:
-    """(targets, terms): what unscales an estimate or its error; NaN for one that is not unique."""
+    """(targets, terms): the factors that unscale estimates and errors; NaN where not unique."""
     targets, terms = solution.params.shape
     scales = solution.scaling.scales
     factors = zero_matrix(targets, terms)
@@ -35,7 +35,11 @@ def estimate_factors(solution: Solution) -> np.ndarray:
 
 @kernel
 def to_estimates(solution: Solution, matrix: np.ndarray) -> None:
-    """In place, from a row for the level and each slope to one for each estimate."""
+    """In place, convert a matrix's rows from (level, slopes) to (intercept, slopes).
+
+    The *level* is the intercept of the shifted columns. If a constant column stands in for the
+    intercept, its row gets the result, divided by its value.
+    """
     shifts = solution.scaling.shifts
     moved = zero_matrix(1, matrix.shape[1])
     for j in range(1, len(matrix)):
@@ -50,7 +54,7 @@ def to_estimates(solution: Solution, matrix: np.ndarray) -> None:
 
 
 def _plain(matrix: np.ndarray) -> np.ndarray:
-    """Contiguous and writeable, which is one type for Numba and one order of sums for einsum."""
+    """Make C-contiguous and writeable, so that Numba sees one type and einsum sums in one order."""
     return matrix if matrix.flags.carray else matrix.copy()
 
 
@@ -67,7 +71,7 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def symmetric(lower: np.ndarray, size: int) -> np.ndarray:
-    """The square matrices that have these lower triangles."""
+    """The symmetric (size, size) matrices that have these lower triangles."""
     square = lower[..., :size, :size]
     places = np.arange(size)
     return np.where(places[:, None] >= places, square, square.mT)

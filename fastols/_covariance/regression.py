@@ -1,4 +1,4 @@
-"""What inference is handed about a fit."""
+"""The parts of a fit from which its covariance and tests are computed."""
 
 from typing import NamedTuple
 
@@ -11,13 +11,13 @@ from fastols._covariance.bread import Bread
 
 
 class Regression(NamedTuple):
-    """The parts of a sandwich. With absorbed effects, the rows are the within columns."""
+    """A solution, its bread and its degrees of freedom; with effects, of the within columns."""
 
     solution: Solution  # the estimates, their sums of squares and their dependences
-    bread: Bread | None  # None if there is no factor
-    scaling: Scaling  # in which the rows give the solution's scaled values
+    bread: Bread | None  # None if the solution has no R⁻¹
+    scaling: Scaling  # turns the rows into the solution's scaled values
     absorbed: int  # the degrees of freedom that absorbed effects take
-    nested: int  # those of them that clustered errors do not count
+    nested: int  # how many of those are nested in clusters, and so not counted by clustered errors
     nested_by_key: tuple[int, ...]  # the same under each cluster key alone; empty without effects
 
     @classmethod

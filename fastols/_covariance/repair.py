@@ -1,8 +1,8 @@
 """Making a multiway covariance positive semidefinite (Cameron, Gelbach and Miller 2011).
 
-It adds some sums of products and subtracts others, so it can have negative eigenvalues. They are
-taken on the centred terms in units of their spreads, so that no column's units or offset matter.
-There the small ones may be below the rounding of the large ones, so that matrix is never formed.
+Such a covariance has parts subtracted, so it can have negative eigenvalues. They are zeroed for the
+*standardised* terms (centred, over their spreads), so that no column's units or offset matter. That
+matrix is never formed, since its small eigenvalues may be below the rounding of its large ones.
 """
 
 from typing import NamedTuple
@@ -21,7 +21,7 @@ _ROUNDING = 1e-10  # of the largest eigenvalue
 
 
 class _Core(NamedTuple):
-    """The covariance, in coordinates where it is well scaled, and the maps from those."""
+    """The covariance in a well-scaled basis, with the maps from that basis."""
 
     matrix: np.ndarray
     to_coordinates: np.ndarray
@@ -39,14 +39,14 @@ class _Core(NamedTuple):
         return bool(self.eigenvalues[0] < -_ROUNDING * self.eigenvalues[-1])
 
     def regularity(self) -> tuple[int, float]:
-        """How many eigenvalues stand out from rounding, and the smallest share among those."""
+        """How many eigenvalues exceed rounding, and the least of those over the largest."""
         sizes = np.abs(self.eigenvalues)
         clear = sizes[sizes > _ROUNDING * sizes.max()] / sizes.max()
         return len(clear), clear.min(initial=1)
 
 
 def _best_core(bread: Bread, meat: np.ndarray, matrix: np.ndarray | None) -> _Core:
-    """The meat, or the estimates' own correlations, which unequal noise often spares."""
+    """The meat, or the estimates' correlations if more regular, as is common with unequal noise."""
     core = _Core.of(meat, np.eye(bread.size), bread.from_coordinates)
     if matrix is None:
         return core
@@ -61,7 +61,7 @@ def _best_core(bread: Bread, meat: np.ndarray, matrix: np.ndarray | None) -> _Co
 
 
 def _on_first_terms(solution: Solution, slopes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The same scaled slopes, with each dependence's last term left out, whatever the basis was."""
+    """Restate the slopes on the basis that leaves out the last term of each dependence."""
     rows = np.zeros((len(sizes), slopes.shape[1]))
     rows[solution.basis[1:]] = slopes
     is_kept = np.arange(len(sizes)) > 0
@@ -72,7 +72,7 @@ def _on_first_terms(solution: Solution, slopes: np.ndarray, sizes: np.ndarray) -
 
 
 def _to_scaled_terms(solution: Solution, bread: Bread) -> np.ndarray:
-    """The map from the coordinates to the estimates of those terms."""
+    """The map from the coordinates to the estimates of the standardised terms."""
     sizes = np.sqrt(solution.moments.squares) if solution.has_intercept else bread.rounding.sizes
     slopes = bread.whitening.T[bread.slope_terms] * sizes[bread.slope_terms, None]
     if solution.is_dependent:
@@ -81,11 +81,11 @@ def _to_scaled_terms(solution: Solution, bread: Bread) -> np.ndarray:
 
 
 def _positive_roots(matrix: np.ndarray, to_scaled: np.ndarray) -> np.ndarray:
-    """Columns whose products are the matrix, less what is negative in the scaled terms."""
+    """B such that B B' is `matrix` less the negative eigenvalues that it has after `to_scaled`."""
     from scipy.linalg import eigh, qr, solve_triangular
 
     triangle, order = qr(to_scaled, mode="r", pivoting=True)
-    # This has those terms' eigenvalues, and entries that shrink along its diagonal.
+    # This has the standardised covariance's eigenvalues, and entries that shrink down its diagonal.
     graded = product(product(triangle, matrix[np.ix_(order, order)]), triangle.T)
     is_steep = (triangle[-1, -1] / triangle[0, 0]) ** 2 < REGULAR
     # Only the slow driver gives the small eigenvalues of such a matrix their own digits.
@@ -95,7 +95,7 @@ def _positive_roots(matrix: np.ndarray, to_scaled: np.ndarray) -> np.ndarray:
 
 
 def _positive_part(covariance: Covariance, robust: Robust, t: int) -> list[np.ndarray] | None:
-    """One target's meat and covariance; None if they have no negative eigenvalue."""
+    """Target t's repaired meat and covariance; None if it has no negative eigenvalue to remove."""
     assert robust.variances is not None
     meat = covariance.meat[t]
     present = np.abs(np.sign(robust.variances[t]))  # a variance of 0 or NaN stays so
@@ -115,7 +115,7 @@ def _positive_part(covariance: Covariance, robust: Robust, t: int) -> list[np.nd
 
 
 def repaired(robust: Robust, regression: Regression) -> Robust:
-    """With the negative eigenvalues set to 0."""
+    """The covariance with its negative eigenvalues set to 0."""
     if robust.variances is None:
         return robust
     covariance = Covariance(regression, robust)

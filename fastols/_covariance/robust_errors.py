@@ -1,7 +1,8 @@
 """The cheapest route to robust standard errors with 8 digits.
 
-One pass in float64 does for ordinary data. Where its own estimate of its error says otherwise, it
-is repeated with exact residuals, and the variances still in doubt come from the rows' pulls.
+One float64 pass is enough for ordinary data. A variance is *in doubt* if its estimated rounding
+error is too large. The pass is then repeated with exact residuals, and any variance still in doubt
+is summed from each row's contribution to the estimate, its *pull*: see `exact/pulls.py`.
 """
 
 import numpy as np
@@ -48,7 +49,7 @@ def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -
 def _refined(
     sandwich: Sandwich, is_doubtful: bool, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
 ) -> Robust:
-    """For a sandwich that is in doubt, or that left out rows of high leverage."""
+    """The covariance where the float64 sandwich is in doubt, or left out rows of high leverage."""
     singletons = singleton_terms(refiner, sandwich.high_count)
     if not is_doubtful and sandwich.high_count == len(singletons):
         return _conclude(sandwich, cov_type)
@@ -66,10 +67,10 @@ def _refined(
 
 
 def _clear_part(alone: Sandwich, whole: Sandwich, cov_type: CovType) -> Robust:
-    """The covariance under one key, where the `whole` one is not in doubt.
+    """The covariance under one key alone, where the `whole` multiway one is not in doubt.
 
-    A variance that is much smaller here has fewer digits, but gives no test its smallest statistic.
-    One within the whole's rounding has cancelled, as those of the key's own dummies do.
+    A much smaller variance here has fewer digits, which is harmless: tests use the least statistic.
+    One below the whole's rounding has cancelled, as for the key's own dummies, and becomes NaN.
     """
     variances = alone.variances.values
     variances[variances < _CANCELLED * whole.variances.magnitudes] = np.nan
@@ -77,7 +78,7 @@ def _clear_part(alone: Sandwich, whole: Sandwich, cov_type: CovType) -> Robust:
 
 
 def _corrected(robust: Robust, regression: Regression) -> tuple[Robust, ...]:
-    """Its `by_key`, each of which counts the absorbed factors that only another key nests."""
+    """`robust.by_key`, each rescaled to count the absorbed factors that only another key nests."""
     if not regression.nested_by_key:
         return robust.by_key
     df = regression.df_resid
@@ -99,7 +100,7 @@ def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPl
 
 
 def _without_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
-    """Nothing can be estimated, but the clusters are still counted and checked."""
+    """A covariance of NaN, for a fit that can estimate none. Clusters are counted and checked."""
     groups = ()
     if cov_type.is_clustered:
         groups = rows.read(find_clusters, merge_scores).meat(1.0).groups
@@ -133,7 +134,7 @@ def _conclude(sandwich: Sandwich, cov_type: CovType) -> Robust:
 def _with_pulls(
     sandwich: Sandwich, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
 ) -> Robust:
-    """From a sandwich of exact residuals. The variances still in doubt come from the pulls."""
+    """The covariance from a sandwich of exact residuals, redoing doubtful variances by pulls."""
     doubts = _doubts(sandwich, refiner.regression, plan)
     if doubts.sum() > pulls.MOST_PULLS:
         doubts &= ~_settle_zeros(sandwich, refiner, plan)

@@ -17,27 +17,27 @@ from fastols._jit.memory import zero_vector
 from fastols._jit.simd import larger, smaller
 from fastols._jit.structs import Struct, Vector
 
-TOLERANCE = 1e-9  # for an estimated relative error; the estimates leave the eighth digit a margin
+TOLERANCE = 1e-9  # the largest estimated relative error accepted: 8 digits, with a margin
 STREAM_LOSS = 32  # a stream's triangle may be from cross-products, which lose 1,000 = 32² at most
-_MARGIN = FIT_ROUNDING / (2 * UNIT_ROUNDOFF)  # from a residual's own rounding to that bound
+_MARGIN = FIT_ROUNDING / (2 * UNIT_ROUNDOFF)  # `fit_rounding` over the residuals' own rounding
 
 
 class Rounding(Struct):
-    """A term's *inflation* is its standard error where σ is 1, times its column's size."""
+    """A fit's rounding errors. A term's *inflation* is its `unit_errors` times its `sizes`."""
 
     most_inflation: float
     condition: float  # the norm of all the inflations
     sizes: Vector  # each column's weighted norm
     unit_errors: Vector  # each estimate's standard error where σ is 1
     of_residuals: Vector  # for each target, the norm of the rounding errors in its residuals
-    of_coordinates: Vector  # for each target, a bound on those in its coordinates
+    of_coordinates: Vector  # for each target, a bound on the rounding errors in its coordinates
 
 
 class Variances(NamedTuple):
-    """A sandwich's diagonal. The matrices are (targets, terms)."""
+    """The estimates' robust variances. `values` and `magnitudes` are (targets, terms)."""
 
     values: np.ndarray
-    magnitudes: np.ndarray  # of what was added up for each
+    magnitudes: np.ndarray  # the size of each variance's summands, to show how much cancelled
     noises: np.ndarray  # for each target, the size of the largest residuals that weigh in the meat
 
 
@@ -98,8 +98,8 @@ def flag_doubts(
     """Set `doubts` to 1 for the terms whose robust error may miss the TOLERANCE, for any target.
 
     Rounding comes from the sum of magnitudes behind a variance, from the residuals, and from R.
-    That is exact for other cross-products, or else for other rows, which differ by a roundoff of
-    the columns' sizes. It lets in some of each target's largest noises.
+    R is the exact factor of cross-products (Cholesky) or rows (QR) that are off by a roundoff of
+    the columns' sizes, which leaks some of each target's largest `noises` into every variance.
     """
     values, magnitudes, noises = variances
     unit_errors = rounding.unit_errors
@@ -129,7 +129,7 @@ def flag_doubts(
 
 @kernel
 def count_cancelled(residuals: np.ndarray, leverage: np.ndarray, errors: np.ndarray) -> int:
-    """The most residuals of any target that may miss the TOLERANCE.
+    """Count each target's residuals that may miss the TOLERANCE, and return the largest count.
 
     A row's share of a target's `errors` is at most the root of its leverage.
     """

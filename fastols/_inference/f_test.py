@@ -1,4 +1,4 @@
-"""The Wald test of "nothing but a constant matters". Arrays have a first axis over the targets."""
+"""The overall F test: that only a constant matters. Arrays have a first axis over targets."""
 
 from functools import partial
 
@@ -27,25 +27,27 @@ def _across(constant: np.ndarray | None, values: np.ndarray) -> np.ndarray:
 
 
 def _wald_of_slopes(covariance: Covariance, robust: Robust) -> tuple[np.ndarray, np.ndarray]:
-    """`wald_form` from the slopes' correlations, which outliers and unequal noise often spare."""
+    """`wald_form` on the slopes' correlations, often sound where unequal noise or outliers spoil
+    the meat.
+    """
     solution = covariance.regression.solution
     bread = covariance.bread
     terms = bread.slope_terms
     slopes = solution.slopes[:, terms]
-    if solution.is_dependent:  # those of minimum norm are shared with terms outside the basis
+    if solution.is_dependent:  # minimum-norm slopes are shared with terms outside the basis
         slopes = product(bread.coordinates, bread.from_coordinates[terms].T)
     matrix = covariance.scaled_matrix[:, terms[:, None], terms]
     variances = diagonals(matrix)
     errors = np.sqrt(variances)
     wald, ratios = wald_form(slopes / errors, matrix / errors[:, :, None] / errors[:, None, :])
-    if robust.covariance is None:  # what cancelled on the way from the meat is lost
+    if robust.covariance is None:  # digits that cancelled in going from the meat are lost
         magnitudes = np.einsum("tee,je->tj", np.abs(robust.meat), covariance.outer**2)
         ratios *= (variances / magnitudes[:, terms]).min(axis=1).clip(0, 1)
     return wald, ratios
 
 
 def _robust_wald(covariance: Covariance, coordinates: np.ndarray) -> np.ndarray:
-    """NaN where the covariance of the tested `coordinates` is singular."""
+    """The robust Wald statistic of `coordinates` = 0; NaN where their covariance is singular."""
     robust = covariance.robust
     assert robust is not None
     if has_too_few_clusters(covariance, coordinates.shape[1]):
@@ -76,7 +78,7 @@ def overall_f_test(covariance: Covariance) -> FTest:
     with np.errstate(divide="ignore", invalid="ignore"):
         if covariance.robust is None:
             wald = (coordinates**2).sum(axis=1) / variance
-        elif count == 1:  # it must agree with its t
+        elif count == 1:  # F must equal t², so no minimum over cluster keys
             wald = _robust_wald(covariance, coordinates)
         else:
             wald = smallest_statistic(partial(_robust_wald, coordinates=coordinates), covariance)

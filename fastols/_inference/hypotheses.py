@@ -30,7 +30,7 @@ from fastols._inference.wald import (
 def _among_coordinates(
     covariance: Covariance, restrictions: Restrictions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The tested directions, (restrictions, coordinates), and how far the fit misses along each."""
+    """Orthonormal tested directions, (restrictions, coordinates), and R b - q along each."""
     from scipy.linalg import solve_triangular
 
     matrix, misses = centred(restrictions, covariance.regression.solution)
@@ -51,7 +51,9 @@ def _wald_of_coordinates(
 def _wald_of_estimates(
     covariance: Covariance, robust: Robust, restrictions: Restrictions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """From the estimates' own covariance, which outliers and unequal noise often spare."""
+    """`wald_form` on the estimates' covariance, often sound where unequal noise or outliers spoil
+    the meat.
+    """
     solution = covariance.regression.solution
     (used,) = np.nonzero(restrictions.matrix.any(axis=0))
     rows = restrictions.matrix[:, used]
@@ -59,7 +61,7 @@ def _wald_of_estimates(
     misses = product(estimates[:, used], rows.T) - restrictions.values.T
     matrix = covariance.scaled_matrix[:, used[:, None], used]
     magnitudes = np.abs(diagonals(matrix))
-    if robust.covariance is None and len(used) > 1:  # what cancelled on the way is lost
+    if robust.covariance is None and len(used) > 1:  # allow for cancellation from the meat
         from_meat = product(np.abs(diagonals(robust.meat)), covariance.outer[used].T ** 2)
         magnitudes = np.maximum(magnitudes, from_meat)
     sizes = np.sqrt(product(magnitudes, rows.T**2))
@@ -89,7 +91,7 @@ def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
 
 
 def linear_test(covariance: Covariance, given: Restrictions) -> FTest:
-    """NaN if the restrictions are not estimable, or their covariance is singular."""
+    """The F test of R b = q; NaN if R b is not estimable, or its covariance is singular."""
     regression = covariance.regression
     solution = regression.solution
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -106,7 +108,7 @@ def linear_test(covariance: Covariance, given: Restrictions) -> FTest:
         )
         if not is_testable:
             wald = solution.rss * np.nan
-        elif count == 1:  # it must agree with its t
+        elif count == 1:  # F must equal t², so no minimum over cluster keys
             wald = _wald(covariance, restrictions)
         else:
             wald = smallest_statistic(partial(_wald, restrictions=restrictions), covariance)

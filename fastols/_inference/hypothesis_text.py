@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?" + _END)
 
 
 class _Parser:
-    """A linear expression is a vector: a multiplier for each term, and then a constant."""
+    """Parses each linear expression into a vector: a multiplier for each term, then a constant."""
 
     def __init__(self, text: str, names: Names, terms: int) -> None:
         self.text = text
@@ -40,7 +40,7 @@ class _Parser:
             self.position += 1
 
     def _take(self, *signs: str) -> str | None:
-        """Pass the first of these signs that comes next."""
+        """Consume and return the first of these signs that comes next; None if none does."""
         self._skip_spaces()
         for sign in signs:
             if self.text.startswith(sign, self.position):
@@ -53,7 +53,7 @@ class _Parser:
             raise self._expected("a closing parenthesis")
 
     def _end_of_exact_name(self) -> int | None:
-        """That of the longest name which stands here letter for letter, whatever its signs."""
+        """The end of the longest known name that starts here, even one that contains signs."""
         for length in self.lengths:
             end = self.position + length
             name = self.text[self.position : end]
@@ -62,7 +62,7 @@ class _Parser:
         return None
 
     def _end_of_any_name(self) -> int:
-        """The next sign that is outside brackets and backticks."""
+        """The position of the next sign outside brackets and backticks, or the text's end."""
         depth = 0
         is_quoted = False
         for end, letter in enumerate(self.text[self.position :], self.position):
@@ -131,7 +131,7 @@ class _Parser:
         return is_enclosed
 
     def _equation(self) -> list[np.ndarray]:
-        """The expressions that it says are 0. It may be a chain, or lack its "= 0"."""
+        """Parse an equation into expressions that equal 0. "a = b = c" gives two; "a" is a = 0."""
         is_enclosed = self._opens_equation() and self._take("(")
         sides = [self._sum()]
         while self._take("==", "="):
@@ -176,7 +176,7 @@ def _from_matrices(R: Any, q: Any, terms: int, targets: int) -> tuple[np.ndarray
 
 
 def read_hypothesis(R: Any, q: Any, names: Names, shape: tuple[int, int]) -> Restrictions:
-    """`shape` is that of the estimates, as (targets, terms). R gets a column for each term."""
+    """Restrictions from text or matrices, for estimates whose `shape` is (targets, terms)."""
     targets, terms = shape
     texts = R if isinstance(R, list | tuple) else [R]
     if not texts or not all(isinstance(text, str) for text in texts):

@@ -23,13 +23,13 @@ from fastols._solvers.fitted_rows import RowsInMemory
 from fastols._solvers.routes import solve_table
 
 _CHANCE = 0.01  # the share of residuals that may be too small to have 8 digits, by chance alone
-_LEAST_REST = 0.01  # of the rss; what a row leaves of it is not found by subtraction below this
-_LEAST_SLACK = 1e-12  # that a subtraction can tell from 0, for rows that cannot be made exact
+_LEAST_REST = 0.01  # refit without a row if leaving it out keeps less than this share of the rss
+_LEAST_SLACK = 1e-12  # a smaller 1 - leverage becomes NaN, for rows that cannot be made exact
 _SAME_ROWS = 1e-5  # how far, relatively, the fitted rows' sums can be from those of the fit
 
 
 class Influence(NamedTuple):
-    """Each row's pull on a fit. With k targets, all but `leverage` are (n, k)."""
+    """Each row's influence on a fit. With k targets, all but `leverage` are (n, k)."""
 
     leverage: np.ndarray
     studentized: np.ndarray  # the residual over its own standard deviation
@@ -38,7 +38,7 @@ class Influence(NamedTuple):
 
 
 class _Measures(NamedTuple):
-    """In scaled values, and NaN for a dropped row."""
+    """Each row's leverage and residuals, in scaled values; NaN for a dropped row."""
 
     leverage: np.ndarray
     slack: np.ndarray  # 1 - leverage
@@ -71,7 +71,7 @@ def _have_cancelled(bread: Bread, rows: _Measures, nobs: int) -> bool:
 
 
 def _rss_without(row: int, table: Table, solution: Solution) -> np.ndarray:
-    """Each target's rss, from a fit of the other rows."""
+    """Each target's rss from a refit without this row."""
     weights = _weights(table, solution)
     weights[row] = 0
     source = from_array(weights, "weights")
@@ -117,7 +117,7 @@ def _measure(design: Design, regression: Regression, bread: Bread) -> _Measures:
 def _studentize(
     table: Table, regression: Regression, rows: _Measures, variance: np.ndarray
 ) -> Influence:
-    """Works in place where it can, since fresh memory costs more than the arithmetic."""
+    """The rows' `Influence`. Reuses `rows.slack`, as fresh memory costs more than arithmetic."""
     df = regression.df_resid
     studentized = variance[:, None] * rows.slack
     np.divide(rows.residuals, np.sqrt(studentized, out=studentized), out=studentized)
@@ -135,7 +135,7 @@ def _studentize(
 
 
 def influence(design: Design, regression: Regression) -> Influence:
-    """With (targets, rows) arrays. Only all the fitted rows together can be made exact."""
+    """Each row's influence, as (targets, rows). It is refined only if given all the fitted rows."""
     bread = regression.bread
     if bread is None:
         unknown = design.apply(regression.scaling, regression.slopes) * np.nan

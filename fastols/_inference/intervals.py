@@ -12,7 +12,7 @@ from fastols._inference import units
 
 
 def _blank_inestimable(values: np.ndarray, design: Design, solution: Solution) -> None:
-    """A row that breaks a dependence of the fitted rows has no estimable prediction."""
+    """Set NaN for rows that break a linear dependence of the fitted rows, so are not estimable."""
     null = solution.null
     if not len(null):
         return
@@ -45,10 +45,10 @@ def _all_cancelled(robust: Robust, t: int) -> bool:
 
 
 def _robust_variances(design: Design, covariance: Covariance, t: int) -> np.ndarray:
-    """Of target t's predictions.
+    """The robust variance of each row's prediction of target t.
 
-    Very unequal noise drowns a quiet row's variance in the meat. The covariance of the estimates
-    keeps it, but suffers from offsets. So each row uses the one in which less can cancel.
+    With very unequal noise, the meat's rounding hides a low-noise row's variance. The estimates'
+    covariance keeps it, but loses digits to offsets. Each row uses the one that can cancel less.
     """
     scaling = covariance.regression.solution.scaling
     meat = covariance.meat[t]
@@ -77,7 +77,7 @@ def half_widths(
 ) -> np.ndarray:
     """(targets, rows): half the width of each interval.
 
-    They hold new observations of these `weights`, or with None the means.
+    They are prediction intervals for new rows of these `weights`, or with None, for the means.
     """
     regression = covariance.regression
     solution = regression.solution
@@ -92,7 +92,7 @@ def half_widths(
         spread = np.array([_robust_variances(design, covariance, t) for t in range(len(variance))])
     if weights is not None:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            spread += variance / np.abs(units.scale_weights(solution, weights))  # not -0
+            spread += variance / np.abs(units.scale_weights(solution, weights))  # abs for -0.0
     _blank_inestimable(spread, design, solution)
     with np.errstate(invalid="ignore"):
         np.sqrt(spread, out=spread)

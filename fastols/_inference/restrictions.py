@@ -8,7 +8,7 @@ import numpy as np
 from fastols._core.solving.solution import Solution
 from fastols._covariance.matrix_products import product
 
-# Shares of the numbers that a difference came from. Below them it is only their rounding.
+# A difference below this fraction of its operands is taken for rounding, and counts as 0.
 _CANCELLED = 1e-12  # in R
 _CONSISTENT = 1e-9  # in q
 
@@ -19,10 +19,10 @@ class Restrictions(NamedTuple):
 
 
 class Centred(NamedTuple):
-    """Restrictions on the level and the slopes, in which the columns' offsets have cancelled."""
+    """Restrictions on the slopes and the *level*, the shifted columns' intercept."""
 
     matrix: np.ndarray  # (restrictions, terms)
-    misses: np.ndarray  # (targets, restrictions): how far the fit is from meeting each
+    misses: np.ndarray  # (targets, restrictions): R b - q
 
 
 def estimate_scales(solution: Solution) -> np.ndarray:
@@ -39,7 +39,7 @@ def _typical_estimates(solution: Solution) -> np.ndarray:
 
 
 def scaled(given: Restrictions, solution: Solution) -> Restrictions:
-    """From the data's own units. Each row is also brought to a size near 1, without rounding."""
+    """Convert restrictions to scaled values, and bring each row near size 1 by a power of two."""
     matrix = given.matrix * estimate_scales(solution)
     _, exponents = np.frexp((np.abs(matrix) * _typical_estimates(solution)).max(axis=1))
     values = given.values * solution.target_scales
@@ -77,13 +77,13 @@ def independent(restrictions: Restrictions, solution: Solution) -> Restrictions:
 
 
 def _constant_value(solution: Solution) -> float:
-    """That of the column which the intercept multiplies."""
+    """The value of the constant column that stands in for the intercept, or 1 if there is none."""
     j = solution.constant_term
     return float(solution.scaling.shifts[j] + solution.moments.offsets[j]) if j else 1.0
 
 
 def _varying_shifts(solution: Solution) -> np.ndarray:
-    """The shifts that move the intercept. That of a constant column does not."""
+    """Each term's shift, with 0 for a constant column, whose shift does not move the intercept."""
     shifts = solution.scaling.shifts[: solution.moments.terms].copy()
     links = solution.null[:, 1:] != 0
     shifts[1:][links[links.sum(axis=1) == 1].any(axis=0)] = 0
@@ -91,7 +91,7 @@ def _varying_shifts(solution: Solution) -> np.ndarray:
 
 
 def are_estimable(restrictions: Restrictions, solution: Solution) -> bool:
-    """Whether all least-squares solutions give R b the same value. The margins are a fit's own."""
+    """Whether all least-squares solutions give R b the same value, within the fit's tolerances."""
     null = solution.null
     if not len(null):
         return True
@@ -139,7 +139,7 @@ def _centred_intercept(restrictions: Restrictions, solution: Solution) -> Centre
 
 
 def centred(restrictions: Restrictions, solution: Solution) -> Centred:
-    """For restrictions that are `independent`."""
+    """Restate restrictions on the level and slopes. They must come from `independent`."""
     matrix = restrictions.matrix.copy()
     misses = product(solution.slopes, matrix.T) - restrictions.values.T
     if matrix[0, solution.constant_term]:

@@ -14,13 +14,13 @@ _MOST_LISTED = 10
 
 
 def _loosely(name: str) -> tuple[str, ...]:
-    """What is left of a name whatever its spacing, its quotes and the order of its factors."""
+    """A key for matching a name regardless of its spacing, quotes and order of factors."""
     bare = _SPACE_BESIDE_SIGN.sub(r"\1", name.replace("`", "").replace('"', "'").strip())
     return tuple(sorted(_COLON_OUTSIDE_LEVEL.split(bare)))
 
 
 class Names:
-    """Names in order. Several may be the same, and then none of them can be found."""
+    """Looks up a name's position. `place` refuses a name that occurs more than once."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.places: dict[str, list[int]] = {}
@@ -69,7 +69,7 @@ def formula_terms(schema: Schema) -> dict[Term, list[int]]:
 
 
 def find_term(name: str, schema: Schema, columns: Names) -> Term | int:
-    """A term of the formula, or else the place of one column. `g` may stand for `C(g, ...)`."""
+    """The formula term of this name, or else one column's position. `g` may mean `C(g, ...)`."""
     terms = schema.encoding.formula.terms if schema.encoding else ()
     by_name = {name_of(term): term for term in terms}
     for term in terms:

@@ -19,7 +19,7 @@ from fastols._inference.restrictions import Restrictions, estimate_scales
 from fastols._inference.wald import FTest
 from fastols._inputs.encoding.encodings import Encoding, FeatureColumn
 
-_NEGLIGIBLE = 1e-9  # among numbers of size 1, what is left of a 0 by rounding
+_NEGLIGIBLE = 1e-9  # among numbers of size 1, anything smaller is a rounded 0
 
 Part = frozenset[Variable]  # the variables of one set of contrasts, as in `parts_of`
 
@@ -79,7 +79,7 @@ def _combined(shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def _estimable(
     covariance: Covariance, own: np.ndarray, containing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The combinations of both sets of contrasts that dependent columns leave unique."""
+    """The combinations of `own`, and of `containing`, that dependent columns leave estimable."""
     sizes = covariance.bread.rounding.sizes[: own.shape[1]]
     sizes = np.where(sizes > 0, sizes, 1.0)
     both = np.vstack([own, containing])
@@ -104,7 +104,7 @@ def _adjusted(
 
 
 def term_test(covariance: Covariance, encoding: Encoding, term: Term) -> FTest | None:
-    """None if the term adds nothing that could be estimated."""
+    """The term's Type II F test; None if the term adds nothing that could be estimated."""
     formula = encoding.formula
     above = [other for other in formula.terms if set(other) > set(term)]
     beside = [other for other in formula.terms if not set(other) >= set(term)]

@@ -25,12 +25,12 @@ def unscale_log_rss(solution: Solution) -> np.ndarray:
 
 
 def unscale_sigma(solution: Solution, sigma: np.ndarray) -> np.ndarray:
-    """A residual's standard deviation at weight 1."""
+    """Convert sigma to the data's units: the standard deviation of a residual of weight 1."""
     return np.asarray(sigma / np.sqrt(solution.scaling.scales[0]) / solution.target_scales)
 
 
 def unscale_rows(solution: Solution, differences: np.ndarray) -> None:
-    """Differences between values of the targets, as (targets, rows), in place."""
+    """In place, convert (targets, rows) differences, such as residuals, to the targets' units."""
     differences /= solution.target_scales[:, None]
 
 
@@ -44,6 +44,6 @@ def scale_weights(solution: Solution, weights: np.ndarray | float) -> np.ndarray
 
 
 def rss_of_refit(solution: Solution, refit: Solution) -> np.ndarray:
-    """In the scaled values of `solution`, whose scaled weights were given to the refit."""
+    """The refit's rss in the scaled values of `solution`, whose scaled weights it was given."""
     ratios = solution.target_scales / refit.target_scales
     return np.asarray(refit.rss / refit.scaling.scales[0] * ratios * ratios)

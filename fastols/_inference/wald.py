@@ -27,7 +27,7 @@ class FTest(NamedTuple):
 
 
 def _by_cholesky(values: np.ndarray, matrix: np.ndarray) -> tuple[float, float, float]:
-    """One target's form, and the smallest and largest eigenvalue."""
+    """One target's `values' matrix⁻¹ values`, and the matrix's smallest and largest eigenvalue."""
     from scipy.linalg import cholesky, solve_triangular
 
     try:
@@ -42,9 +42,9 @@ def _by_cholesky(values: np.ndarray, matrix: np.ndarray) -> tuple[float, float, 
 def wald_form(
     values: np.ndarray, matrix: np.ndarray, magnitude: np.ndarray | float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`values' matrix⁻¹ values` for each target, and the ratio of its extreme eigenvalues.
+    """`values' matrix⁻¹ values` for each target, and the smallest over the largest eigenvalue.
 
-    If the matrix was added up from numbers of a larger `magnitude`, the ratio is to that.
+    If the matrix was added up from numbers of a larger `magnitude`, that is the divisor.
     """
     matrix = np.nan_to_num(matrix, posinf=0, neginf=0)
     if matrix.shape[-1] > MOST_DECOMPOSED:
@@ -58,7 +58,7 @@ def wald_form(
 
 
 def has_too_few_clusters(covariance: Covariance, restrictions: int) -> bool:
-    """G clusters give a covariance of rank G - 1 at most."""
+    """Whether one key's G clusters, which give rank G - 1 at most, are too few for the test."""
     robust = covariance.robust
     return robust is not None and len(robust.groups) == 1 and restrictions > covariance.df
 

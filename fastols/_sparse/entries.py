@@ -11,8 +11,8 @@ class Entries(Struct):
     any that have a shift. Those are few, since a column that is mostly 0 is not shifted.
     """
 
-    always: int  # how many of those there are
-    places: Indexes  # for each term, where it is among them, or 0
+    always: int  # how many entries every row has
+    places: Indexes  # for each term, its place among those entries, or 0
     columns: Indexes
     values: Vector
 

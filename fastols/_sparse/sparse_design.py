@@ -25,8 +25,8 @@ from fastols._sparse.sparse_passes import (
     predict_entries,
 )
 
-_MOST_DENSITY = 0.1  # from here filling blocks beats following the entries
-_FEWEST_TERMS = 48  # with fewer it does at any density, for it saves a pass of refinement
+_MOST_DENSITY = 0.1  # above this, dense blocks are quicker than following the entries
+_FEWEST_TERMS = 48  # with fewer, dense blocks always win, since they save a pass of refinement
 
 
 class SparseDesign(Design):
@@ -56,7 +56,7 @@ class SparseDesign(Design):
         *inputs: Any,
         products: bool = False,
     ) -> Result:
-        """Run `add(side rows, out, csr, *inputs)`, which works on entries or their `products`."""
+        """Run `add(side rows, out, csr, *inputs)`. Set `products` if a row costs its entries²."""
         entries = -(-self.stored_values // self.side.rows)
         least = 8 * len(empty.words) // (entries**2 if products else entries)
         side = self.side
@@ -65,7 +65,7 @@ class SparseDesign(Design):
         )
 
     def sample_shifts(self, scaling: Scaling) -> None:
-        """A shift fills a column, so a feature must first prove to need one."""
+        """Shift only the targets for now, since a shift makes a sparse column dense."""
         terms = self.table.terms
         of_side = side_scaling(self.side.view, scaling, terms)
         sample_shifts(self.side.view, of_side)

@@ -89,7 +89,7 @@ def add_entries_to_gram(side: Rows, gram: Gram, csr: Csr) -> None:
 def _residual(
     entries: Entries, count: int, candidate: Candidate, t: int, constants: np.ndarray
 ) -> tuple[float, float]:
-    """Of a row whose `columns` are places in the candidate's order, its targets among them."""
+    """Target t's residual as (high, low), for a row that `_place` has prepared."""
     terms = candidate.high.shape[1]
     high = -constants[t, 0]
     low = -constants[t, 1]
@@ -131,7 +131,7 @@ def _add_row_gradient(
 def _place(
     entries: Entries, count: int, block: Block, i: int, places: np.ndarray, placed: Entries
 ) -> int:
-    """Copy a row's entries and add its targets, with places in an order for their columns."""
+    """Copy a row's entries and targets to `placed`, renumbered by `places`; return their count."""
     terms = len(entries.places)
     targets = len(places) - terms
     for a in range(count):
@@ -167,7 +167,7 @@ def add_entries_to_gradient(side: Rows, gradient: Gradient, csr: Csr, candidate:
 
 @routine
 def _widen_by_block(csr: Csr, start: int, block: Block, ranges: Ranges, stored: np.ndarray) -> None:
-    """`stored` counts the rows of positive weight, and then each feature's entries in them."""
+    """Widen `ranges` by a block. `stored` counts rows of weight > 0, then entries by feature."""
     data, indices, indptr = csr
     for i in range(block.rows):
         counts = block.values[0, i] > 0

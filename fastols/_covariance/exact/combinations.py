@@ -1,8 +1,8 @@
 """Combinations of a table's columns, refined until they are right to about 28 digits.
 
-Residuals, each row's share in an estimate, and a column of the hat matrix are all `C z`, where C is
-the terms and targets side by side and z solves `A'W C z = wanted`. So one refinement serves them
-all. A value within its rounding error of 0 is taken to be exactly 0.
+Residuals, each row's weight in an estimate and a column of the hat matrix are all `C z`, where C is
+the terms and targets side by side and z solves `A'W C z = wanted`. A is the terms alone, and one
+refinement serves all three. A value within its rounding error of 0 is taken to be exactly 0.
 """
 
 from functools import cached_property, partial
@@ -53,7 +53,7 @@ class Combinations(NamedTuple):
     floors: np.ndarray  # for each vector, the rounding error in a value of weight 1
 
     def of_rows(self, rows: CompressedRows) -> np.ndarray:
-        """(rows, vectors): `C z`."""
+        """(rows, vectors): `C z`, with values below their rounding error set to 0."""
         out = np.empty((len(rows.weights), self.high.shape[1]))
         combine_exactly(as_csr(rows.matrix), self.high, self.low, out)
         values = out[:, : len(self.floors)]
@@ -82,7 +82,7 @@ def _add_exactly(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 class Refiner:
-    """Finds combinations by passes over the fitted rows, with a solution's R⁻¹ to guide each step.
+    """Solves for `Combinations` by iterative refinement over the fitted rows, using the fit's R⁻¹.
 
     Subtracting a shift rounds, so a column keeps its shift only where that dwarfs its spread.
     Dummies then keep their zeros, too.
@@ -105,7 +105,7 @@ class Refiner:
 
     @cached_property
     def _whitening(self) -> np.ndarray:
-        """(coordinates, terms), for rows that are read in this scaling."""
+        """(coordinates, terms): the bread's whitening, for rows read in `self.scaling`."""
         out = self.bread.whitening.copy()
         out[:, 0] -= np.einsum("ej,j->e", out, self.undone[: self.bread.terms])
         return out
@@ -119,16 +119,16 @@ class Refiner:
         return float(np.hypot.reduce(row_norms(self._inverse) * self.sizes[: self.bread.terms]))
 
     def residuals(self) -> Combinations:
-        """A vector for each target, which gives its residuals."""
+        """For each target, the z for which `C z` is its residuals."""
         slopes = self.regression.slopes
         start = np.vstack([-slopes.T, np.eye(len(slopes))])
         start[0] -= np.einsum("j,jt->t", self.undone, start)
         return self._refined(start, np.zeros(slopes.T.shape), np.sqrt(self.regression.solution.rss))
 
     def shares(self, estimates: np.ndarray) -> Combinations:
-        """A vector for each of these terms, which gives what a unit of `w y` adds to its estimate.
+        """For each of these terms, the z for which `C z` is each row's d(estimate) / d(w y).
 
-        A constant term's is that of the intercept, which is its estimate times its value.
+        A constant column gets the intercept's z; the intercept is its estimate times its value.
         """
         terms = self.bread.terms
         wanted = np.zeros((terms, len(estimates)))
@@ -145,7 +145,7 @@ class Refiner:
         return self._refined(start, wanted, norms)
 
     def _step(self, missing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The change in z that supplies what is `missing` of `wanted`, and its norm in `C z`."""
+        """The correction `(A'WA)⁻¹ missing` to z, and the weighted norm of its change to `C z`."""
         coordinates = product(self._whitening, missing)
         return product(self._inverse, coordinates), row_norms(coordinates.T)
 

@@ -1,8 +1,8 @@
-"""Leverage h, and its slack 1 - h, which a subtraction loses when h is near 1.
+"""The *slack* 1 - h and the residual of a row whose leverage h is too near 1 to subtract.
 
 The hat matrix H is a projection, so `h (1 - h)` is the sum of the squares of a row's other entries
-in H, where nothing cancels. It also annihilates the residuals, which gives the row's own tiny
-residual from those of the others. Few rows need that, since the leverages add up to the rank.
+in H, where nothing cancels. H also maps the residuals to 0, which gives the row's own tiny
+residual from those of the others. Few rows need this, since the leverages add up to the rank.
 """
 
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def _count_entries(scaling: Scaling, design: Design, keys: list[Keys]) -> np.nda
 
 def singleton_terms(refiner: Refiner, high_count: int) -> np.ndarray:
     """The independent terms that are 0 in all rows but one, whose leverage is then exactly 1."""
-    if not high_count:  # of the rows of high leverage
+    if not high_count:  # no row has a high leverage
         return np.empty(0, np.int64)
     counts = refiner.rows.read(partial(_count_entries, refiner.scaling), np.add)
     features = refiner.bread.slope_terms
@@ -72,7 +72,7 @@ class HatColumns(NamedTuple):
     """The columns of H that belong to some rows of high leverage."""
 
     vectors: Combinations
-    weights: np.ndarray  # these two are of those rows
+    weights: np.ndarray  # this and `level_leverage` are of the high-leverage rows
     level_leverage: LevelLeverage | None
 
     def of_rows(self, rows: CompressedRows) -> np.ndarray:
@@ -84,7 +84,7 @@ class HatColumns(NamedTuple):
         return np.asarray(hat)
 
     def sum_others(self, residuals: Combinations, design: Design, keys: list[Keys]) -> np.ndarray:
-        """Over the other rows: each column's squares, then its product with each residual."""
+        """Sum each column's squares, then its products with the residuals, omitting its own row."""
         sums = np.zeros((len(self.weights), 1 + len(residuals.floors)))
         for _, rows in _chunks_with_levels(design, residuals.scaling, sum(sums.shape)):
             hat = self.of_rows(rows)
@@ -95,14 +95,14 @@ class HatColumns(NamedTuple):
 
 
 class HighRows(NamedTuple):
-    """The fitted rows of high leverage, but for those of singleton terms."""
+    """The fitted rows of high leverage, except those that `singleton_terms` account for."""
 
     hat: HatColumns
     slack: np.ndarray
     residuals: np.ndarray  # (rows, targets)
 
     def correct(self, design: Design, slack: np.ndarray, residuals: np.ndarray) -> None:
-        """Fill in these rows of a batch, among those whose slack is 0."""
+        """Find these rows among a batch's rows of slack 0, and set their slack and residuals."""
         for place, rows in _chunks_with_levels(design, self.hat.vectors.scaling):
             (candidates,) = np.nonzero(slack[place] == 0)
             found, which = np.nonzero(self.hat.of_rows(rows.take(candidates)) > _OWN_ENTRY)

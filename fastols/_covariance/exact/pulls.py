@@ -1,4 +1,4 @@
-"""Covariances from each row's pull on the estimates themselves, `(A'WA)⁻¹ a w r`.
+"""Covariances from each row's *pull* on the estimates: `(A'WA)⁻¹` times its score `w r a`.
 
 A meat mixes all the terms, so it cannot hold variances that differ by 16 digits, nor an exact 0.
 Here each variance is a sum of squares of its own.
@@ -25,7 +25,7 @@ MOST_PULLS = 64  # estimates at a time, since a batch holds each row's pull on e
 def _sum_pulls(
     shares: Combinations, plan: SandwichPlan, design: Design, keys: list[Keys]
 ) -> list[Scores]:
-    """The pulls' products; with clusters, also those of the single rows."""
+    """Sum a batch's pulls as `plan.cov_type` sums scores; with clusters, also as HC0 does."""
     assert plan.residuals_of is not None
     keys = keys[plan.used_keys]
     residuals = plan.residuals_of(design)
@@ -42,7 +42,7 @@ def _merge(first: list[Scores], second: list[Scores]) -> list[Scores]:
 
 
 def cancellation(nobs: int, groups: tuple[int, ...]) -> float:
-    """The share of the single rows' variance that rounding can leave in sums that are truly 0."""
+    """The fraction of the unclustered variance that rounding can leave in a clustered one of 0."""
     return (8 * UNIT_ROUNDOFF * (16 + nobs / min(groups))) ** 2
 
 
@@ -55,7 +55,7 @@ def _cancelled(clustered: Meat, single: Meat, nobs: int) -> np.ndarray:
 
 
 def _covariance_of(estimates: np.ndarray, refiner: Refiner, plan: SandwichPlan) -> np.ndarray:
-    """(targets, estimates, estimates), for the estimates of some of the terms."""
+    """(targets, estimates, estimates): the covariance of these terms' estimates, from the pulls."""
     regression = refiner.regression
     sums = refiner.rows.read(partial(_sum_pulls, refiner.shares(estimates), plan), _merge)
     meat, *single = (scores.meat(plan.correction) for scores in sums)
@@ -71,7 +71,7 @@ def _covariance_of(estimates: np.ndarray, refiner: Refiner, plan: SandwichPlan) 
 def redo_variances(
     robust: Robust, doubts: np.ndarray, refiner: Refiner, plan: SandwichPlan
 ) -> Robust:
-    """Redo the whole covariance of a few terms; of many, only the variances in doubt."""
+    """Recompute from pulls the whole covariance, or past MOST_PULLS terms the doubted variances."""
     assert robust.variances is not None
     (estimated,) = np.nonzero(refiner.bread.rounding.unit_errors)
     if len(estimated) <= MOST_PULLS:

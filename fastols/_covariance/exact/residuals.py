@@ -13,7 +13,7 @@ from fastols._covariance.sandwich.plan import Residuals
 
 
 class ExactResiduals(NamedTuple):
-    """What it takes to find the residuals of any batch of the fitted rows."""
+    """Computes accurate residuals, and 1 - leverage if asked, for any batch of the fitted rows."""
 
     vectors: Combinations
     regression: Regression | None = None  # if the slack is wanted too

@@ -1,4 +1,4 @@
-"""The scores of an X that has dummies, added up by level and in the terms' own coordinates."""
+"""The scores of an X that has dummies, added up by level and not whitened."""
 
 from dataclasses import replace
 

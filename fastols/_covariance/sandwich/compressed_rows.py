@@ -1,7 +1,7 @@
-"""A design's rows in CSR form, and combinations of their columns. Work on dummies follows the ones.
+"""A design's rows as a CSR matrix C, and kernels that multiply C by a dense matrix Z.
 
-The work follows the stored entries of C, and vectors run across the columns of Z. A double-double
-matrix is a pair `high, low`. Its width, like that of `out`, is a multiple of LANES.
+The work follows the stored entries of C, and SIMD vectors run across the columns of Z. In
+double-double, Z is a pair `high, low`, whose width, like that of `out`, is a multiple of LANES.
 """
 
 from collections.abc import Iterator
@@ -64,7 +64,7 @@ def combine_exactly(csr: Csr, high: np.ndarray, low: np.ndarray, out: np.ndarray
 def add_normal_products(
     csr: Csr, weights: np.ndarray, high: np.ndarray, low: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add `C' W C Z` to `sums`, whose first half of rows is high parts and second low parts."""
+    """Add `C' W C Z` to `sums`, which has the high parts in its top half and the low ones below."""
     zero = splat(0.0)
     columns = len(high)
     for i in range(len(weights)):
@@ -208,7 +208,7 @@ def _(design: CategoricalDesign, scaling: Scaling, start: int, stop: int) -> Com
 def chunks(
     design: Design, scaling: Scaling, width: int = 1
 ) -> Iterator[tuple[slice, CompressedRows]]:
-    """The rows and their places, few enough at a time that each can have `width` results."""
+    """Yield (slice, rows) in chunks small enough to hold `width` results for each row."""
     table = design.table
     entries = table.columns if design.reads_every_cell else _USUAL_ENTRIES
     step = max(_CHUNK_VALUES // max(width, entries), 64)

@@ -15,7 +15,7 @@ from fastols._covariance.sandwich.score_pass import write_squared_norms
 from fastols._covariance.sandwich.scores import prefetching_view
 from fastols._sparse.sparse_design import SparseDesign
 
-_FEWEST_SPARSE_TERMS = 100  # below this, filling blocks is as quick
+_FEWEST_SPARSE_TERMS = 100  # below this, dense blocks are as quick
 
 
 def suits_entries(bread: Bread) -> bool:
@@ -53,12 +53,12 @@ def _(design: Design, scaling: Scaling, bread: Bread) -> np.ndarray:
 
 
 def room_of(design: Design) -> np.ndarray | float:
-    """The most leverage that a row can have from the terms, beside that from absorbed effects."""
+    """The most leverage that the terms can give each row: 1, less that from absorbed effects."""
     return 1.0 if design.level_leverage is None else 1 - design.level_leverage.shares
 
 
 def trusted_slack(room: np.ndarray | float, of_terms: np.ndarray, bread: Bread) -> np.ndarray:
-    """Each row's 1 - h, and 0 where that subtraction is in doubt."""
+    """Each row's *slack*, 1 - leverage, or 0 where that subtraction loses too many digits."""
     return np.where(room - of_terms < bread.least_slack * room, 0.0, room - of_terms)
 
 

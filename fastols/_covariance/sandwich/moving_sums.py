@@ -32,7 +32,7 @@ class _Windows(Struct):
 
 @kernel
 def _rows_back(series: Rows, start: int, wanted: int, scaling: Scaling, block: Block) -> int:
-    """A block's start from which at least `wanted` rows that count lie before `start`."""
+    """Step back by blocks from `start` past `wanted` rows of positive weight; return that row."""
     while start > series.start and wanted > 0:
         start -= series.block_rows
         load_block(series, start, scaling, block)
@@ -83,7 +83,7 @@ def _run_past_end(windows: _Windows, block_rows: int, work: Workspace, out: Scor
 def add_moving_products(
     rows: Rows, out: ScoreProducts, scaling: Scaling, model: ScoreModel, series: Rows, span: int
 ) -> None:
-    """Of the sums that end in these rows of the whole `series`."""
+    """Add the cross-products of the moving sums that end in `rows`, a range of the `series`."""
     targets = len(model.slopes)
     work = new_workspace(rows, out.size, targets)
     windows = _Windows(oldest=targets, rings=(targets * span, out.size), sums=(targets, out.size))

@@ -1,4 +1,4 @@
-"""What a pass for a sandwich is given, and what it gives back. All is in scaled values."""
+"""The inputs and results of the pass that computes a sandwich, all in scaled values."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,18 +16,18 @@ from fastols._covariance.sandwich.score_pass import ScoreModel, plain_score_mode
 from fastols._covariance.sandwich.scores import Scores
 from fastols._inputs.keys.keys import Keys
 
-_MOST_INFLATION = 100  # a meat in the terms' own coordinates loses the square of this
+_MOST_INFLATION = 100  # an unwhitened meat magnifies rounding by the square of the inflation
 
 
 class Residuals(NamedTuple):
-    """Those of a batch. A dropped row has weight 0."""
+    """The residuals of one batch. A dropped row has weight 0."""
 
     values: np.ndarray  # (rows, targets)
     weights: np.ndarray
-    slack: np.ndarray | None = None  # 1 - h, which is 0 only where h is exactly 1
+    slack: np.ndarray | None = None  # 1 - leverage; 0 for a row that is left out
 
     def inflated(self, power: int) -> np.ndarray:
-        """Divided by the root of `slack ** power`. A row whose leverage is 1 adds nothing."""
+        """The residuals over `sqrt(slack ** power)`, for HC2 and HC3; 0 where the slack is 0."""
         if self.slack is None:
             return self.values
         divisors = np.where(self.slack > 0, self.slack if power == 2 else self.slack**0.5, np.inf)
@@ -35,7 +35,7 @@ class Residuals(NamedTuple):
 
 
 class KnownResiduals(NamedTuple):
-    """A batch whose targets are residuals already."""
+    """A batch with residuals in place of its targets, so that scores need no slopes."""
 
     design: Design
     scaling: Scaling
@@ -44,7 +44,7 @@ class KnownResiduals(NamedTuple):
     def beside(
         cls, X: Source | None, scaling: Scaling | None, residuals: np.ndarray, weights: np.ndarray
     ) -> "KnownResiduals":
-        """X is read in the `scaling`, if there is one."""
+        """Pair X, read in `scaling` if one is given, with residuals and weights read unscaled."""
         table = Table(X, from_array(residuals, "y"), from_array(weights, "weights"), drops=True)
         design = Design(table)
         reading = design.plain_scaling()
@@ -68,9 +68,9 @@ class SandwichPlan(NamedTuple):
     scaling: Scaling
     slopes: np.ndarray
     cov_type: CovType
-    correction: float  # the factor on the meat, but for that of each way of clustering
-    residuals_of: Callable[[Design], Residuals] | None  # in place of those from `slopes`
-    used_keys: slice = slice(None)  # those of the rows' cluster keys to add up the scores by
+    correction: float  # the factor on the meat, apart from each key's `cluster_factor`
+    residuals_of: Callable[[Design], Residuals] | None  # if set, used in place of `slopes`
+    used_keys: slice = slice(None)  # which of the rows' cluster keys to add up the scores by
 
     @property
     def power(self) -> int:
@@ -101,13 +101,13 @@ class Sandwich(NamedTuple):
     meat: np.ndarray  # (targets, size, size)
     is_whitened: bool  # whether the meat is in Q's coordinates, or else in the terms'
     variances: Variances  # of the estimates
-    groups: tuple[int, ...] = ()  # the number of clusters in each way
-    high_count: int = 0  # of the rows that were left out for their leverage
+    groups: tuple[int, ...] = ()  # the number of clusters under each key
+    high_count: int = 0  # how many rows were left out for their high leverage
     odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
-    by_key: tuple["Sandwich", ...] = ()  # with several cluster keys, that under each alone
+    by_key: tuple["Sandwich", ...] = ()  # with several cluster keys, the sandwich under each
 
     def with_leverage(self, residuals: Residuals, power: int) -> "Sandwich":
-        """For a pass that found the rows' slack apart from their scores."""
+        """Fill in the noises, `high_count` and `odds` from a slack that was found separately."""
         if (slack := residuals.slack) is None:
             return self
         roots = np.sqrt(residuals.weights * np.abs(1 - slack))

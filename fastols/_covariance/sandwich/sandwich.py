@@ -36,7 +36,7 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sco
 
 
 def sandwich_of_scores(plan: SandwichPlan, scores: Scores) -> Sandwich:
-    """From the merged scores of all the batches."""
+    """The sandwich from the merged scores of all the batches."""
     return _sandwich(plan, scores.meat(plan.correction), plan.is_whitened)
 
 
@@ -54,7 +54,7 @@ def _sandwich(plan: SandwichPlan, meat: Meat, is_whitened: bool) -> Sandwich:
 
 @singledispatch
 def sandwich_of_design(design: Design, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
-    """For a design that holds all the rows."""
+    """The sandwich of a design that holds all the fitted rows."""
     return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
 
 

@@ -1,7 +1,7 @@
 """The second pass of robust errors, and the quadratic forms behind leverage and intervals.
 
 A row's *score* is `w r a`: its weight, its residual and its terms. A block is read once for all the
-targets, whose results lie one below the other.
+targets, whose results are stacked. h is a row's leverage.
 """
 
 from typing import NamedTuple
@@ -44,13 +44,13 @@ class ScoreModel(NamedTuple):
 
 
 def plain_score_model(slopes: np.ndarray, transform: np.ndarray) -> ScoreModel:
-    """One that needs no leverage."""
+    """A model with no correction for leverage."""
     return ScoreModel(slopes, transform, 0, 0.0, np.empty(0))
 
 
 class ScoreProducts(Struct):
     size: int  # of a score
-    high_count: float  # of the rows that were left out for their leverage
+    high_count: float  # how many rows were left out for their high leverage
     odds: float  # the other rows' sum of (h / (1 - h))²
     matrix: Matrix  # each target's cross-products, as in `Products`
 

@@ -47,7 +47,7 @@ class Meat(NamedTuple):
     groups: tuple[int, ...] = ()
     high_count: int = 0
     odds: float = 0.0
-    by_key: tuple["Meat", ...] = ()  # with several cluster keys, that under each alone
+    by_key: tuple["Meat", ...] = ()  # with several cluster keys, the meat under each
 
 
 class RowScores(NamedTuple):
@@ -67,7 +67,7 @@ class RowScores(NamedTuple):
 
 
 def _stacked(parts: list[Any]) -> Any:
-    """One above the other. Dense sums below or above sparse ones take their last columns."""
+    """Stack sums vertically. Among sparse parts, a dense one fills the last columns."""
     from scipy.sparse import csr_array, hstack, vstack
 
     if all(isinstance(part, np.ndarray) for part in parts):
@@ -83,8 +83,8 @@ def _stacked(parts: list[Any]) -> Any:
 class ClusterScores(NamedTuple):
     """The sums of the scores in each cluster that has rows.
 
-    Whitening would fill sparse sums, so it waits until they are multiplied. They then have a column
-    for each term, and after those one for each of Q's, for batches whose sums were dense.
+    Whitening would make sparse sums dense, so it waits until they are multiplied. Such sums have a
+    column for each term, then one for each coordinate, for batches that came dense and whitened.
     """
 
     keys: list[np.ndarray]  # a column for each way of clustering
@@ -93,7 +93,7 @@ class ClusterScores(NamedTuple):
     whitening: np.ndarray | None = None  # (coordinates, terms), if it has yet to be applied
 
     def by(self, ways: Sequence[int]) -> "ClusterScores":
-        """Add up the clusters that agree in these ways."""
+        """Merge the clusters that agree on the keys whose indexes are `ways`."""
         columns = [factorize(self.keys[way], "clusters") for way in ways]
         both = crossed(columns)
         summing = summing_matrix(both.codes, len(both.values))
@@ -148,7 +148,7 @@ def merge_scores(first: Scores, second: Scores) -> Scores:
 
 
 def prefetching_view(table: Table) -> Rows:
-    """For a pass with too little arithmetic to hide its reading behind."""
+    """The rows in short, prefetched blocks, for a pass whose time goes mostly on reading."""
     return table.view.in_blocks_of(128, 1)
 
 
@@ -195,4 +195,4 @@ def find_clusters(design: Design, keys: list[Keys]) -> ClusterScores:
 
 @find_clusters.register
 def _(design: SparseDesign, keys: list[Keys]) -> ClusterScores:
-    return find_clusters(Design(design.side), keys)  # its features drop no rows
+    return find_clusters(Design(design.side), keys)  # sparse features drop no rows

@@ -1,7 +1,7 @@
 """The sandwich of a wide sparse X, whose work follows the stored entries.
 
-A variance is the sum of the squares of the scores' pulls on its estimate, so no square matrix is
-multiplied by another.
+A variance is the sum of the squared *pulls*, (A'WA)⁻¹ times each sum of scores, so no square matrix
+is multiplied by another.
 """
 
 from typing import Any
@@ -41,7 +41,7 @@ def _add_sums(sandwich: Sandwich, t: int, factor: float, sums: Any, plan: Sandwi
 
 
 def _with_keys(rest: Sandwich, by_key: tuple[Sandwich, ...]) -> Sandwich:
-    """The whole sandwich, from those under each cluster key alone and that of all other sums."""
+    """The whole sandwich: those under each key alone, added into `rest`, that of all other sums."""
     if len(by_key) == 1:
         return by_key[0]
     for each in by_key:

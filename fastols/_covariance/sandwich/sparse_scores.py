@@ -17,11 +17,11 @@ from fastols._covariance.sandwich.scores import ClusterScores
 from fastols._covariance.sandwich.summings import fitted_members
 from fastols._inputs.keys.keys import Keys, crossed
 
-_SUMS_PER_ENTRY = 6  # so many dense sums were measured to take as long as one stored entry
+_SUMS_PER_ENTRY = 6  # this many dense sums were measured to take as long as one stored entry
 
 
 def residuals_of_entries(design: Design, rows: CompressedRows, plan: SandwichPlan) -> Residuals:
-    """`rows` are all the design's."""
+    """The design's residuals. `rows` must hold all of its rows."""
     if plan.residuals_of:
         return plan.residuals_of(design)
     values = rows.matrix @ np.vstack([-plan.slopes.T, np.eye(len(plan.slopes))])
@@ -41,7 +41,7 @@ def suits_sparse_sums(plan: SandwichPlan, design: Design, keys: list[Keys]) -> b
 
 
 def sparse_cluster_scores(plan: SandwichPlan, design: Design, keys: list[Keys]) -> ClusterScores:
-    """The scores of one batch, laid out as `ClusterScores` says of sparse sums."""
+    """One batch's scores summed by cluster, in the sparse layout of `ClusterScores`."""
     terms = plan.bread.terms
     rows = compressed_rows(design, plan.scaling, 0, design.table.rows)
     residuals = residuals_of_entries(design, rows, plan)

@@ -12,7 +12,7 @@ _PIECE_ENTRIES = 2**19  # of a matrix of moving sums, at a time
 
 
 class Summing(NamedTuple):
-    """With scores S, it adds `factor * (M S)'(M S)` to the meat, where M is its `matrix`."""
+    """A part of the meat: `factor * (M S)'(M S)`, where M is `matrix` and S the rows' scores."""
 
     matrix: Any  # a (sums, rows) CSR array
     factor: float = 1.0
@@ -20,12 +20,12 @@ class Summing(NamedTuple):
 
 
 def intersections(ways: int) -> list[tuple[int, ...]]:
-    """Each way of clustering, then each pair of them, and so on."""
+    """All non-empty subsets of the cluster keys' indexes: single keys, then pairs, and so on."""
     return [some for size in range(ways) for some in combinations(range(ways), size + 1)]
 
 
 def cluster_factor(ways: tuple[int, ...], clusters: int) -> float:
-    """That on the products of an intersection's sums: they are added and subtracted in turn."""
+    """G / (G - 1) for G clusters, negated for an even number of keys (inclusion-exclusion)."""
     if clusters < 2:
         raise ValueError("clusters must have at least two different keys")
     return (1 if len(ways) % 2 else -1) * clusters / (clusters - 1)
@@ -57,7 +57,7 @@ def fitted_members(clusters: Keys, weights: np.ndarray) -> tuple[Any, np.ndarray
 
 
 def cluster_summings(keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
-    """One for each key, and one for each intersection of keys."""
+    """A `Summing` for each key, and for each intersection of keys."""
     for ways in intersections(len(keys)):
         matrix, _ = fitted_members(crossed([keys[way] for way in ways]), weights)
         factor = cluster_factor(ways, matrix.shape[0])
