@@ -1,4 +1,4 @@
-"""From a sample that has factors to its within columns, and from their solution to the effects."""
+"""The steps of absorbing factors: form the within columns, fit them, and recover the effects."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -46,7 +46,7 @@ class Absorbed(NamedTuple):
     dropped: int  # rows, for a missing value
     singletons: int
     is_inexact: bool
-    exactly: Exactly  # gives the within rows, after more rounds
+    exactly: Exactly  # gives the within rows, solved to double-double accuracy
 
     @property
     def rows(self) -> FittedRows:
@@ -54,7 +54,7 @@ class Absorbed(NamedTuple):
         return self.within.rows._replace(exactly=self.exactly)
 
     def effects(self, solution: Solution) -> Effects:
-        """Those that go with a solution, whose features are the sample's first."""
+        """The fixed effects for a solution whose features are the sample's first columns."""
         raw = self.raw.totals
         scaling = self.projection.scaling
         numbering = self.projection.numbering
@@ -74,7 +74,7 @@ class Absorbed(NamedTuple):
 
 
 def _read_panel(sample: Sample) -> tuple[Sample, Panel]:
-    """Without singletons, and without the levels that no fitted row has."""
+    """The sample and its panel, without singletons or the levels that no fitted row has."""
     require_weight(sample.totals.moments)
     weight_scale = sample.totals.scaling.scales[0]
     panel = read_panel(sample.rows, list(map(len, sample.levels)), weight_scale)
@@ -93,7 +93,7 @@ def _read_panel(sample: Sample) -> tuple[Sample, Panel]:
 
 
 def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: bool) -> Absorbed:
-    """`solve` fits all the within columns. Its solution shows whether they are accurate enough."""
+    """Remove the effects and fit with `solve`, adding rounds until its solution is accurate."""
     kept, panel = _read_panel(sample)
     pairs = find_components(panel)
     equations = Equations(panel, has_weak_links(panel, pairs))
@@ -130,7 +130,7 @@ def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: b
 
 
 def absorb_table(table: Table) -> Absorbed:
-    """By plain least squares, with the columns as they are."""
+    """Absorb a table's factors, and fit its within columns by plain least squares."""
     sample = TableSample(None, Design(table), [])
     model = _CENTRED._replace(intercept=False)
     return absorb(sample, lambda within: within.solve(model), counts_nested=False)

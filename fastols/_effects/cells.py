@@ -13,7 +13,7 @@ _MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
 
 
 class Cells(NamedTuple):
-    """Those of the main level g are from `starts[g]` to `starts[g + 1]`. Some may repeat."""
+    """Main level g has the cells from `starts[g]` to `starts[g + 1]`. Cells may repeat."""
 
     starts: np.ndarray
     others: np.ndarray  # (cells, other factors), int32: each cell's other levels
@@ -41,7 +41,7 @@ def count_levels(codes: np.ndarray, is_fitted: np.ndarray, counts: np.ndarray) -
 
 @tuned_kernel
 def copy_in_order(main: np.ndarray, others: Codes, out: np.ndarray) -> bool:
-    """If the rows are in order of the main factor, make them the cells' levels and return True."""
+    """If the rows are sorted by main level, copy their other levels to `out` and return True."""
     for start in range(1, len(main), _CHECKED_AT_ONCE):
         falls = 0
         for i in range(start, min(start + _CHECKED_AT_ONCE, len(main))):
@@ -60,7 +60,7 @@ def copy_in_order(main: np.ndarray, others: Codes, out: np.ndarray) -> bool:
 def fill_cells(
     cells: Cells, main: np.ndarray, others: Codes, is_fitted: np.ndarray, weights: np.ndarray
 ) -> None:
-    """A cell for each fitted row. `starts[g + 1]` moves from level g's start to its end."""
+    """Write a cell for each fitted row. `starts[g + 1]` moves from level g's start to its end."""
     starts = cells.starts
     for i in range(len(main)):
         if not len(is_fitted) or is_fitted[i]:
@@ -104,9 +104,9 @@ def place_cells(part: Cells, places: np.ndarray, whole: Cells) -> None:
 
 @routine
 def _slot_of(others: np.ndarray, cell: int, slots: np.ndarray, first: int) -> int:
-    """Where a hash table has this cell's equal, or else room for it.
+    """The slot of a hash table that holds a cell with the same levels, or else a free slot.
 
-    A slot holds a row of `others` and a number. One with a row before `first` is free.
+    A slot holds a row of `others` and its merged cell's index. A row before `first` marks it free.
     """
     mixed = 0
     for k in range(others.shape[1]):

@@ -26,7 +26,7 @@ def _root(parents: np.ndarray, level: int) -> int:
 
 @inlined
 def _join(parents: np.ndarray, one: int, other: int) -> bool:
-    """Returns whether they were apart."""
+    """Merge two levels' sets in the union-find forest, and return whether they were apart."""
     one = _root(parents, one)
     other = _root(parents, other)
     parents[max(one, other)] = min(one, other)
@@ -37,10 +37,10 @@ def _join(parents: np.ndarray, one: int, other: int) -> bool:
 def connect(
     cells: Cells, first: int, second: int, lightest: float, apart: int, parents: np.ndarray
 ) -> int:
-    """Count the components of two columns, which start as so many levels `apart`.
+    """Count the components of columns `first` and `second` of `cells.others`, by union-find.
 
-    The main factor's levels are not among those: each only joins the levels that its cells have.
-    A cell that is lighter than `lightest` joins nothing.
+    `apart` is the number of levels to join. It excludes the main factor's, each of which only links
+    the levels that its cells have. A cell that is lighter than `lightest` joins nothing.
     """
     others = cells.others
     for level in range(len(cells.starts) - 1):
@@ -59,7 +59,7 @@ def connect(
 
 @kernel
 def point_to_roots(parents: np.ndarray) -> None:
-    """A parent never has a higher number than its child, so one pass does it."""
+    """Make each level's parent its root. One pass does it, as parents precede their children."""
     for level in range(len(parents)):
         parents[level] = parents[parents[level]]
 
@@ -68,7 +68,7 @@ def point_to_roots(parents: np.ndarray) -> None:
 def note_clusters(
     levels: np.ndarray, clusters: np.ndarray, is_fitted: np.ndarray, owners: np.ndarray
 ) -> bool:
-    """Whether all the rows of each level are in one cluster: its `owners` entry, at first -1."""
+    """Whether each level's rows are all in one cluster, noted in `owners` (-1 on entry)."""
     for i in range(len(levels)):
         if (not len(is_fitted) or is_fitted[i]) and owners[levels[i]] != clusters[i]:
             if owners[levels[i]] >= 0:
@@ -82,7 +82,7 @@ class Components(NamedTuple):
 
     factors: tuple[int, int]  # the earlier one first
     size: int  # how many sets there are
-    labels: tuple[np.ndarray, np.ndarray] | None  # each factor's levels' sets, if there are several
+    labels: tuple[np.ndarray, np.ndarray] | None  # each level's set, by factor; None if one set
 
 
 def _components(panel: Panel, pair: tuple[int, int], lightest: float = 0.0) -> Components:
@@ -104,7 +104,7 @@ def _components(panel: Panel, pair: tuple[int, int], lightest: float = 0.0) -> C
 
 
 def find_components(panel: Panel) -> list[Components]:
-    """Of each pair of factors."""
+    """The components of each pair of factors."""
     return [_components(panel, pair) for pair in combinations(range(len(panel.numbering.sizes)), 2)]
 
 
@@ -120,7 +120,7 @@ def has_weak_links(panel: Panel, pairs: list[Components]) -> bool:
 
 
 def count_joint_components(one: Components, other: Components) -> int:
-    """Those of three factors. Two of their pairs have the same earlier factor, and labels."""
+    """Count three factors' components, from two labelled pairs with the same earlier factor."""
     assert one.labels is not None
     assert other.labels is not None
     _, in_one = np.unique(one.labels[0], return_inverse=True)
@@ -132,5 +132,5 @@ def count_joint_components(one: Components, other: Components) -> int:
 
 
 def most_components(pairs: Sequence[Components], k: int) -> Components:
-    """Those that factor k, which is not the first, forms with the earlier one that gives most."""
+    """Of the pairs of factor k > 0 with an earlier factor, the one with the most components."""
     return max((pair for pair in pairs if pair.factors[1] == k), key=lambda pair: pair.size)

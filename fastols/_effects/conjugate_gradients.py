@@ -17,15 +17,15 @@ from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 
 _ROUNDING_ZONE = 1e-16  # of the largest energy; below it, one that rises is following rounding
 _MOST_STEPS = 3000
-_REMEMBERED = 32  # steps; over a sixteenth of any patience
+_REMEMBERED = 32  # steps kept in `gaps`; must exceed `patience // 16` in `_is_slow`
 _SMALLEST = float(np.finfo(float).tiny)
 
 
 class SearchState(Struct):
-    """Each vector from `goals` on has an entry for each column."""
+    """The state of the iteration. Each vector from `goals` on has an entry for each column."""
 
     steps: int  # since the latest start
-    gaps: Vector  # the latest logarithms of the largest energy over its goal, by step
+    gaps: Vector  # log of the largest energy / goal, for each recent step (a ring buffer)
     goals: Vector  # the energies to reach
     energies: Vector
     lowest: Vector  # these two are of the energies since the latest start
@@ -38,7 +38,7 @@ class SearchState(Struct):
 
 @kernel
 def _start_descent(sums: np.ndarray, goals: np.ndarray) -> SearchState:
-    """Its residual is the `sums`, which become the effects and start at 0."""
+    """A search whose residual is a copy of `sums`. These are zeroed, to hold the effects."""
     shape = len(sums), QUAD
     descent = SearchState(
         gaps=_REMEMBERED,
@@ -75,10 +75,10 @@ def _add_multiple(first: np.ndarray, factor: Quad, second: np.ndarray, out: np.n
 
 @kernel
 def _turn(descent: SearchState) -> bool:
-    """Choose the direction from a new guess. Returns whether any column should go on."""
+    """Choose the next conjugate direction, and return whether any column should go on."""
     starts_anew = not descent.steps
     energies = _inner(descent.residual, descent.guess)
-    kept = zero_matrix(1, QUAD)  # of the last direction
+    kept = zero_matrix(1, QUAD)  # the multiple of the last direction in the new one
     farthest = 1.0
     for k in range(QUAD):
         energy = lane(energies, k)
@@ -98,7 +98,7 @@ def _turn(descent: SearchState) -> bool:
 
 @brief_kernel
 def _is_slow(descent: SearchState, patience: int) -> bool:
-    """Whether it needs more steps than the `patience`, if any, at the pace of the latest ones."""
+    """Whether, at its recent pace, the search needs over `patience` more steps (0: no limit)."""
     latest = patience // 16
     if not patience or descent.steps < latest:
         return False
@@ -109,7 +109,7 @@ def _is_slow(descent: SearchState, patience: int) -> bool:
 
 @kernel
 def _step_along(descent: SearchState, image: np.ndarray, effects: np.ndarray) -> None:
-    """Go to the lowest point along the direction, whose sweep is the `image`."""
+    """Step to the minimum along the direction. `image` is the system's matrix times it."""
     curvatures = _inner(descent.direction, image)
     steps = zero_matrix(1, QUAD)
     for k in range(QUAD):
@@ -131,7 +131,7 @@ def descend(
 ) -> SearchState:
     """Replace the other levels' sums, and the main levels' means, by their effects.
 
-    If it is slow, the `equations` may have it start anew.
+    If convergence is slow, `equations.hurry` may restart it with a stronger preconditioner.
     """
     descent = _start_descent(of_others, goals)
     _subtract(equations.sweep(of_others, of_main), descent)

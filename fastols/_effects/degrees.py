@@ -26,7 +26,7 @@ NOTHING_ABSORBED = AbsorbedDegrees(0, 0)
 
 
 def _uncontained(sizes: Sequence[int], pairs: Sequence[Components]) -> list[int]:
-    """The factors that no other contains, as industry:year contains year. Of equals, the first."""
+    """The factors that no other contains (industry:year contains year). Ties keep the first."""
     contained = set()
     for (earlier, later), components, _ in pairs:
         if components == sizes[later]:
@@ -37,9 +37,9 @@ def _uncontained(sizes: Sequence[int], pairs: Sequence[Components]) -> list[int]
 
 
 def _along_tree(components: np.ndarray, start: Sequence[int]) -> int:
-    """The most relations that the other factors bring, if each is joined to one earlier factor.
+    """The most relations gained by joining the remaining factors to `start`, each to one factor.
 
-    `components` counts those of each pair. This is Prim's maximum spanning tree.
+    `components[j, k]` counts the components of a pair. This is Prim's maximum spanning tree.
     """
     joined = list(start)
     relations = 0
@@ -52,7 +52,7 @@ def _along_tree(components: np.ndarray, start: Sequence[int]) -> int:
 
 
 def _free_effects(sizes: Sequence[int], pairs: Sequence[Components], among: list[int]) -> int:
-    """The degrees of freedom that some of the factors take."""
+    """The degrees of freedom that the factors listed in `among` take."""
     if not among:
         return 0
     by_places = {
@@ -77,7 +77,7 @@ def _free_effects(sizes: Sequence[int], pairs: Sequence[Components], among: list
 def count_degrees(
     sizes: Sequence[int], pairs: Sequence[Components], is_nested: np.ndarray | None
 ) -> AbsorbedDegrees:
-    """With clusters, `is_nested[factor, key]` flags the factors that are nested in each key."""
+    """Count the effects' degrees of freedom. `is_nested[factor, key]` flags nesting in clusters."""
     factors = _uncontained(sizes, pairs)
     absorbed = _free_effects(sizes, pairs, factors)
     if is_nested is None:

@@ -31,7 +31,7 @@ from fastols._jit.quads import QUAD
 from fastols._progress import show_progress
 from fastols._threads import get_num_threads
 
-_GAIN = 1e-11  # the share of its input that a solve leaves; rounding can leave a tenth of that
+_GAIN = 1e-11  # a solve's error relative to its input; rounding can leave a tenth of that
 _CHUNK_CELLS = 2**14  # fewer take less time than waking a thread
 _CELLS_PER_LEVEL = 16  # in a chunk, for clearing and adding up its sums to cost little
 _MOST_CHUNKS = 64
@@ -53,13 +53,13 @@ def _chunk_bounds(panel: Panel) -> np.ndarray:
 
 
 def _gain_over_weak_links(cells: Cells, level_weights: np.ndarray) -> float:
-    """The rounding errors in a heavy level's sums may have to flow through the lightest cell."""
+    """The attainable gain, when a heavy level's rounding errors flow through the lightest cell."""
     lightest = max(cells.weights.min() / level_weights.max(), SMALLEST_WEAK_PIVOT)
     return float(max(4 * UNIT_ROUNDOFF / np.sqrt(lightest), _GAIN))
 
 
 class Equations:
-    """Its methods from `sweep` to `hurry` are those that `descend` asks for."""
+    """Solves for the effects. The methods from `sweep` to `hurry` are called by `descend`."""
 
     def __init__(self, panel: Panel, has_weak_links: bool) -> None:
         self.cells = panel.cells
@@ -102,7 +102,7 @@ class Equations:
         return self.sweep(direction, _NO_MEANS)
 
     def hurry(self, descent: SearchState) -> bool:
-        """Start anew with a stronger preconditioner. If there is none, wait from then on."""
+        """Restart with a stronger preconditioner, and return whether there was one left."""
         stronger = next(self.stronger, None)
         self.patience = 3 * self.patience if stronger else 0
         if stronger:
@@ -119,10 +119,10 @@ class Equations:
             np.maximum(goals, descent.energies, out=goals)
 
     def solve(self, sums: np.ndarray, goals: np.ndarray, gain: float) -> np.ndarray:
-        """All columns' effects, after a spare row, from their `read_level_sums`.
+        """All columns' effects, as (1 + levels, padded columns), from their `read_level_sums`.
 
-        Each aims for an energy: its goal, or that `gain` on what the factors alone would explain,
-        if larger. The `goals` become the energies reached.
+        A column aims for an energy: its goal or, if larger, `gain²` times the sum of squares that
+        the factors explain singly. `goals` are raised to the energies reached. Row 0 is spare.
         """
         parts = []
         for quad, own in enumerate(goals.reshape(-1, QUAD)):

@@ -14,7 +14,7 @@ from fastols._jit.decorators import inlined, kernel, routine
 from fastols._jit.memory import zero_indexes, zero_vector
 
 _MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
-MOST_EXACT = 5  # neighbours of a main level, up to which their pairs are at most twice as many
+MOST_EXACT = 5  # neighbours up to which all pairs are joined: at most two edges per neighbour
 
 
 class Edges(NamedTuple):
@@ -23,17 +23,17 @@ class Edges(NamedTuple):
 
 
 class Star(NamedTuple):
-    """Room for one. Each array is as long as there are nodes."""
+    """Workspace for one node's neighbours. Each array has room for all the nodes."""
 
     by_node: np.ndarray  # each neighbour's weight while they are gathered; else 0
     neighbours: np.ndarray
     weights: np.ndarray  # in the order of the neighbours
-    running: np.ndarray  # their sums
+    running: np.ndarray  # the cumulative sums of `weights`
 
 
 @inlined
 def add_neighbour(star: Star, count: int, node: int, weight: float) -> int:
-    """Returns the new count of neighbours."""
+    """Add an edge's weight to the star, and return the new count of neighbours."""
     is_new = star.by_node[node] == 0 and weight > 0
     star.neighbours[count] = node
     star.by_node[node] += weight
@@ -42,7 +42,7 @@ def add_neighbour(star: Star, count: int, node: int, weight: float) -> int:
 
 @routine
 def close_star(star: Star, count: int) -> None:
-    """Put the neighbours in order of weight, by Shell's sort. That makes the best trees."""
+    """Shell-sort the neighbours by weight, which makes the best trees, and fill in `running`."""
     neighbours = star.neighbours
     weights = star.weights
     for i in range(count):
@@ -80,7 +80,7 @@ def _uniform(seed: int) -> float:
 
 @inlined
 def tree_edge(star: Star, count: int, i: int, seed: int) -> tuple[int, float]:
-    """The other end and the weight of the edge from neighbour i, which is not the last."""
+    """Draw the edge from neighbour i to a later one, by weight: its other end and its weight."""
     running = star.running
     later = running[count - 1] - running[i]
     drawn = running[i] + _uniform(seed) * later
@@ -95,9 +95,10 @@ def tree_edge(star: Star, count: int, i: int, seed: int) -> tuple[int, float]:
 
 @kernel
 def eliminate_main(cells: Cells, column: int, first: int, star: Star, edges: Edges) -> int:
-    """The edges that the main factor leaves between one other's levels, counted from its `first`.
+    """Write the edges that eliminating the main factor leaves between another factor's levels.
 
-    Returns how many there are. A main level that has only one of those levels adds none.
+    Nodes are the levels in `cells.others[:, column]`, less `first`. Returns the number of edges.
+    A main level that has only one of those levels adds none.
     """
     made = 0
     for level in range(len(cells.starts) - 1):
@@ -125,7 +126,7 @@ def eliminate_main(cells: Cells, column: int, first: int, star: Star, edges: Edg
 
 @kernel
 def merge_parallel(edges: Edges, star: Star, degrees: np.ndarray) -> int:
-    """Add up the edges that have the same ends, in place. Count those left, and each node's."""
+    """Merge edges with the same ends in place, fill in `degrees`, and return how many are left."""
     ends = edges.ends
     stops = zero_indexes(len(degrees) + 1)
     for edge in range(len(ends)):

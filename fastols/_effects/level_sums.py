@@ -80,8 +80,9 @@ def add_to_level_sums(
     owned: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """`sums` has a row for each level: for each four columns, their high and then their low parts.
+    """Add the weighted rows to their levels' sums, in double-double.
 
+    `sums` has a row for each level: for each four columns, their high and then their low parts.
     Part p owns the codes from `owned[k, p]` to `owned[k, p + 1]` of factor k.
     """
     for part in claimed(counters):
@@ -103,7 +104,7 @@ def add_to_level_sums(
 
 @kernel
 def add_exactly_to_level_sums(rows: Rows, scaling: Scaling, codes: Codes, sums: np.ndarray) -> None:
-    """Likewise, and far more slowly, with what reading and weighting each value round away."""
+    """A far slower `add_to_level_sums` that keeps what reading and weighting round away."""
     block = new_block(rows.columns, rows.block_rows)
     values = block.values
     for start in range(rows.start, rows.stop, rows.block_rows):
@@ -140,7 +141,7 @@ def merge_level_sums(whole: np.ndarray, part: np.ndarray) -> None:
 
 
 def padded_width(columns: int) -> int:
-    """That of the features and targets among a table's columns, in whole quads."""
+    """The number of features and targets (all columns but the weights), rounded up to fours."""
     return -(-(columns - 1) // QUAD) * QUAD
 
 
@@ -189,7 +190,7 @@ def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def read_level_sums(
     rows: FittedRows, numbering: Numbering, scaling: Scaling, columns: int, exactly: bool = False
 ) -> np.ndarray:
-    """In the layout of `add_to_level_sums`."""
+    """Sum each weighted column by level, in the layout of `add_to_level_sums`."""
     empty = partial(aligned_matrix, numbering.levels, 2 * padded_width(columns))
     add = partial(_add_exactly if exactly else _add, numbering, scaling)
     sums: np.ndarray = rows.total(empty, add, _merged)

@@ -22,7 +22,7 @@ class _Owners(NamedTuple):
 
 
 def _owners(size: int, levels: np.ndarray, keys: Keys, is_fitted: np.ndarray) -> _Owners | None:
-    """None if a level is in several clusters."""
+    """The cluster of each level that has a fitted row, or None if a level is in several."""
     owners = np.full(size, -1)
     if not note_clusters(read_only(levels), read_only(keys.codes), is_fitted, owners):
         return None
@@ -31,7 +31,7 @@ def _owners(size: int, levels: np.ndarray, keys: Keys, is_fitted: np.ndarray) ->
 
 
 def _of_batch(design: Design, keys: list[Keys]) -> list[_Owners | None]:
-    """For each factor, and within that for each cluster key."""
+    """One batch's `_owners` for each factor, and within that for each cluster key."""
     is_fitted = fitted_flags(design.table)
     factors = design.table.factors
     return [_owners(len(f.levels), f.codes, way, is_fitted) for f in factors for way in keys]
@@ -50,6 +50,6 @@ def _merged(first: list[_Owners | None], second: list[_Owners | None]) -> list[_
 
 
 def nested_factors(rows: FittedRows, factors: int) -> np.ndarray:
-    """(factors, cluster keys): flags those that are nested in each key."""
+    """A (factors, cluster keys) array that flags the factors nested in each key."""
     is_nested = [owners is not None for owners in rows.read(_of_batch, _merged)]
     return np.reshape(is_nested, (factors, -1))

@@ -31,7 +31,7 @@ _ALL_ONES = np.empty(0)
 
 
 class Numbering(NamedTuple):
-    """The *main* factor is eliminated exactly. Its levels come after the others'."""
+    """One range of numbers for all levels. The *main* factor's come after the others'."""
 
     sizes: tuple[int, ...]  # each factor's number of levels, in the caller's order
     main: int
@@ -49,7 +49,7 @@ class Numbering(NamedTuple):
         return cls(tuple(sizes), main, others, sum(sizes), firsts[main], spans)
 
     def codes(self, factors: Sequence[Factor], which: Sequence[int]) -> Codes:
-        """Those of some of the factors, which the caller keeps alive."""
+        """The `Codes` of the factors listed in `which`. The caller must keep the factors alive."""
         addresses = [address_of_array(factors[k].codes) for k in which]
         firsts = [self.spans[k].start for k in which]
         return Codes(np.array(addresses, np.int64), np.array(firsts, np.int64))
@@ -75,7 +75,7 @@ def _side_by_side(first: Cells, second: Cells) -> Cells:
 
 
 def _compact(cells: Cells) -> Cells:
-    """Merging repeats gives each cell a weight, so it waits until that halves their number."""
+    """Merge repeated cells, but only if that halves their number: merged cells need weights."""
     count, factors = cells.others.shape
     longest = int(np.diff(cells.starts).max(initial=0))
     slots = np.full((2 << longest.bit_length(), 2), -1)
@@ -137,14 +137,14 @@ def _panel_of(numbering: Numbering, weight_scale: float, design: Design, keys: l
 
 
 def read_panel(rows: FittedRows, sizes: list[int], weight_scale: float) -> Panel:
-    """`sizes` are the factors' numbers of levels."""
+    """Read the rows' cells and level counts. `sizes` are the factors' numbers of levels."""
     numbering = Numbering.of(sizes, main=sizes.index(max(sizes)))
     panel: Panel = rows.read(partial(_panel_of, numbering, weight_scale), Panel.merged)
     return panel
 
 
 def without_singletons(panel: Panel) -> tuple[Panel, list[np.ndarray]]:
-    """It also drops the levels that have no row, and flags each factor's that are left.
+    """The panel without singletons or empty levels, and each factor's flags of the levels kept.
 
     The given panel is overwritten.
     """

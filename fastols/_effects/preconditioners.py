@@ -22,10 +22,10 @@ from fastols._jit.quads import QUAD
 Preconditioner = Callable[[np.ndarray, np.ndarray], None]  # from a residual, into a guess
 
 _FEW_LEVELS = 32  # without a graph, each level of a factor costs at most one more iteration
-# Of a level's weight. A smaller pivot would magnify the rounding errors of a sweep.
+# Relative to a level's weight. A smaller pivot would magnify the rounding errors of a sweep.
 _SMALLEST_PIVOT = 2.0**-44
 SMALLEST_WEAK_PIVOT = 2.0**-84  # with weak links, whose sweeps are more careful
-_ENTRIES_AT_ONCE = 2**22  # of a factor, between returns to Python
+_ENTRIES_AT_ONCE = 2**22  # of a Cholesky factor, between returns to Python
 
 
 def _empty_star(nodes: int) -> Star:
@@ -49,7 +49,7 @@ def _factorise(edges: Edges, star: Star, turns: np.ndarray) -> GraphFactor:
 
 
 class _GraphSolver:
-    """Solves nearly the equations of a graph whose nodes are some of the other levels."""
+    """Approximately solves the Laplacian system of a graph on some of the other levels."""
 
     def __init__(
         self, edges: Edges, levels: np.ndarray, signs: np.ndarray, least_pivots: np.ndarray
@@ -68,7 +68,7 @@ class _GraphSolver:
 
 
 def _through_main(panel: Panel, k: int, least_pivots: np.ndarray) -> _GraphSolver:
-    """Two levels of factor k are neighbours if a main level has both, as a worker links firms."""
+    """A solver for factor k, whose levels the main levels link, as workers link firms."""
     span = panel.numbering.spans[k]
     levels = np.arange(span.start, span.stop)
     most = 2 * len(panel.cells.others)
@@ -80,7 +80,7 @@ def _through_main(panel: Panel, k: int, least_pivots: np.ndarray) -> _GraphSolve
 
 
 def _between(panel: Panel, pair: tuple[int, int], least_pivots: np.ndarray) -> _GraphSolver:
-    """Two other factors' equations are a graph's, once the second's effects change their sign."""
+    """A solver for two other factors. Negating the second's effects makes theirs a Laplacian."""
     numbering, _, cells = panel
     first, second = (numbering.spans[k] for k in pair)
     ends = np.ascontiguousarray(cells.others[:, list(map(numbering.others.index, pair))])
@@ -107,7 +107,7 @@ def large_factors(numbering: Numbering) -> list[int]:
 def preconditioners(
     panel: Panel, level_weights: np.ndarray, has_weak_links: bool
 ) -> Iterator[Preconditioner]:
-    """Each is made only if it is asked for. Weak links need the strongest from the start."""
+    """Yield ever stronger preconditioners, built on demand. Weak links get only the strongest."""
     numbering = panel.numbering
     per_weight = 1 / level_weights[: numbering.other_levels]
     if not has_weak_links:

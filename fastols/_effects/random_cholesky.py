@@ -71,7 +71,7 @@ def eliminate_nodes(
 
 
 class Placement(NamedTuple):
-    """How a factor's nodes stand for levels."""
+    """The level and the sign that each node of a `GraphFactor` stands for."""
 
     levels: np.ndarray
     signs: np.ndarray
@@ -82,7 +82,7 @@ class Placement(NamedTuple):
 def add_solution(
     factor: GraphFactor, placement: Placement, given: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
-    """Add the x of `L D L' x = given` to `out`. Those three matrices are four columns wide."""
+    """Add the x of `L D L' x = given` to `out`. `given`, `work` and `out` have four columns."""
     starts, neighbours, shares, _ = factor
     levels, signs, per_pivot = placement
     for node in range(len(levels)):

@@ -1,8 +1,9 @@
 """Solving for every column's effects, in rounds that each gain 11 digits, until a fit has enough.
 
-`errors` are the estimated norms of those, for each column in the scaling of the `raw` problem.
+`raw` is the problem of the columns as given. In its scaling, `errors` estimates the norm of the
+error that the effects leave in each column.
 
-One round does for ordinary data. Further ones solve for what the earlier ones left, until the
+One round suits ordinary data. Further ones solve for what the earlier ones left, until the
 within columns are right to their last bit. Where even that is too rough, as for the residuals of a
 near-perfect fit, *exact* rounds go on to double-double.
 """
@@ -28,14 +29,14 @@ from fastols._jit.decorators import brief_kernel, routine
 from fastols._jit.simd import larger
 from fastols._solvers.fitted_rows import FittedRows
 
-_TOLERANCE = 1e-8  # for the effects' errors, beside what decides an estimate or its error
+_TOLERANCE = 1e-8  # the effects' errors, relative to residuals or a feature's unexplained part
 
-_MOST_ROUNDS = 12  # two are enough, but for weak links
-_DOUBLE_DOUBLE = 2.0**-100  # of a column as it was given
+_MOST_ROUNDS = 12  # two are enough unless there are weak links
+_DOUBLE_DOUBLE = 2.0**-100  # the exact rounds' goal, relative to a column as it was given
 _MOST_BOUND = 1e4  # on κ², up to which rounding the within columns to float64 is harmless
-_VANISHED = 2.0**-70  # of a target, when its effects are all that there is to it
-_LAST_BITS = 8 * UNIT_ROUNDOFF  # of a within column: what rounding its values can add up to
-_INEXACT = 1e-12  # of a within column
+_VANISHED = 2.0**-70  # a target counts as absorbed if its effects leave at most this share of it
+_LAST_BITS = 8 * UNIT_ROUNDOFF  # the relative error that rounding a within column can add up to
+_INEXACT = 1e-12  # a larger relative error in a within column makes the fit inexact
 
 
 @routine
@@ -60,7 +61,7 @@ def residuals_exceed_errors(solution: Solution, raw: Problem, errors: np.ndarray
 
 @brief_kernel
 def features_exceed_errors(solution: Solution, raw: Problem, errors: np.ndarray) -> bool:
-    """Whether the part of each that the others leave unexplained does, and its noise too."""
+    """Whether the part of each feature that the others don't explain dwarfs its error and noise."""
     moments = solution.moments
     margin = NOISE_MARGIN * math.sqrt(moments.terms)
     for j in range(1, moments.terms):
@@ -73,15 +74,15 @@ def features_exceed_errors(solution: Solution, raw: Problem, errors: np.ndarray)
 
 class SolvedEffects(NamedTuple):
     projection: Projection
-    errors: np.ndarray  # the estimated norm of each scaled column's; column 0 is the weights
+    errors: np.ndarray  # the estimated norm of each scaled column's error; column 0 is the weights
     is_inexact: bool = False
-    has_weak_links: bool = False  # whose own rows may be far off, while those norms are small
+    has_weak_links: bool = False  # if so, light rows may be far off although `errors` are small
 
 
 def _solve_round(
     equations: Equations, sums: np.ndarray, errors: np.ndarray, gain: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """All columns' effects, and their errors. Each aims for `errors`, or that `gain` if larger."""
+    """All columns' effects and errors. Each aims for `errors`, or a relative `gain` if larger."""
     goals = np.zeros(1 + padded_width(len(errors)))
     goals[1 : len(errors)] = errors[1:] ** 2
     goals[len(errors) :] = np.inf
@@ -92,7 +93,7 @@ def _solve_round(
 def first_round(
     rows: FittedRows, equations: Equations, numbering: Numbering, raw: Problem
 ) -> SolvedEffects:
-    """`raw` has the scaling, the sizes and the noise of the columns as they were given."""
+    """Solve for the effects of the columns as they were given."""
     columns = len(raw.sizes)
     what = f"absorbing {numbering.levels:,} levels from {columns - 1:,} columns"
     require_memory(4 * numbering.levels * columns, what, "Absorb the categorical features too.")
@@ -104,7 +105,7 @@ def first_round(
 
 
 def are_residuals_clear(solved: SolvedEffects, raw: Problem, solution: Solution) -> bool:
-    """Whether those of a solution on the within columns are far larger than their errors."""
+    """Whether the residuals of the within fit are far larger than the effects' errors."""
     errors = np.where(solved.projection.is_absorbed, 0.0, solved.errors)
     return residuals_exceed_errors(solution, raw, errors)
 
@@ -122,7 +123,7 @@ def _squares(scaling: Scaling, design: Design, keys: list[Keys]) -> np.ndarray:
 
 
 def _unshifted(raw: Problem) -> Scaling:
-    """The scaling in which to read within columns, and their remainders."""
+    """The raw scaling without shifts, in which to read within columns and their remainders."""
     scaling = raw.scaling.copy()
     scaling.shifts[:] = 0
     scaling.roundoff[:] = 0
@@ -132,7 +133,7 @@ def _unshifted(raw: Problem) -> Scaling:
 def further_rounds(
     rows: FittedRows, equations: Equations, raw: Problem, solved: SolvedEffects
 ) -> SolvedEffects:
-    """They also find the columns that are absorbed, and the noise in the others."""
+    """Solve the within columns to their last bit, measure their noise, and flag absorbed ones."""
     projection = solved.projection
     errors = solved.errors
     scaling = _unshifted(raw)
@@ -158,7 +159,7 @@ def further_rounds(
 def exact_rounds(
     rows: FittedRows, equations: Equations, raw: Problem, solved: SolvedEffects
 ) -> SolvedEffects:
-    """After these, a within value and its remainder are right together."""
+    """Go on solving until each within value plus its remainder is right in double-double."""
     projection = solved.projection
     errors = solved.errors
     if projection.is_exact or solved.is_inexact:

@@ -10,9 +10,9 @@ from fastols._jit.memory import zero_indexes
 
 @kernel
 def flag_singletons(cells: Cells, counts: np.ndarray, is_singleton: np.ndarray) -> None:
-    """Flag their cells, and take them out of the levels' `counts` of rows.
+    """Flag the singletons' cells, and take them out of the levels' `counts` of rows.
 
-    A level keeps the exclusive or of its cells' numbers, which at last is that of its only cell.
+    Each level keeps the XOR of its cells' indexes, so when one cell is left, that is its index.
     """
     factors = cells.others.shape[1]
     first_main = len(counts) - (len(cells.starts) - 1)

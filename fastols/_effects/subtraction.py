@@ -24,11 +24,11 @@ class Subtraction(NamedTuple):
 
     pieces: int  # of the raw values
     pieces_end: int
-    scales: int  # in which those are read
-    shifts: int  # that round nothing
-    centres: int  # the other shifts
+    scales: int  # in which the raw values are read
+    shifts: int  # the part of each shift that is subtracted exactly while reading
+    centres: int  # the rest of each shift, subtracted in double-double
     units: int  # what turns a scaled value into the result: 1 / scale, or 0 for an absorbed column
-    column: int  # among the effects'
+    column: int  # the piece's first column in the matrices of effects
     layers: int
     layers_end: int
 
@@ -51,7 +51,7 @@ class Layer(NamedTuple):
     """One factor's effects from one round of solving."""
 
     codes: int  # the address of the rows' int32
-    effects: int  # that of a (levels, columns) matrix, which has a row -1 for rows with no level
+    effects: int  # the address of a (levels, columns) matrix, with a row -1 for rows with no level
     pitch: int  # in bytes
 
 
@@ -105,5 +105,5 @@ def _read(request: ReadRequest) -> None:
 
 @cache
 def subtracting_reader() -> int:
-    """Its address."""
+    """The address of the compiled reader."""
     return compile_for_address(_read, "subtraction")

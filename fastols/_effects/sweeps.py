@@ -1,4 +1,7 @@
-"""Sweeps over the cells, on four columns at once. Matrices are (levels, 4)."""
+"""Sweeps: products with the other levels' normal matrix, once the main factor is eliminated.
+
+Each is one pass over the cells, on four columns at once. Matrices are (levels, 4).
+"""
 
 from typing import NamedTuple
 
@@ -15,9 +18,9 @@ _CELLS_AHEAD = 24  # from a cell to the one whose levels are prefetched
 
 
 class Sweep(NamedTuple):
-    """Each main level gets the effect that brings its fitted values to a mean of 0.
+    """A sweep's inputs. Each main level gets the effect that gives its fitted values a mean of 0.
 
-    Or, if there are `means`, to those; they are then replaced by the effects.
+    If `means` is not empty, it holds the means to reach instead, and is replaced by those effects.
     """
 
     effects: np.ndarray  # of the other levels
@@ -46,7 +49,7 @@ def _add_to_levels(
 def _sweep_levels(
     cells: Cells, others: np.ndarray, factors: int, levels: range, given: Sweep, out: np.ndarray
 ) -> None:
-    """`others` are the cells' as one vector."""
+    """Add these main levels' weighted fitted values to `out`. `others` is `cells.others`, flat."""
     effects, per_weight, means, _ = given
     is_far = len(effects) > _CACHED_LEVELS
     for level in levels:
@@ -133,7 +136,7 @@ def sweep_chunks(
     given: Sweep,
     sums: np.ndarray,
 ) -> None:
-    """Chunk c has the main levels from `bounds[c]`, and its own part of `sums`."""
+    """Sweep each chunk c, the main levels from `bounds[c]` on, into its own part of `sums`."""
     for chunk in claimed(counters):
         out = sums[chunk * len(given.effects) : (chunk + 1) * len(given.effects)]
         sweep_range(cells, others, bounds[chunk], bounds[chunk + 1], given, out)
@@ -141,7 +144,7 @@ def sweep_chunks(
 
 @kernel
 def add_up_chunks(sums: np.ndarray, levels: int) -> None:
-    """Into the first chunk's part."""
+    """Add all the chunks' parts of `sums` into the first."""
     for level in range(levels):
         total = get_quad(sums, level)
         for row in range(level + levels, len(sums), levels):

@@ -27,7 +27,7 @@ from fastols._jit.memory import address_of_array
 
 
 def _in_memory(records: list, owners: list) -> tuple[int, int]:
-    """The first and the last address of a copy that kernels can read."""
+    """Copy records of integers for kernels, kept alive by `owners`. Returns its start and end."""
     owners.append(array.array("q", chain.from_iterable(records)))
     address, words = owners[-1].buffer_info()
     return address, address + 8 * words
@@ -35,13 +35,13 @@ def _in_memory(records: list, owners: list) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Projection:
-    """It turns a design into its within design. Vectors have an entry for each column."""
+    """Turns a design into its within design. Vectors have an entry for each column."""
 
     numbering: Numbering
     scaling: Scaling  # the effects are those of the columns' scaled values
     level_weights: np.ndarray
     is_absorbed: np.ndarray  # flags the columns that the effects explain entirely
-    # From each round of solving: (1 + levels, features and targets). Their sum would round.
+    # Each round's effects: (1 + levels, features and targets). Kept apart, as a sum would round.
     # Row 0 is spare, for the code -1.
     rounds: tuple[np.ndarray, ...]
     roundoff: np.ndarray | None = None  # of the within columns, once they have been measured
@@ -65,7 +65,7 @@ class Projection:
     def _within(
         self, source: Source | None, first: int, table: Table, layers: list[Layer]
     ) -> Source | None:
-        """That of a source whose columns are the table's from `first` on."""
+        """The source less its effects. Its columns are the table's from `first` on."""
         if source is None:
             return None
         owners: list = [self, source, table.factors]

@@ -65,7 +65,7 @@ def _add_block(block: Block, fitted: np.ndarray, terms: int, lanes: np.ndarray, 
 
 @kernel
 def add_curvature(rows: Rows, sums: Sums, scaling: Scaling, directions: np.ndarray) -> None:
-    """Both products use a block while it is in the cache."""
+    """Add `A'W A d` to the sums. Both products use a block while it is in the cache."""
     terms = rows.terms
     block = new_block(rows.columns, smaller(rows.block_rows, rows.stop - rows.start))
     fitted = zero_matrix(1, block.values.shape[1])
@@ -97,7 +97,10 @@ def _add_four_rows(
     t: int,
     out: np.ndarray,
 ) -> None:
-    """From row i of the block at `start`. Past its end the last row is reread, with weight 0."""
+    """Add `A'W A d` of direction t to `out[t]`, for rows i to i + 3 of the block at `start`.
+
+    Past the block's end its last row is reread, with weight 0.
+    """
     width = X.width
     following = weights.rows - 1 - i
     row_a = X.address + (start + i) * X.row_step
@@ -151,7 +154,7 @@ def zero_directions(count: int, terms: int) -> np.ndarray:
 
 
 def _weights_alone(table: Table) -> Rows:
-    """Their pieces are a table's last."""
+    """A view of only the table's weights, whose pieces are its last."""
     pieces = len(table.weights.pieces) if table.weights else 0
     first = table.view.pieces_end - pieces * PIECE_BYTES
     return table.view._replace(terms=1, columns=1, pieces=first)
@@ -174,7 +177,7 @@ def curvature_pass(design: Design, scaling: Scaling) -> CurvaturePass:
 
 
 def _are_full(design: SparseDesign, features: np.ndarray) -> bool:
-    """Whether these are stored in every row."""
+    """Whether each of these features is stored in every row."""
     _, indices, indptr = design.csr
     counts = np.bincount(indices[: indptr[-1]], minlength=design.table.terms)
     return bool((counts[features] == len(indptr) - 1).all())

@@ -1,7 +1,7 @@
 """Steepest descent and conjugate gradients: one loop, one pass over the rows an iteration.
 
-Each step goes exactly to the bottom of its line. A round of steps updates the gradient by
-recurrence, and starts from an exact one.
+Each step is an exact line search. A *round* of steps starts from an exact gradient, and updates it
+by recurrence.
 """
 
 from collections.abc import Callable

@@ -73,7 +73,7 @@ def _take_step(
 
 @routine
 def _turn(search: Search, metric: Preconditioning, t: int, kept: float) -> None:
-    """Head downhill, with this share `kept` of the last direction."""
+    """Set the direction to the preconditioned `downhill`, plus `kept` times the last direction."""
     for j in range(len(metric.preconditioner)):
         steepest = search.downhill[t, j] * metric.preconditioner[j]
         search.direction[t, j] = steepest + kept * search.direction[t, j]
@@ -81,7 +81,7 @@ def _turn(search: Search, metric: Preconditioning, t: int, kept: float) -> None:
 
 @brief_kernel
 def advance(search: Search, metric: Preconditioning, product: np.ndarray, conjugate: bool) -> bool:
-    """Take a step, and choose the next direction. `product` is the Hessian times this one.
+    """Take a step, and choose the next direction. `product` is the Hessian times the current one.
 
     Returns whether an active search is still short of its goal.
     """

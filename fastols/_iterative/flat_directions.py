@@ -1,7 +1,7 @@
 """Finding the directions that curve too little for a gradient to show an error along them.
 
 A descent can look converged while it is far off in such a direction. So it is first tried on a
-problem whose answer is known: to find random slopes again from their fitted values.
+problem whose answer is known, a *probe*: recovering random slopes from their fitted values.
 """
 
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from fastols._iterative.descent import Descent
 from fastols._iterative.descent_steps import Search
 from fastols._iterative.objective import Objective, Point, dots
 
-_FOUND = 1e-5  # of a standard normal slope; also about the chance of missing a flat direction
+_FOUND = 1e-5  # error left in standard normal slopes; about the chance of missing a flat direction
 _INVOLVED = 1e-7  # a column's share of a dependence, above what rounding leaves in the others
 LEAST_VARIATION = 1e-8  # of a column's norm; under it, an offset can pass for a dependence
 

@@ -11,7 +11,7 @@ _MARGIN = 10.0  # on an estimate of the reach, which can only err low
 
 @dataclass
 class ErrorGauge:
-    """Turns a gradient into the error of the slopes: at most `reach` times its size.
+    """Bounds the error of the slopes by the gradient's size times a factor, the `reach`.
 
     The reach is learnt from how the slopes and the gradient have changed together, unless the
     ridge bounds it. A direction that the descent has not met is missing from a learnt reach.
@@ -21,11 +21,11 @@ class ErrorGauge:
     weights: np.ndarray  # of the squares in a gradient's size
     reach: float
     learns: bool
-    assumed_reach: float = 0.0  # a precaution: the least that errors are estimated with
+    assumed_reach: float = 0.0  # a precaution: a floor on the reach when estimating errors
 
     @classmethod
     def learning(cls, objective: Objective, diagonal: np.ndarray) -> "ErrorGauge":
-        """`diagonal` is the descent's: only in its units are the flat directions the slow ones."""
+        """Learn the reach in the descent's units: only there are the flat directions slow ones."""
         return cls(objective, 1 / diagonal, _MARGIN, learns=True)
 
     @classmethod

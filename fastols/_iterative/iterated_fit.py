@@ -26,7 +26,7 @@ _PATIENCE = 2  # rounds; one along a flat direction leaves a larger gradient tha
 TOLERANCE = 1e-12  # the error that an iteration aims for, a tenth of the promised one
 
 _FEWEST_ITERATIONS = 50  # a smaller budget is seldom enough
-_QUICK_FACTOR = 2e7  # ns; a wait that is worth it for the exact rank
+_QUICK_FACTOR = 2e7  # ns; factoring this quick is worth it for the exact rank
 
 
 class Outcome(NamedTuple):
@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     error: float
 
     def doubted(self) -> "Outcome":
-        """With an error that vouches for no digit."""
+        """A copy whose error is at least 1, so that no digit is trusted."""
         return self._replace(error=max(self.error, 1.0))
 
 
@@ -74,12 +74,13 @@ def _descend(descent: Descent, tol: float, drifts: bool, start: np.ndarray) -> O
 
 
 def _descend_to_minimum_norm(descent: Descent, tol: float) -> Outcome:
-    """Large columns and nearly flat directions magnify the drift. A second descent shows that."""
+    """Descend on dependent columns. If the drift may be large, a second descent measures it."""
     spare = replace(descent, history=[])
     outcome = _descend(descent, tol, drifts=True, start=descent.objective.zeros())
     scales = descent.gauge.scales(outcome.slopes)
     roots = np.sqrt(np.where(descent.objective.free, descent.diagonal, 0))
-    # How far the largest column stands out from the median one, or from those that carry the fit.
+    # Large columns and nearly flat directions magnify the drift. The prominence is
+    # how far the largest column stands out from the median one, or from those that carry the fit.
     distances = ratio((np.abs(outcome.slopes) * roots).max(axis=1), scales)
     prominence = ratio(descent.objective.norms, roots).max() * max(1, distances.max())
     if prominence**2 * np.sqrt(descent.gauge.reach) <= _LARGEST_UNCHECKED:
@@ -117,8 +118,9 @@ def _losses(descent: Descent, rss: np.ndarray) -> list[float]:
 
 
 def _fits_constant(objective: Objective, slopes: np.ndarray) -> bool:
-    """Whether the columns add up to a constant. With no factor to tell, it shows in the answer:
-    each target's mean is fitted in full, although it is not 0.
+    """Whether the columns span a constant, as far as can be told without a factorisation.
+
+    The sign is a constant column, or that every target's mean is fitted in full and one is not 0.
     """
     moments = objective.moments
     means = moments.offsets[1 : objective.terms]

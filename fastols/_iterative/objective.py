@@ -17,12 +17,12 @@ from fastols._iterative.descent_steps import centred_downhill, zero_candidate
 
 
 def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Row by row. Not through BLAS, whose bits change with its thread count."""
+    """Row-by-row dot products. Not through BLAS, whose bits change with its thread count."""
     return np.asarray(np.einsum("...j,...j->...", a, b))
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """0 where `below` is."""
+    """`above / below`, or 0 where `below` is not positive."""
     return np.asarray(np.divide(above, below, out=np.zeros_like(above), where=below > 0))
 
 
@@ -34,10 +34,10 @@ def add_exactly(high: np.ndarray, low: np.ndarray, move: np.ndarray) -> tuple[np
 
 
 class Point(NamedTuple):
-    """What an exact pass finds at some slopes."""
+    """The gradient, intercepts and rss at some slopes, from a pass in double-double."""
 
     downhill: np.ndarray  # (targets, features): minus the gradient
-    level: np.ndarray  # (targets,): the best one for those slopes
+    level: np.ndarray  # (targets,): the best intercept for those slopes
     rss: np.ndarray  # (targets,)
 
 
@@ -73,7 +73,7 @@ class Objective:
         self.free = np.isfinite(problem.noise[1:terms])  # the other slopes stay at 0
         self.penalties = problem.roots[1:terms] ** 2
         self.diagonal = np.where(self.free, self.norms**2 + self.penalties, np.inf)
-        # An offset that is not centred away makes this small.
+        # Each feature's centred norm over its norm as fitted: small if a large offset stays in.
         self.variation = np.ones(terms - 1) if problem.has_intercept else _variation(sums, model)
         self._candidate = zero_candidate(problem)
         self._multiply = curvature_pass(design, problem.scaling)
@@ -102,7 +102,7 @@ class Objective:
         return np.asarray(product)
 
     def examine(self, high: np.ndarray, low: np.ndarray) -> Point:
-        """Look at the slopes `high + low` in double-double, so that rounding sets no floor."""
+        """Evaluate the slopes `high + low` in double-double, so that rounding sets no floor."""
         levels = self.offsets[self.terms :] + self._levels(high)
         candidate = self._candidate
         candidate.high[:, 0] = levels

@@ -47,7 +47,7 @@ def _invites_flat_directions(objective: Objective) -> bool:
 
 
 def _plan_with_ridge(objective: Objective, budget: int) -> DescentPlan:
-    """The gauge overlooks no direction, however weakly the ridge holds it."""
+    """Plan a ridge's descent, with a gauge that misses no direction, however weakly penalised."""
     diagonal = objective.diagonal
     if objective.is_wide:
         # Standardising would stray into the null space, where only the ridge pulls back.

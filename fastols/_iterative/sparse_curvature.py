@@ -1,4 +1,4 @@
-"""The passes of a descent. None keeps more than a few numbers for each column."""
+"""The pass `A'W A d` for sparse X. It keeps only a few numbers for each column."""
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def _add_stored_rows(
     t: int,
     out: np.ndarray,
 ) -> None:
-    """Two sums run side by side, to hide an addition's latency."""
+    """Add a block's `A'W A d` to `out[t]`. Two sums run side by side, to hide latency."""
     data, indices, indptr = csr
     weights = block.values
     level = 0.0
@@ -96,7 +96,7 @@ def _add_scaled_rows(
 def add_entries_curvature(
     side: Rows, sums: Sums, csr: Csr, scaling: Scaling, terms: int, directions: np.ndarray
 ) -> None:
-    """`add_curvature` in any scaling."""
+    """`add_curvature` for sparse rows in any scaling."""
     of_side = side_scaling(side, scaling, terms)
     block = new_block(side.columns, side.block_rows)
     entries = new_entries(scaling, terms, 0)

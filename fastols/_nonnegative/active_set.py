@@ -21,7 +21,7 @@ from fastols._nonnegative.projected import add_within_bounds, nonnegative_soluti
 _LARGEST_INVERSE = 1e4  # up to this ‖C⁻¹‖ the factor alone gives 12 digits
 _TOLERANCE = 1e-14
 _MOST_PASSES = 100
-_RUNAWAY = 1e12  # times the target; such slopes fit the rounding between dependent columns
+_RUNAWAY = 1e12  # times the target's norm; such slopes fit the rounding between dependent columns
 _SETTLED = 1e-14  # a gradient, relative to the target or the slopes' norm, that is only rounding
 
 
@@ -93,7 +93,7 @@ def solve_on_factor(features: np.ndarray, target: np.ndarray) -> np.ndarray:
 def refine_nonnegative(
     design: Design, model: Model, triangle: np.ndarray, rough: Solution
 ) -> Solution:
-    """Go on from exact gradients. `triangle` is the features' factor, with any ridge in it."""
+    """Refine `rough` with exact gradients. `triangle` is the features' R, including any ridge."""
     objective = Objective(design, model)
     gauge = ErrorGauge.learning(objective, objective.diagonal)
     factor = _standardised(triangle) * objective.free

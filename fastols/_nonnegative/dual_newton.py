@@ -2,7 +2,7 @@
 
 With residuals r, the best non-negative slopes are `max(A'W r, 0) / penalties`, and the right r
 minimises `r'W r / 2 - r'W y + max(A'W r, 0)² / penalties / 2`. A Newton step on that is an ordinary
-ridge fit of the features with `A'W r > 0`. Residuals are held as some slopes that leave them.
+ridge fit of the features with `A'W r > 0`. r is stored as slopes b, with `r = y - A b`.
 """
 
 import numpy as np
@@ -45,7 +45,7 @@ def _step_length(
     change: np.ndarray,
     penalties: np.ndarray,
 ) -> float:
-    """The best share of one target's `move`, which takes `change` from `pull`, or A'W r."""
+    """The best share of one target's `move`. All of it lowers `pull`, or A'W r, by `change`."""
 
     def derivative(share: float) -> float:
         implied = np.maximum(pull - share * change, 0) / penalties
@@ -55,7 +55,7 @@ def _step_length(
 
 
 def guess_nonnegative(descent: Descent) -> np.ndarray:
-    """Slopes that are all but right, or zeros if the positive set does not settle."""
+    """Nearly optimal slopes to start from, or zeros if the positive set does not settle."""
     objective = descent.objective
     penalties = objective.penalties.clip(1e-300)
     slopes = zeros = objective.zeros()

@@ -20,7 +20,7 @@ _QUICK_FACTOR = 256  # terms; up to here a factor and its solution take some mil
 
 
 def _centred_features(problem: Problem, factor: RFactor) -> np.ndarray:
-    """The factor without its row of means. A constant feature is exactly 0."""
+    """The features' columns of R, without its row of means. A constant feature's is exactly 0."""
     terms = problem.moments.terms
     varies = np.isfinite(problem.noise[1:terms])
     return np.ascontiguousarray(factor.matrix[1:terms, 1 : factor.terms].T * varies)
@@ -45,7 +45,7 @@ def _solve_factor(problem: Problem, factor: RFactor) -> Solution:
 def solve_nonnegative_triangle(
     triangle: Triangle, model: Model, design: Design | None = None
 ) -> Solution:
-    """Fit from a triangle, refining on its rows if they are at hand and it needs that."""
+    """Fit from a triangle, and refine on the rows of `design`, if given, when accuracy needs it."""
     require_sound_rows(triangle.moments, design)
     problem = apply_model(triangle.scaling, triangle.moments, model)
     factor = penalised_factor(triangle, problem)
@@ -57,7 +57,7 @@ def solve_nonnegative_triangle(
 
 
 def solve_nonnegative(design: Design, model: Model) -> Solved:
-    """Fit rows in memory, or raise."""
+    """Fit non-negative slopes to rows in memory."""
     table = design.table
     is_wide = table.terms > table.rows
     if table.terms > _QUICK_FACTOR and (not design.reads_every_cell or (is_wide and model.ridge)):

@@ -1,6 +1,6 @@
 """Non-negative slopes with no factor: conjugate gradients, projected back onto the bounds.
 
-A round moves the slopes that are positive or want to be. It is short while that set still changes.
+A round moves the slopes that are positive or would rise. It is short while that set still changes.
 """
 
 from dataclasses import replace
@@ -81,7 +81,7 @@ def _descend(descent: Descent, high: np.ndarray) -> Outcome:
 
 
 def count_terms(problem: Problem, slopes: np.ndarray) -> int:
-    """Those that are not 0 for every target."""
+    """Count any intercept, and the features whose slope is nonzero for some target."""
     return int(slopes.any(axis=0).sum()) + problem.has_intercept
 
 

@@ -90,7 +90,7 @@ class ByColumns(RidgePath):
         return np.asarray(of_basis + UNIT_ROUNDOFF * (1 + inflations**power))
 
     def _doubts(self, penalties: np.ndarray, sums: LeftOutSums) -> np.ndarray:
-        """Residuals lose digits on a close fit, and 1 - h at the largest odds, h / (1 - h)."""
+        """Each ridge's relative rounding error. It grows with a close fit, and with h / (1 - h)."""
         terms = self.table.terms
         moments = self.problem.moments
         uncentred = moments.offsets[terms:] - self.target_offsets
@@ -104,7 +104,7 @@ class ByColumns(RidgePath):
         return np.asarray(self.projections / (self.values + penalty) @ self.vectors.T)
 
     def _rotation(self) -> np.ndarray:
-        """From a row's scaled terms to its components, of which the first is the intercept."""
+        """The matrix from a row's scaled terms to its components. The first is the intercept."""
         rotation = np.eye(self.table.terms)
         rotation[1:, 1:] = self.vectors.T * self.ratios
         rotation[1:, 0] = -rotation[1:, 1:] @ self.offsets

@@ -46,7 +46,7 @@ class ByRows(RidgePath):
         self.projections = (targets - self.target_offsets[:, None]) * self.roots @ self.vectors
 
     def _decompose_products(self, weighting: Weighting) -> float:
-        """Returns the eigenvalues' spread."""
+        """Find the eigenbasis from A A', and return the eigenvalues' spread."""
         self.features, products = row_products(self.design, weighting)
         of_intercept = 0.0
         if self.intercept:

@@ -1,6 +1,6 @@
-"""An eigenbasis, in which every ridge is diagonal: what those of the columns and the rows share.
+"""What `ByColumns` and `ByRows` share: an eigenbasis, in which every ridge penalty is diagonal.
 
-It serves to compare ridges. Unless the path `is_final`, the chosen one is fitted as any other.
+It serves to compare ridges. Unless the path `is_final`, the chosen one is then fitted as usual.
 """
 
 from abc import ABC, abstractmethod
@@ -32,7 +32,7 @@ class LeftOut(NamedTuple):
 
 
 def eigen(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of a matrix given by its lower half."""
+    """The eigenvalues, clipped at 0, and eigenvectors of a matrix given by its lower half."""
     values, vectors = np.linalg.eigh(gram)
     return values.clip(0), vectors
 
@@ -52,7 +52,7 @@ def graded_svd(matrix: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray, n
 
 
 class RidgePath(ABC):
-    """Features are all under one `common_scale`, so that one penalty serves them."""
+    """The fits of many ridges. All features share a `common_scale`, so one penalty serves them."""
 
     values: np.ndarray  # the eigenvalues
     vectors: np.ndarray
@@ -66,7 +66,7 @@ class RidgePath(ABC):
         self.ridges = ridges
 
     def _adopt_scaling(self, scaling: Scaling, moments: Moments) -> None:
-        """Work in that of a summary, or raise if its rows cannot be fitted."""
+        """Take on a summary's scaling and scale the penalties to it. Raise on unusable rows."""
         require_sound_rows(moments, self.design)
         model = Model(self.intercept, 0.0, AUTO, adopts_constant=False)
         self.problem = apply_model(scaling, moments, model)
@@ -93,13 +93,13 @@ class RidgePath(ABC):
 
     @abstractmethod
     def _slopes(self, penalty: float) -> np.ndarray:
-        """(targets, features), under the common scale."""
+        """The (targets, features) slopes for a penalty, under the common scale."""
 
     @abstractmethod
     def _left_out(self, penalties: np.ndarray, keep: bool) -> LeftOut: ...
 
     def left_out(self, which: slice, keep: bool) -> LeftOut:
-        """Some of the ridges' errors in float64, which are garbage where their doubt is large."""
+        """Some ridges' leave-one-out errors in float64: garbage where `doubts` is large."""
         penalties = self.penalties[which]
         with np.errstate(all="ignore"):
             found = self._left_out(penalties, keep)
@@ -107,7 +107,7 @@ class RidgePath(ABC):
         return found
 
     def sharpen(self) -> bool:
-        """Change to a more accurate basis, if there is one at a fair price."""
+        """Change to a more accurate basis if one is affordable, and return whether it did."""
         return False
 
     def solution(self, ridge: float) -> Solution:

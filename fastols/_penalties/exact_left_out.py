@@ -47,7 +47,7 @@ def _zeros(rows: int, columns: int) -> Extended:
 
 
 def _exact_scaling(design: Design, scales: np.ndarray) -> Scaling:
-    """One that shifts the columns that lie within a factor of 2, where no difference rounds."""
+    """A scaling with exact shifts: only columns whose values lie within a factor of 2 get one."""
     ranges = design.survey()
     lowest = ranges.lowest * scales
     highest = ranges.highest * scales
@@ -70,8 +70,8 @@ def _invert(system: Extended, terms: int) -> Extended:
         row_scales[0] = 1e6 / np.median(row_scales[terms:])
     scales = np.zeros((1, width))
     scales[0, :size] = row_scales
-    row_of = np.arange(size)  # each column's pivot
-    column_of = np.arange(width)  # each row's
+    row_of = np.arange(size)  # the row of each column's pivot
+    column_of = np.arange(width)  # the column of each row's pivot
     for _ in range(size):
         row, column = eliminate(system, row_scales, scales)
         if row < 0:  # singular, to 32 digits
@@ -94,7 +94,7 @@ class _Chunk(NamedTuple):
 
 
 class ExtendedLeftOut:
-    """Rows here are `[1, features, targets]`, under the scales of the `problem`."""
+    """Solves the module's system. Rows are `[1, features, targets]`, in the `problem`'s scales."""
 
     def __init__(self, design: Design, problem: Problem, least_ridge: float) -> None:
         self.table = table = design.table
@@ -122,7 +122,7 @@ class ExtendedLeftOut:
         return np.asarray(penalties)
 
     def _keep_apart(self, apart: np.ndarray) -> None:
-        """Build the parts of the system that no ridge changes."""
+        """Keep the flagged rows apart, and build the parts of the system that no ridge changes."""
         terms = self.table.terms
         columns = self.table.columns
         gram = _zeros(0 if self.is_wide else terms, columns)
@@ -138,7 +138,7 @@ class ExtendedLeftOut:
         self._assemble(gram, np.concatenate(kept), variances)
 
     def _large_terms(self, rows: np.ndarray) -> np.ndarray:
-        """Flag the intercept, and the features that stand out from the n-th largest."""
+        """Flag the intercept, and the features that dwarf the n-th largest, for n rows."""
         features = rows[:, 1 : self.table.terms]
         squares = (features**2).sum(axis=0) / self._penalties(self.least_ridge)[1:]
         typical = np.sort(squares)[-min(len(rows), len(squares))]
@@ -164,7 +164,7 @@ class ExtendedLeftOut:
         self.eliminated = self._eliminate_small_terms(rows)
 
     def _eliminate_small_terms(self, rows: np.ndarray) -> Extended:
-        """What they add to the system at the least ridge: `-A A' / penalty`."""
+        """What the small features A add to the system at the least ridge: `-A A' / penalty`."""
         size, width = self.system.high.shape
         eliminated = _zeros(size, width)
         (small,) = np.nonzero(~self.is_unknown)
@@ -226,7 +226,7 @@ class ExtendedLeftOut:
         return np.asarray(places[(trust[places] < 1) & (self.weights[places] > 0)])
 
     def errors(self, ridge: float) -> tuple[np.ndarray, float]:
-        """The errors, (targets, rows), and their doubt. Ask for the smallest ridge first."""
+        """The (targets, rows) errors and their relative rounding. Ask for the least ridge first."""
         with np.errstate(all="ignore"):
             for _ in range(_MOST_ROUNDS):
                 solved = self._solve(ridge)

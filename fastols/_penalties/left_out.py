@@ -31,16 +31,16 @@ from fastols._jit.structs import Matrix, Struct, Vector
 class RidgeFits(NamedTuple):
     gains: np.ndarray
     loadings: np.ndarray
-    errors: np.ndarray  # room for each fit's error on each row; without rows, they are not kept
+    errors: np.ndarray  # (fits, rows), to be filled in; empty if the errors are not kept
 
 
 class LeftOutSums(Struct):
-    squares: Matrix  # (ridges, targets): of the errors, weighted
-    odds: Vector  # of `(h / (1 - h))⁴`, which shows how near 1 a leverage comes
+    squares: Matrix  # (ridges, targets): the weighted sums of squared errors
+    odds: Vector  # each ridge's sum of `(h / (1 - h))⁴`, which shows how near 1 a leverage comes
 
 
 class Scratch(Struct):
-    """What is found for a block's rows, laid out like it."""
+    """Workspace for a block's rows, laid out like the block."""
 
     weights: Matrix
     components: Matrix
@@ -96,7 +96,7 @@ def take_weights(block: Block, scratch: Scratch) -> None:
 
 @routine
 def _find_inflations(gains: np.ndarray, count: int, scratch: Scratch, sums: LeftOutSums) -> None:
-    """The components are left squared."""
+    """Find each ridge's `1 / (1 - h)`, and add to `sums.odds`. The components are left squared."""
     components = scratch.components
     weights = scratch.weights
     inflations = scratch.inflations

@@ -43,7 +43,7 @@ def _rotate(entries: Entries, count: int, images: np.ndarray, out: np.ndarray) -
 def add_entries_left_out_errors(
     side: Rows, sums: LeftOutSums, csr: Csr, scaling: Scaling, images: np.ndarray, fits: RidgeFits
 ) -> None:
-    """`images` is the transposed rotation, padded to whole vectors."""
+    """`add_left_out_errors` for sparse X. `images` is the rotation, transposed and padded."""
     terms = len(images)
     of_side = side_scaling(side, scaling, terms)
     block = new_block(side.columns, side.block_rows)
@@ -62,7 +62,7 @@ def add_entries_left_out_errors(
 
 
 def in_whole_tiles(matrix: np.ndarray) -> np.ndarray:
-    """A copy with rows of zeros added."""
+    """A copy with rows of zeros added, up to a multiple of TILE."""
     padded = np.zeros((len(matrix) + -len(matrix) % TILE, matrix.shape[1]))
     padded[: len(matrix)] = matrix
     return padded
@@ -72,7 +72,7 @@ def in_whole_tiles(matrix: np.ndarray) -> np.ndarray:
 def sum_left_out_errors(
     design: Design, empty: LeftOutSums, scaling: Scaling, rotation: np.ndarray, fits: RidgeFits
 ) -> LeftOutSums:
-    """See `left_out.py`."""
+    """Add up the fits' leave-one-out errors in one pass, as `left_out.py` describes."""
     inputs = scaling, in_whole_tiles(rotation), fits
     return design.run(add_left_out_errors, empty, merge_left_out_sums, *inputs)
 
@@ -107,7 +107,7 @@ class RowProducts(NamedTuple):
 
 
 def centred_features(design: Design, weighting: Weighting) -> np.ndarray:
-    """A (rows, features) copy."""
+    """A dense (rows, features) copy of X, centred, in one unit and weighted."""
     table = design.table
     require_memory(
         3 * table.rows * table.terms, "comparing such small ridges", "Raise the smallest."

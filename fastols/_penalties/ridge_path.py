@@ -9,7 +9,7 @@ from fastols._penalties.by_rows import ByRows
 from fastols._penalties.eigenbasis import RidgePath
 from fastols._penalties.exact_left_out import ExtendedLeftOut
 
-_TRUSTED = 2e-9  # a doubt; random trials found true errors at most twice as large
+_TRUSTED = 2e-9  # a limit on `doubts`; random trials found true errors at most twice as large
 _PROMISED = 1e-8
 
 
@@ -21,7 +21,7 @@ def ridge_path(design: Design, intercept: bool, ridges: np.ndarray) -> RidgePath
 
 
 def left_out(path: RidgePath, which: slice, keep: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The `sums` of `LeftOut` for some of the path's ridges, and with `keep` its `errors`."""
+    """The `sums` and, with `keep`, the `errors` of `LeftOut`, redone more exactly if in doubt."""
     found = path.left_out(which, keep)
     if found.doubts.max() > _TRUSTED and path.sharpen():
         found = path.left_out(which, keep)
