@@ -1,1 +1,1 @@
-"""Millions of small fits in one call, one for each key. Windows keep their results the same way."""
+"""Many small fits in one call, one for each key. Rolling windows store their results alike."""

@@ -1,4 +1,4 @@
-"""The pass that applies to each row a fit of its own."""
+"""Predictions and residuals where each row has its own fit: its group's or its window's."""
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def _apply_block(
 
 @routine
 def _inspect(rows: Rows, block: Block, scaling: Scaling, check: Check) -> bool:
-    """Check a block's values. Returns whether any is an integer that may have been rounded."""
+    """Note NaN or infinity in `check`. Returns whether an integer may have been rounded."""
     values = block.values
     poison = 0.0
     has_rounded = False
@@ -55,6 +55,7 @@ def _inspect(rows: Rows, block: Block, scaling: Scaling, check: Check) -> bool:
 def _add_remainders(
     rows: Rows, block: Block, results: Results, fits: np.ndarray, out: np.ndarray
 ) -> None:
+    """Correct `out` for the digits that large integers lost when they were read as float64."""
     lost = read_remainders(rows, plain_scaling(rows), block).values
     for i in range(rows.stop - rows.start):
         f = fits[rows.start + i]

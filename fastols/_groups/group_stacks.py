@@ -1,4 +1,4 @@
-"""The triangle of each group of a stream's rows so far."""
+"""Grouped fits of a stream: one QR triangle for each group, updated batch by batch."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,11 +28,11 @@ from fastols._solvers.routes import design_of
 from fastols._threads import get_num_threads
 
 _CHUNK_VALUES = 2**14
-_WAVE_CHUNKS = 64  # for a thread between returns to Python
+_WAVE_CHUNKS = 64  # chunks for each thread between returns to Python
 
 
 def chunks_of_groups(bounds: np.ndarray, columns: int) -> np.ndarray:
-    """The first group of each chunk, and the number of groups. Chunks have about as many rows."""
+    """Each chunk's first group, then the number of groups. Chunks have about equally many rows."""
     step = max(_CHUNK_VALUES // columns, 64)
     if bounds[-1] <= step:
         return np.array([0, len(bounds) - 1])
@@ -63,14 +63,14 @@ def _require_room(groups: int, width: int) -> None:
 
 
 def _places(wanted: BatchColumns, own: BatchColumns) -> np.ndarray:
-    """Where the wanted columns are among its own; empty if they are the same."""
+    """The index in `own` of each wanted column; empty if the columns are the same."""
     features, targets = wanted.places_in(own)
     places = np.array([0, *features, *targets])
     return places[:0] if features == list(range(1, 1 + own.features)) else places
 
 
 def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, KeyTuples]:
-    """Each row's place among them, and the keys."""
+    """Each row's index among the distinct key tuples, and those tuples."""
     both = crossed(columns)
     values = [KeySet(column.values, types=column.types) for column in columns]
     return both.codes, KeyTuples(values, both.values)
@@ -82,16 +82,16 @@ def _add_rows(stack: Stack, groups: np.ndarray, table: Table, bounds: np.ndarray
 
 
 class GroupStack:
-    """Row g of its stack is the group whose key has the number g. Spare rows may follow."""
+    """The groups seen so far. Row g of the stack belongs to key number g; spare rows may follow."""
 
     def __init__(self) -> None:
         self.keys = GrowingKeys()
         self.columns: BatchColumns | None = None
         self._stack = Stack(np.zeros((0, 0)), 0, 0)
-        self._has_rows = False  # whether any was fitted
+        self._has_rows = False  # whether any row so far counts in a fit
 
     def add(self, table: Table, keys: list[Keys]) -> "GroupStack":
-        """Add a batch, in place. It raises for a bad value."""
+        """Add a batch in place and return self. Raises for a bad value."""
         table.require_rows()
         columns = BatchColumns.of(table)
         codes, distinct = _distinct_keys(keys)
@@ -119,7 +119,7 @@ class GroupStack:
             _add_rows(self._stack, groups, table, bounds)
 
     def merged(self, other: "GroupStack") -> "GroupStack":
-        """Neither changes, since Dask may use a result again."""
+        """The groups of both stacks. Neither changes, since Dask may use a result again."""
         if other is self:
             return self
         both = GroupStack()
@@ -136,7 +136,7 @@ class GroupStack:
         _share(merge_stacks, firsts, self._stack, groups, part, _places(self.columns, columns))
 
     def _make_room(self, keys: KeyTuples, columns: BatchColumns, has_rows: bool) -> np.ndarray:
-        """For the keys and the levels of more rows. Returns the keys' groups."""
+        """Grow the stack for new keys and dummy columns. Returns each key's group number."""
         if self.columns is None or not self._has_rows:
             self.columns = columns
             self._stack = _empty_stack(columns, 0)
@@ -161,7 +161,7 @@ class GroupStack:
     def solve(
         self, groups: np.ndarray, columns: BatchColumns, model: Model, results: Results
     ) -> None:
-        """Fit these groups in this order, on these of the columns."""
+        """Fit `groups`, in that order, into `results`, using only `columns`."""
         assert self.columns is not None
         places = _places(columns, self.columns)
         firsts = _even_chunks(self._stack, len(groups))
@@ -173,7 +173,7 @@ def _stack_of(table: Table, keys: list[Keys]) -> GroupStack:
 
 
 def read_groups(batches: Batches) -> GroupStack:
-    """One stack takes all of a stream's batches. Partitions each have their own, which merge."""
+    """Read all batches: a stream into one stack, partitions into one each, which then merge."""
     measure = GroupStack().add if batches.is_sequential else _stack_of
     stack, _ = batches.reduce(measure, GroupStack.merged)
     if stack is None:

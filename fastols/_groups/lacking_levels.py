@@ -6,6 +6,8 @@ intercept, or to the number that they multiply. Neither is a fault of the data, 
 Terms with the same numeric variables are a *family*, as are x, x:g[T.b] and x:g[T.c]. Lacking
 levels make terms depend only on their own family, and only within the categorical variables of one
 term. Any other dependence, as between nested factors, is one that `ols` would report too.
+
+A *dependence* is a row of `solution.null`: a combination of terms that is 0 on every fitted row.
 """
 
 import math
@@ -18,11 +20,11 @@ from fastols._jit.memory import zero_indexes
 from fastols._jit.structs import Indexes, Struct
 
 PLAIN = 0  # the family of the intercept, and of dummies that are multiplied by nothing
-CANCELLED = 1e-8  # of a sum's parts; what is left below that is their rounding
+CANCELLED = 1e-8  # a sum below this share of its parts' magnitudes is only their rounding
 
 
 class TermKinds(Struct):
-    """An entry for each term."""
+    """How each term is made of numeric and categorical variables; one entry for each term."""
 
     families: Indexes
     categories: Indexes  # a bit for each of a dummy's categorical variables; 0 for a number
@@ -37,7 +39,7 @@ def is_all_zeros(solution: Solution, j: int) -> bool:
 
 @routine
 def _size_of(solution: Solution, row: int) -> float:
-    """Of the parts that a dependence adds up."""
+    """The total magnitude of the terms in a dependence, against which cancellation is judged."""
     moments = solution.moments
     size = 0.0
     for j in range(1, moments.terms):
@@ -70,6 +72,7 @@ def _takes_whole_set(solution: Solution, kinds: TermKinds, row: int, j: int) -> 
 
 @routine
 def _is_among_levels(solution: Solution, kinds: TermKinds, row: int) -> bool:
+    """Whether lacking levels explain a dependence, by the rule at the top of this module."""
     family = kinds.families[solution.constant_term] if _constant_of(solution, row) else -1
     categories = constant = judged = 0
     for j in range(1, solution.moments.terms):
@@ -89,7 +92,7 @@ def _is_among_levels(solution: Solution, kinds: TermKinds, row: int) -> bool:
 
 @routine
 def _add_dependence(solution: Solution, row: int, unknown: np.ndarray, f: int) -> None:
-    """With a factor of its own, so that no two cancel."""
+    """Add a dependence to column f of `unknown`, with a factor of its own so that no two cancel."""
     scaling = solution.scaling
     size = _size_of(solution, row)
     factor = math.log(2.0 + row + math.pi) / size if size else 0.0
@@ -102,10 +105,10 @@ def _add_dependence(solution: Solution, row: int, unknown: np.ndarray, f: int) -
 
 @kernel
 def find_unknown(solution: Solution, kinds: TermKinds, unknown: np.ndarray, f: int) -> bool:
-    """Set column f to a mix of the changes in the estimates that lacking levels leave open.
+    """Set column f of `unknown` to a mix of the directions that lacking levels leave undetermined.
 
-    So an estimate is unknown where that is not 0, and a prediction where its row's product with it
-    is not. Returns whether those are the fit's only dependences.
+    An estimate is unknown where that column is not 0, and a prediction where its row's product with
+    the column is not 0. Returns whether lacking levels explain all of the fit's dependences.
     """
     is_explained = zero_indexes(solution.moments.terms)
     are_all = True
@@ -128,7 +131,7 @@ def find_unknown(solution: Solution, kinds: TermKinds, unknown: np.ndarray, f: i
 
 @routine
 def is_estimable(unknown: np.ndarray, f: int, values: np.ndarray, i: int) -> bool:
-    """Of row i of a block without weights."""
+    """Whether fit f determines the prediction for row i of an unweighted block's `values`."""
     total = parts = 0.0
     for j in range(len(unknown)):
         if values[j, i]:

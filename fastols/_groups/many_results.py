@@ -18,33 +18,33 @@ from fastols._jit.memory import zero_matrix, zero_vector
 from fastols._jit.simd import larger
 from fastols._jit.structs import Indexes, Matrix, Struct
 
-# What a fit must be reported for, as flags.
+# Flags for the problems that a fit is reported for.
 DEPENDENT = 1
 INEXACT = 2
 OVERFLOWED = 4
 
 
 class Results(Struct):
-    """In the data's own units, with a column for each fit, and a few more to fill a vector."""
+    """Estimates in the data's units: a column for each fit, padded to whole SIMD vectors."""
 
     fits: int
     terms: int
     targets: int
-    min_rows: int  # a fit of fewer is left blank
-    needs_row_per_term: bool  # whether it takes one more for each dummy that is not all zeros
-    spare_dummies: int  # how many of those only a ridge has, in place of leaving out a base
-    is_flagged: bool  # whether any fit is
+    min_rows: int  # a fit of fewer rows is left blank
+    needs_row_per_term: bool  # whether each dummy that is not all zeros adds 1 to `min_rows`
+    spare_dummies: int  # the dummies of base levels, which only a ridge has, and need no row
+    is_flagged: bool  # whether any fit has a flag
     kinds: TermKinds
-    shortfall: Indexes  # of each fit's rank from the full one
+    shortfall: Indexes  # the full rank minus each fit's rank
     flags: Indexes
     nobs: Matrix  # one row
     sigma: Matrix  # these three have a row for each target
     r2: Matrix
-    remainders: Matrix  # what each intercept lacks of the one that goes exactly with its slopes
+    remainders: Matrix  # the intercept that goes exactly with the slopes, minus the stored one
     params: Matrix  # these three for each target and term, the intercept always first
     stderr: Matrix
-    # The params' own errors, where the residuals are no larger; else 0. NaN for one that is not
-    # unique.
+    # The params' rounding errors where sigma is no larger than the fit's rounding; else 0. NaN for
+    # a param that is not unique.
     rounding: Matrix
     unknown: Matrix  # if there are dummies, a row for each term: see `find_unknown`
 
@@ -61,13 +61,13 @@ def leave_blank(results: Results, f: int, nobs: int) -> None:
 @routine
 def _flag(results: Results, f: int, flags: int) -> None:
     results.flags[f] = flags
-    if not results.is_flagged:  # threads share this line of cache
+    if not results.is_flagged:  # write rarely, as threads share this cache line
         results.is_flagged = True
 
 
 @routine
 def _unscale_unit_errors(solution: Solution, errors: np.ndarray) -> None:
-    """For each term in its own units, where the scaled sigma is 1; NaN if it is not unique."""
+    """Convert the errors for a scaled sigma of 1 to each term's units; NaN if it is not unique."""
     for j in range(len(errors)):
         scale = solution.scaling.scales[j] if j else 1.0
         errors[j] = errors[j] * scale if is_unique(solution, j) else np.nan
@@ -95,7 +95,7 @@ def _enter_target(
 
 @routine
 def _has_enough_rows(solution: Solution, results: Results, only_lacks_levels: bool) -> bool:
-    """If lacking levels explain all its dependences, a fit has a row for each term that counts."""
+    """Whether a fit has the rows it needs. Dummies add none if lacking levels explain its rank."""
     needed = results.min_rows
     counts_dummies = results.needs_row_per_term and not only_lacks_levels
     for j in range(1, solution.moments.terms if counts_dummies else 0):

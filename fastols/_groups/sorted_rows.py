@@ -28,12 +28,12 @@ from fastols._solvers.routes import design_of
 from fastols._threads import get_num_threads
 
 _MOST_ROWS = 2**62
-_FEW_VALUES = 2**12  # their fits are done before a helper wakes
+_FEW_VALUES = 2**12  # a table this small is fitted before a helper thread wakes
 _WAVE_WORK = 2**24  # rows times terms squared for a thread between returns to Python
 
 
 def model_for(request: Request, model: Model) -> Model:
-    """With no intercept if a formula has removed it. It refuses what only one fit can have."""
+    """The model with the request's intercept. Refuses absorbed effects and instruments."""
     if (formula := request.formula) is not None and (formula.absorbed or formula.endogenous):
         raise ValueError("only ols and iv take a formula with | or [ ]. For dummies, use C()")
     return model._replace(intercept=request.has_intercept)
@@ -68,7 +68,7 @@ def count_of(value: Any, label: str) -> int:
 class SortedRows:
     """The rows of key k are those from `bounds[k]` to `bounds[k + 1]` of `table`.
 
-    With times, they are in order of those. Rows with a null key or time come last.
+    With `times`, each key's rows are in time order. Rows with a null key or time come last.
     """
 
     table: Table  # a copy, unless the input was in order
@@ -109,7 +109,7 @@ def _sort_by_time(keys: Keys | None, times: Times) -> tuple[np.ndarray, np.ndarr
 
 
 def sort_by_keys(table: Table, by: Any, data: Any, times: Times | None = None) -> SortedRows:
-    """It raises for a bad value, so that no kernel need report one."""
+    """Sort a table's rows by key and then time. Raises for a bad value, so no kernel need do so."""
     table.require_rows()
     keys = None
     names: list[str | None] = []
@@ -156,7 +156,7 @@ def _count_spare_dummies(schema: Schema) -> int:
 def empty_results(
     schema: Schema, terms: int, targets: int, fits: int, min_rows: int | None
 ) -> Results:
-    """By default a fit needs a row for each term, but for the levels that it lacks."""
+    """Allocate results. By default a fit needs a row per term, except for levels that it lacks."""
     kinds = _term_kinds(schema.encoding, terms)
     dummies = int(np.count_nonzero(kinds.categories))
     room = fits + -fits % 8
@@ -185,7 +185,7 @@ def empty_results(
 
 
 def report_many(results: Results, table: Table | None, noun: str, undersized: int = 0) -> None:
-    """One warning of each kind, which counts the fits that call for it. A stream has no table."""
+    """Give one warning of each kind, with the number of fits affected. A stream has no `table`."""
     flags = results.flags[np.flatnonzero(results.flags)] if results.is_flagged else np.empty(0, int)
     if table is not None and (flags & OVERFLOWED).any():
         Design(table).refuse_bad_value()

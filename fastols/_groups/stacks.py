@@ -1,4 +1,4 @@
-"""A stack: the triangles of a stream's groups, each packed into one row of a matrix.
+"""A stack: the QR triangles of a stream's groups, each packed into one row of a matrix.
 
 A row holds the counts, and then each column's moments and its part of R, without the padding that
 arithmetic needs. A row of zeros is a group that has no rows yet.
@@ -32,7 +32,7 @@ class Stack(NamedTuple):
 
 
 def packed_width(terms: int, columns: int) -> int:
-    """A term has a column of the triangle; a target has a whole one, and what is unexplained."""
+    """A packed row's length. Term j has j + 1 entries of R; a target has `terms`, and its rss."""
     return _COUNTS + _MOMENTS * columns + terms * (terms + 1) // 2 + (columns - terms) * (terms + 1)
 
 
@@ -96,7 +96,7 @@ def _unpack(stack: Stack, g: int, triangle: Triangle) -> None:
 
 @portable
 def _with_group(triangle: Triangle, rows: Rows) -> Triangle:
-    """It may change the triangle."""
+    """The triangle with a group's rows added. The one passed in may be changed."""
     if is_short(rows.stop - rows.start, rows.terms, rows.columns):
         return with_rows(triangle, for_reflectors(rows))
     merge_triangles(triangle, serial_triangle(rows, False))
@@ -136,7 +136,7 @@ def merge_stacks(
     part: Stack,
     places: np.ndarray,
 ) -> None:
-    """The part's group k joins `groups[k]`. Unless it is empty, `places` rearranges its columns."""
+    """Merge `part`'s group k into `whole`'s `groups[k]`, its columns rearranged by any `places`."""
     for chunk in claimed(counters):
         mine = blank_triangle(whole.terms, whole.columns)
         theirs = blank_triangle(part.terms, part.columns)
@@ -162,7 +162,7 @@ def solve_stack(
     model: Model,
     results: Results,
 ) -> None:
-    """Fit f is that of `groups[f]`. Unless it is empty, `places` rearranges the columns."""
+    """Solve group `groups[f]` as fit f. Unless it is empty, `places` rearranges the columns."""
     for chunk in claimed(counters):
         triangle = blank_triangle(stack.terms, stack.columns)
         for f in range(firsts[chunk], firsts[chunk + 1]):

@@ -36,7 +36,7 @@ class Metric(NamedTuple):
 
 
 class Best(NamedTuple):
-    """A row of k for each query.
+    """The k nearest rows found for each query, and their distances: arrays of (queries, k).
 
     During a search the worst comes first, and the rest are in descending order or, for a very
     large k, a heap.
@@ -91,7 +91,7 @@ def accumulate(sums: Any, gaps: Any, p: float) -> Any:
 
 @inlined
 def combine_sums(sums: Any, p: float) -> float:
-    """Finish across the lanes what `accumulate` began."""
+    """Reduce the lanes of `accumulate` to one number: their sum, or maximum if p is infinite."""
     if p != np.inf:
         return total(sums)
     largest = 0.0
@@ -141,7 +141,7 @@ def _precedes(length: float, row: int, other_length: float, other_row: int) -> b
 
 @routine
 def _replace_worst(best: Best, slot: int, size: int, length: float, row: int) -> None:
-    """The first `size` of a query's best form a heap, with the worst in front."""
+    """Replace the worst of the heap that a query's first `size` entries form, and sift down."""
     distances = best.distances[slot]
     rows = best.rows[slot]
     parent = 0

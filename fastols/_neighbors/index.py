@@ -15,7 +15,7 @@ _FEW_QUERIES = 32  # a tree that prunes nothing is about as quick for these as a
 _FEW_COLUMNS = 5  # up to here a tree prunes any data; beyond, only rows that are many or cluster
 _MANY_COLUMNS = 128
 _PILOT_ROWS = 4096
-_PILOT_SHARE = 0.4  # of its nodes; normal data visit this many in 6 columns
+_PILOT_SHARE = 0.4  # of the pilot tree's nodes; a query of normal data in 6 columns visits this
 _GAMBLE = 12  # a tree that may prove useless must cost this many times less than the scans
 
 Weights = str | Callable[[np.ndarray], np.ndarray] | None
@@ -32,7 +32,7 @@ def _centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 class Index:
-    """Finite, C-ordered float32 or float64 rows, which are not copied unless a tree is built.
+    """Searches finite, C-ordered float32 or float64 rows, which are copied only to build a tree.
 
     `algorithm` is "brute", "kd_tree" or "auto". It changes the time taken, never the answer.
     """
@@ -43,7 +43,7 @@ class Index:
         self.centre, self.scale = _centre_and_scale(X)
         self.tree: KdTree | None = None
         self.forgone = 0.0  # ns that a good tree would have saved so far
-        self.prunes: bool | None = None  # whether a tree of a sample did, once tried
+        self.prunes: bool | None = None  # whether a tree of a sample pruned well; None until tried
 
     def search(self, queries: np.ndarray, k: int, p: float) -> Best:
         """The distances and numbers of each query's k nearest rows, by distance and then number."""

@@ -17,7 +17,7 @@ from fastols._jit.simd import if_less, lane, load
 START, STOP, CHILD = range(3)
 LEAF = -1  # in place of a child
 EQUAL_ROWS = -2
-LEAF_ROWS = 64  # at most the bits of a word
+LEAF_ROWS = 64  # at most 64, since a search flags a leaf's rows in the bits of one word
 
 
 class TreeArrays(NamedTuple):
@@ -77,7 +77,7 @@ def _partition(values: np.ndarray, right: np.ndarray, spare: np.ndarray) -> int:
 
 @routine
 def _split(tree: TreeArrays, node: int, right: np.ndarray, spare: np.ndarray) -> int:
-    """Find a node's box, and divide its rows along the longest side. Return where, or its kind."""
+    """Find a node's box, and cut its longest side. Return the cut's place, LEAF or EQUAL_ROWS."""
     points, order, nodes, lows, highs = tree
     start = nodes[node, START]
     stop = nodes[node, STOP]

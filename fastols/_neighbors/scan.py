@@ -34,7 +34,7 @@ from fastols._neighbors.screen import (
 )
 
 _BLOCK_VALUES = 4096  # 16 kB, which leaves room in the first-level cache for a panel
-_WIDE = 16  # from here on, measuring a lone query is quicker than screening a nearly empty panel
+_WIDE = 16  # columns from which a lone query is quicker to measure than to screen in a panel
 _AHEAD = 4096  # bytes; the processor's own prefetching lags behind masked loads
 
 
@@ -48,7 +48,7 @@ def _store_singles(builder: Any, array: Any, row: Any, column: Any, values: Any)
 def _pack_rows(
     X: np.ndarray, centre: np.ndarray, scale: float, block: np.ndarray, ahead: int
 ) -> None:
-    """Fill a block, and start fetching the next, which lies `ahead` rows on."""
+    """Fill a block with centred, scaled float32 rows, and prefetch those `ahead` rows on."""
     for row in range(len(X)):
         for column in range(0, X.shape[1], LANES):
             prefetch(address_of(X, row + ahead, column))
@@ -58,7 +58,7 @@ def _pack_rows(
 
 @routine
 def _pack_queries(queries: np.ndarray, centre: np.ndarray, scale: float, panel: np.ndarray) -> None:
-    """Fill a panel, with limits that nothing meets."""
+    """Fill a panel with centred, scaled queries, and with limits of -inf, which no row meets."""
     width = queries.shape[1]
     for query in range(PANEL):
         present = query < len(queries)

@@ -25,12 +25,12 @@ def _screening_cost(shape: tuple[int, ...], queries: int, p: float) -> float:
 
 
 def _measuring_cost(shape: tuple[int, ...], queries: int, k: int) -> float:
-    """The same for the rows that pass the screen, which is each that is among the best so far."""
+    """Nanoseconds to measure the rows that pass the screen: each that is among the best so far."""
     return queries * k * (1 + math.log(shape[0] / k)) * (30 + shape[1] / 4)
 
 
 def scanning_cost(shape: tuple[int, ...], queries: int, k: int, p: float) -> float:
-    """The same for a whole scan."""
+    """About how many nanoseconds one thread needs for a whole scan."""
     return _screening_cost(shape, queries, p) + _measuring_cost(shape, queries, k)
 
 

@@ -1,8 +1,9 @@
 """The float32 screen, which proves most rows too far from a query without measuring them exactly.
 
-A tile holds the sums of powers between TILE_ROWS rows and PANEL queries in registers, one query
-to a lane. Both sides are centred, scaled and rounded to float32. `limit` bounds what the tile can
-compute for a row within a given distance, so a row whose sum exceeds it is certainly farther.
+A *tile* holds `sum(|row - query| ** p)` for TILE_ROWS rows and a *panel* of PANEL queries in
+registers, one query to a lane. Both sides are centred, scaled and rounded to float32. `limit`
+bounds what the tile can compute for a row within a given distance, so a row whose sum exceeds it is
+certainly farther. Any other row is a *hit*.
 """
 
 from collections.abc import Callable

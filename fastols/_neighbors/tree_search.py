@@ -28,12 +28,12 @@ def building_cost(shape: tuple[int, ...]) -> float:
 
 
 def query_cost(visits: float, width: int, k: int) -> float:
-    """The same to answer one query that visits so many nodes."""
+    """About how many nanoseconds one thread needs for a query that visits `visits` nodes."""
     return visits * (22 + 2.5 * width) + k * (40 + 8 * width)
 
 
 class KdTree:
-    """X, a reordered copy, and the nodes that divide it, laid out as the kernels describe."""
+    """X, a reordered copy, and the nodes that divide it, laid out as `kd_tree.py` describes."""
 
     def __init__(self, X: np.ndarray) -> None:
         rows, width = X.shape

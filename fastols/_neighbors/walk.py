@@ -1,7 +1,7 @@
-"""Searching the k-d tree of `tree.py`.
+"""Searching the k-d tree of `kd_tree.py`.
 
-Boxes and leaves are judged by their sums in a cheap norm near the p-norm.
-A query and its `best` are the first rows of their arrays.
+Boxes and leaves are judged in a cheap norm (1, 2 or ∞) near the p-norm. A *sum* is a scaled
+distance in that norm, squared for the 2-norm. A query and its `best` are row 0 of their arrays.
 """
 
 from typing import Any, NamedTuple
@@ -42,9 +42,9 @@ QUERY_CHUNK = 32
 
 
 class _Bound(NamedTuple):
-    norm: float  # its power
-    to_norm: float  # the most by which it can exceed the p-norm
-    to_distance: float  # the most by which it can fall short
+    norm: float  # the power of the cheap norm
+    to_norm: float  # the largest ratio of the cheap norm to the p-norm
+    to_distance: float  # the largest ratio of the p-norm to the cheap norm
 
 
 @instruction(types.int64)
@@ -56,7 +56,7 @@ def _lanes_within(builder: Any, sums: Any, limits: Any, count: Any) -> Any:
 
 @routine
 def _bound(metric: Metric, width: int) -> _Bound:
-    """The ratios include the change of units, and a margin for rounding."""
+    """The cheap norm for a metric. Its ratios include the scale, and a margin for rounding."""
     p, scale = metric
     norm = 1.0 if p < 1.3 else 2.0 if p < 4 else np.inf
     ratio = width ** (1 / norm - 1 / p)

@@ -1,4 +1,4 @@
-"""Calling a shared kernel: with few argument types, and in waves short enough for Ctrl-C."""
+"""Running a kernel on threads in waves, between which Python can answer Ctrl-C."""
 
 from collections.abc import Callable
 

@@ -12,15 +12,15 @@ or tail is its neighbour plus a few rows:
 | Module | Job |
 |---|---|
 | `window_edges` | Which rows each window has |
-| `window_runs` | The plan for the kernels, and sharing them between threads |
+| `window_runs` | Planning the chunks of windows, and sharing them between threads |
 | `window_loop` | The loop over chunks of windows, and over their stretches |
 | `states` | How a head or a tail is stored |
 | `growing` | Heads and tails, which grow a row at a time |
-| `lane_fits` | One window in each SIMD lane, through `joining`, `soundness` and `entering` |
-| `triangle_tree` | The triangle of any long range of rows, in a few merges |
+| `lane_fits` | Solving one window in each SIMD lane, with `joining`, `soundness` and `entering` |
+| `triangle_tree` | The QR triangle of any long range of rows, in a few merges |
 | `effective_rows` | The degrees of freedom under a half-life |
 | `decay` | Weights that halve with age |
 
-The lanes are only a shortcut, and decide nothing. A window that is not clearly well scaled, of full
-rank and accurate goes to `solve_triangle`.
+The SIMD lanes are only a shortcut. A window that is not *sound* (clearly well scaled, of full rank
+and accurate) goes to the general solver, `solve_triangle`.
 """

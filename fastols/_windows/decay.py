@@ -45,9 +45,9 @@ from fastols._jit.vectors import (
 )
 from fastols._jit.vectors import math as emit_math
 
-TICKS = 2**50  # in a half-life
+TICKS = 2**50  # ticks in one half-life
 HORIZON = 1075  # half-lives, after which a weight of 1 rounds to 0
-NEGLIGIBLE_HALVINGS = 900  # of a weight, whose products would then be subnormal, which is slow
+NEGLIGIBLE_HALVINGS = 900  # a weight halved more often gives subnormal products, which are slow
 LONGEST_GAP = 2048  # half-lives; a longer one counts as this long
 
 _WORDS = ir.VectorType(INT64, LANES)
@@ -58,7 +58,7 @@ _REFERENCE = Piece._fields.index("column_step") - len(Piece._fields)  # from the
 
 @instruction(vector)
 def _power_of_two(builder: Any, whole: Any) -> Any:
-    """For whole numbers from -1022 to 1023."""
+    """2**whole, for whole numbers from -1022 to 1023."""
     biased = builder.bitcast(builder.fadd(whole, VECTOR([_ROUNDER + 1023] * LANES)), _WORDS)
     return builder.bitcast(builder.shl(biased, _WORDS([52] * LANES)), VECTOR)
 
@@ -97,7 +97,10 @@ def _ticks_since(builder: Any, reference: Any, ticks: Any, count: Any) -> Any:
 
 
 def _read(request: ReadRequest) -> None:
-    """The piece's `row_step` says whether there are weights, and `column_step` is the reference."""
+    """A reader that multiplies each row's weight by 2 ** ((its tick - reference) / TICKS).
+
+    The piece's `row_step` says whether there are weights, and `column_step` is the reference tick.
+    """
     piece = piece_at(request.piece)
     ticks = piece.address + 8 * request.first
     scale = splat(doubles_at(request.scales)[0])
@@ -110,7 +113,7 @@ def _read(request: ReadRequest) -> None:
 
 @cache
 def decay_reader() -> int:
-    """Its address."""
+    """Compile `_read` and return its address."""
     return compile_for_address(_read, "decay")
 
 
@@ -120,17 +123,17 @@ class Decay(NamedTuple):
 
     @inlined
     def halvings(self, earlier: int, later: int) -> float:
-        """Between two rows."""
+        """The number of half-lives from one row to a later one."""
         return (self.ticks[later] - self.ticks[earlier]) / TICKS
 
 
 class Fading(NamedTuple):
-    """One thread's rows, whose weights are read relative to those of a row that it chooses."""
+    """One thread's view of the rows, with decay weights relative to the row set by `weigh_from`."""
 
     rows: Rows
     decay: Decay
     pieces: np.ndarray  # with a decay, a copy of the table's and then one that applies it
-    has_all_rows: bool  # whether none can be missing or of weight 0
+    has_all_rows: bool  # whether no row can be dropped or have weight 0
 
     @routine
     def weigh_from(self, row: int) -> None:
@@ -139,7 +142,7 @@ class Fading(NamedTuple):
 
     @routine
     def has_only_negligible(self, stop: int, reference: int) -> bool:
-        """Whether the rows before `stop` need not be read."""
+        """Whether the rows before `stop` are all fitted, but too light to be worth reading."""
         if not (len(self.decay.ticks) and self.has_all_rows):
             return False
         return self.decay.halvings(stop, reference) > NEGLIGIBLE_HALVINGS
@@ -172,9 +175,9 @@ def to_growth(halvings: np.ndarray, decay: Decay) -> None:
 
 @kernel
 def count_ticks(times: np.ndarray, bounds: np.ndarray, half_life: float, ticks: np.ndarray) -> None:
-    """For the sorted times of each series, as uint64 or float64. The ticks are viewed as uint64.
+    """Fill `ticks` (viewed as uint64) from the sorted times of each series (uint64 or float64).
 
-    Fractions of a tick are added up apart, so that rounding them does not drift.
+    Fractions of a tick are summed separately, so that rounding them does not drift.
     """
     whole = np.uint64(0)
     fractions = 0.0
@@ -192,7 +195,7 @@ def count_ticks(times: np.ndarray, bounds: np.ndarray, half_life: float, ticks: 
 
 @routine
 def _left_after(ticks: np.ndarray, ages: np.ndarray, earlier: int, later: int) -> float:
-    """The share of its weight that one row has at another."""
+    """The share of its weight that row `earlier` still has at row `later`."""
     if earlier == later:
         return 1.0
     is_near = ages[later] - ages[earlier] < HORIZON - 1

@@ -1,4 +1,4 @@
-"""Kish's effective number of rows in windows whose weights decay: (Σw)² / Σw² of that decay."""
+"""Kish's effective number of rows in each window, (Σw)² / Σw², where w are the decay weights."""
 
 from typing import NamedTuple
 
@@ -9,11 +9,11 @@ from fastols._windows.window_loop import Windows
 
 
 class Decayed(NamedTuple):
-    """What it takes to find them, once they are asked for."""
+    """The windows and ticks from which the effective rows are computed on demand."""
 
     windows: Windows
     ticks: np.ndarray
-    is_fitted: np.ndarray | None  # flags the rows, unless all are
+    is_fitted: np.ndarray | None  # flags the fitted rows; None if all are fitted
 
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
         total, starts, stops, length, bounds = self.windows
@@ -23,7 +23,7 @@ class Decayed(NamedTuple):
         return np.maximum(stops - length, bounds[:-1].repeat(np.diff(bounds))), stops
 
     def effective_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each window, their number, and the decay weights' sum."""
+        """Each window's effective number of rows, and the sum of its decay weights."""
         starts, stops = self._edges()
         is_fitted = (
             np.empty(0, np.uint8) if self.is_fitted is None else self.is_fitted.view(np.uint8)
@@ -34,7 +34,10 @@ class Decayed(NamedTuple):
 
 
 class DecayedDegrees(NamedTuple):
-    """Each fit's, and the factors on what a kernel found by counting all its rows in full."""
+    """Each fit's residual degrees of freedom, and factors that correct its errors and sigma.
+
+    The kernels count every row in full, whatever its decay weight.
+    """
 
     df_resid: np.ndarray  # NaN where there is no fit
     on_errors: np.ndarray | float = 1.0
@@ -42,7 +45,7 @@ class DecayedDegrees(NamedTuple):
 
 
 def degrees_of(nobs: np.ndarray, ranks: np.ndarray, decayed: Decayed | None) -> DecayedDegrees:
-    """With a decay, its weights are scaled to add up to the effective rows."""
+    """Each fit's degrees of freedom. Decay weights are scaled to add up to the effective rows."""
     counted = np.where(ranks > 0, nobs - ranks, np.nan)
     if decayed is None:
         return DecayedDegrees(counted)

@@ -1,4 +1,4 @@
-"""One target's estimates and errors, from each lane's state into the results."""
+"""Computing one target's estimates and errors from each lane's state, into the results."""
 
 import math
 
@@ -34,7 +34,7 @@ from fastols._windows.states import NOBS, StateLayout
 
 @inlined
 def _find_slopes(lanes: Lanes, k: int, layout: StateLayout) -> None:
-    """Put those of column k in `lanes.vector`."""
+    """Back-substitute in U for the slopes of target column k, into `lanes.vector`."""
     for j in range(layout.features() - 1, -1, -1):
         row = layout.row(j)
         slope = get(lanes.state, row + k)
@@ -78,7 +78,7 @@ def _enter_params(
 
 @kernel
 def _enter_rounding(lanes: Lanes, scaling: Scaling, t: int, results: Results, f: int) -> None:
-    """Of near-perfect fits. `lanes.vector[0]` has the squared rounding of those, and else 0."""
+    """Store the params' rounding errors. `lanes.vector[0]` is the fit's, squared; 0 if harmless."""
     terms = results.terms
     for j in range(terms):
         factor = (scaling.scales[j] if j else 1.0) / scaling.scales[terms + t]

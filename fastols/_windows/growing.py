@@ -25,7 +25,7 @@ _SMALLEST_DIAGONAL = 2.0**-1000
 class Scan(Struct):
     """The heads or the tails of a chunk's windows, and the block of rows that they last read."""
 
-    first: int  # the block's rows
+    first: int  # the block holds the rows from `first` to `stop`
     stop: int
     block: Block
     deviations: Matrix  # scratch, for one row
@@ -36,11 +36,11 @@ class Steps(NamedTuple):
     """A scan of a stretch's windows, backwards for heads and forwards for tails."""
 
     step: int  # -1 or 1
-    first: int  # window
+    first: int  # the windows are range(first, end, step)
     end: int
     edges: np.ndarray  # each window's start, or its stop
-    edge: int  # the one that the scan starts from, with the given state
-    state: int
+    edge: int  # the edge at which the scan starts
+    state: int  # the row of `Scan.states` that it starts from
 
 
 @kernel
@@ -61,7 +61,7 @@ def _move_means(
     x: np.ndarray,
     layout: StateLayout,
 ) -> float:
-    """Leave in x the deviations of a block's row i from the old means. Returns their weight."""
+    """Add row i to the means, leave its deviations from the old ones in x, return their weight."""
     weight = values[0, i]
     earlier = source[0, WEIGHT]
     per_total = 1 / (earlier + weight)
@@ -90,9 +90,9 @@ def _move_means(
 def _rotate(
     source: np.ndarray, target: np.ndarray, x: np.ndarray, weight: float, layout: StateLayout
 ) -> None:
-    """Fold the deviations into U and D.
+    """Fold the deviations x into the U and D of `source`, and write the result to `target`.
 
-    Each column lightens the row. Following 1 over its weight keeps the divisions out of that chain.
+    Each column lowers the row's weight. Tracking 1 / weight keeps divisions out of that chain.
     """
     per_weight = 1 / weight
     for j in range(layout.features()):
@@ -132,7 +132,7 @@ def _pass_over(values: np.ndarray, i: int, state: np.ndarray, layout: StateLayou
 
 @tuned_kernel
 def _add_rows(scan: Scan, steps: Steps, w: int, edge: int, last: int, layout: StateLayout) -> int:
-    """Add the block's rows between two edges to window w, and hand on each state that is complete.
+    """Add the block's rows from `edge` to `last` to window w. A finished state starts the next.
 
     Returns the window that is then under way.
     """
@@ -194,7 +194,7 @@ def run_scan(scan: Scan, rows: Rows, scaling: Scaling, steps: Steps, layout: Sta
 
 @kernel
 def count_only(scan: Scan, steps: Steps, layout: StateLayout) -> None:
-    """`run_scan`, for rows that are all fitted but of negligible weight."""
+    """Like `run_scan`, but only count the rows, which are all fitted and of negligible weight."""
     source = row_of(scan.states, steps.state)
     for w in range(steps.first, steps.end, steps.step):
         _copy_state(source, row_of(scan.states, w), layout)
@@ -203,7 +203,7 @@ def count_only(scan: Scan, steps: Steps, layout: StateLayout) -> None:
 
 @kernel
 def start_from(scan: Scan, triangle: Triangle, scaling: Scaling, layout: StateLayout) -> None:
-    """Make the last state that of a triangle, which has a scaling of its own."""
+    """Convert a triangle from its own scaling to `scaling`, and store it as the last state."""
     state = scan.states[len(scan.states) - 1]
     matrix = triangle.factor.matrix
     own = triangle.scaling

@@ -1,4 +1,4 @@
-"""Joining LANES heads with their tails. One small fit is a chain of divisions; these overlap."""
+"""Joining LANES heads with their tails at once, so that the fits' chains of divisions overlap."""
 
 from typing import NamedTuple
 
@@ -61,17 +61,17 @@ def squared(x: Four) -> Four:
 
 
 class Lanes(NamedTuple):
-    """Each row of a matrix is one number of LANES windows."""
+    """Workspace for LANES windows. Each row of a matrix holds one quantity for all of them."""
 
     state: np.ndarray  # the heads, and then the whole windows
     tails: np.ndarray
     vector: np.ndarray  # scratch, with an entry for each column; so are the next three
     squares: np.ndarray  # about the mean, or without an intercept about 0
-    noise: np.ndarray  # a bound on its square
+    noise: np.ndarray  # a bound on each column's squared rounding noise
     per_diagonal: np.ndarray  # 1 / D
     solved: np.ndarray  # scratch, with four entries for each feature
     unit_variances: np.ndarray  # for each term, where the scaled sigma is 1; padded to fours
-    cancellation: np.ndarray  # of the squares of integers that were rounded as they were read
+    cancellation: np.ndarray  # the worst ratio of rounded integers' squares to `squares`, or 0
     is_sound: np.ndarray
 
 
@@ -93,6 +93,7 @@ def new_lanes(layout: StateLayout) -> Lanes:
 
 @inlined
 def load_states(states: np.ndarray, first: int, out: np.ndarray, layout: StateLayout) -> None:
+    """Transpose the LANES states from `first` on into `out`, one state to a lane."""
     step = 8 * layout.words()
     for k in range(0, layout.words(), LANES):
         source = address_of(states, first, k)
@@ -104,7 +105,7 @@ def load_states(states: np.ndarray, first: int, out: np.ndarray, layout: StateLa
 def _reflect(lanes: Lanes, j: int, layout: StateLayout) -> None:
     """A Householder step that takes column j out of the tails' rows up to j.
 
-    Each row has a weight, in D, so it takes the square root of their ratio alone.
+    The rows' weights stay in D, so the only square root is that of the old D[j] over the new.
     """
     state = lanes.state
     tails = lanes.tails
@@ -139,7 +140,7 @@ def _reflect(lanes: Lanes, j: int, layout: StateLayout) -> None:
 
 @inlined
 def fold_in_tails(lanes: Lanes, layout: StateLayout) -> None:
-    """Add the tails' weighted rows of U to the state's, with the one of the means."""
+    """Fold the tails' weighted rows of U, including row MEANS, into `lanes.state`."""
     state = lanes.state
     tails = lanes.tails
     for j in range(layout.features()):
@@ -154,7 +155,11 @@ def fold_in_tails(lanes: Lanes, layout: StateLayout) -> None:
 
 @inlined
 def merge_means(lanes: Lanes, layout: StateLayout) -> None:
-    """The gaps between them, and their weight, replace the tails' low parts and count of rows."""
+    """Merge the tails' weights, counts and means into `lanes.state`.
+
+    The gaps between the means become the tails' row MEANS, with weight w₁w₂ / (w₁ + w₂). This
+    overwrites the low parts of the tails' means, and their count of rows.
+    """
     state = lanes.state
     tails = lanes.tails
     of_head = get(state, WEIGHT)
@@ -178,6 +183,6 @@ def merge_means(lanes: Lanes, layout: StateLayout) -> None:
 def unshifted_mean(
     lanes: Lanes, scaling: Scaling, k: int, layout: StateLayout
 ) -> tuple[Simd, Simd]:
-    """Of a scaled column, as a high and a low part."""
+    """The mean of scaled column k with its shift added back, as a high and a low part."""
     high, lost = two_sum(get(lanes.state, layout.high() + k), splat(scaling.shifts[1 + k]))
     return two_sum(high, lost + get(lanes.state, layout.low() + k))

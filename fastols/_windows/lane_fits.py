@@ -41,7 +41,7 @@ from fastols._windows.soundness import (
 )
 from fastols._windows.states import DIAGONAL, NOBS, WEIGHT, StateLayout
 
-_LEAST_OF_CONSTANT = 1e-8  # that the terms leave unexplained, if they cannot add up to one
+_LEAST_OF_CONSTANT = 1e-8  # the least share of a constant that the terms must leave unexplained
 
 
 @inlined
@@ -52,7 +52,7 @@ def _clear(matrix: np.ndarray) -> None:
 
 @kernel
 def _drop_intercept(lanes: Lanes, scaling: Scaling, layout: StateLayout) -> None:
-    """Fold the means back in. Terms that may add up to a constant are unsound."""
+    """Undo the centring. A lane is unsound if its features may add up to a constant."""
     state = lanes.state
     _clear(lanes.tails)
     put(lanes.tails, DIAGONAL + MEANS, get(state, WEIGHT))
@@ -98,7 +98,7 @@ def _find_four_variances(lanes: Lanes, term: int, layout: StateLayout) -> None:
 def _find_variances(
     lanes: Lanes, setting: Setting, has_intercept: bool, layout: StateLayout
 ) -> Simd:
-    """Returns a bound on κ²."""
+    """Fill `lanes.unit_variances`, require clearly full rank, and return a bound on κ²."""
     for j in range(layout.features()):
         put(lanes.per_diagonal, j, splat(1.0) / get(lanes.state, DIAGONAL + j))
         mean = unshifted_mean(lanes, setting.scaling, j, layout)[0]
@@ -146,7 +146,7 @@ def _fit_lanes(
         _drop_intercept(lanes, setting.scaling, layout)
     if setting.model.ridge:
         _penalise(lanes, setting, w, layout)
-        if results.needs_row_per_term:  # with fewer, it depends on which dummies the window has
+        if results.needs_row_per_term:  # with fewer rows, the window's own dummies decide
             terms = layout.features() + setting.model.intercept
             require_less(lanes, splat(terms - 1.0), get(lanes.state, NOBS))
     bound = _find_variances(lanes, setting, has_intercept, layout)
@@ -179,7 +179,10 @@ def fit_while_sound(
     first: int,
     layout: StateLayout,
 ) -> int:
-    """Fit a chunk's windows, from the fit `first` on. Stops at any lanes that are not all sound."""
+    """Fit each window w as fit `first + w`, LANES at a time, until a batch is not all sound.
+
+    Returns that batch's first window, or else `windows.stop`.
+    """
     for w in range(windows.start, windows.stop, LANES):
         if _are_all_short(heads, tails, w, results.min_rows):
             for each in range(w, w + LANES):

@@ -34,9 +34,9 @@ from fastols._windows.states import DIAGONAL, EMPTY_DIAGONAL, WEIGHT, StateLayou
 
 _TINY = 2.0**-1022  # added to a limit, so that an exact 0 is below a limit of 0
 _MOST_ROUNDOFFS = ONE_PASS_ERROR / UNIT_ROUNDOFF
-_LEAST_RSS = 1e-5  # of the penalised sum of squares, from which it is found by subtraction
+_LEAST_RSS = 1e-5  # as a share of the penalised sum of squares, from which rss is subtracted out
 _NOISE_FLOOR = 16 * NOISE_FLOOR  # a triangle's shift may be some way from its mean
-_LEAST_NOISE = 2.0**120 * EMPTY_DIAGONAL  # squared. Beside this, that ridge is below rounding
+_LEAST_NOISE = 2.0**120 * EMPTY_DIAGONAL  # squared; EMPTY_DIAGONAL is below rounding beside it
 _HARMLESS_CANCELLATION = 256.0  # more must leave the slopes, and sigma, within so many roundoffs:
 _SLOPE_ROUNDOFFS = 4e-12 / UNIT_ROUNDOFF
 _SIGMA_ROUNDOFFS = 1e-9 / UNIT_ROUNDOFF
@@ -48,17 +48,18 @@ class Setting(NamedTuple):
     model: Model
     constant_term: int  # the feature that stands in for the intercept throughout, or 0
     scaling: Scaling
-    growth: np.ndarray  # (1, windows): how much heavier each one's rows were read than they are
+    growth: np.ndarray  # (1, windows): each window's weights as read, over its true decayed ones
 
 
 @inlined
 def require_less(lanes: Lanes, small: Simd, large: Simd) -> None:
+    """Mark as unsound each lane in which `small < large` fails, as it does for NaN."""
     put(lanes.is_sound, 0, if_less(small, large, get(lanes.is_sound, 0), splat(0.0)))
 
 
 @inlined
 def _note_rounded_integers(lanes: Lanes, k: int, offset: Simd) -> None:
-    """They are shifted exactly, but those far from the chunk's shift are then rounded."""
+    """Add to column k's noise the rounding of integers that are far from the chunk's shift."""
     zero = splat(0.0)
     rounded = get(lanes.state, WEIGHT) * offset * offset
     rounded = if_less(magnitude(offset), splat(LARGEST_EXACT / 4), zero, rounded)
@@ -70,6 +71,7 @@ def _note_rounded_integers(lanes: Lanes, k: int, offset: Simd) -> None:
 
 @inlined
 def measure(lanes: Lanes, setting: Setting, has_intercept: bool, layout: StateLayout) -> None:
+    """Fill in each column's `squares` and `noise`, and mark badly scaled lanes as unsound."""
     state = lanes.state
     scaling = setting.scaling
     weight = get(state, WEIGHT)
@@ -97,7 +99,7 @@ def measure(lanes: Lanes, setting: Setting, has_intercept: bool, layout: StateLa
 
 @kernel
 def set_constant_aside(lanes: Lanes, k: int, layout: StateLayout) -> None:
-    """It must not vary at all. A diagonal of 1 then keeps it out of the other terms' way."""
+    """Require feature k to be constant, and set its D to 1 so that it affects no other term."""
     require_less(lanes, get(lanes.squares, k), splat(4 * EMPTY_DIAGONAL))
     put(lanes.state, DIAGONAL + k, splat(1.0))
 
@@ -112,7 +114,10 @@ def penalty(setting: Setting, j: int, w: int) -> Simd:
 def judge(
     lanes: Lanes, setting: Setting, k: int, w: int, bound: Simd, layout: StateLayout
 ) -> tuple[Simd, Simd]:
-    """Require of a target's errors what `Estimates` would show. Returns its rss and rounding."""
+    """Mark lanes as unsound where target column k's errors, as in `Estimates`, are too large.
+
+    Returns the residual sum of squares, and a bound on the fitted values' squared rounding error.
+    """
     tiny = splat(_TINY)
     rss = penalised = get(lanes.state, DIAGONAL + k)
     parts = largest = get(lanes.squares, k)

@@ -1,7 +1,8 @@
 """A *state*: some rows' means, and their centred cross-products as U' D U with a unit triangle U.
 
 That is a QR factorisation without its square roots (Gentleman 1973). A state is one row of numbers.
-Its columns are a table's features and then its targets, counted from 0 and padded to whole quads.
+Its columns are a table's features and then its targets, counted from 0 and padded to whole quads
+(vectors of 4). In order it holds: the total weight, the number of rows, D, the means, and U by row.
 """
 
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ EMPTY_DIAGONAL = 2.0**-500
 
 @intrinsic
 def _number(typing_context: Any, count: Any) -> Any:
+    """A count that is given as an int, or as a tuple's length, which is a compile-time constant."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Sequence) -> Any:
         return INT64(len(count)) if isinstance(count, types.BaseTuple) else values[0]
 
@@ -32,7 +35,7 @@ def _number(typing_context: Any, count: Any) -> Any:
 
 
 class StateLayout(NamedTuple):
-    """A count may be given as a tuple of that length. Kernels are then compiled for it alone."""
+    """Offsets into a state. A count given as a tuple of that length is a compile-time constant."""
 
     given_features: Any
     given_targets: Any
@@ -51,7 +54,7 @@ class StateLayout(NamedTuple):
 
     @inlined
     def high(self) -> int:
-        """Each mean is a high and a low part, so that no offset rounds the deviations from it."""
+        """Where the means' high parts start. With low parts, no offset rounds the deviations."""
         return round_up(DIAGONAL + self.columns(), QUAD)
 
     @inlined
@@ -71,5 +74,5 @@ class StateLayout(NamedTuple):
 
     @inlined
     def words(self) -> int:
-        """Those of a state, in whole cache lines."""
+        """The length of a state in float64s, rounded up to whole cache lines."""
         return round_up(self.row(self.features() - 1) + self.width(), 8)

@@ -1,4 +1,4 @@
-"""The triangle of any range of rows, from those of blocks of 1, 2, 4, ... leaves.
+"""The QR triangle of any range of rows, merged from stored triangles of 1, 2, 4, ... leaves.
 
 With a decay, the weights in a triangle are relative to that of its last row. Newer rows always come
 first: Householder steps keep the digits of light rows only if those follow the heavy ones.
@@ -28,7 +28,7 @@ _MOST_HALVINGS = 1000.0  # more would overflow the weights' scale
 
 
 class TriangleTree(NamedTuple):
-    """Node i of level k has the rows from `i * leaf_rows << k` on. Only whole nodes exist."""
+    """Node i of level k covers 2**k leaves from row `i * leaf_rows << k`. No node is partial."""
 
     leaf_rows: int
     firsts: np.ndarray  # where each level starts among the nodes
@@ -57,7 +57,7 @@ def _add_newest_first(rows: Rows, triangle: Triangle) -> None:
 def build_leaves(
     counters: np.ndarray, rows: Rows, decay: Decay, tree: TriangleTree, batch: int
 ) -> None:
-    """A chunk has `batch` of them."""
+    """Fill level 0 of the tree with the triangle of each leaf, `batch` leaves to a chunk."""
     for chunk in claimed(counters):
         fading = fading_rows(rows, decay)
         for leaf in range(chunk * batch, smaller((chunk + 1) * batch, tree.firsts[1])):
@@ -88,7 +88,7 @@ def build_level(
 def triangle_between(
     fading: Fading, tree: TriangleTree, start: int, stop: int, reference: int
 ) -> Triangle:
-    """The `reference` is the row that `fading` weighs from."""
+    """The triangle of rows `start` to `stop`. `reference` is the row that `fading` weighs from."""
     rows = for_reflectors(fading.rows)
     triangle = empty_triangle(rows)
     leaf = (start + tree.leaf_rows - 1) // tree.leaf_rows

@@ -33,7 +33,7 @@ class Reach(NamedTuple):
 
 
 def _less_rounding(length: Fraction, given: Any) -> Fraction:
-    """The least that a length may stand for, if the argument `given` for it was a rounded float."""
+    """The least that `length` may stand for, if the user's value `given` was a rounded float."""
     if not isinstance(given, float | np.floating) or given.is_integer():
         return length
     return length * (1 - 2 * Fraction(float(np.finfo(type(given)).eps)))
@@ -77,7 +77,7 @@ def _float_edges(ends: np.ndarray, length: float, epsilon: float) -> np.ndarray:
 
 
 def _starts(duration: Duration, times: Times, bounds: np.ndarray, stops: np.ndarray) -> np.ndarray:
-    """Of the windows (t - duration, t]."""
+    """The first row of each window (t - duration, t]."""
     origins = times.values if len(stops) == len(times.values) else times.values[stops - 1]
     if times.zone is None:
         duration = duration.without_days(times)
@@ -103,7 +103,7 @@ def _series_starts(bounds: np.ndarray, stops: np.ndarray) -> np.ndarray:
 
 
 def _windows_by_time(times: Times, bounds: np.ndarray, reach: Reach) -> Windows:
-    """One for each distinct time of a series."""
+    """One window for each distinct time of each series."""
     stops = np.empty(len(times.values), np.int64)
     stops = stops[: find_stops(times.values, bounds, stops)]
     if not len(stops):
@@ -119,7 +119,7 @@ def _windows_by_time(times: Times, bounds: np.ndarray, reach: Reach) -> Windows:
 
 
 def windows_of(rows: SortedRows, reach: Reach) -> Windows:
-    """With a half-life, they end where a weight of 1 has rounded to 0."""
+    """The rows of each window. With a half-life, none reaches back to where a weight of 1 is 0."""
     if rows.times is not None:
         return _windows_by_time(rows.times, rows.bounds, reach)
     total = int(rows.bounds[-1])
@@ -130,7 +130,7 @@ def windows_of(rows: SortedRows, reach: Reach) -> Windows:
 
 
 def ticks_of(rows: SortedRows, half_life: Fraction | None) -> np.ndarray:
-    """Each row's time as the decay counts it; empty if there is none."""
+    """Each row's time in ticks (see `decay`); empty without a half-life."""
     if half_life is None:
         return _NONE
     times = np.arange(rows.bounds[-1]) if rows.times is None else rows.times.values
@@ -142,14 +142,14 @@ def ticks_of(rows: SortedRows, half_life: Fraction | None) -> np.ndarray:
 
 
 class WindowPlaces(NamedTuple):
-    """The distinct windows are in order of their series, and within that of their ends."""
+    """Maps input rows to the distinct windows, which are ordered by series and then by end."""
 
     of_rows: np.ndarray | None  # each row's window, or -1; None if row i has window i
     bounds: np.ndarray  # series s has the windows from `bounds[s]` to `bounds[s + 1]`
-    on: str | None = None  # the name of the times
+    on: str | None = None  # the name of the time column
 
     def contradicts(self, X: Any) -> bool:
-        """Whether X has a column of the times' name, which puts a row in another window."""
+        """Whether X has the time column, and its values disagree with the order of the windows."""
         if self.on is None or self.on not in map(str, key_names(X)):
             return False
         try:
@@ -170,14 +170,14 @@ class WindowPlaces(NamedTuple):
 
 
 def places_of(rows: SortedRows, windows: Windows) -> WindowPlaces:
-    """Where each row of the input finds its window."""
+    """Find the window that belongs to each row of the input."""
     placed = int(rows.bounds[-1])
     positions = rows.positions
     of_rows = positions if len(positions) else None
     if placed < len(positions):
         of_rows = np.where(positions < placed, positions, -1)
     bounds = rows.bounds
-    if windows.total < placed:  # rows with equal times share one
+    if windows.total < placed:  # rows with equal times share a window
         shared = np.empty(placed, np.int64)
         number_rows(windows.stops, shared)
         of_rows = shared if of_rows is None else np.append(shared, -1)[of_rows]

@@ -33,18 +33,18 @@ from fastols._windows.soundness import Setting
 from fastols._windows.states import StateLayout
 from fastols._windows.triangle_tree import TriangleTree, faded, triangle_between
 
-LONGEST_SCAN = 128  # rows that all of a stretch's heads share; more are quicker as a triangle
-_MOST_GROWTH = 100.0  # halvings, from the row that weights are relative to
-_FAINT_SQUARES = 1e-130  # the other rows are about this far from the mean, and that is squared
+LONGEST_SCAN = 128  # if a stretch's heads share more rows, a triangle of those is quicker
+_MOST_GROWTH = 100.0  # half-lives past the row that weights are relative to, before it is moved
+_FAINT_SQUARES = 1e-130  # below this, a column's centred squares may be from very light rows alone
 _SAMPLE_ROWS = 16
-_MOST_REFINED_VALUES = 2**14  # a longer window is not read again, so no window takes long
+_MOST_REFINED_VALUES = 2**14  # a larger window is not refined, so that none takes long
 
 
 class Windows(NamedTuple):
     """Window w is the rows `starts[w]` to `stops[w]`, at least one. The stops never fall.
 
-    Those two are empty for the windows of so many rows that end at each row. Each then stays within
-    its series, and series s is the rows `bounds[s]` to `bounds[s + 1]`.
+    If both are empty, a window of up to `length` rows ends at each row. It stays within its series,
+    and series s is the rows `bounds[s]` to `bounds[s + 1]`.
     """
 
     total: int
@@ -64,7 +64,7 @@ class WindowPlan(NamedTuple):
 
 
 class _Chunk(NamedTuple):
-    """Its windows, counted from 0."""
+    """One thread's workspace for a chunk of windows, which are numbered from 0 within it."""
 
     starts: np.ndarray
     stops: np.ndarray
@@ -90,7 +90,7 @@ def _list_windows(windows: Windows, first: int, count: int, chunk: _Chunk) -> No
 
 @kernel
 def _sampled_scaling(rows: Rows) -> Scaling:
-    """It shifts only integers, which rounds nothing."""
+    """Scales that suit a sample of rows. Only integer columns get a shift, as theirs is exact."""
     ranges = empty_ranges(rows.columns)
     add_to_ranges(rows, ranges)
     scaling = plain_scaling(rows)
@@ -120,7 +120,7 @@ def _scan_chunk(
     setting: Setting,
     layout: StateLayout,
 ) -> None:
-    """Fill in each window's head and tail, and the exponent of its growth."""
+    """Fill in each window's head and tail, and leave log2 of its growth in `setting.growth`."""
     starts, stops, heads, tails, _ = chunk
     decay = fading.decay
     scaling = setting.scaling
@@ -153,7 +153,7 @@ def _scan_chunk(
 
 @routine
 def _has_faint_column(triangle: Triangle) -> bool:
-    """Whether one varies only in rows so light that Householder steps may have left some out."""
+    """Whether a feature varies only in rows so light that Householder steps may have lost some."""
     is_faint = False
     for j in range(1, triangle.moments.terms):
         is_faint |= 0 < triangle.moments.squares[j] < _FAINT_SQUARES
@@ -164,7 +164,7 @@ def _has_faint_column(triangle: Triangle) -> bool:
 def _fit_carefully(
     fading: Fading, chunk: _Chunk, own: range, plan: WindowPlan, results: Results, f: int
 ) -> None:
-    """Solve the unsound ones among a few windows, from a triangle of the rows that they share."""
+    """Solve the unsound windows of `own` by QR, reusing a triangle of the rows that all share."""
     start = 0
     for w in own:
         start = larger(chunk.starts[w], start)

@@ -19,9 +19,9 @@ from fastols._windows.states import StateLayout
 from fastols._windows.triangle_tree import TriangleTree, build_leaves, build_level
 from fastols._windows.window_loop import WindowPlan, Windows, fit_windows
 
-_LEAF_ROWS = 512  # or so many for each column, since a merge costs as much as a few rows for each
-_LEAF_ROWS_PER_COLUMN = 16
-_TREE_LEAVES = 4  # windows no longer than this would hardly use a tree
+_LEAF_ROWS = 512  # at least
+_LEAF_ROWS_PER_COLUMN = 16  # since a merge costs as much as a few rows for each column
+_TREE_LEAVES = 4  # windows of no more leaves than this would hardly use a tree
 _NODES_AT_ONCE = 16
 _FEWEST_CHUNKS = 8
 _CHUNK_WORDS = 2**16  # of a chunk's heads, which with its tails should stay in the L2 cache
@@ -68,10 +68,10 @@ def _layout(table: Table) -> StateLayout:
 def run_windows(
     table: Table, windows: Windows, ticks: np.ndarray, model: Model, results: Results
 ) -> None:
-    """`ticks` are those of a decay, or empty."""
+    """Fit every window into `results`. `ticks` are the rows' times for a decay, or empty."""
     if not windows.total:
         return
-    words = (table.terms + 3) * (2 * table.columns - table.terms + 4) // 2  # about a state's
+    words = (table.terms + 3) * (2 * table.columns - table.terms + 4) // 2  # about a state's size
     chunk_windows = min(_CHUNK_WORDS // words, windows.total // _FEWEST_CHUNKS, _MOST_WINDOWS)
     chunk_windows = max(chunk_windows, _FEWEST_WINDOWS)
     chunk_windows = min(chunk_windows, windows.total + 7) // 8 * 8
