@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastols._api.fit_warnings import report
+from fastols._api.fit_warnings import warn_of_solution
 from fastols._core.checks import checked_model, require_terms
 from fastols._core.tables.table import Table
 from fastols._inputs.arguments import read_table, table_to_fit
@@ -58,7 +58,7 @@ class Accumulator:
             return self._batches.nobs + (self._held.rows if self._held else 0)
 
     def _hold(self, X: np.ndarray, y: np.ndarray) -> bool:
-        """Set a short batch aside, if it is sure to join the others later. Returns whether it did."""
+        """Set a short batch aside if it is sure to join the others, and return whether it is."""
         if self._held and self._held.take(X, y):
             return True
         self._fold_in_held()
@@ -113,7 +113,7 @@ class Accumulator:
         triangle, schema = self._all_batches().ready(model)
         require_terms(model, triangle.moments.terms)
         solution = solve_summary(triangle, model)
-        report(solution, schema)
+        warn_of_solution(solution, schema)
         return Fit(solution, schema)
 
     def __repr__(self) -> str:

@@ -13,7 +13,7 @@ _MOST_LISTED = 20
 _NARROW_ROUNDOFF = 2.0**-30  # between those of float64 and float32
 
 
-def _listed(terms: np.ndarray, schema: Schema) -> str:
+def _listed_terms(terms: np.ndarray, schema: Schema) -> str:
     names = schema.feature_names
     shown = terms[:_MOST_LISTED].tolist()
     listed = ", ".join(repr(names[j - 1]) if names else f"x{j - 1}" for j in shown)
@@ -31,9 +31,10 @@ def _last_of_each_dependence(solution: Solution) -> np.ndarray:
 def _remedy(solution: Solution, schema: Schema, spare: int) -> str:
     """What the warning advises, when there are `spare` more terms than the rank."""
     if spare >= len(solution.dependent):
-        return f"Drop {_listed(solution.dependent, schema)}"
+        return f"Drop {_listed_terms(solution.dependent, schema)}"
     if 0 < len(solution.null) <= _MOST_LISTED:
-        return f"Drop {_listed(_last_of_each_dependence(solution), schema)} to estimate the others"
+        last = _last_of_each_dependence(solution)
+        return f"Drop {_listed_terms(last, schema)} to estimate the others"
     return f"Drop {spare:,} of them to estimate the others, or add a ridge"
 
 
@@ -42,7 +43,7 @@ def _remarks(solution: Solution, schema: Schema, has_effects: bool) -> Iterator[
     if has_effects:
         absorbed = dependent[solution.moments.squares[dependent] == 0]
         if len(absorbed):
-            yield f"The effects absorb {_listed(absorbed, schema)}, for which that is 0."
+            yield f"The effects absorb {_listed_terms(absorbed, schema)}, for which that is 0."
         else:
             yield "The effects may take part in the dependence."
         return
@@ -58,13 +59,13 @@ def _describe_dependence(solution: Solution, schema: Schema, has_effects: bool) 
     terms = solution.moments.terms - (not schema.intercept)
     opening = (
         f"X has dependent columns (rank {solution.rank:,} of {terms:,} terms): "
-        f"{_listed(solution.dependent, schema)}. The coefficients are those of minimum norm."
+        f"{_listed_terms(solution.dependent, schema)}. The coefficients are those of minimum norm."
     )
     remedy = _remedy(solution, schema, terms - solution.rank)
     return " ".join([opening, *_remarks(solution, schema, has_effects), f"{remedy}."])
 
 
-def report(
+def warn_of_solution(
     solution: Solution,
     schema: Schema,
     mentions_exact_dependence: bool = True,

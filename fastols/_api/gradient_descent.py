@@ -4,13 +4,13 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from fastols._api.fit_warnings import report
+from fastols._api.fit_warnings import warn_of_solution
 from fastols._core.checks import checked_model, require_terms
 from fastols._core.solving.solution import Solution
 from fastols._errors import AccuracyWarning, warn
 from fastols._inputs.arguments import table_to_fit
 from fastols._inputs.schema import Schema
-from fastols._iterative.iterated_fit import METHODS, solve_iteratively
+from fastols._iterative.iterated_fit import DESCENT_METHODS, solve_iteratively
 from fastols._results.fit import Fit
 from fastols._solvers.routes import design_of
 
@@ -58,8 +58,8 @@ def gradient_descent(
     (array([0.4, 0.8]), array([0.48]))
     """
     model = checked_model(intercept, ridge)
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if method not in DESCENT_METHODS:
+        raise ValueError(f"method must be one of {', '.join(DESCENT_METHODS)}, not {method!r}")
     if not (isinstance(tol, Real) and 0 < tol < math.inf):
         raise ValueError(f"tol must be a positive number, not {tol!r}")
     if max_iter is not None and not (isinstance(max_iter, Integral) and max_iter > 0):
@@ -71,7 +71,7 @@ def gradient_descent(
         _warn_of_no_convergence(solution, method, tol)
     solution.is_inexact = False  # the promise here is `tol`, which has its own warning
     schema = Schema.of(table, intercept, ridge)
-    report(solution, schema)
+    warn_of_solution(solution, schema)
     return Fit(solution, schema)
 
 

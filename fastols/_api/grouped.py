@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 
 from fastols._api.sampling import batches_of, with_progress
+from fastols._by_key.key_summaries import chunks_of_groups, summarise_by_key
 from fastols._core.checks import checked_model, require_terms
 from fastols._core.passes.running import CALL_WORK, LONGEST_CHUNK, ONE_THREAD
 from fastols._core.solving.problem import Model
 from fastols._core.tables.table import Table
-from fastols._groups.group_fits import fit_groups
-from fastols._groups.group_stacks import chunks_of_groups, read_groups
+from fastols._groups.group_fits import fit_groups, solve_stack
 from fastols._groups.many_results import Results, enter_solution
 from fastols._groups.sorted_rows import (
     SortedRows,
-    count_of,
+    checked_row_count,
     empty_results,
     model_for,
-    read_series,
-    report_many,
+    read_table_and_model,
     share_fits,
     sort_by_keys,
+    warn_of_many,
 )
-from fastols._inputs.frames.names import is_names
+from fastols._inputs.frames.names import lists_names
 from fastols._inputs.keys.keys import combined, factorize, key_columns
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
@@ -56,9 +56,9 @@ def _fit_groups(rows: SortedRows, model: Model, results: Results) -> None:
         enter_solution(solve_design(design, model).solution, results, g)
 
 
-def _report(results: Results, table: Table | None) -> None:
+def _warn_of_groups(results: Results, table: Table | None) -> None:
     undersized = int(np.isnan(results.r2[0, : results.fits]).sum())
-    report_many(results, table, "groups", undersized)
+    warn_of_many(results, table, "groups", undersized)
 
 
 def _fit_table(table: Table, request: Request, model: Model, min_rows: int | None) -> Fits:
@@ -68,7 +68,7 @@ def _fit_table(table: Table, request: Request, model: Model, min_rows: int | Non
     targets = table.columns - table.terms
     results = empty_results(schema, table.terms, targets, len(rows.bounds) - 1, min_rows)
     _fit_groups(rows, model, results)
-    _report(results, table)
+    _warn_of_groups(results, table)
     return Fits._of_groups(results, schema, rows.keys, rows.key_names)
 
 
@@ -76,23 +76,23 @@ def _key_names(request: Request, count: int) -> KeyNames:
     """The names of a stream's `count` columns of keys; None for one that has no name."""
     by = request.keys
     if request.data is not None:
-        return tuple(map(str, by if is_names(by) and len(by) == count else [by]))
+        return tuple(map(str, by if lists_names(by) and len(by) == count else [by]))
     _, names = key_columns(by, None, "by")
     return tuple(names) if len(names) == count else (None,) * count
 
 
 def _fit_batches(batches: Batches, request: Request, model: Model, min_rows: int | None) -> Fits:
-    stack = read_groups(batches)
+    stack = summarise_by_key(batches)
     assert stack.columns is not None
     columns = stack.columns.without_bases()
     terms = 1 + columns.features
     require_terms(model, terms)
     found = stack.keys.whole()
     keys = replace(combined([factorize(part, "by") for part in found.parts]), types=found.types)
-    schema = columns.schema._replace(intercept=model.intercept, ridge=model.ridge)
+    schema = columns.schema.of_model(model.intercept, model.ridge)
     results = empty_results(schema, terms, columns.targets, len(keys.values), min_rows)
-    stack.solve(np.argsort(keys.codes), columns, model, results)
-    _report(results, None)
+    stack.run(solve_stack, np.argsort(keys.codes), columns, model, results)
+    _warn_of_groups(results, None)
     return Fits._of_groups(results, schema, keys, _key_names(request, len(found.parts)))
 
 
@@ -127,7 +127,7 @@ def grouped(
     (['a', 'b'], array([-1.,  2.]))
     """
     model = checked_model(intercept, ridge)
-    min_rows = None if min_rows is None else count_of(min_rows, "min_rows")
+    min_rows = None if min_rows is None else checked_row_count(min_rows, "min_rows")
     if by is None:
         raise TypeError("by must hold a key for each row, or name columns of data=")
     request = Request(X, y, data, weights, by, missing, model.intercept, "by")
@@ -136,5 +136,5 @@ def grouped(
     if (batches := batches_of(request)) is not None:
         with progress_bar(progress):
             return _fit_batches(batches, request, model, min_rows)
-    table, model = read_series(request, model)
+    table, model = read_table_and_model(request, model)
     return with_progress(table, progress, _fit_table, table, request, model, min_rows)

@@ -4,7 +4,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from fastols._api.fit_warnings import report
+from fastols._api.fit_warnings import warn_of_solution
 from fastols._api.sampling import (
     absorb_effects,
     fit_sample,
@@ -172,6 +172,6 @@ def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: 
     regressors = encoding.of_terms(encoding.formula.terms)
     schema = schema._replace(feature_names=regressors.names, encoding=regressors)
     _report_redundant(encoding, columns, stages.used)
-    report(solution, schema, has_effects=absorbed is not None)
+    warn_of_solution(solution, schema, has_effects=absorbed is not None)
     effects = absorbed.effects(solution) if absorbed else None
     return Fit(solution, schema, robust, _effects=effects, _instruments=instruments)

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from fastols._api.fit_warnings import report
+from fastols._api.fit_warnings import warn_of_solution
 from fastols._api.sampling import (
     absorb_effects,
     fit_sample,
@@ -98,6 +98,6 @@ def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: 
         regression = Regression.of(solution, *(absorbed.degrees if absorbed else ()))
         robust = robust_errors(regression, cov_type, (absorbed or sample).rows)
     schema = schema_of(sample, request, model)
-    report(solution, schema, has_effects=absorbed is not None)
+    warn_of_solution(solution, schema, has_effects=absorbed is not None)
     effects = absorbed.effects(solution) if absorbed else None
     return Fit(solution, schema, robust, _effects=effects)

@@ -8,11 +8,11 @@ import numpy as np
 from fastols._core.checks import checked_model
 from fastols._core.tables.table import Table, fitted_rows
 from fastols._groups.sorted_rows import (
-    count_of,
+    checked_row_count,
     empty_results,
-    read_series,
-    report_many,
+    read_table_and_model,
     sort_by_keys,
+    warn_of_many,
 )
 from fastols._inputs.frames.names import column_names, is_a
 from fastols._inputs.frames.table_shapes import from_records
@@ -38,7 +38,7 @@ _NOT_GIVEN: Any = _NotGiven()  # None is taken: it makes a window expand
 def _checked_min_rows(min_rows: Any, window_rows: int | None) -> int | None:
     if min_rows is None:
         return window_rows
-    count = count_of(min_rows, "min_rows")
+    count = checked_row_count(min_rows, "min_rows")
     if window_rows and count > window_rows:
         raise ValueError(f"min_rows ({count}) cannot exceed the window ({window_rows})")
     return count
@@ -106,7 +106,7 @@ def rolling(
     min_rows = _checked_min_rows(min_rows, reach.rows)
     request = Request(X, y, data, weights, by, missing, model.intercept, "by", times=times)
     request.is_penalised = model.ridge > 0
-    table, model = read_series(request, model)
+    table, model = read_table_and_model(request, model)
 
     rows = sort_by_keys(table, by, data, times)
     windows = windows_of(rows, reach)
@@ -115,7 +115,7 @@ def rolling(
     targets = table.columns - table.terms
     results = empty_results(schema, table.terms, targets, windows.total, min_rows)
     run_windows(rows.table, windows, ticks, model, results)
-    report_many(results, table, "windows")
+    warn_of_many(results, table, "windows")
 
     places = places_of(rows, windows)
     decayed = Decayed(windows, ticks, fitted_rows(rows.table)) if len(ticks) else None

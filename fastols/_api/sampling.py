@@ -90,9 +90,7 @@ def with_progress(
 
 
 def schema_of(sample: Sample, request: Request, model: Model) -> Schema:
-    return sample.schema._replace(
-        intercept=model.intercept,
-        ridge=model.ridge,
+    return sample.schema.of_model(model.intercept, model.ridge)._replace(
         drops=request.missing == "drop",
         weights_name=request.weights_name,
     )

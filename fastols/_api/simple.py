@@ -13,23 +13,23 @@ from fastols._inputs.frames.sources import as_source
 from fastols._results.line import LABELS, Line
 from fastols._solvers.routes import solve_table
 
-Sums = Callable[[np.ndarray, np.ndarray, float, float], tuple[float, float]]
+_SumProducts = Callable[[np.ndarray, np.ndarray, float, float], tuple[float, float]]
 
 
 def _vectorized(x: np.ndarray, y: np.ndarray, x_mean: float, y_mean: float) -> tuple[float, float]:
     return (x - x_mean).dot(y - y_mean), (x - x_mean).dot(x - x_mean)
 
 
-_TEXTBOOK: dict[str, Sums] = {
+_TEXTBOOK: dict[str, _SumProducts] = {
     "loop": loop.py_func,  # type: ignore[attr-defined]
     "vectorized": _vectorized,
     "jit_loop": loop,
 }
-METHODS = (*_TEXTBOOK, "jit_vectorized")
+SIMPLE_METHODS = (*_TEXTBOOK, "jit_vectorized")
 _MODEL = checked_model()
 
 
-def _by_textbook(table: Table, sums: Sums) -> Line | None:
+def _by_textbook(table: Table, sums: _SumProducts) -> Line | None:
     """The textbook formula, or None on data that it cannot be trusted with."""
     assert table.X is not None
     assert table.y is not None
@@ -70,8 +70,8 @@ def simple(x: Any, y: Any, method: str = "jit_vectorized") -> Line:
     >>> simple([1, 2, 3, 4, 5], [1, 3, 2, 3, 5])
     Line(slope=0.8, intercept=0.4)
     """
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if method not in SIMPLE_METHODS:
+        raise ValueError(f"method must be one of {', '.join(SIMPLE_METHODS)}, not {method!r}")
     table = Table(as_source(x, "x"), as_source(y, "y"), labels=LABELS)
     if table.terms != 2 or table.columns != 3:
         raise ValueError("x and y must be one column each; for more, use fastols.ols")

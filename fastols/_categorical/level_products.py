@@ -5,11 +5,11 @@ import numpy as np
 from fastols._categorical.dummy_layout import DummyLayout, Side
 from fastols._categorical.slots import DummySets, codes_from, load_multipliers
 from fastols._core.linalg.products import add_block_products, add_matrix
-from fastols._core.reading.blocks import Block, load_block, new_block, plan_prefetch
+from fastols._core.reading.blocks import Block, new_block, plan_prefetch
 from fastols._core.reading.conversions import DOUBLES, transpose
 from fastols._core.reading.rows import Rows
 from fastols._core.summaries.gram import Gram, empty_gram, merge_grams
-from fastols._core.summaries.moments import count_rows, weigh
+from fastols._core.summaries.moments import load_weighed
 from fastols._jit.decorators import LANES, kernel, routine, tuned_kernel
 from fastols._jit.memory import zero_matrix
 from fastols._jit.simd import address_of, load, muladd, splat, store
@@ -84,9 +84,7 @@ def add_level_sums(side: Rows, out: LevelSums, sets: DummySets) -> None:
     by_row = zero_matrix(values.shape[1], out.sums.shape[1])
     entries = zero_matrix(len(sets.codes), values.shape[1])  # multipliers times roots of weights
     for start in range(side.start, side.stop, side.block_rows):
-        load_block(side, start, gram.scaling, block)
-        count_rows(gram.moments, side, block)
-        weigh(side, block)
+        load_weighed(side, start, gram.scaling, block, gram.moments)
         plan_prefetch(side, start, block)
         add_block_products(gram.products, block)
         _transpose(block, side.columns, by_row)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import fastols
-from fastols._api.simple import METHODS
+from fastols._api.simple import SIMPLE_METHODS
 from fastols._core.checks import SOLVERS
 from fastols._threads import single_threaded
 
@@ -63,11 +63,13 @@ def race_simple(rows: int) -> list[Lap]:
 
     laps = []
     with single_threaded():
-        for method in METHODS:
+        for method in SIMPLE_METHODS:
             threads = None if method == "vectorized" else 1  # NumPy's BLAS chooses its own
             laps.append(_lap(method, threads, partial(fit, method), method.startswith("jit")))
     if (threads := fastols.get_num_threads()) > 1:
-        laps.append(_lap(METHODS[-1], threads, partial(fit, METHODS[-1]), compiled=True))
+        laps.append(
+            _lap(SIMPLE_METHODS[-1], threads, partial(fit, SIMPLE_METHODS[-1]), compiled=True)
+        )
     return laps
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import fastols
-from fastols._api.simple import METHODS
+from fastols._api.simple import SIMPLE_METHODS
 from fastols._core.checks import SOLVERS
 from fastols._inputs.frames.new_frames import BACKENDS, make_frame
 from fastols._jit.disk_cache import cache_folders
@@ -26,7 +26,7 @@ _SHAPES = ((50, 3), (200_000, 3), (5_000, 80))
 _MOST_HELPERS = 3  # each takes some hundred MB, and compiles the kernels that all steps share
 _IGNORE_CTRL_C = signal.SIGINT, signal.SIG_IGN
 
-Step = Callable[[np.ndarray, np.ndarray], None]
+_Exercise = Callable[[np.ndarray, np.ndarray], None]
 
 
 def _solvers(X: np.ndarray, y: np.ndarray) -> None:
@@ -66,7 +66,7 @@ def _hard_data(X: np.ndarray, y: np.ndarray) -> None:
 
 
 def _simple(X: np.ndarray, y: np.ndarray) -> None:
-    for method in METHODS:
+    for method in SIMPLE_METHODS:
         for x in (X[:, 0], X[:, 0].copy()):
             fastols.simple(x, y, method).predict(x)
 
@@ -180,6 +180,9 @@ def _streams(X: np.ndarray, y: np.ndarray) -> None:
     hard.update(X + 1e6 * X[:, :1], y, weights=np.abs(y))
     (easy + hard).solve().summary()
     easy.solve(ridge=1.0)
+    for x in (X[:, 0], X[:, 1] + 1e-6 * X[:, 0]):  # few keys, by cross-products and by QR
+        columns = {"x": x, "z": X[:, 1], "y": y, "key": np.arange(len(y)) % 3}
+        fastols.grouped("y ~ x + z", data=[columns], by="key")
 
 
 def _many(X: np.ndarray, y: np.ndarray) -> None:
@@ -223,6 +226,7 @@ def _estimators(X: np.ndarray, y: np.ndarray) -> None:
     for model in (fastols.LinearRegression(), fastols.Ridge(), fastols.RidgeCV()):
         for features in (X, _sparse(X)):
             model.fit(features, y).predict(features)
+    fastols.RidgeCV(cv=3).fit(X, y)
     fastols.RidgeCV().fit([[1, 0], [2, 1], [3, 0], [1e9, 1]], y[:4])  # in double-double
     fastols.LinearRegression().fit(X, y).partial_fit(X, y)
     fastols.LinearRegression(positive=True).fit(X, y)
@@ -237,7 +241,7 @@ def _neighbors(X: np.ndarray, y: np.ndarray) -> None:
     fastols.KNeighborsRegressorCV({"n_neighbors": [1, 5], "p": [1, 2]}).fit(X[:500], y[:500])
 
 
-_STEPS: dict[str, Step] = {
+_STEPS: dict[str, _Exercise] = {
     "solvers": _solvers,
     "hard data": _hard_data,
     "simple": _simple,

@@ -43,11 +43,12 @@ from fastols._errors import require_memory
 from fastols._threads import get_num_threads
 
 
-def require_square_memory(terms: int, columns: int) -> None:
-    if terms > 1000:
+def require_square_memory(terms: int, columns: int, spare: int = 0) -> None:
+    """Raise unless there is room for a fit's square matrices, and for `spare` more."""
+    if terms > 1000 or spare > 1000:
         what = f"a fit of {terms - 1:,} columns, with its square factors,"
         remedy = "fastols.gradient_descent needs no such factor."
-        require_memory((4 + get_num_threads()) * terms * columns, what, remedy)
+        require_memory((4 + spare + get_num_threads()) * terms * columns, what, remedy)
 
 
 def suits_one_call(table: Table) -> bool:

@@ -140,7 +140,7 @@ def _is_clearly_regular(factor: RFactor, noise: float, solver: int) -> bool:
     return bool(singular[-1] > max(4 * noise, 3e-4 * singular[0]))
 
 
-def _factor_row_products(
+def _trusted_row_factor(
     A: np.ndarray, penalty: float, noise: float, solver: int
 ) -> tuple[RFactor, int] | None:
     """The factor of A'A + penalty I, after an unused term 0, and the solver that made it."""
@@ -170,7 +170,7 @@ def _solve_by_rows(problem: Problem, rows: RFactor, model: Model) -> Solution | 
         return None
     rows = in_common_units(rows, units)
     A = rows.matrix[1 : problem.moments.terms, 1 : rows.terms]
-    if (found := _factor_row_products(A, units.penalty, units.noise, model.solver)) is None:
+    if (found := _trusted_row_factor(A, units.penalty, units.noise, model.solver)) is None:
         return None
     return solve_duals(problem, units, rows, *found)
 

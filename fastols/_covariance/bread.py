@@ -15,7 +15,7 @@ import numpy as np
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._core.solving.solution import Solution
 from fastols._covariance.matrix_products import product, to_estimates
-from fastols._covariance.rounding import STREAM_LOSS, TOLERANCE, Rounding, measure_rounding
+from fastols._covariance.rounding import MOST_ROUNDING, STREAM_LOSS, Rounding, measure_rounding
 
 _STRIP = 256  # rows of R⁻¹ to a product, which skips the zeros to their left
 
@@ -57,7 +57,7 @@ class Bread:
         loss = condition * (
             condition if self.is_from_cross_products else min(condition, STREAM_LOSS)
         )
-        return min(max(4 * UNIT_ROUNDOFF * loss / TOLERANCE, 1e-3), 0.4)
+        return min(max(4 * UNIT_ROUNDOFF * loss / MOST_ROUNDING, 1e-3), 0.4)
 
     @cached_property
     def whitening(self) -> np.ndarray:

@@ -14,10 +14,10 @@ import numpy as np
 from fastols._core.design import Design
 from fastols._core.reading.scaling import Scaling
 from fastols._covariance.sandwich.score_pass import ScoreModel
-from fastols._covariance.sandwich.scores import Scores, sum_clusters, sum_rows
+from fastols._covariance.sandwich.scores import SummedScores, sum_clusters, sum_rows
 from fastols._covariance.sandwich.summings import Summing, cluster_summings, moving_summings
-from fastols._inputs.frames.names import column_names, is_a, is_names
-from fastols._inputs.keys.keys import Keys, is_array
+from fastols._inputs.frames.names import column_names, is_a, lists_names
+from fastols._inputs.keys.keys import Keys, holds_keys
 
 _MOST_KEYS = 8  # their 255 intersections take about a second on 50,000 rows
 
@@ -36,7 +36,7 @@ class CovType(ABC):
     @abstractmethod
     def sum_scores(
         self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
-    ) -> Scores:
+    ) -> SummedScores:
         """Add up the scores of one batch of rows, in a pass that reads every cell."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class HC0(CovType):
 
     def sum_scores(
         self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
-    ) -> Scores:
+    ) -> SummedScores:
         return sum_rows(design, scaling, model, lags=0)
 
     def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
@@ -97,7 +97,7 @@ class Clustered(CovType):
 
     def sum_scores(
         self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
-    ) -> Scores:
+    ) -> SummedScores:
         return sum_clusters(design, keys, scaling, model)
 
     def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
@@ -126,7 +126,7 @@ class HAC(CovType):
 
     def sum_scores(
         self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel
-    ) -> Scores:
+    ) -> SummedScores:
         return sum_rows(design, scaling, model, self.lags)
 
     def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
@@ -170,9 +170,9 @@ def _count_keys(clusters: Any, data: Any) -> int:
         return int(clusters.shape[1])
     if is_a(clusters, "pandas", "MultiIndex"):
         return int(clusters.nlevels)
-    lists_arrays = isinstance(clusters, list | tuple) and any(map(is_array, clusters[:1]))
-    lists_names = data is not None and is_names(clusters)
-    return len(clusters) if lists_arrays or lists_names else 1
+    lists_arrays = isinstance(clusters, list | tuple) and any(map(holds_keys, clusters[:1]))
+    are_names = data is not None and lists_names(clusters)
+    return len(clusters) if lists_arrays or are_names else 1
 
 
 def require_few_keys(clusters: Any, data: Any) -> None:

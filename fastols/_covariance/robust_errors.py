@@ -16,13 +16,13 @@ from fastols._covariance.exact.high_leverage import singleton_terms
 from fastols._covariance.exact.residuals import ExactResiduals
 from fastols._covariance.regression import Regression
 from fastols._covariance.repair import repaired
-from fastols._covariance.rounding import TOLERANCE, Variances, flag_doubts
+from fastols._covariance.rounding import MOST_ROUNDING, Variances, flag_doubts
 from fastols._covariance.sandwich.plan import Sandwich, SandwichPlan
 from fastols._covariance.sandwich.sandwich import read_sandwich
 from fastols._covariance.sandwich.scores import find_clusters, merge_scores
 from fastols._solvers.fitted_rows import FittedRows
 
-_CANCELLED = (10 * TOLERANCE) ** 2  # of a variance whose root has 8 digits
+_CANCELLED = (10 * MOST_ROUNDING) ** 2  # of a variance whose root has 8 digits
 
 
 def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:

@@ -17,7 +17,7 @@ from fastols._jit.memory import zero_vector
 from fastols._jit.simd import larger, smaller
 from fastols._jit.structs import Struct, Vector
 
-TOLERANCE = 1e-9  # the largest estimated relative error accepted: 8 digits, with a margin
+MOST_ROUNDING = 1e-9  # the largest estimated relative error accepted: 8 digits, with a margin
 STREAM_LOSS = 32  # a stream's triangle may be from cross-products, which lose 1,000 = 32² at most
 _MARGIN = FIT_ROUNDING / (2 * UNIT_ROUNDOFF)  # `fit_rounding` over the residuals' own rounding
 
@@ -122,8 +122,8 @@ def flag_doubts(
                 loss = smaller(STREAM_LOSS * (unit_errors[j] * spread + gains[j] * noise), loss)
             error = 2 * UNIT_ROUNDOFF * loss + of_residuals * unit_errors[j]
             variance = abs(values[t, j])
-            has_cancelled = 4 * UNIT_ROUNDOFF * magnitudes[t, j] > TOLERANCE * variance
-            if has_cancelled or error > TOLERANCE * math.sqrt(variance):
+            has_cancelled = 4 * UNIT_ROUNDOFF * magnitudes[t, j] > MOST_ROUNDING * variance
+            if has_cancelled or error > MOST_ROUNDING * math.sqrt(variance):
                 doubts[j] = 1
 
 
@@ -135,7 +135,7 @@ def count_cancelled(residuals: np.ndarray, leverage: np.ndarray, errors: np.ndar
     """
     most = 0
     for t in range(len(residuals)):
-        least = errors[t] / TOLERANCE
+        least = errors[t] / MOST_ROUNDING
         count = 0
         for i in range(len(leverage)):
             count += residuals[t, i] * residuals[t, i] < least * least * leverage[i]

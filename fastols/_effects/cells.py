@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastols._inputs.keys.codes import HASH_MULTIPLIER
 from fastols._jit.addresses import int32s_at
 from fastols._jit.decorators import inlined, kernel, routine, tuned_kernel
 from fastols._jit.simd import two_sum
 
 _CHECKED_AT_ONCE = 1024
-_MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
 
 
 class Cells(NamedTuple):
@@ -110,7 +110,7 @@ def _slot_of(others: np.ndarray, cell: int, slots: np.ndarray, first: int) -> in
     """
     mixed = 0
     for k in range(others.shape[1]):
-        mixed = (mixed + others[cell, k]) * _MIXER
+        mixed = (mixed + others[cell, k]) * HASH_MULTIPLIER
     slot = mixed >> 32 & len(slots) - 1
     while slots[slot, 0] >= first:
         differences = 0

@@ -40,7 +40,7 @@ class SearchState(Struct):
 def _start_descent(sums: np.ndarray, goals: np.ndarray) -> SearchState:
     """A search whose residual is a copy of `sums`. These are zeroed, to hold the effects."""
     shape = len(sums), QUAD
-    descent = SearchState(
+    search = SearchState(
         gaps=_REMEMBERED,
         goals=QUAD,
         energies=QUAD,
@@ -52,11 +52,11 @@ def _start_descent(sums: np.ndarray, goals: np.ndarray) -> SearchState:
         direction=shape,
     )
     for k in range(QUAD):
-        descent.goals[k] = larger(goals[k], _SMALLEST)
+        search.goals[k] = larger(goals[k], _SMALLEST)
     for level in range(len(sums)):
-        put_quad(descent.residual, level, get_quad(sums, level))
+        put_quad(search.residual, level, get_quad(sums, level))
         put_quad(sums, level, quad_of(0.0))
-    return descent
+    return search
 
 
 @inlined
@@ -74,73 +74,73 @@ def _add_multiple(first: np.ndarray, factor: Quad, second: np.ndarray, out: np.n
 
 
 @kernel
-def _turn(descent: SearchState) -> bool:
+def _turn(search: SearchState) -> bool:
     """Choose the next conjugate direction, and return whether any column should go on."""
-    starts_anew = not descent.steps
-    energies = _inner(descent.residual, descent.guess)
+    starts_anew = not search.steps
+    energies = _inner(search.residual, search.guess)
     kept = zero_matrix(1, QUAD)  # the multiple of the last direction in the new one
     farthest = 1.0
     for k in range(QUAD):
         energy = lane(energies, k)
-        lowest = descent.lowest[k] = energy if starts_anew else smaller(energy, descent.lowest[k])
-        descent.highest[k] = energy if starts_anew else larger(energy, descent.highest[k])
-        is_astray = energy > 16 * lowest and lowest < _ROUNDING_ZONE * descent.highest[k]
-        may_go_on = starts_anew or descent.is_active[k] != 0
-        descent.is_active[k] = may_go_on and energy > descent.goals[k] and not is_astray
-        if descent.is_active[k]:
-            farthest = larger(energy / descent.goals[k], farthest)
-            kept[0, k] = 0.0 if starts_anew else energy / descent.energies[k]
-        descent.energies[k] = energy
-    _add_multiple(descent.guess, get_quad(kept, 0), descent.direction, descent.direction)
-    descent.gaps[descent.steps % _REMEMBERED] = math.log(farthest)
+        lowest = search.lowest[k] = energy if starts_anew else smaller(energy, search.lowest[k])
+        search.highest[k] = energy if starts_anew else larger(energy, search.highest[k])
+        is_astray = energy > 16 * lowest and lowest < _ROUNDING_ZONE * search.highest[k]
+        may_go_on = starts_anew or search.is_active[k] != 0
+        search.is_active[k] = may_go_on and energy > search.goals[k] and not is_astray
+        if search.is_active[k]:
+            farthest = larger(energy / search.goals[k], farthest)
+            kept[0, k] = 0.0 if starts_anew else energy / search.energies[k]
+        search.energies[k] = energy
+    _add_multiple(search.guess, get_quad(kept, 0), search.direction, search.direction)
+    search.gaps[search.steps % _REMEMBERED] = math.log(farthest)
     return farthest > 1
 
 
 @brief_kernel
-def _is_slow(descent: SearchState, patience: int) -> bool:
+def _is_slow(search: SearchState, patience: int) -> bool:
     """Whether, at its recent pace, the search needs over `patience` more steps (0: no limit)."""
     latest = patience // 16
-    if not patience or descent.steps < latest:
+    if not patience or search.steps < latest:
         return False
-    gap = descent.gaps[descent.steps % _REMEMBERED]
-    earlier = descent.gaps[(descent.steps - latest) % _REMEMBERED]
+    gap = search.gaps[search.steps % _REMEMBERED]
+    earlier = search.gaps[(search.steps - latest) % _REMEMBERED]
     return bool(gap * latest > patience * (earlier - gap))
 
 
 @kernel
-def _step_along(descent: SearchState, image: np.ndarray, effects: np.ndarray) -> None:
+def _step_along(search: SearchState, image: np.ndarray, effects: np.ndarray) -> None:
     """Step to the minimum along the direction. `image` is the system's matrix times it."""
-    curvatures = _inner(descent.direction, image)
+    curvatures = _inner(search.direction, image)
     steps = zero_matrix(1, QUAD)
     for k in range(QUAD):
-        descent.is_active[k] &= lane(curvatures, k) > 0
-        if descent.is_active[k]:
-            steps[0, k] = descent.energies[k] / lane(curvatures, k)
-    _add_multiple(effects, get_quad(steps, 0), descent.direction, effects)
-    _add_multiple(descent.residual, -get_quad(steps, 0), image, descent.residual)
-    descent.steps += 1
+        search.is_active[k] &= lane(curvatures, k) > 0
+        if search.is_active[k]:
+            steps[0, k] = search.energies[k] / lane(curvatures, k)
+    _add_multiple(effects, get_quad(steps, 0), search.direction, effects)
+    _add_multiple(search.residual, -get_quad(steps, 0), image, search.residual)
+    search.steps += 1
 
 
 @kernel
-def _subtract(image: np.ndarray, descent: SearchState) -> None:
-    _add_multiple(descent.residual, quad_of(-1.0), image, descent.residual)
+def _subtract(image: np.ndarray, search: SearchState) -> None:
+    _add_multiple(search.residual, quad_of(-1.0), image, search.residual)
 
 
-def descend(
+def iterate_to_convergence(
     equations: Any, of_others: np.ndarray, of_main: np.ndarray, goals: np.ndarray
 ) -> SearchState:
     """Replace the other levels' sums, and the main levels' means, by their effects.
 
-    If convergence is slow, `equations.hurry` may restart it with a stronger preconditioner.
+    If convergence is slow, `equations.strengthen` may restart it with a stronger preconditioner.
     """
-    descent = _start_descent(of_others, goals)
-    _subtract(equations.sweep(of_others, of_main), descent)
+    search = _start_descent(of_others, goals)
+    _subtract(equations.sweep(of_others, of_main), search)
     for _ in range(_MOST_STEPS):
-        equations.precondition(descent.residual, descent.guess)
-        if not _turn(descent):
+        equations.precondition(search.residual, search.guess)
+        if not _turn(search):
             break
-        if _is_slow(descent, equations.patience) and equations.hurry(descent):
+        if _is_slow(search, equations.patience) and equations.strengthen(search):
             continue
-        _step_along(descent, equations.image(descent.direction), of_others)
+        _step_along(search, equations.image(search.direction), of_others)
     equations.sweep(of_others, of_main)
-    return descent
+    return search

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastols._effects.components import Components, most_components
 from fastols._effects.fitted_effects import Effects, FactorEffects
-from fastols._inputs.encoding.encoding_format import read_variable, read_zone, zone_document
+from fastols._inputs.encoding.encoding_format import key_type_document, read_key_type, read_variable
 from fastols._inputs.keys.key_format import keys_document, read_saved_keys
-from fastols._inputs.keys.key_sets import KeySet, KeyType
+from fastols._inputs.keys.key_sets import KeySet
 from fastols._json_fields import (
     Fields,
     bad_field,
@@ -24,7 +24,7 @@ def _factor_document(factor: FactorEffects) -> Fields:
     columns = zip(factor.term, factor.levels.parts, factor.levels.types, strict=True)
     return {
         "columns": [
-            variable._asdict() | keys_document(keys) | zone_document(key_type.has_zone)
+            variable._asdict() | keys_document(keys) | key_type_document(key_type)
             for variable, keys, key_type in columns
         ],
         "effects": factor.values.T,
@@ -55,7 +55,7 @@ def _read_factor(fields: Fields, targets: int) -> FactorEffects:
         raise ValueError("a factor has no columns, or they differ in length")
     return FactorEffects(
         term=tuple(map(read_variable, columns)),
-        levels=KeySet(*parts, types=tuple(KeyType(None, read_zone(each)) for each in columns)),
+        levels=KeySet(*parts, types=tuple(map(read_key_type, columns))),
         values=read_array(fields, "effects", targets, len(parts[0])).T,
     )
 

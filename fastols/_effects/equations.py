@@ -10,7 +10,7 @@ import numpy as np
 
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._effects.cells import Cells
-from fastols._effects.conjugate_gradients import SearchState, descend
+from fastols._effects.conjugate_gradients import SearchState, iterate_to_convergence
 from fastols._effects.level_sums import round_sums
 from fastols._effects.panel import Panel
 from fastols._effects.preconditioners import (
@@ -59,7 +59,7 @@ def _gain_over_weak_links(cells: Cells, level_weights: np.ndarray) -> float:
 
 
 class Equations:
-    """Solves for the effects. The methods from `sweep` to `hurry` are called by `descend`."""
+    """Solves for the effects. `iterate_to_convergence` calls the first three methods."""
 
     def __init__(self, panel: Panel, has_weak_links: bool) -> None:
         self.cells = panel.cells
@@ -101,13 +101,13 @@ class Equations:
         show_progress(self.iterations, None, "iterations")
         return self.sweep(direction, _NO_MEANS)
 
-    def hurry(self, descent: SearchState) -> bool:
+    def strengthen(self, search: SearchState) -> bool:
         """Restart with a stronger preconditioner, and return whether there was one left."""
         stronger = next(self.stronger, None)
         self.patience = 3 * self.patience if stronger else 0
         if stronger:
             self.precondition = stronger
-            descent.steps = 0
+            search.steps = 0
         return stronger is not None
 
     def _solve_quad(self, sums: np.ndarray, goals: np.ndarray) -> None:
@@ -115,8 +115,8 @@ class Equations:
         of_main = sums[self.others :]
         multiply_rows(of_main, self.per_weight[self.others :], of_main)
         if self.others:
-            descent = descend(self, sums[: self.others], of_main, goals)
-            np.maximum(goals, descent.energies, out=goals)
+            search = iterate_to_convergence(self, sums[: self.others], of_main, goals)
+            np.maximum(goals, search.energies, out=goals)
 
     def solve(self, sums: np.ndarray, goals: np.ndarray, gain: float) -> np.ndarray:
         """All columns' effects, as (1 + levels, padded columns), from their `read_level_sums`.

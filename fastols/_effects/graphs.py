@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._effects.cells import Cells
+from fastols._inputs.keys.codes import HASH_MULTIPLIER
 from fastols._jit.decorators import inlined, kernel, routine
 from fastols._jit.memory import zero_indexes, zero_vector
 
-_MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
 MOST_EXACT = 5  # neighbours up to which all pairs are joined: at most two edges per neighbour
 
 
@@ -72,9 +72,9 @@ def close_star(star: Star, count: int) -> None:
 @inlined
 def _uniform(seed: int) -> float:
     """A number in [0, 1) that depends on the seed alone."""
-    mixed = (seed + 1) * _MIXER
-    mixed = (mixed ^ mixed >> 31) * _MIXER
-    mixed = (mixed ^ mixed >> 29) * _MIXER
+    mixed = (seed + 1) * HASH_MULTIPLIER
+    mixed = (mixed ^ mixed >> 31) * HASH_MULTIPLIER
+    mixed = (mixed ^ mixed >> 29) * HASH_MULTIPLIER
     return (mixed >> 32 & 0xFFFFFFFF) / 2.0**32
 
 

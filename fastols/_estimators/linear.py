@@ -61,7 +61,7 @@ class _LeastSquares(LinearPredictor):
                 f"partial_fit has nothing to add to: {_NO_SUMMARY}. Use partial_fit for every "
                 "batch, in one process, or fastols.Accumulator"
             )
-        schema = self.result_._schema._replace(intercept=True, ridge=0.0)
+        schema = self.result_._schema.of_model(True, 0.0)
         targets, terms = self.result_._solution.params.shape
         return Accumulated(BatchColumns(schema, terms - 1, targets), triangle_from(self._kept))
 

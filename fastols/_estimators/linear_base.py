@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from fastols import metrics
-from fastols._api.fit_warnings import report
+from fastols._api.fit_warnings import warn_of_solution
 from fastols._core.solving.solution import Solution
 from fastols._core.tables.arrays import Source, from_array, is_real
 from fastols._core.tables.table import Labels, Table
@@ -110,7 +110,7 @@ class LinearPredictor:
 
     def _adopt(self, solution: Solution, schema: Schema, flatten: bool = False) -> None:
         """Take on a solution. With `flatten`, a `y` of one column gives a vector of `coef_`."""
-        report(solution, schema, mentions_exact_dependence=False)
+        warn_of_solution(solution, schema, mentions_exact_dependence=False)
         self.result_ = Fit(solution, schema)
         params = solution.params
         flat = schema.one_target or (flatten and len(params) == 1)
@@ -122,9 +122,11 @@ class LinearPredictor:
     def _fingerprint(self) -> tuple[tuple[int, ...], bytes, Any]:
         """A value that changes if the user sets or alters `coef_` or `intercept_`."""
         coef = np.asarray(self.coef_)
-        level = self.intercept_
-        of_level = level if isinstance(level, float) else np.asarray(level).tobytes()
-        return coef.shape, coef.tobytes(), of_level
+        intercept = self.intercept_
+        of_intercept = (
+            intercept if isinstance(intercept, float) else np.asarray(intercept).tobytes()
+        )
+        return coef.shape, coef.tobytes(), of_intercept
 
     def predict(self, X: Any) -> np.ndarray:
         """Predictions in float64, (n,) or (n, k)."""

@@ -19,7 +19,7 @@ from fastols._core.solving.solve import PROMISED_ERROR, Solved
 from fastols._core.summaries.gram import Gram
 from fastols._core.summaries.triangle import Triangle
 from fastols._solvers.accumulated import triangle_of
-from fastols._solvers.copies import CopiedRows, CopiedSparseRows, compact_copy
+from fastols._solvers.copies import Copy, compact_copy
 
 MOST_FEATURES = WIDEST_FACTOR - 1
 _PADDING = 8 * UNIT_ROUNDOFF  # of a diagonal; enough for rounding not to make a pivot negative
@@ -87,7 +87,7 @@ class SolvedGram:
         return Triangle(scaling=scaling, moments=self.gram.moments, factor=factor)
 
 
-Kept = Triangle | SolvedGram | CopiedRows | CopiedSparseRows
+Kept = Triangle | SolvedGram | Copy
 
 
 def keep_for_later(design: Design, solved: Solved, ridges: list[float]) -> Kept | None:

@@ -39,7 +39,7 @@ def model_for(request: Request, model: Model) -> Model:
     return model._replace(intercept=request.has_intercept)
 
 
-def read_series(request: Request, model: Model) -> tuple[Table, Model]:
+def read_table_and_model(request: Request, model: Model) -> tuple[Table, Model]:
     """The table of a request whose rows are in memory, and its model."""
     model = model_for(request, model)
     table = request.read_without_keys()
@@ -54,7 +54,7 @@ def share_fits(kernel: Callable, chunks: int, table: Table, *arguments: Any) -> 
     share(kernel, range(chunks), threads, (table.view, *arguments), wave=wave, owner=table)
 
 
-def count_of(value: Any, label: str) -> int:
+def checked_row_count(value: Any, label: str) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{label} must be a whole number of rows, not {value!r}")
     if value < 1:
@@ -147,7 +147,7 @@ def _term_kinds(encoding: Encoding | None, terms: int) -> TermKinds:
 def _count_spare_dummies(schema: Schema) -> int:
     """How many more columns a ridge has than a plain fit, which leaves out the base levels."""
     encoding = schema.encoding
-    if encoding is None or not schema.ridge:
+    if encoding is None or not schema.penalty:
         return 0
     plain = replace(encoding, formula=encoding.formula._replace(coding="contrasts"))
     return len(encoding.names) - len(plain.names)
@@ -184,7 +184,7 @@ def empty_results(
     )
 
 
-def report_many(results: Results, table: Table | None, noun: str, undersized: int = 0) -> None:
+def warn_of_many(results: Results, table: Table | None, noun: str, undersized: int = 0) -> None:
     """Give one warning of each kind, with the number of fits affected. A stream has no `table`."""
     flags = results.flags[np.flatnonzero(results.flags)] if results.is_flagged else np.empty(0, int)
     if table is not None and (flags & OVERFLOWED).any():

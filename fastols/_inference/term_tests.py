@@ -21,10 +21,10 @@ from fastols._inputs.encoding.encodings import Encoding, FeatureColumn
 
 _NEGLIGIBLE = 1e-9  # among numbers of size 1, anything smaller is a rounded 0
 
-Part = frozenset[Variable]  # the variables of one set of contrasts, as in `parts_of`
+_Contrasts = frozenset[Variable]  # the variables of one set of contrasts, as in `parts_of`
 
 
-def _parts_spanned(encoding: Encoding, terms: list[Term]) -> set[Part]:
+def _parts_spanned(encoding: Encoding, terms: list[Term]) -> set[_Contrasts]:
     categorical = frozenset(encoding.levels)
     splitting = categorical - lacking_base(categorical, encoding.formula.coding)
     return {frozenset(part) for term in terms for part in parts_of(term, splitting)}
@@ -32,7 +32,7 @@ def _parts_spanned(encoding: Encoding, terms: list[Term]) -> set[Part]:
 
 def _against_first_levels(
     encoding: Encoding, column: FeatureColumn
-) -> tuple[Part, list[tuple[tuple, int]]]:
+) -> tuple[_Contrasts, list[tuple[tuple, int]]]:
     """The part that a column stands for, and the signed levels that make up its contrast.
 
     A variable that has a column for each level is restated as its first level and the differences
@@ -50,7 +50,7 @@ def _against_first_levels(
     return frozenset(part), [(levels, int(np.prod(signs))) for levels, signs in signed]
 
 
-def _contrasts(encoding: Encoding, parts: set[Part]) -> np.ndarray:
+def _contrasts(encoding: Encoding, parts: set[_Contrasts]) -> np.ndarray:
     """(contrasts, terms): the combinations of the estimates that are 0 without these parts."""
     places = {column[:2]: j for j, column in enumerate(encoding.columns, 1)}
     rows = []

@@ -5,7 +5,7 @@ from typing import Any
 from fastols._core.tables.arrays import Source
 from fastols._core.tables.bad_values import refuse_uneven_gaps
 from fastols._core.tables.table import Table
-from fastols._inputs.frames.names import column_names, is_names, names_columns
+from fastols._inputs.frames.names import column_names, lists_names, names_columns
 from fastols._inputs.frames.sources import as_source, named_source
 from fastols._inputs.frames.table_shapes import from_records, with_index_levels
 
@@ -24,7 +24,7 @@ def read_argument(value: Any, data: Any, label: str) -> Source:
     if column_names(data) is None:
         raise TypeError(f"data must be a frame or a dict of columns, not {type(data).__name__}")
     if names_columns(value):
-        data = with_index_levels(data, value if is_names(value) else [value])
+        data = with_index_levels(data, value if lists_names(value) else [value])
     return named_source(data, value, label)
 
 

@@ -18,6 +18,7 @@ from fastols._core.reading.scaling import plain_scaling
 from fastols._core.tables.arrays import is_real
 from fastols._core.tables.table import Table
 from fastols._inputs.frames.new_frames import Coded
+from fastols._inputs.keys.codes import HASH_MULTIPLIER
 from fastols._inputs.keys.distinct import null_flags
 from fastols._inputs.keys.levels import key_of
 from fastols._jit.decorators import LANES, kernel
@@ -28,7 +29,6 @@ from fastols._jit.simd import load, magnitude, splat, total
 _OWN_ROUNDING = 2.0**-42
 _WIDE_NOISE = 2.0**-28
 _NARROW_NOISE = 2.0**-15
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 _SUMMED_AT_ONCE = 2**16  # rows; it keeps running sums short
 
 
@@ -69,7 +69,7 @@ def other_rows(how: str = "gave other rows when it was read again") -> ValueErro
 
 
 def _mixed(hashes: np.ndarray) -> np.ndarray:
-    hashes = (hashes ^ hashes >> np.uint64(32)) * _MIXER
+    hashes = (hashes ^ hashes >> np.uint64(32)) * np.uint64(HASH_MULTIPLIER % 2**64)
     return np.asarray(hashes ^ hashes >> np.uint64(29))
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from fastols._core.tables.table import Table
 from fastols._formula.terms import Term, Variable
 from fastols._inputs.encoding.variables import Frame
-from fastols._inputs.frames.names import column_names, is_names, names_columns, pick
+from fastols._inputs.frames.names import column_names, lists_names, names_columns, pick
+from fastols._inputs.frames.table_shapes import is_column
 from fastols._inputs.keys.codes import recode
 from fastols._inputs.keys.key_sets import KeySet
 from fastols._inputs.keys.keys import check_keys, crossed, key_columns, key_names, keys_in
@@ -46,13 +47,9 @@ class KeyColumns(NamedTuple):
     columns: list[Any]
 
 
-def _is_column(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
-
-
 def _named_term(item: Any, present: list[Any] | None) -> Term:
     """The term for one factor, given as a name, a list of names, or names joined by colons."""
-    names = list(item) if is_names(item, present or ()) else [item]
+    names = list(item) if lists_names(item, present or ()) else [item]
     if isinstance(item, str) and item not in map(str, present or ()):
         names = item.split(":")
     return tuple(Variable(str(name)) for name in names)
@@ -62,14 +59,14 @@ def named_terms(absorb: Any, present: list[Any] | None) -> list[Term] | None:
     """The factors that `absorb` names among the columns `present`; None if it holds their keys."""
     if not names_columns(absorb):
         return None
-    items = list(absorb) if is_names(absorb, present or ()) else [absorb]
-    if any(_is_column(item) and not (is_names(item) and _are_names(item)) for item in items):
+    items = list(absorb) if lists_names(absorb, present or ()) else [absorb]
+    if any(is_column(item) and not (lists_names(item) and _are_names(item)) for item in items):
         return None
     return [_named_term(item, present) for item in items]
 
 
 def _are_names(item: Any) -> bool:
-    return isinstance(item, list | tuple) and not any(map(_is_column, item))
+    return isinstance(item, list | tuple) and not any(map(is_column, item))
 
 
 def _key_column(variable: Variable, data: Any) -> Any:
@@ -88,7 +85,7 @@ def _groups(absorb: Any, data: Any) -> Iterator[tuple[list[Any], list[str | None
     def is_combined(item: Any) -> bool:
         if not isinstance(item, list | tuple) or not item:
             return False
-        return _is_column(item[0]) or (data is not None and isinstance(item, tuple))
+        return is_column(item[0]) or (data is not None and isinstance(item, tuple))
 
     if isinstance(absorb, list | tuple) and any(map(is_combined, absorb)):
         for item in absorb:

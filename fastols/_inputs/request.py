@@ -24,7 +24,7 @@ from fastols._inputs.encoding.raw_rows import RawRows, targets_in
 from fastols._inputs.factors import Factor, given_columns, key_columns_in, named_terms, read_factors
 from fastols._inputs.frames.names import (
     column_names,
-    is_names,
+    lists_names,
     locate,
     names_columns,
     own_name,
@@ -180,7 +180,7 @@ class Request:
         """A frame that holds X, and the names of X's columns in it; None if there is none."""
         X = self.X
         if X is not None and self.data is not None and names_columns(X):
-            return self.data, list(X) if is_names(X, column_names(self.data) or ()) else [X]
+            return self.data, list(X) if lists_names(X, column_names(self.data) or ()) else [X]
         if (names := column_names(X)) is not None:
             return X, names
         is_nested = isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) > 0
@@ -198,7 +198,7 @@ class Request:
             return [name for name in present if str(name) not in absorbed]
         if self.keys_label != "by" or self.keys is None or not names_columns(self.keys):
             return present
-        keys = list(self.keys) if is_names(self.keys, present) else [self.keys]
+        keys = list(self.keys) if lists_names(self.keys, present) else [self.keys]
         return [name for name in present if name not in keys]
 
     def _read_formula(self) -> tuple[Table, list[Keys]]:
@@ -269,7 +269,7 @@ class Request:
                 continue
             if value is None or not names_columns(value):
                 raise TypeError(f"with a stream as data, {label} must name its columns")
-            listed = list(value) if is_names(value, known) else [value]
+            listed = list(value) if lists_names(value, known) else [value]
             names += listed if present is None else resolve(known, listed, label)
         wanted = dict.fromkeys(names)
         return [name for name in dict.fromkeys(known or names) if name in wanted]

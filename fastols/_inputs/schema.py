@@ -6,12 +6,29 @@ from fastols._core.tables.table import Table
 from fastols._inputs.encoding.encodings import Encoding
 
 
+class Penalty(NamedTuple):
+    """What a fit added to its rss: `ridge * sum(coef ** 2)`. It leaves no standard errors."""
+
+    ridge: float
+
+    @classmethod
+    def of_ridge(cls, ridge: float) -> "Penalty | None":
+        return cls(float(ridge)) if ridge else None
+
+    @property
+    def name(self) -> str:
+        return "ridge"
+
+    def describe(self) -> str:
+        return f"ridge {self.ridge:g}"
+
+
 class Schema(NamedTuple):
     feature_names: tuple[str, ...] | None
     target_names: tuple[str, ...] | None
     one_target: bool  # whether y was a vector
     intercept: bool
-    ridge: float
+    penalty: Penalty | None
     drops: bool  # whether rows with a missing value were dropped
     weighted: bool
     backend: str | None  # the frame library that the input came in
@@ -29,7 +46,7 @@ class Schema(NamedTuple):
             target_names=y.names,
             one_target=y.vector,
             intercept=bool(intercept),
-            ridge=float(ridge),
+            penalty=Penalty.of_ridge(ridge),
             drops=table.drops,
             weighted=table.weights is not None,
             backend=(X and X.backend) or y.backend,
@@ -42,7 +59,7 @@ class Schema(NamedTuple):
         return self.encoding is not None and not self.encoding.is_plain
 
     def of_model(self, intercept: bool, ridge: float) -> "Schema":
-        return self._replace(intercept=bool(intercept), ridge=float(ridge))
+        return self._replace(intercept=bool(intercept), penalty=Penalty.of_ridge(ridge))
 
     def terms(self, features: int) -> tuple[str, ...]:
         names = self.feature_names or tuple(f"x{j}" for j in range(features))

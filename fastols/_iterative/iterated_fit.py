@@ -16,7 +16,7 @@ from fastols._iterative.descent_steps import Search
 from fastols._iterative.objective import Objective, Point, add_exactly, dots, ratio
 from fastols._iterative.planning import plan_descent
 
-METHODS = ("conjugate", "steepest")
+DESCENT_METHODS = ("conjugate", "steepest")
 MOST_ITERATIONS = 20_000
 
 _LARGEST_UNCHECKED = 2800  # a magnification of the drift that leaves it under the promised error
@@ -26,7 +26,7 @@ _PATIENCE = 2  # rounds; one along a flat direction leaves a larger gradient tha
 TOLERANCE = 1e-12  # the error that an iteration aims for, a tenth of the promised one
 
 _FEWEST_ITERATIONS = 50  # a smaller budget is seldom enough
-_QUICK_FACTOR = 2e7  # ns; factoring this quick is worth it for the exact rank
+_QUICK_NANOSECONDS = 2e7  # ns; factoring this quick is worth it for the exact rank
 
 
 class Outcome(NamedTuple):
@@ -98,7 +98,7 @@ def to_solution(
     dependent: Sequence[int] = (),
     losses: Sequence[float] = (),
 ) -> Solution:
-    slopes = np.column_stack([outcome.point.level, outcome.slopes])
+    slopes = np.column_stack([outcome.point.height, outcome.slopes])
     rss = outcome.point.rss
     solution = from_slopes(solver, objective.problem, slopes, rss, rank, dependent, losses)
     solution.error = outcome.error
@@ -179,7 +179,7 @@ def _iterations_for_a_factor(design: Design, model: Model) -> int:
     factoring = rows * terms * (10 + rows / 100) if terms > rows else terms**3 / 100
     iteration = (1.5 * design.stored_values + 5 * terms) * targets + 30_000
     if not model.ridge:
-        if terms <= rows or factoring < _QUICK_FACTOR:  # standard errors need a factor
+        if terms <= rows or factoring < _QUICK_NANOSECONDS:  # standard errors need a factor
             return 0
         factoring *= 10  # dependent rows, which are usual in sparse X, rule out Cholesky
     return int(factoring / iteration / 2)

@@ -37,7 +37,7 @@ class Point(NamedTuple):
     """The gradient, intercepts and rss at some slopes, from a pass in double-double."""
 
     downhill: np.ndarray  # (targets, features): minus the gradient
-    level: np.ndarray  # (targets,): the best intercept for those slopes
+    height: np.ndarray  # (targets,): the best intercept for those slopes
     rss: np.ndarray  # (targets,)
 
 
@@ -86,14 +86,14 @@ class Objective:
     def zeros(self) -> np.ndarray:
         return np.zeros((len(self.target_norms), len(self.norms)))
 
-    def _levels(self, slopes: np.ndarray) -> np.ndarray:
+    def _heights(self, slopes: np.ndarray) -> np.ndarray:
         return -dots(slopes, self.offsets[1 : self.terms])
 
     def curvature(self, directions: np.ndarray) -> np.ndarray:
         """The Hessian times each direction, in one pass."""
         features = slice(1, self.terms)
         padded = zero_directions(len(directions), self.terms)
-        padded[:, 0] = self._levels(directions)
+        padded[:, 0] = self._heights(directions)
         padded[:, features] = directions
         sums = self._multiply(padded).values
         product = sums[:, features] - sums[:, :1] * self.offsets[features]
@@ -103,15 +103,15 @@ class Objective:
 
     def examine(self, high: np.ndarray, low: np.ndarray) -> Point:
         """Evaluate the slopes `high + low` in double-double, so that rounding sets no floor."""
-        levels = self.offsets[self.terms :] + self._levels(high)
+        heights = self.offsets[self.terms :] + self._heights(high)
         candidate = self._candidate
-        candidate.high[:, 0] = levels
+        candidate.high[:, 0] = heights
         candidate.high[:, 1:] = high
         candidate.low[:, 1:] = low
         gradient = self.design.gradient(candidate)
         excess = (gradient.high[:, 0] + gradient.low[:, 0]) * self.problem.has_intercept
         return Point(
             downhill=centred_downhill(self.problem, candidate, gradient),
-            level=levels + excess / self.moments.weight,
+            height=heights + excess / self.moments.weight,
             rss=(gradient.rss - excess**2 / self.moments.weight).clip(0),
         )

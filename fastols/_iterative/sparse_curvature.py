@@ -29,7 +29,7 @@ def _add_stored_rows(
     """Add a block's `A'W A d` to `out[t]`. Two sums run side by side, to hide latency."""
     data, indices, indptr = csr
     weights = block.values
-    level = 0.0
+    height = 0.0
     for i in range(block.rows):
         first = indptr[start + i]
         last = indptr[start + i + 1] - 1
@@ -45,11 +45,11 @@ def _add_stored_rows(
             j = indices[last] + 1
             even = muladd(_shifted(data[last], shifts, j), directions[t, j], even)
         fitted = (even + odd) * weights[0, i]
-        level += fitted
+        height += fitted
         for entry in range(first, last + 1):
             j = indices[entry] + 1
             out[t, j] = muladd(_shifted(data[entry], shifts, j), fitted, out[t, j])
-    out[t, 0] += level
+    out[t, 0] += height
 
 
 @kernel

@@ -20,14 +20,14 @@ from numba.core.typed_passes import NativeLowering
 
 from fastols._jit.boxing import with_own_boxing
 
-_INT64 = ir.IntType(64)
+INT64 = ir.IntType(64)
 
 
 def emit_bounds_check(builder: Any, index: Any, span: int, length: Any) -> None:
     """Stop the process unless `0 <= index <= length - span`, if Numba is set to check bounds."""
     if numba.config.BOUNDSCHECK:
-        is_below = builder.icmp_signed("<", index, _INT64(0))
-        is_above = builder.icmp_signed(">", builder.add(index, _INT64(span)), length)
+        is_below = builder.icmp_signed("<", index, INT64(0))
+        is_above = builder.icmp_signed(">", builder.add(index, INT64(span)), length)
         with cgutils.if_unlikely(builder, builder.or_(is_below, is_above)):
             kind = ir.FunctionType(ir.VoidType(), [])
             builder.call(cgutils.get_or_insert_function(builder.module, kind, "abort"), [])

@@ -11,7 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-INT64 = ir.IntType(64)
+from fastols._jit.lowering import INT64
+
 CACHE_LINE = 64
 _AFTER_HEADERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_uint64))
 _HUGE = 2**22  # bytes; NumPy also asks for huge pages from this size: they fault in far faster

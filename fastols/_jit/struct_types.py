@@ -82,7 +82,7 @@ class StructType(types.Type):
 
 
 @register_model(StructType)
-class _Model(models.StructModel):
+class _StructModel(models.StructModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         owner = types.MemInfoPointer(types.int64)
         super().__init__(manager, kind, [("owner", owner), ("words", types.CPointer(types.int64))])

@@ -9,10 +9,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from fastols._jit.decorators import LANES
-from fastols._jit.lowering import emit_bounds_check
+from fastols._jit.lowering import INT64, emit_bounds_check
 
 INT32 = ir.IntType(32)
-INT64 = ir.IntType(64)
 DOUBLE = ir.DoubleType()
 VECTOR = ir.VectorType(DOUBLE, LANES)
 

@@ -20,16 +20,16 @@ from fastols._jit.decorators import LANES, inlined, routine
 from fastols._jit.vectors import INT32, INT64, call, instruction, shuffle
 from fastols._neighbors.distances import as_bits
 
-_SINGLES = 2 * LANES
-PANEL = 2 * _SINGLES
+_SINGLE_LANES = 2 * LANES
+PANEL = 2 * _SINGLE_LANES
 TILE_ROWS = LANES  # the sums fill half of the registers: 16 of 32 with AVX-512, else 8 of 16
 HIT_WORDS = TILE_ROWS * PANEL // 64
 
-SQUARES, MAGNITUDES, LARGEST, POWERS = range(4)
+SQUARES, MAGNITUDES, LARGEST_SINGLE, POWERS = range(4)
 
 _FLOAT = ir.FloatType()
-_FLOATS = ir.VectorType(_FLOAT, _SINGLES)
-_WORDS = ir.VectorType(INT32, _SINGLES)
+_FLOATS = ir.VectorType(_FLOAT, _SINGLE_LANES)
+_WORDS = ir.VectorType(INT32, _SINGLE_LANES)
 _ROUNDING = 2.0**-23  # twice float32's, which also covers the float64 steps
 
 
@@ -46,16 +46,16 @@ EXP_ERROR = 3e-4
 
 
 def _filled(value: float, kind: Any = _FLOATS) -> Any:
-    return kind([value] * _SINGLES)
+    return kind([value] * _SINGLE_LANES)
 
 
 def _spread(builder: Any, scalar: Any) -> Any:
     single = builder.insert_element(_FLOATS(None), scalar, INT32(0))
-    return shuffle(builder, single, single, [0] * _SINGLES)
+    return shuffle(builder, single, single, [0] * _SINGLE_LANES)
 
 
 def _math(builder: Any, name: str, *values: Any) -> Any:
-    return call(builder, f"llvm.{name}.v{_SINGLES}f32", _FLOATS, *values)
+    return call(builder, f"llvm.{name}.v{_SINGLE_LANES}f32", _FLOATS, *values)
 
 
 def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
@@ -92,7 +92,7 @@ def _add_term(builder: Any, kind: int, sums: Any, gaps: Any, p: Any) -> Any:
     sizes = _math(builder, "fabs", gaps)
     if kind == MAGNITUDES:  # p is 1; multiplying by it moves the addition to an idle unit
         return _math(builder, "fmuladd", sizes, p, sums)
-    if kind == LARGEST:
+    if kind == LARGEST_SINGLE:
         return _pick(builder, ">", sums, sizes)
     return _add_power(builder, sums, sizes, p)
 
@@ -118,7 +118,7 @@ def _report(builder: Any, sums: list[Any], limits: list[Any], hits: Any) -> Any:
     with builder.if_then(found, likely=False):
         words = [INT64(0)] * HIT_WORDS
         for index, each in enumerate(sums):
-            word, shift = divmod(index * _SINGLES, 64)
+            word, shift = divmod(index * _SINGLE_LANES, 64)
             bits = builder.shl(_within(builder, each, limits[index % 2]), INT64(shift))
             words[word] = builder.or_(words[word], bits)
         for index, bits in enumerate(words):
@@ -147,7 +147,7 @@ def _tile(
 @inlined
 def _kind(p: float) -> int:
     if p > 16:  # the powers would leave float32, and the largest difference is a close bound
-        return LARGEST
+        return LARGEST_SINGLE
     return SQUARES if p == 2 else MAGNITUDES if p == 1 else POWERS
 
 
@@ -167,8 +167,8 @@ def next_hits(
             found = _tile(SQUARES, block, first, panel, width, p, hits)
         elif kind == MAGNITUDES:
             found = _tile(MAGNITUDES, block, first, panel, width, p, hits)
-        elif kind == LARGEST:
-            found = _tile(LARGEST, block, first, panel, width, p, hits)
+        elif kind == LARGEST_SINGLE:
+            found = _tile(LARGEST_SINGLE, block, first, panel, width, p, hits)
         else:
             found = _tile(POWERS, block, first, panel, width, p, hits)
         if found:

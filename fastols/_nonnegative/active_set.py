@@ -35,12 +35,12 @@ def is_inexact(triangle: np.ndarray) -> bool:
     return not reciprocal * _LARGEST_INVERSE > 1
 
 
-class Step(NamedTuple):
+class NewtonStep(NamedTuple):
     move: np.ndarray
     hidden: np.ndarray  # flags the features that the positive ones explain to within rounding
 
 
-def _newton_step(factor: np.ndarray, positive: np.ndarray, downhill: np.ndarray) -> Step:
+def _newton_step(factor: np.ndarray, positive: np.ndarray, downhill: np.ndarray) -> NewtonStep:
     """The best move of the positive slopes, and of the one other that would rise most."""
     basis, triangle = np.linalg.qr(factor[:, positive])
     overlaps = basis.T @ factor
@@ -57,7 +57,7 @@ def _newton_step(factor: np.ndarray, positive: np.ndarray, downhill: np.ndarray)
     move[entering] = max(rises[entering], 0)
     if positive.any():
         move[positive] = solve_triangular(triangle, coordinates - overlaps @ move)
-    return Step(move, hidden)
+    return NewtonStep(move, hidden)
 
 
 def _up_to_a_bound(slopes: np.ndarray, moves: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from fastols._core.wide import factor_problem
 from fastols._nonnegative.active_set import is_inexact, refine_nonnegative, solve_on_factor
 from fastols._nonnegative.projected import count_terms, descend_nonnegative
 
-_QUICK_FACTOR = 256  # terms; up to here a factor and its solution take some milliseconds
+_FEW_TERMS = 256  # terms; up to here a factor and its solution take some milliseconds
 
 
 def _centred_features(problem: Problem, factor: RFactor) -> np.ndarray:
@@ -35,11 +35,11 @@ def _solve_factor(problem: Problem, factor: RFactor) -> Solution:
     for t in range(len(targets) if features.size else 0):
         slopes[t] = solve_on_factor(features, targets[t])
     means = factor.matrix[:columns, 0] / factor.matrix[0, 0]
-    levels = means[terms:] - slopes @ means[1:terms]
+    heights = means[terms:] - slopes @ means[1:terms]
     loss = factor.unexplained[terms:] + ((targets - slopes @ features.T) ** 2).sum(axis=1)
     rss = (loss - slopes**2 @ problem.roots[1:terms] ** 2).clip(0)
     rank = count_terms(problem, slopes)
-    return from_slopes("nnls", problem, np.column_stack([levels, slopes]), rss, rank)
+    return from_slopes("nnls", problem, np.column_stack([heights, slopes]), rss, rank)
 
 
 def solve_nonnegative_triangle(
@@ -60,7 +60,7 @@ def solve_nonnegative(design: Design, model: Model) -> Solved:
     """Fit non-negative slopes to rows in memory."""
     table = design.table
     is_wide = table.terms > table.rows
-    if table.terms > _QUICK_FACTOR and (not design.reads_every_cell or (is_wide and model.ridge)):
+    if table.terms > _FEW_TERMS and (not design.reads_every_cell or (is_wide and model.ridge)):
         solution = descend_nonnegative(design, model)
         if not solution.is_inexact or table.terms > WIDEST_FACTOR:
             return Solved(solution, None, None)

@@ -29,7 +29,7 @@ from fastols._core.solving.problem import UNIT_ROUNDOFF, Problem, penalty_root
 from fastols._errors import require_memory
 from fastols._jit.decorators import LANES
 
-_ROUNDOFF = UNIT_ROUNDOFF**2
+_DOUBLE_DOUBLE_ROUNDOFF = UNIT_ROUNDOFF**2
 _LEAST_SLACK = 1e-6  # of 1 - leverage, in a row that is not kept apart
 _LARGE_COLUMN = 1e6  # times the squares of the n-th largest, which its products would swamp
 _CHUNK_VALUES = 2**18
@@ -81,13 +81,13 @@ def _invert(system: Extended, terms: int) -> Extended:
     return Extended(*(part[np.ix_(row_of, column_of)] for part in system))
 
 
-class _Solved(NamedTuple):
+class _Attempt(NamedTuple):
     errors: np.ndarray  # (targets, rows)
     trust: np.ndarray  # (rows,): under 1 for a row that should be kept apart
     doubt: float
 
 
-class _Chunk(NamedTuple):
+class _PaddedRows(NamedTuple):
     places: slice
     rows: np.ndarray  # padded
     weights: np.ndarray
@@ -105,14 +105,14 @@ class ExtendedLeftOut:
         self.is_wide = table.terms > table.rows
         self._keep_apart(self.weights > 0 if self.is_wide else np.zeros(table.rows, bool))
 
-    def _chunks(self) -> Iterator[_Chunk]:
+    def _chunks(self) -> Iterator[_PaddedRows]:
         step = max(_CHUNK_VALUES // self.table.columns, 1)
         for start in range(0, self.table.rows, step):
             stop = min(start + step, self.table.rows)
             rows = _padded(self.table.between(start, stop).values(self.scaling).T)
             weights = rows[:, 0].copy()
             rows[:, 0] = 1
-            yield _Chunk(slice(start, stop), rows, weights)
+            yield _PaddedRows(slice(start, stop), rows, weights)
 
     def _penalties(self, ridge: float) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -177,7 +177,7 @@ class ExtendedLeftOut:
             add_gram(eliminated, features, gains[chunk])
         return eliminated
 
-    def _solve(self, ridge: float) -> _Solved:
+    def _solve(self, ridge: float) -> _Attempt:
         unknowns = int(self.is_unknown.sum())
         size = len(self.system.high)
         targets = self.table.columns - self.table.terms
@@ -198,7 +198,7 @@ class ExtendedLeftOut:
         # The entries of M are rounded in proportion to its diagonal.
         inflations = (inverse[apart] ** 2 @ sizes) / np.abs(inverse[apart, apart])
         worst = np.max([*inflations, *(np.abs(inverse.diagonal()) * sizes)])
-        return _Solved(errors, trust, float(_ROUNDOFF * worst))
+        return _Attempt(errors, trust, float(_DOUBLE_DOUBLE_ROUNDOFF * worst))
 
     def _apply(self, solved: Extended, errors: np.ndarray, trust: np.ndarray) -> None:
         """Fill in the errors and trust of the rows that are in the cross-products."""
@@ -214,7 +214,7 @@ class ExtendedLeftOut:
             largest_terms = (
                 weights * (np.abs(rows[:, :terms]) @ roots) ** 2
             )  # in the leverage's sum
-            trust[places] = slack / (_LEAST_SLACK + 1e12 * _ROUNDOFF * largest_terms)
+            trust[places] = slack / (_LEAST_SLACK + 1e12 * _DOUBLE_DOUBLE_ROUNDOFF * largest_terms)
 
     def _least_trusted(self, trust: np.ndarray) -> np.ndarray:
         """The rows to keep apart next. Leverages add up to at most the number of terms."""

@@ -19,7 +19,9 @@ from fastols._inference.wald import FTest
 from fastols._instruments.diagnostics import ChiSquareTest, Instruments
 from fastols._results.fit_estimates import FitEstimates
 
-_METHODS = {"nnls": "non-negative least squares"}  # what errors call a solver that is no descent
+_SOLVER_WORDS = {
+    "nnls": "non-negative least squares"
+}  # what errors call a solver that is no descent
 
 
 class Coefficient(NamedTuple):
@@ -60,12 +62,13 @@ class FitInference(FitEstimates):
 
     @property
     def _has_errors(self) -> bool:
-        return self._regression.has_errors and not self._schema.ridge
+        return self._regression.has_errors and not self._schema.penalty
 
     def _require_errors(self) -> None:
         if not self._has_errors:
-            iterated = _METHODS.get(self.solver, "gradient descent")
-            method = "a ridge" if self._schema.ridge else iterated
+            iterated = _SOLVER_WORDS.get(self.solver, "gradient descent")
+            penalty = self._schema.penalty
+            method = f"a {penalty.name}" if penalty else iterated
             raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
 
     @cached_property

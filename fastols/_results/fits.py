@@ -17,12 +17,6 @@ from fastols._groups.many_results import Results
 from fastols._inputs.frames.names import column_names
 from fastols._inputs.frames.new_frames import Coded, make_frame
 from fastols._inputs.frames.table_shapes import from_records
-from fastols._inputs.keys.key_sets import (
-    joined_keys,
-    joined_types,
-    places_among,
-    require_one_spelling,
-)
 from fastols._inputs.keys.keys import Keys, combined, key_names, read_keys
 from fastols._inputs.new_rows import raw_features_of, targets_of
 from fastols._inputs.schema import Schema
@@ -110,10 +104,7 @@ class Fits(ManyEstimates):
         ):
             frame = None  # the keys themselves, not names
         keys = combined(read_keys(by, frame, table, "by")[0])
-        joined_types(self._keys.types, keys.types)  # raises if they cannot be matched
-        groups = places_among(self._keys.values, keys.values)
-        if (groups < 0).any():
-            require_one_spelling(joined_keys(self._keys.values, keys.values), "by")
+        groups = self._keys.as_set.places_of_new(keys.as_set, "by")
         return np.asarray(np.append(groups, -1)[keys.codes])
 
     def _require_fitted_order(self, X: Any, table: Table, by: Any) -> None:
@@ -206,7 +197,7 @@ class Fits(ManyEstimates):
         params = self._identified_params
         for j, term in enumerate(self.terms):
             yield term, params[..., j].ravel()
-        for j, term in enumerate(() if schema.ridge else self.terms):
+        for j, term in enumerate(() if schema.penalty else self.terms):
             yield f"{term}_stderr", self.stderr[..., j].ravel()
         yield from [("sigma", self.sigma.ravel()), ("r2", self.r2.ravel())]
         yield from [("nobs", self.nobs.repeat(targets)), ("rank", self.rank.repeat(targets))]

@@ -88,7 +88,7 @@ class ManyEstimates:
     @cached_property
     def stderr(self) -> np.ndarray:
         """The classical standard errors; NaN for what a fit cannot estimate."""
-        if self._schema.ridge:
+        if self._schema.penalty:
             raise ValueError("a ridge fit has no standard errors")
         errors = self._where_known(self._by_term(self._results.stderr))
         if self._decayed:

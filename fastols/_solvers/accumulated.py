@@ -98,7 +98,7 @@ class Accumulated(NamedTuple):
         return Accumulated(self.columns, triangle)
 
     def _added_in_place(self, table: Table, columns: BatchColumns, by_qr: bool) -> "Accumulated":
-        """Add a dense batch with the same columns as the earlier ones, straight to their summary."""
+        """Add a dense batch that has the earlier ones' columns straight to their summary."""
         if self.opened and is_good(opened := _with_products_of(self.opened, table)):
             return Accumulated(columns, self.triangle, opened)
         earlier = self.closed().triangle

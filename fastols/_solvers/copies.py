@@ -1,7 +1,8 @@
 """A table's rows in memory of their own, optionally in another order, with nothing rounded."""
 
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from fastols._core.tables.integers import exact_column, split_copy
 from fastols._core.tables.table import Table
 from fastols._errors import require_memory
 from fastols._inputs.frames.sources import as_source, from_columns
+from fastols._solvers.routes import design_of
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class CopiedRows:
                 source.pieces.append(precision_note(column, roundoff, len(part), width))
             column += width
         return source
+
+    def between(self, start: int, stop: int) -> "CopiedRows":
+        integers = {j: column[start:stop] for j, column in self.integers.items()}
+        return replace(self, values=self.values[start:stop], integers=integers)
 
     def table(self) -> Table:
         X = self.source(1, self.terms)
@@ -90,43 +96,75 @@ def copy_table(table: Table, positions: np.ndarray | None = None) -> CopiedRows:
     return CopiedRows(table.terms, table.drops, values, roundoff, integers)
 
 
-def reordered(table: Table, positions: np.ndarray) -> Table:
-    """A copy in which row i is at `positions[i]`, and dummies are still only codes."""
-    X = None if table.is_dense else table.X
-    if X is None or X.parts is None:
-        return copy_table(table, positions).table()
-    design = CategoricalDesign(table)
-    design.survey()  # so that an error has the whole table's names
-    copied = copy_table(design.layout.plain_side.table, positions)
-    order = np.empty_like(positions)
-    order[positions] = np.arange(len(positions))
-    parts: list[Any] = []
-    column = 1
-    for part in X.parts:
-        if isinstance(part, Dummies):
-            parts.append(part.taken(order))
-        else:
-            parts.append(copied.source(column, column + part.width))
-            column += part.width
-    side = copied.table()
-    return Table(side_by_side(parts, X.rows), side.y, side.weights, side.drops)
+@dataclass(frozen=True)
+class _CopiedDummyRows:
+    parts: list[Dummies | int]  # of X, in order: dummies, or the width of some columns of `side`
+    side: CopiedRows
+
+    def between(self, start: int, stop: int) -> "_CopiedDummyRows":
+        rows = slice(start, stop)
+        parts = [part if isinstance(part, int) else part.taken(rows) for part in self.parts]
+        return _CopiedDummyRows(parts, self.side.between(start, stop))
+
+    def table(self) -> Table:
+        parts: list[Any] = []
+        column = 1
+        for part in self.parts:
+            if isinstance(part, Dummies):
+                parts.append(part)
+            else:
+                parts.append(self.side.source(column, column + part))
+                column += part
+        side = self.side.table()
+        return Table(side_by_side(parts, side.rows), side.y, side.weights, side.drops)
 
 
 @dataclass(frozen=True)
-class CopiedSparseRows:
+class _CopiedSparseRows:
     features: Any  # a SciPy matrix
     side: CopiedRows
+
+    def between(self, start: int, stop: int) -> "_CopiedSparseRows":
+        return _CopiedSparseRows(self.features[start:stop], self.side.between(start, stop))
 
     def table(self) -> Table:
         side = self.side.table()
         return Table(as_source(self.features, "X"), side.y, side.weights, side.drops)
 
 
-def compact_copy(table: Table) -> CopiedRows | CopiedSparseRows:
-    """`copy_table`, but a sparse X stays sparse."""
-    if table.is_dense or table.X is None or table.X.sparse is None:
-        return copy_table(table)
-    from scipy.sparse import csr_array
+Copy = CopiedRows | _CopiedSparseRows | _CopiedDummyRows
 
-    features = csr_array(table.X.sparse, shape=(table.rows, table.X.width), copy=True)
-    return CopiedSparseRows(features, copy_table(table.without_features()))
+
+def compact_copy(table: Table, positions: np.ndarray | None = None) -> Copy:
+    """`copy_table`, but a sparse X stays sparse, and dummies are still only codes."""
+    if table.is_dense or (X := table.X) is None:
+        return copy_table(table, positions)
+    order = np.arange(table.rows)
+    if positions is not None:
+        order[positions] = order.copy()
+    if X.parts is None:
+        from scipy.sparse import csr_array
+
+        features = csr_array(X.sparse, shape=(table.rows, X.width))[order]
+        return _CopiedSparseRows(features, copy_table(table.without_features(), positions))
+    design = CategoricalDesign(table)
+    design.survey()  # so that an error has the whole table's names
+    parts = [part.taken(order) if isinstance(part, Dummies) else part.width for part in X.parts]
+    return _CopiedDummyRows(parts, copy_table(design.layout.plain_side.table, positions))
+
+
+def reordered(table: Table, positions: np.ndarray) -> Table:
+    """A copy in which row i is at `positions[i]`. Raises for a bad value."""
+    copy = copy_table if table.X and table.X.sparse is not None else compact_copy
+    return copy(table, positions).table()
+
+
+def sorted_parts(table: Table, bounds: np.ndarray, positions: np.ndarray) -> Iterator[Table]:
+    """The rows between each two bounds, once row i has moved to any `positions[i]`."""
+    ranges = pairwise(bounds.tolist())
+    if table.is_dense and not len(positions):
+        return (table.between(*each) for each in ranges)
+    if table.X and table.X.sparse is not None:
+        design_of(table).survey()  # so that an error has the whole table's row
+    copy = compact_copy(table, positions if len(positions) else None)
+    return (copy.between(*each).table() for each in ranges)

@@ -9,11 +9,10 @@ from fastols._core.tables.table import Table
 from fastols._errors import BadValueError
 from fastols._inputs.checksums import Checksum, other_rows
 from fastols._inputs.keys.keys import Keys
-from fastols._inputs.streams.streams import Batches, reduce_with_checksum
+from fastols._inputs.streams.streams import Batches, Merge, reduce_with_checksum
 from fastols._solvers.routes import design_of
 
-Measure = Callable[[Design, list[Keys]], Any]  # of a batch and its clusters
-Merge = Callable[[Any, Any], Any]
+MeasureDesign = Callable[[Design, list[Keys]], Any]  # of a batch and its clusters
 Add = Callable[[Any, Design], None]  # a batch to a total, in place
 Transform = Callable[[Design], Design]  # to other columns of the same rows
 
@@ -23,7 +22,7 @@ class RowsInMemory(NamedTuple):
     keys: list[Keys]
     exactly: "Exactly | None" = None
 
-    def read(self, measure: Measure, merge: Merge) -> Any:
+    def read(self, measure: MeasureDesign, merge: Merge) -> Any:
         """Measure each batch, and merge the results."""
         return measure(self.design, self.keys)
 
@@ -44,7 +43,7 @@ def _added_to_empty(empty: Callable[[], Any], add: Add, design: Design, keys: li
 def _measure_batch(
     columns: int,
     transforms: tuple[Transform, ...],
-    measure: Measure,
+    measure: MeasureDesign,
     table: Table,
     keys: list[Keys],
 ) -> Any:
@@ -63,7 +62,7 @@ class RowsInBatches(NamedTuple):
     transforms: tuple[Transform, ...] = ()
     exactly: "Exactly | None" = None
 
-    def read(self, measure: Measure, merge: Merge) -> Any:
+    def read(self, measure: MeasureDesign, merge: Merge) -> Any:
         of_batch = partial(_measure_batch, self.columns, self.transforms, measure)
         try:
             result, checksum = reduce_with_checksum(self.batches, of_batch, merge)

@@ -11,7 +11,7 @@ from fastols._core.reading.scaling import Scaling, plain_scaling, side_scaling
 from fastols._core.solving.gradient import Candidate, Gradient, fill_constant_parts
 from fastols._core.summaries.column_sums import ColumnSums, add_column
 from fastols._core.summaries.gram import Gram
-from fastols._core.summaries.moments import count_rows, weigh
+from fastols._core.summaries.moments import load_weighed
 from fastols._core.summaries.ranges import Ranges, add_to_ranges, empty_ranges, widen
 from fastols._jit.decorators import inlined, kernel, routine
 from fastols._jit.memory import zero_indexes, zero_matrix
@@ -39,9 +39,7 @@ def add_entries_to_column_sums(side: Rows, sums: ColumnSums, csr: Csr) -> None:
     block = new_block(side.columns, side.block_rows)
     entries = new_entries(sums.scaling, terms, 0)
     for start in range(side.start, side.stop, side.block_rows):
-        load_block(side, start, of_side, block)
-        count_rows(sums.moments, side, block)
-        weigh(side, block)
+        load_weighed(side, start, of_side, block, sums.moments)
         for j in range(side.columns):
             add_column(block, j, sums, terms - 1 + j if j else 0)
         _add_features(csr, start, block, entries, sums)
@@ -79,9 +77,7 @@ def add_entries_to_gram(side: Rows, gram: Gram, csr: Csr) -> None:
     block = new_block(side.columns, side.block_rows)
     entries = new_entries(gram.scaling, terms, 0)
     for start in range(side.start, side.stop, side.block_rows):
-        load_block(side, start, scaling, block)
-        count_rows(gram.moments, side, block)
-        weigh(side, block)
+        load_weighed(side, start, scaling, block, gram.moments)
         _add_products(csr, start, block, gram.scaling, entries, gram.products)
 
 

@@ -22,7 +22,7 @@ _LARGEST_NEGLIGIBLE = 2.0**150  # a larger value may count in spite of such a we
 _SMALLEST_DIAGONAL = 2.0**-1000
 
 
-class Scan(Struct):
+class Growth(Struct):
     """The heads or the tails of a chunk's windows, and the block of rows that they last read."""
 
     first: int  # the block holds the rows from `first` to `stop`
@@ -44,9 +44,9 @@ class Steps(NamedTuple):
 
 
 @kernel
-def new_scan(columns: int, windows: int, layout: StateLayout) -> Scan:
+def new_scan(columns: int, windows: int, layout: StateLayout) -> Growth:
     block = new_block(columns + QUAD, _BLOCK_ROWS)
-    scan = Scan(block=block, deviations=(1, layout.width()), states=(windows + 2, layout.words()))
+    scan = Growth(block=block, deviations=(1, layout.width()), states=(windows + 2, layout.words()))
     for j in range(layout.features()):
         scan.states[windows, DIAGONAL + j] = EMPTY_DIAGONAL
     return scan
@@ -131,7 +131,7 @@ def _pass_over(values: np.ndarray, i: int, state: np.ndarray, layout: StateLayou
 
 
 @tuned_kernel
-def _add_rows(scan: Scan, steps: Steps, w: int, edge: int, last: int, layout: StateLayout) -> int:
+def _add_rows(scan: Growth, steps: Steps, w: int, edge: int, last: int, layout: StateLayout) -> int:
     """Add the block's rows from `edge` to `last` to window w. A finished state starts the next.
 
     Returns the window that is then under way.
@@ -170,7 +170,7 @@ def _add_rows(scan: Scan, steps: Steps, w: int, edge: int, last: int, layout: St
 
 
 @routine
-def run_scan(scan: Scan, rows: Rows, scaling: Scaling, steps: Steps, layout: StateLayout) -> None:
+def run_scan(scan: Growth, rows: Rows, scaling: Scaling, steps: Steps, layout: StateLayout) -> None:
     """Give each window the state of the one before it, with the rows between their edges added."""
     w = steps.first
     _copy_state(row_of(scan.states, steps.state), row_of(scan.states, w), layout)
@@ -193,7 +193,7 @@ def run_scan(scan: Scan, rows: Rows, scaling: Scaling, steps: Steps, layout: Sta
 
 
 @kernel
-def count_only(scan: Scan, steps: Steps, layout: StateLayout) -> None:
+def count_only(scan: Growth, steps: Steps, layout: StateLayout) -> None:
     """Like `run_scan`, but only count the rows, which are all fitted and of negligible weight."""
     source = row_of(scan.states, steps.state)
     for w in range(steps.first, steps.end, steps.step):
@@ -202,7 +202,7 @@ def count_only(scan: Scan, steps: Steps, layout: StateLayout) -> None:
 
 
 @kernel
-def start_from(scan: Scan, triangle: Triangle, scaling: Scaling, layout: StateLayout) -> None:
+def start_from(scan: Growth, triangle: Triangle, scaling: Scaling, layout: StateLayout) -> None:
     """Convert a triangle from its own scaling to `scaling`, and store it as the last state."""
     state = scan.states[len(scan.states) - 1]
     matrix = triangle.factor.matrix

@@ -28,10 +28,10 @@ _MOST_HALVINGS = 1000.0  # more would overflow the weights' scale
 
 
 class TriangleTree(NamedTuple):
-    """Node i of level k covers 2**k leaves from row `i * leaf_rows << k`. No node is partial."""
+    """Node i of tier k covers 2**k leaves from row `i * leaf_rows << k`. No node is partial."""
 
     leaf_rows: int
-    firsts: np.ndarray  # where each level starts among the nodes
+    firsts: np.ndarray  # where each tier starts among the nodes
     nodes: np.ndarray  # a stack of triangles; empty if all windows are short
 
 
@@ -57,7 +57,7 @@ def _add_newest_first(rows: Rows, triangle: Triangle) -> None:
 def build_leaves(
     counters: np.ndarray, rows: Rows, decay: Decay, tree: TriangleTree, batch: int
 ) -> None:
-    """Fill level 0 of the tree with the triangle of each leaf, `batch` leaves to a chunk."""
+    """Fill tier 0 of the tree with the triangle of each leaf, `batch` leaves to a chunk."""
     for chunk in claimed(counters):
         fading = fading_rows(rows, decay)
         for leaf in range(chunk * batch, smaller((chunk + 1) * batch, tree.firsts[1])):
@@ -69,19 +69,19 @@ def build_leaves(
 
 
 @kernel
-def build_level(
-    counters: np.ndarray, like: Triangle, decay: Decay, tree: TriangleTree, level: int, batch: int
+def build_tier(
+    counters: np.ndarray, like: Triangle, decay: Decay, tree: TriangleTree, tier: int, batch: int
 ) -> None:
-    count = tree.firsts[level + 1] - tree.firsts[level]
-    half = tree.leaf_rows << level - 1
+    count = tree.firsts[tier + 1] - tree.firsts[tier]
+    half = tree.leaf_rows << tier - 1
     for chunk in claimed(counters):
         for i in range(chunk * batch, smaller((chunk + 1) * batch, count)):
-            left = tree.firsts[level - 1] + 2 * i
+            left = tree.firsts[tier - 1] + 2 * i
             middle = (2 * i + 1) * half
             node = duplicate(stacked(tree.nodes, left + 1, like))
             older = stacked(tree.nodes, left, like)
             merge_triangles(node, faded(older, decay, middle - 1, middle + half - 1))
-            assign(stacked(tree.nodes, tree.firsts[level] + i, like), node)
+            assign(stacked(tree.nodes, tree.firsts[tier] + i, like), node)
 
 
 @kernel
@@ -98,11 +98,11 @@ def triangle_between(
         return triangle
     _add_newest_first(rows.between(end * tree.leaf_rows, stop), triangle)
     while leaf < end:
-        level = 0
-        while not end & 1 << level and end - (2 << level) >= leaf:
-            level += 1
-        node = stacked(tree.nodes, tree.firsts[level] + (end >> level) - 1, triangle)
+        tier = 0
+        while not end & 1 << tier and end - (2 << tier) >= leaf:
+            tier += 1
+        node = stacked(tree.nodes, tree.firsts[tier] + (end >> tier) - 1, triangle)
         merge_triangles(triangle, faded(node, fading.decay, end * tree.leaf_rows - 1, reference))
-        end -= 1 << level
+        end -= 1 << tier
     _add_newest_first(rows.between(start, leaf * tree.leaf_rows), triangle)
     return triangle

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastols._core.tables.arrays import read_only
-from fastols._groups.sorted_rows import SortedRows, count_of
+from fastols._groups.sorted_rows import SortedRows, checked_row_count
 from fastols._inputs.keys.keys import key_names
 from fastols._inputs.times.calendars import back_by_calendar
 from fastols._inputs.times.durations import Duration, is_duration, read_duration, read_half_life
@@ -50,7 +50,7 @@ def _read_window(window: Any, times: Times | None) -> Reach:
             f"window must be a whole number of rows, not {window!r}. A duration needs on=, the "
             "rows' times"
         )
-    return Reach(rows=count_of(window, "window"))
+    return Reach(rows=checked_row_count(window, "window"))
 
 
 def read_reach(window: Any, half_life: Any, times: Times | None) -> Reach:

@@ -20,7 +20,7 @@ from fastols._jit.memory import zero_indexes, zero_matrix
 from fastols._jit.simd import larger, smaller
 from fastols._windows.decay import Decay, Fading, fading_rows, to_growth
 from fastols._windows.growing import (
-    Scan,
+    Growth,
     Steps,
     count_only,
     new_scan,
@@ -63,18 +63,18 @@ class WindowPlan(NamedTuple):
     tree: TriangleTree
 
 
-class _Chunk(NamedTuple):
+class _Workspace(NamedTuple):
     """One thread's workspace for a chunk of windows, which are numbered from 0 within it."""
 
     starts: np.ndarray
     stops: np.ndarray
-    heads: Scan
-    tails: Scan
+    heads: Growth
+    tails: Growth
     lanes: Lanes
 
 
 @routine
-def _list_windows(windows: Windows, first: int, count: int, chunk: _Chunk) -> None:
+def _list_windows(windows: Windows, first: int, count: int, chunk: _Workspace) -> None:
     if len(windows.stops):
         for w in range(count):
             chunk.starts[w] = windows.starts[first + w]
@@ -102,7 +102,7 @@ def _sampled_scaling(rows: Rows) -> Scaling:
 
 
 @routine
-def _end_of_stretch(chunk: _Chunk, first: int, count: int, decay: Decay, reference: int) -> int:
+def _end_of_stretch(chunk: _Workspace, first: int, count: int, decay: Decay, reference: int) -> int:
     end = first + 1
     while end < count and chunk.starts[end - 1] <= chunk.starts[end] < chunk.stops[first]:
         if len(decay.ticks) and decay.halvings(reference, chunk.stops[end] - 1) > 2 * _MOST_GROWTH:
@@ -114,7 +114,7 @@ def _end_of_stretch(chunk: _Chunk, first: int, count: int, decay: Decay, referen
 @kernel
 def _scan_chunk(
     fading: Fading,
-    chunk: _Chunk,
+    chunk: _Workspace,
     count: int,
     tree: TriangleTree,
     setting: Setting,
@@ -162,7 +162,7 @@ def _has_faint_column(triangle: Triangle) -> bool:
 
 @kernel
 def _fit_carefully(
-    fading: Fading, chunk: _Chunk, own: range, plan: WindowPlan, results: Results, f: int
+    fading: Fading, chunk: _Workspace, own: range, plan: WindowPlan, results: Results, f: int
 ) -> None:
     """Solve the unsound windows of `own` by QR, reusing a triangle of the rows that all share."""
     start = 0
@@ -195,7 +195,7 @@ def _fit_carefully(
 def _fit_chunk(
     rows: Rows,
     fading: Fading,
-    chunk: _Chunk,
+    chunk: _Workspace,
     first: int,
     plan: WindowPlan,
     results: Results,
@@ -227,7 +227,7 @@ def fit_windows(
     room = plan.chunk_windows
     heads = new_scan(rows.columns, room, layout)
     tails = new_scan(rows.columns, room, layout)
-    chunk = _Chunk(zero_indexes(room), zero_indexes(room), heads, tails, new_lanes(layout))
+    chunk = _Workspace(zero_indexes(room), zero_indexes(room), heads, tails, new_lanes(layout))
     for number in claimed(counters):
         fading = fading_rows(rows, plan.decay)
         _fit_chunk(rows, fading, chunk, number * room, plan, results, layout)

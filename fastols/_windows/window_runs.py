@@ -16,7 +16,7 @@ from fastols._jit.memory import aligned_matrix
 from fastols._threads import get_num_threads
 from fastols._windows.decay import Decay, decay_reader
 from fastols._windows.states import StateLayout
-from fastols._windows.triangle_tree import TriangleTree, build_leaves, build_level
+from fastols._windows.triangle_tree import TriangleTree, build_leaves, build_tier
 from fastols._windows.window_loop import WindowPlan, Windows, fit_windows
 
 _LEAF_ROWS = 512  # at least
@@ -53,9 +53,9 @@ def _build_tree(table: Table, longest: int, decay: Decay) -> TriangleTree:
     tree = TriangleTree(leaf_rows, np.append(0, counts.cumsum()), nodes)
     chunks = (-(-counts // _NODES_AT_ONCE)).tolist()
     share_fits(build_leaves, chunks[0], table, decay, tree, _NODES_AT_ONCE)
-    for level in range(1, len(counts)):
-        arguments = like, decay, tree, level, _NODES_AT_ONCE
-        share(build_level, range(chunks[level]), get_num_threads(), arguments)
+    for tier in range(1, len(counts)):
+        arguments = like, decay, tree, tier, _NODES_AT_ONCE
+        share(build_tier, range(chunks[tier]), get_num_threads(), arguments)
     return tree
 
 

@@ -1,43 +1,26 @@
-"""A small panel's columns are solved in compiled code, four to a thread."""
+"""A small panel with many columns, which are solved four at a time."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastols
-from fastols._effects.equations import Equations
 
 ROWS = np.arange(3000)
 
 
-@pytest.fixture
-def outcomes(monkeypatch):
-    """Whether each try of that route was finished."""
-    solve = Equations._solve_small
-    finished = []
-
-    def noting(*arguments):
-        effects = solve(*arguments)
-        finished.append(effects is not None)
-        return effects
-
-    monkeypatch.setattr(Equations, "_solve_small", noting)
-    return finished
-
-
 @pytest.mark.parametrize(
-    ("others", "is_quick"),
+    "others",
     [
-        ([], True),
-        ([ROWS * ROWS % 41, ROWS % 7], True),
-        ([ROWS // 10 + ROWS % 2], False),  # a chain, which needs a graph's factor
+        [],
+        [ROWS * ROWS % 41, ROWS % 7],
+        [ROWS // 10 + ROWS % 2],  # a chain, which needs a graph's factor
     ],
 )
-def test_many_columns_on_any_threads(rng, on_threads, outcomes, others, is_quick):
+def test_many_columns_on_any_threads(rng, on_threads, others):
     factors = [ROWS // 10, *others]
     X, y, weights = rng.normal(size=(3000, 37)), rng.normal(size=(3000, 2)), rng.random(3000)
     fits = on_threads(lambda: fastols.ols(X, y, absorb=factors, weights=weights))
-    assert outcomes == [is_quick] * 3
     for fit in fits[1:]:
         assert_array_equal(fit.coef, fits[0].coef)
         assert_array_equal(fit.predict(X, absorb=factors), fits[0].predict(X, absorb=factors))

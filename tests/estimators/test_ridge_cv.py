@@ -6,7 +6,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.metrics import r2_score
-from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    PredefinedSplit,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
 
 from fastols import RidgeCV, ols
 
@@ -95,6 +101,28 @@ def test_folds_match_scikit_learn(rng, shape, form, options):
     X, y, _ = problem(rng, *shape, (2,))
     theirs = linear_model.RidgeCV(ALPHAS, **options).fit(X, y)
     assert_same_choice(RidgeCV(ALPHAS, **options).fit(form(X), y), theirs)
+
+
+ROWS = np.arange(4000)
+SPLITTERS = {
+    "in order": 3,
+    "shuffled": KFold(3, shuffle=True, random_state=0),
+    "in time": TimeSeriesSplit(3),
+    "with a gap": TimeSeriesSplit(3, gap=7),
+    "overlapping": ShuffleSplit(3, random_state=0),
+    "some never scored": PredefinedSplit(ROWS % 3 - 1),
+    "masks": [(k == ROWS % 2, k != ROWS % 2) for k in (0, 1)],
+    "repeated rows": [(ROWS[:2000] // 2, ROWS[2000:]), (ROWS[2000:], ROWS[:2000])],
+    "many": KFold(70),
+}
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS)
+@pytest.mark.parametrize("intercept", [True, False])
+def test_any_splits_match_scikit_learn(rng, splitter, intercept):
+    X, y, _ = problem(rng, len(ROWS), 5, (2,))
+    options = {"alphas": [3.0, 300.0], "cv": SPLITTERS[splitter], "fit_intercept": intercept}
+    assert_same_choice(RidgeCV(**options).fit(X, y), linear_model.RidgeCV(**options).fit(X, y))
 
 
 @pytest.mark.parametrize("shape", SHAPES[::2])

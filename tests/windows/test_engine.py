@@ -8,7 +8,7 @@ import pytest
 
 from fastols import rolling
 from fastols._core.checks import checked_model
-from fastols._groups.sorted_rows import empty_results, read_series
+from fastols._groups.sorted_rows import empty_results, read_table_and_model
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
 from fastols._windows.window_loop import Windows
@@ -282,7 +282,7 @@ def test_any_ranges_of_rows(rng, features, longest):
     stops = np.sort(np.r_[rng.integers(1, 9001, 600), np.arange(4100, 4400)])
     starts = np.maximum(stops - rng.integers(longest // 3, longest + 1, len(stops)), 0)
     request = Request(X, y, None, None, None, "raise", True, "by")
-    table, model = read_series(request, checked_model(True, 0.0))
+    table, model = read_table_and_model(request, checked_model(True, 0.0))
     results = empty_results(Schema.of(table, True, 0.0), table.terms, 1, len(stops), 1)
     none = np.empty(0, np.int64)
     run_windows(table, Windows(len(stops), starts, stops, 0, none), none, model, results)

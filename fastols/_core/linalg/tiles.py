@@ -25,7 +25,7 @@ from fastols._jit.vectors import (
     spread,
 )
 
-_QUAD = ir.VectorType(DOUBLE, TILE)
+_TILE_VECTOR = ir.VectorType(DOUBLE, TILE)
 # Sixteen sums and their operands need AVX-512's 32 registers; with 16, a tile takes two sweeps.
 _SWEEPS = [range(TILE)] if LANES == 8 else [range(2), range(2, TILE)]
 
@@ -85,7 +85,9 @@ def _emit_products(
                 builder.store(updated, sums[a, b])
     ordered = [sums.get((a, b)) or sums[b, a] for a, b in product(range(TILE), repeat=2)]
     quads = _lane_sums(builder, [builder.load(pointer) for pointer in ordered])
-    for pointer, quad in zip(_pointers(builder, target[:2], target[2], _QUAD), quads, strict=True):
+    for pointer, quad in zip(
+        _pointers(builder, target[:2], target[2], _TILE_VECTOR), quads, strict=True
+    ):
         builder.store(builder.fadd(builder.load(pointer, align=8), quad), pointer, align=8)
 
 
@@ -132,5 +134,5 @@ def subtract_multiples(builder: Any, *arguments: Any) -> None:
 @instruction(types.void)
 def clear_tile(builder: Any, tile: Any) -> None:
     """`tile[:TILE, :TILE] = 0`."""
-    for pointer in _pointers(builder, (tile, INT64(0)), INT64(0), _QUAD):
-        builder.store(_QUAD(None), pointer, align=8)
+    for pointer in _pointers(builder, (tile, INT64(0)), INT64(0), _TILE_VECTOR):
+        builder.store(_TILE_VECTOR(None), pointer, align=8)

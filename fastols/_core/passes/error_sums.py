@@ -51,7 +51,7 @@ def are_errors_sound(squared: float, absolute: float) -> bool:
     return squared < LARGEST and (squared >= SMALLEST or absolute == 0)
 
 
-class _Lanes(NamedTuple):
+class _VectorSums(NamedTuple):
     """The fields of `ErrorSums` for one output, each still spread over a vector."""
 
     weight: Simd
@@ -62,14 +62,14 @@ class _Lanes(NamedTuple):
 
 
 @inlined
-def _no_lanes() -> _Lanes:
+def _no_lanes() -> _VectorSums:
     zero = splat(0.0)
-    return _Lanes(zero, zero, zero, zero, zero)
+    return _VectorSums(zero, zero, zero, zero, zero)
 
 
 @inlined
-def _with_rows(lanes: _Lanes, w: Simd, e: Simd, d: Simd) -> _Lanes:
-    return _Lanes(
+def _with_rows(lanes: _VectorSums, w: Simd, e: Simd, d: Simd) -> _VectorSums:
+    return _VectorSums(
         lanes.weight + if_less(w, splat(0.0), splat(np.nan), w),
         muladd(w * e, e, lanes.squared),
         muladd(w, magnitude(e), lanes.absolute),
@@ -79,7 +79,7 @@ def _with_rows(lanes: _Lanes, w: Simd, e: Simd, d: Simd) -> _Lanes:
 
 
 @inlined
-def _add_lanes(sums: ErrorSums, t: int, lanes: _Lanes) -> None:
+def _add_lanes(sums: ErrorSums, t: int, lanes: _VectorSums) -> None:
     sums.squared[t] += total(lanes.squared)
     sums.absolute[t] += total(lanes.absolute)
     sums.deviation[t] += total(lanes.deviation)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 
 from fastols._core.passes.sums import Check
-from fastols._core.reading.conversions import encode, fetch, fetch_some, gather
+from fastols._core.reading.conversions import dtype_code, fetch, fetch_some, gather
 from fastols._core.reading.readers import Format
 from fastols._core.reading.rows import Piece, Rows, piece_at
 from fastols._core.reading.scaling import Scaling
@@ -64,7 +64,7 @@ class Combination(NamedTuple):
 Combiner = Callable[[Piece, Combination], None]
 
 
-class _Column(NamedTuple):
+class _ColumnAddress(NamedTuple):
     address: int
     ahead: int  # the address to prefetch: what will be read next in this column's place
     scale: Simd
@@ -73,7 +73,7 @@ class _Column(NamedTuple):
 
 
 @inlined
-def _column(piece: Piece, job: Combination, j: int) -> _Column:
+def _column(piece: Piece, job: Combination, j: int) -> _ColumnAddress:
     """Describe column j of a piece. A j past the end gives the last column, with a slope of 0."""
     own = smaller(j, piece.width - 1)
     offset = job.first * piece.row_step
@@ -81,7 +81,7 @@ def _column(piece: Piece, job: Combination, j: int) -> _Column:
         ahead = piece.column_address(j + 4)
     else:
         ahead = piece.column_address(own & 3) + job.rows * piece.row_step
-    return _Column(
+    return _ColumnAddress(
         piece.column_address(own) + offset,
         ahead + offset,
         splat(doubles_at(job.scales)[own]),
@@ -92,7 +92,7 @@ def _column(piece: Piece, job: Combination, j: int) -> _Column:
 
 def _by_column(dtype: np.dtype, adjacent: bool) -> Combiner:
     """A combiner that reads four columns at a time, to load and store the sums once per four."""
-    code = encode(dtype)
+    code = dtype_code(dtype)
     size = dtype.itemsize
 
     def combine(piece: Piece, job: Combination) -> None:
@@ -153,7 +153,7 @@ def _prefetch_lines(address: int, size: int) -> None:
 
 def _by_row(dtype: np.dtype) -> Combiner:
     """A combiner that reads four rows at a time, so that they share the loads of the slopes."""
-    code = encode(dtype)
+    code = dtype_code(dtype)
     size = dtype.itemsize
 
     def combine(piece: Piece, job: Combination) -> None:
@@ -208,12 +208,12 @@ def combiner(form: Format | None) -> int:
 
 @routine
 def _unscale(
-    sums: np.ndarray, count: int, level: float, shift: float, scale: float, out: int
+    sums: np.ndarray, count: int, height: float, shift: float, scale: float, out: int
 ) -> float:
-    """Store `(sums + level + shift) / scale` at `out`. Returns 0 if all are finite, else NaN."""
+    """Store `(sums + height + shift) / scale` at `out`. Returns 0 if all are finite, else NaN."""
     poison = splat(0.0)
     for i in range(0, count, LANES):
-        values = (load_at(address_in(sums, i)) + splat(level) + splat(shift)) * splat(1 / scale)
+        values = (load_at(address_in(sums, i)) + splat(height) + splat(shift)) * splat(1 / scale)
         if i + LANES <= count:
             store_at(out + 8 * i, values)
         else:

@@ -1,4 +1,4 @@
-"""Predictions and residuals. `slopes[t]` is target t's level (scaled intercept) and slopes."""
+"""Predictions and residuals. `slopes[t]` is target t's height (scaled intercept) and slopes."""
 
 import numpy as np
 

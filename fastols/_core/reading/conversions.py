@@ -22,13 +22,13 @@ from fastols._jit.vectors import (
 )
 
 
-def encode(dtype: np.dtype) -> int:
+def dtype_code(dtype: np.dtype) -> int:
     """A dtype as a constant that instructions can be specialised on."""
     return int.from_bytes(dtype.str.encode())
 
 
-DOUBLES = encode(np.dtype(np.float64))
-_SINGLES = encode(np.dtype(np.float32))
+DOUBLES = dtype_code(np.dtype(np.float64))
+_SINGLES = dtype_code(np.dtype(np.float32))
 
 
 def _decode(code: int) -> np.dtype:

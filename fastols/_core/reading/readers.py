@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._core.reading.conversions import encode, fetch, gather, transpose
+from fastols._core.reading.conversions import dtype_code, fetch, gather, transpose
 from fastols._core.reading.rows import piece_at
 from fastols._jit.addresses import doubles_at, int32s_at, unsigned_at
 from fastols._jit.decorators import LANES, compile_for_address, routine
@@ -45,7 +45,7 @@ Reader = Callable[[ReadRequest], None]
 
 
 def _by_column(dtype: np.dtype, adjacent: bool) -> Reader:
-    code = encode(dtype)
+    code = dtype_code(dtype)
 
     def read(request: ReadRequest) -> None:
         piece = piece_at(request.piece)
@@ -72,7 +72,7 @@ def _by_column(dtype: np.dtype, adjacent: bool) -> Reader:
 
 
 def _by_row(dtype: np.dtype) -> Reader:
-    code = encode(dtype)
+    code = dtype_code(dtype)
     size = dtype.itemsize
 
     def read(request: ReadRequest) -> None:
@@ -122,7 +122,7 @@ def _write_zeros(request: ReadRequest, width: int) -> None:
 
 
 def _sparse_rows(dtype: np.dtype, index_size: int) -> Reader:
-    code = encode(dtype)
+    code = dtype_code(dtype)
     size = dtype.itemsize
 
     def read(request: ReadRequest) -> None:

@@ -72,6 +72,13 @@ def triangle_from_gram(gram: Gram, design: Any) -> Triangle:
     return _as_triangle(gram, factor) if _loss_of(gram, factor) <= _MOST_LOSS else design.triangle()
 
 
+def accurate_triangle(gram: Gram) -> Triangle | None:
+    """The triangle of cross-products; None if Cholesky would lose digits."""
+    factor = cholesky(gram.products, SMALLEST_PIVOT)
+    is_accurate = not gram.moments.nobs or _loss_of(gram, factor) <= _MOST_LOSS
+    return _as_triangle(gram, factor) if is_accurate else None
+
+
 @kernel
 def serial_triangle(rows: Rows, by_qr: bool) -> Triangle:
     design = SerialDesign(rows, NEVER)

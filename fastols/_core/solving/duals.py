@@ -162,7 +162,7 @@ def _norm(values: np.ndarray, t: int) -> float:
 def _finish_target(
     problem: Problem, units: Units, rows: RFactor, duals: _Duals, solution: Solution, t: int
 ) -> None:
-    """Put target t's slopes in the features' own scales, and find its level, rss and error."""
+    """Put target t's slopes in the features' own scales, and find its height, rss and error."""
     slopes = solution.slopes
     terms = slopes.shape[1]
     norm = _norm(duals.values, t)
@@ -170,19 +170,19 @@ def _finish_target(
     # Dependent rows and a tiny penalty give huge duals, which magnify the rounding of A itself.
     magnified = UNIT_ROUNDOFF * norm / math.sqrt(larger(rows.terms - 1.0, 1.0))
     moments = problem.moments
-    level = rows.matrix[terms + t, 0]
+    height = rows.matrix[terms + t, 0]
     largest = problem.sizes[terms + t]
     error = 0.0
     for j in range(1, terms):
         ratio = units.ratios[j]
         slopes[t, j] *= ratio
-        level -= slopes[t, j] * rows.matrix[j, 0]
+        height -= slopes[t, j] * rows.matrix[j, 0]
         largest = larger(abs(slopes[t, j]) * problem.sizes[j], largest)
         offset = 0.0 if problem.has_intercept else moments.offsets[j]
         size = ratio * math.sqrt(moments.squares[j] + moments.weight * offset * offset)
         doubt = abs(duals.corrections[t, j]) + magnified * size
         error = larger(doubt * ratio * problem.sizes[j], error)
-    slopes[t, 0] = level / rows.matrix[0, 0]
+    slopes[t, 0] = height / rows.matrix[0, 0]
     solution.error = larger(error / largest, solution.error)
 
 

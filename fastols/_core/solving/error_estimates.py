@@ -18,7 +18,7 @@ class Estimates(Struct):
     """Every column of a factor that is not a term, regressed on the terms.
 
     The real targets come first, then any dependent features. Each coefficient is `high + low`.
-    The first is the *level*: the scaled target's value where all scaled features are 0.
+    The first is the *height*: the scaled target's value where all scaled features are 0.
     """
 
     targets: int

@@ -24,7 +24,7 @@ from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 
 
 class Candidate(Struct):
-    """Coefficients to judge: a level and slopes for each target, on the first columns of `order`.
+    """Coefficients to judge: a height and slopes for each target, on the first columns of `order`.
 
     `scaling` keeps only the shifts that can be subtracted exactly. The others are in `carried`, by
     place in `order`, and are applied to the sums. With `needs_remainders`, all shifts are instead
@@ -56,7 +56,7 @@ def empty_gradient(candidate: Candidate) -> Gradient:
 
 @routine
 def constant_part(candidate: Candidate, t: int) -> tuple[float, float]:
-    """A target's fitted value where all features read 0: level + its shift - shifts @ slopes."""
+    """A target's fitted value where all features read 0: height + its shift - shifts @ slopes."""
     terms = candidate.high.shape[1]
     high, low = two_sum(candidate.high[t, 0], candidate.carried[terms + t])
     low += candidate.low[t, 0]

@@ -46,7 +46,7 @@ class Solution(Struct):
     scaling: Scaling
     moments: Moments
     params: Matrix  # (targets, terms): the intercept, then the coefficients
-    slopes: Matrix  # (targets, terms): the level, then the slopes
+    slopes: Matrix  # (targets, terms): the height, then the slopes
     rss: Vector
     involved: Indexes  # flags for the terms that take part in a dependence
     losses: Vector  # the mean squared error after each iteration of a descent
@@ -108,7 +108,7 @@ def failure(problem: Problem, status: int) -> Solution:
 
 @routine
 def scaled_intercept(solution: Solution, t: int, low_parts: np.ndarray) -> tuple[float, float]:
-    """Target t's scaled intercept, level + y's shift - shifts @ slopes, in double-double."""
+    """Target t's scaled intercept, height + y's shift - shifts @ slopes, in double-double."""
     shifts = solution.scaling.shifts
     slopes = solution.slopes
     terms = slopes.shape[1]
@@ -265,7 +265,7 @@ def from_slopes(
     dependent: Sequence[int] | np.ndarray = (),
     losses: Sequence[float] | np.ndarray = (),
 ) -> Solution:
-    """Build a solution from each target's level and slopes, given in the problem's scaling."""
+    """Build a solution from each target's height and slopes, given in the problem's scaling."""
     solution = empty_solution(problem, 0, 0, len(losses))
     solution.solver = SOLVER_NAMES.index(solver)
     solution.rank = rank

@@ -1,9 +1,14 @@
 """The lightest summary: each column's moments, and no cross-products."""
 
-from fastols._core.reading.blocks import Block, load_block, new_block
+from fastols._core.reading.blocks import Block, new_block
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
-from fastols._core.summaries.moments import Moments, add_counts, count_rows, empty_moments, weigh
+from fastols._core.summaries.moments import (
+    Moments,
+    add_counts,
+    empty_moments,
+    load_weighed,
+)
 from fastols._core.summaries.settling import set_moments
 from fastols._jit.decorators import LANES, brief_kernel, kernel, routine
 from fastols._jit.simd import load, muladd, smaller, splat, total
@@ -42,9 +47,7 @@ def add_column(block: Block, source: int, sums: ColumnSums, j: int) -> None:
 def add_to_column_sums(rows: Rows, sums: ColumnSums) -> None:
     block = new_block(rows.columns, smaller(rows.block_rows, rows.stop - rows.start))
     for start in range(rows.start, rows.stop, rows.block_rows):
-        load_block(rows, start, sums.scaling, block)
-        count_rows(sums.moments, rows, block)
-        weigh(rows, block)
+        load_weighed(rows, start, sums.scaling, block, sums.moments)
         for j in range(rows.columns):
             add_column(block, j, sums, j)
 

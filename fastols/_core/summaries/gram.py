@@ -6,7 +6,7 @@ from fastols._core.linalg.products import (
     add_up_products,
     empty_products,
 )
-from fastols._core.reading.blocks import load_block, new_block, plan_prefetch
+from fastols._core.reading.blocks import new_block, plan_prefetch
 from fastols._core.reading.conversions import load_floats
 from fastols._core.reading.rows import PIECE_BYTES, Rows, piece_at
 from fastols._core.reading.scaling import Scaling
@@ -14,9 +14,8 @@ from fastols._core.summaries.moments import (
     Moments,
     add_counts,
     count_plain_rows,
-    count_rows,
     empty_moments,
-    weigh,
+    load_weighed,
 )
 from fastols._core.summaries.settling import set_moments
 from fastols._jit.decorators import LANES, brief_kernel, inlined, kernel, routine, tuned_kernel
@@ -81,9 +80,7 @@ def add_to_gram(rows: Rows, gram: Gram) -> None:
         return
     block = new_block(rows.columns, smaller(rows.block_rows, rows.stop - rows.start))
     for start in range(rows.start, rows.stop, rows.block_rows):
-        load_block(rows, start, scaling, block)
-        count_rows(gram.moments, rows, block)
-        weigh(rows, block)
+        load_weighed(rows, start, scaling, block, gram.moments)
         plan_prefetch(rows, start, block)
         add_block_products(gram.products, block)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from fastols._core.reading.blocks import Block
+from fastols._core.reading.blocks import Block, load_block
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
 from fastols._jit.decorators import LANES, brief_kernel, kernel, routine
@@ -127,6 +127,14 @@ def weigh(rows: Rows, block: Block) -> None:
     """Multiply a block's rows by the roots of their weights, which column 0 then holds."""
     if rows.weighted or block.dropped:
         _multiply_by_roots(block, rows.columns)
+
+
+@routine
+def load_weighed(rows: Rows, start: int, scaling: Scaling, block: Block, moments: Moments) -> None:
+    """Load the block that begins at row `start`, count its rows in `moments`, and weigh them."""
+    load_block(rows, start, scaling, block)
+    count_rows(moments, rows, block)
+    weigh(rows, block)
 
 
 @routine

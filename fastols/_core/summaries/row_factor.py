@@ -6,10 +6,10 @@ import numpy as np
 
 from fastols._core.linalg.factor import RFactor, empty_factor
 from fastols._core.linalg.products import sum_of_squares
-from fastols._core.reading.blocks import Block, load_block, new_block
+from fastols._core.reading.blocks import Block, new_block
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
-from fastols._core.summaries.moments import Moments, count_rows, weigh
+from fastols._core.summaries.moments import Moments, load_weighed
 from fastols._jit.decorators import LANES, kernel, routine
 from fastols._jit.memory import zero_indexes
 from fastols._jit.simd import keep_first, load, muladd, smaller, splat, store, total
@@ -91,9 +91,7 @@ def factor_rows(rows: Rows, scaling: Scaling, moments: Moments) -> RFactor:
     places = zero_indexes(rows.block_rows)
     poison = 0.0
     for start in range(rows.start, rows.stop, rows.block_rows):
-        load_block(rows, start, scaling, block)
-        count_rows(moments, rows, block)
-        weigh(rows, block)
+        load_weighed(rows, start, scaling, block, moments)
         poison += _append_block(block, factor, places)
     _move_heaviest_first(factor.matrix, factor.terms)
     _reflect(factor, moments)

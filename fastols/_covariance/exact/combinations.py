@@ -27,7 +27,7 @@ from fastols._inputs.keys.keys import Keys
 from fastols._jit.decorators import LANES
 from fastols._solvers.fitted_rows import FittedRows
 
-_ROUNDOFF = 2.0**-94  # double-double's 2⁻¹⁰⁶, and room for long sums
+_SUM_ROUNDOFF = 2.0**-94  # double-double's 2⁻¹⁰⁶, and room for long sums
 _MOST_PASSES = 16  # well-conditioned data take one or two, κ = 1e6 three
 
 
@@ -151,7 +151,7 @@ class Refiner:
 
     def _refined(self, start: np.ndarray, wanted: np.ndarray, norms: np.ndarray) -> Combinations:
         terms, count = wanted.shape
-        floors = _ROUNDOFF * (row_norms(start.T * self.sizes) + self._condition * norms)
+        floors = _SUM_ROUNDOFF * (row_norms(start.T * self.sizes) + self._condition * norms)
         found = Combinations(self.scaling, _padded(start), _padded(0 * start), floors)
         # A step leaves this share of the error, with a wide margin.
         loss = self.bread.rounding.condition**2 + self._condition

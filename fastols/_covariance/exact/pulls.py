@@ -16,7 +16,7 @@ from fastols._covariance.covariance import Robust
 from fastols._covariance.exact.combinations import Combinations, Refiner
 from fastols._covariance.matrix_products import diagonals
 from fastols._covariance.sandwich.plan import KnownResiduals, SandwichPlan
-from fastols._covariance.sandwich.scores import Meat, Scores, merge_scores
+from fastols._covariance.sandwich.scores import Meat, SummedScores, merge_scores
 from fastols._inputs.keys.keys import Keys
 
 MOST_PULLS = 64  # estimates at a time, since a batch holds each row's pull on each
@@ -24,7 +24,7 @@ MOST_PULLS = 64  # estimates at a time, since a batch holds each row's pull on e
 
 def _sum_pulls(
     shares: Combinations, plan: SandwichPlan, design: Design, keys: list[Keys]
-) -> list[Scores]:
+) -> list[SummedScores]:
     """Sum a batch's pulls as `plan.cov_type` sums scores; with clusters, also as HC0 does."""
     assert plan.residuals_of is not None
     keys = keys[plan.used_keys]
@@ -37,7 +37,7 @@ def _sum_pulls(
     return [*sums, batch.scores(HC0(), [], unchanged)] if keys else sums
 
 
-def _merge(first: list[Scores], second: list[Scores]) -> list[Scores]:
+def _merge(first: list[SummedScores], second: list[SummedScores]) -> list[SummedScores]:
     return list(map(merge_scores, first, second))
 
 

@@ -11,7 +11,7 @@ from fastols._core.tables.table import Table, as_doubles
 from fastols._covariance.matrix_products import symmetric
 from fastols._covariance.sandwich.leverage import slack_of
 from fastols._covariance.sandwich.plan import KnownResiduals, Residuals, SandwichPlan
-from fastols._covariance.sandwich.scores import ClusterScores, RowScores, Scores
+from fastols._covariance.sandwich.scores import ClusterScores, RowScores, SummedScores
 from fastols._inputs.keys.keys import Keys, crossed
 
 
@@ -58,7 +58,7 @@ def scores_by_level(
     keys: list[Keys],
     plan: SandwichPlan,
     residuals: Residuals,
-) -> Scores:
+) -> SummedScores:
     inflated = residuals.inflated(plan.power)
     scores = inflated.T * residuals.weights
     if not keys:

@@ -21,7 +21,7 @@ from fastols._jit.simd import round_up, smaller
 from fastols._jit.structs import Indexes, Matrix, Struct
 
 
-class _Windows(Struct):
+class _LatestScores(Struct):
     """Each target's latest `span` scores, in a ring."""
 
     span: int
@@ -42,7 +42,7 @@ def _rows_back(series: Rows, start: int, wanted: int, scaling: Scaling, block: B
 
 
 @kernel
-def _slide(windows: _Windows, t: int, block: Block, scores: Block) -> None:
+def _slide(windows: _LatestScores, t: int, block: Block, scores: Block) -> None:
     """Turn target t's scores into moving sums."""
     weights = block.values
     values = scores.values
@@ -71,7 +71,9 @@ def _load_zero_scores(count: int, work: Workspace) -> None:
 
 
 @routine
-def _run_past_end(windows: _Windows, block_rows: int, work: Workspace, out: ScoreProducts) -> None:
+def _run_past_end(
+    windows: _LatestScores, block_rows: int, work: Workspace, out: ScoreProducts
+) -> None:
     for done in range(1, windows.span, block_rows):
         for t in range(len(windows.sums)):
             _load_zero_scores(smaller(block_rows, windows.span - done), work)
@@ -86,7 +88,9 @@ def add_moving_products(
     """Add the cross-products of the moving sums that end in `rows`, a range of the `series`."""
     targets = len(model.slopes)
     work = new_workspace(rows, out.size, targets)
-    windows = _Windows(oldest=targets, rings=(targets * span, out.size), sums=(targets, out.size))
+    windows = _LatestScores(
+        oldest=targets, rings=(targets * span, out.size), sums=(targets, out.size)
+    )
     windows.span = span
     first = rows.start
     if first > series.start:

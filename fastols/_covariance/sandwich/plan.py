@@ -13,7 +13,7 @@ from fastols._covariance.bread import Bread
 from fastols._covariance.cov_types import CovType
 from fastols._covariance.rounding import Variances
 from fastols._covariance.sandwich.score_pass import ScoreModel, plain_score_model
-from fastols._covariance.sandwich.scores import Scores
+from fastols._covariance.sandwich.scores import SummedScores
 from fastols._inputs.keys.keys import Keys
 
 _MOST_INFLATION = 100  # an unwhitened meat magnifies rounding by the square of the inflation
@@ -54,7 +54,7 @@ class KnownResiduals(NamedTuple):
             reading.shifts[features] = scaling.shifts[features]
         return cls(design, reading)
 
-    def scores(self, cov_type: CovType, keys: list[Keys], transform: np.ndarray) -> Scores:
+    def scores(self, cov_type: CovType, keys: list[Keys], transform: np.ndarray) -> SummedScores:
         table = self.design.table
         slopes = np.zeros((table.columns - table.terms, table.terms))
         model = plain_score_model(slopes, transform)

@@ -13,7 +13,7 @@ from fastols._covariance.sandwich.leverage import suits_entries
 from fastols._covariance.sandwich.plan import KnownResiduals, Sandwich, SandwichPlan
 from fastols._covariance.sandwich.scores import (
     Meat,
-    Scores,
+    SummedScores,
     merge_scores,
 )
 from fastols._covariance.sandwich.sparse_sandwich import sparse_sandwich
@@ -23,7 +23,7 @@ from fastols._solvers.fitted_rows import FittedRows, RowsInMemory
 from fastols._sparse.sparse_design import SparseDesign
 
 
-def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Scores:
+def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> SummedScores:
     if suits_sparse_sums(plan, design, keys):
         return sparse_cluster_scores(plan, design, keys)
     model = plan.score_model(design)
@@ -35,7 +35,7 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sco
     return batch.scores(plan.cov_type, keys, model.transform)
 
 
-def sandwich_of_scores(plan: SandwichPlan, scores: Scores) -> Sandwich:
+def sandwich_of_scores(plan: SandwichPlan, scores: SummedScores) -> Sandwich:
     """The sandwich from the merged scores of all the batches."""
     return _sandwich(plan, scores.meat(plan.correction), plan.is_whitened)
 
@@ -77,7 +77,7 @@ def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwi
     return _sandwich(plan, meat, is_whitened=False).with_leverage(residuals, plan.power)
 
 
-def _scores_by_used_keys(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Scores:
+def _scores_by_used_keys(plan: SandwichPlan, design: Design, keys: list[Keys]) -> SummedScores:
     return scores_of_batch(plan, design, keys[plan.used_keys])
 
 

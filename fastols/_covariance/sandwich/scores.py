@@ -34,7 +34,8 @@ from fastols._covariance.sandwich.summings import (
     moving_span,
     summing_matrix,
 )
-from fastols._inputs.keys.key_sets import KeyType, joined_keys, joined_types
+from fastols._inputs.keys.key_sets import joined_keys
+from fastols._inputs.keys.key_types import KeyType, joined_types
 from fastols._inputs.keys.keys import Keys, crossed, factorize
 from fastols._sparse.sparse_design import SparseDesign
 
@@ -140,10 +141,10 @@ class ClusterScores(NamedTuple):
         return Meat(matrix, magnitudes, tuple(each.groups[0] for each in by_key), by_key=by_key)
 
 
-Scores = RowScores | ClusterScores
+SummedScores = RowScores | ClusterScores
 
 
-def merge_scores(first: Scores, second: Scores) -> Scores:
+def merge_scores(first: SummedScores, second: SummedScores) -> SummedScores:
     return first.merged(second)  # type: ignore[arg-type]
 
 

@@ -5,6 +5,7 @@ from typing import Any, get_args
 from fastols._formula.formulas import Coding, Formula, column_names_in
 from fastols._formula.terms import Variable
 from fastols._inputs.encoding.encodings import Encoding
+from fastols._inputs.keys.key_types import KeyType
 from fastols._inputs.keys.levels import Key, Levels
 from fastols._json_fields import bad_field, read_choice, read_field, read_plain
 
@@ -16,12 +17,12 @@ def _level_document(key: Key, label: str) -> dict[str, Any]:
     return {"label": label, kind: value}
 
 
-def zone_document(has_zone: bool | None) -> dict[str, bool]:
-    return {} if has_zone is None else {"has_zone": has_zone}
+def key_type_document(key_type: KeyType) -> dict[str, bool]:
+    return {} if key_type.has_zone is None else {"has_zone": key_type.has_zone}
 
 
-def read_zone(fields: Any) -> bool | None:
-    return read_field(fields, "has_zone", bool) if "has_zone" in fields else None
+def read_key_type(fields: Any) -> KeyType:
+    return KeyType(has_zone=read_field(fields, "has_zone", bool) if "has_zone" in fields else None)
 
 
 def _variable_document(variable: Variable, levels: Levels | None) -> dict[str, Any]:
@@ -29,7 +30,7 @@ def _variable_document(variable: Variable, levels: Levels | None) -> dict[str, A
         "name": variable.name,
         "is_column": variable.is_column,
         "levels": levels and [_level_document(*level) for level in levels.labels.items()],
-        **zone_document(levels.has_zone if levels else None),
+        **key_type_document(levels.key_type if levels else KeyType()),
     }
 
 
@@ -63,7 +64,7 @@ def read_variable(fields: Any) -> Variable:
 def _read_levels(fields: Any) -> Levels:
     listed = fields["levels"]
     labels = {_read_key(level): read_plain(level, {"label": str})["label"] for level in listed}
-    return Levels(labels, read_zone(fields))
+    return Levels(labels, read_key_type(fields))
 
 
 def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -> Encoding:

@@ -10,7 +10,7 @@ from fastols._formula.interactions import Interaction, interactions_of
 from fastols._formula.terms import Term, Variable
 from fastols._inputs.encoding.unparsed import refuse_unparsed
 from fastols._inputs.keys.levels import Key, Levels
-from fastols._inputs.keys.unlike_keys import joined_zone, refuse_two_spellings
+from fastols._inputs.keys.unlike_keys import refuse_two_spellings
 
 MOST_COLUMNS = 4096  # with dummies; the square factors of a fit then take about half a gigabyte
 
@@ -134,11 +134,7 @@ class Encoding:
         """The encoding of two batches together, which have the same categorical variables."""
         if self.formula != other.formula:
             raise ValueError("the batches have different columns; they must be the same, in order")
-        levels = {}
-        for variable, mine in self.levels.items():
-            theirs = other.levels[variable]
-            has_zone = joined_zone(mine.has_zone, theirs.has_zone, repr(variable.name))
-            levels[variable] = mine.merged(theirs, has_zone)
+        levels = {v: mine.merged(other.levels[v], repr(v.name)) for v, mine in self.levels.items()}
         both = replace(self, levels=levels)
         both.require_few_columns()
         return both
@@ -146,5 +142,5 @@ class Encoding:
     def finished(self) -> "Encoding":
         """The encoding that a fit keeps once all rows are seen, without what served only to fit."""
         self.refuse_unparsed()
-        levels = {v: Levels(levels.labels, levels.has_zone) for v, levels in self.levels.items()}
+        levels = {v: Levels(levels.labels, levels.key_type) for v, levels in self.levels.items()}
         return Encoding(self.formula, levels)

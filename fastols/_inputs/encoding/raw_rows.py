@@ -21,7 +21,7 @@ from fastols._inputs.frames.names import backend_of, column_names, is_a
 from fastols._inputs.frames.sources import refuse_lazy_frame
 from fastols._inputs.frames.table_shapes import as_columns
 from fastols._inputs.keys.levels import Key
-from fastols._inputs.keys.unlike_keys import joined_zone, refuse_two_spellings
+from fastols._inputs.keys.unlike_keys import refuse_two_spellings
 
 _NO_COLUMN = -(2**20)  # added to the offsets of other levels, it leaves the sum negative
 
@@ -88,7 +88,9 @@ class RawRows:
         """Drop or refuse rows with a level that no fitted row had, unless their weight is 0."""
         for variable, each in self.categories.items():
             known = encoding.levels[variable].labels
-            joined_zone(encoding.levels[variable].has_zone, each.has_zone, repr(variable.name))
+            each.key_type.joined(
+                encoding.levels[variable].key_type, repr(variable.name)
+            )  # may raise
             is_unseen = np.zeros_like(each.is_null)
             for code, key in self.keys[variable].items():
                 is_unseen[code] = key not in known

@@ -23,8 +23,9 @@ from fastols._inputs.frames.sources import as_source, column_label
 from fastols._inputs.frames.table_shapes import with_index_levels
 from fastols._inputs.keys.codes import present_codes, recode
 from fastols._inputs.keys.distinct import Distinct, distinct, null_flags
+from fastols._inputs.keys.key_types import KeyType
 from fastols._inputs.keys.levels import Key, Levels, in_order, key_of, label_of
-from fastols._inputs.keys.unlike_keys import has_zone, refuse_rounded_integers
+from fastols._inputs.keys.unlike_keys import refuse_rounded_integers
 
 
 class Categories(NamedTuple):
@@ -34,7 +35,7 @@ class Categories(NamedTuple):
     is_null: np.ndarray  # for each distinct value
     is_text: bool  # whether it is categorical only for holding text, not by its dtype or a C()
     is_dictionary: bool  # whether it came as an Arrow array
-    has_zone: bool | None
+    key_type: KeyType
 
     def rows_with(self, flags: np.ndarray, for_null: bool) -> np.ndarray | None:
         """Flags the rows whose value is flagged, and code -1 if `for_null`; None if none is."""
@@ -64,7 +65,7 @@ class Categories(NamedTuple):
             raise too_many_levels(name, len(places), len(places) - 1)
         values = self.values_at(places)
         keys = list(map(key_of, values))
-        texts = [label_of(value, self.has_zone) for value in values]
+        texts = [label_of(value, self.key_type.has_zone) for value in values]
         labels = dict(zip(keys, texts, strict=True))
         declared = text_rows = None
         if self.is_text and (is_batch or any(map(may_be_unparsed, keys))):
@@ -74,7 +75,7 @@ class Categories(NamedTuple):
             labels = {key: labels[key] for key in in_order(labels)}
         elif is_batch:
             declared = tuple(map(key_of, self.values_at(~self.is_null)))
-        return Levels(labels, self.has_zone, declared, self.is_dictionary, text_rows)
+        return Levels(labels, self.key_type, declared, self.is_dictionary, text_rows)
 
     def coded(self, keys: dict[int, Key], numbers: dict[Key, int], otherwise: int) -> np.ndarray:
         """Each row's `numbers[key]`, or `otherwise`, as int32. `keys` comes from `keys()`."""
@@ -132,8 +133,9 @@ class Frame:
         is_typed = found.is_declared or is_a(dtype, "polars", "Categorical")
         is_text = not is_forced and (not is_typed or _are_partly_labelled(found.values))
         is_dictionary = backend_of(column) == "pyarrow"
-        is_zoned = has_zone(column, found.values, label)
-        return Categories(found, null_flags(found.values), is_text, is_dictionary, is_zoned)
+        # Levels are shown as text, so need no dtype to be restored to.
+        key_type = KeyType.of(column, found.values, label)._replace(own=None)
+        return Categories(found, null_flags(found.values), is_text, is_dictionary, key_type)
 
     def numbers(self, name: str) -> np.ndarray:
         return as_doubles(self._source(name))

@@ -26,7 +26,7 @@ FORMATS = {code: np.dtype(name) for code, name in zip("cCsSiIlLefg", "bBhHiIqQef
 _CONTENTS = {"u": "text", "U": "text", "v": "text", "t": "times"}
 
 
-def as_series(pieces: Sequence[Piece], lengths: list[int]) -> list[Piece]:
+def stacked_pieces(pieces: Sequence[Piece], lengths: list[int]) -> list[Piece]:
     """Stack pieces of these lengths one below the other, by setting their ranges of rows."""
     if len(pieces) == 1:
         return list(pieces)
@@ -78,7 +78,7 @@ def from_arrow(column: Any, label: str) -> Source:
     else:
         copies = []
         pieces = [_values(schema, chunk) for chunk in chunks]
-    pieces = as_series(pieces, lengths)
+    pieces = stacked_pieces(pieces, lengths)
     if any(chunk.null_count for chunk in chunks):
-        pieces += as_series([_validity(chunk) for chunk in chunks], lengths)
+        pieces += stacked_pieces([_validity(chunk) for chunk in chunks], lengths)
     return Source(sum(lengths), 1, True, pieces, (chunks, copies))

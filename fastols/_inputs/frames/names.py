@@ -113,7 +113,7 @@ def pick(frame: Any, names: Iterable[Hashable], argument: str) -> list[Any]:
     return columns_at(frame, present, locate(present, names, argument))
 
 
-def is_names(value: Any, present: Iterable[Any] = ()) -> bool:
+def lists_names(value: Any, present: Iterable[Any] = ()) -> bool:
     """Whether an argument that came with `data=` lists several columns.
 
     A tuple does, unless it is itself one of the names `present`, as under a pandas MultiIndex.
@@ -126,7 +126,7 @@ def is_names(value: Any, present: Iterable[Any] = ()) -> bool:
 
 def names_columns(value: Any) -> bool:
     """Whether an argument that came with `data=` names columns, rather than holding values."""
-    return is_names(value) or isinstance(value, str) or not hasattr(value, "__len__")
+    return lists_names(value) or isinstance(value, str) or not hasattr(value, "__len__")
 
 
 def own_name(column: Any) -> str | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastols._core.reading.rows import Piece
 from fastols._core.tables.arrays import Source, contiguous_piece, from_array, is_readable
-from fastols._inputs.frames.arrow import FORMATS, as_series, first_address
+from fastols._inputs.frames.arrow import FORMATS, first_address, stacked_pieces
 from fastols._inputs.frames.arrow_types import extension_name
 from fastols._inputs.frames.names import backend_of, pandas_columns, pick
 from fastols._jit.memory import address_of_array
@@ -107,7 +107,7 @@ def _in_arrow(frame: Any, places: list[int]) -> Source | None:
         parts.append(_of_columns(dtypes, map(first_address, chunks, dtypes), len(batch), batch))
     lengths = [part.rows for part in parts]
     runs = zip(*(part.pieces for part in parts), strict=True)
-    pieces = [piece for run in runs for piece in as_series(run, lengths)]
+    pieces = [piece for run in runs for piece in stacked_pieces(run, lengths)]
     return Source(sum(lengths), len(places), False, pieces, parts)
 
 

@@ -15,7 +15,7 @@ from fastols._inputs.frames.names import (
     column_names,
     columns_at,
     is_a,
-    is_names,
+    lists_names,
     locate,
     names_columns,
     own_name,
@@ -172,7 +172,7 @@ def named_source(data: Any, names: Any, label: str) -> Source:
     """Describe the column, or the list of columns, that an argument names in `data`."""
     if not names_columns(names):
         return as_source(names, label)
-    several = is_names(names, column_names(data) or () if isinstance(names, tuple) else ())
+    several = lists_names(names, column_names(data) or () if isinstance(names, tuple) else ())
     source = from_frame(data, names if several else [names], label)
     source.vector = not several
     return source

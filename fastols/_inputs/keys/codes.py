@@ -6,7 +6,7 @@ from fastols._core.tables.arrays import read_only
 from fastols._jit.decorators import kernel, routine, tuned_kernel
 from fastols._jit.memory import zero_indexes
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+HASH_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as an int64
 
 _ALL_ROWS = read_only(np.empty(0, np.uint8))
 
@@ -69,7 +69,7 @@ def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         while i < len(tokens) and 4 * count <= mask:
             token = tokens[rows[known]] if known < count else tokens[i]
             mixed = np.uint64(token) ^ np.uint64(token) >> np.uint64(32)
-            slot = np.int64(mixed * _MIXER >> np.uint64(64 - bits))
+            slot = np.int64(mixed * np.uint64(HASH_MULTIPLIER) >> np.uint64(64 - bits))
             while table[slot, 1] >= 0 and table[slot, 0] != token:
                 slot = slot + 1 & mask
             fresh = known == count

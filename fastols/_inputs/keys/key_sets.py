@@ -1,35 +1,19 @@
 """Keys from several batches or calls, which are matched by value, whatever type holds them."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from fastols._inputs.keys.key_types import KeyType, joined_types
 from fastols._inputs.keys.levels import key_of
-from fastols._inputs.keys.unlike_keys import joined_zone, refuse_two_spellings
+from fastols._inputs.keys.unlike_keys import refuse_two_spellings
 
 _MOST_SPREAD = 16  # the largest ratio of range to count at which a lookup table is worth its size
 
 
-class KeyType(NamedTuple):
-    """What is lost of a key column's type when its values become a NumPy array."""
-
-    own: Any = None  # the Polars or Arrow dtype, with its zone, categories or precision
-    has_zone: bool | None = None  # None unless the keys are times of a type that can have a zone
-
-
-def _joined_type(first: KeyType, second: KeyType) -> KeyType:
-    has_zone = joined_zone(first.has_zone, second.has_zone, "a column of keys")
-    return KeyType(first.own if first.own == second.own else None, has_zone)
-
-
-def joined_types(first: Sequence[KeyType], second: Sequence[KeyType]) -> tuple[KeyType, ...]:
-    """Each column's type for two sets of keys together. Raises if only one has a time zone."""
-    return tuple(map(_joined_type, first, second))
-
-
-def listed(values: np.ndarray) -> list[Any]:
+def as_scalars(values: np.ndarray) -> list[Any]:
     """`tolist`, but times and narrow floats stay NumPy scalars, which keep their unit or width."""
     keeps_type = values.dtype.kind in "mM" or values.dtype in (np.float16, np.float32)
     return list(values) if keeps_type else list(values.tolist())
@@ -42,7 +26,7 @@ def joined_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     kind = first.dtype.kind
     if kind == second.dtype.kind and (kind != "f" or first.itemsize == second.itemsize):
         return np.concatenate([first, second])
-    return np.fromiter(listed(first) + listed(second), object, len(first) + len(second))
+    return np.fromiter(as_scalars(first) + as_scalars(second), object, len(first) + len(second))
 
 
 def _comparable(value: Any) -> Hashable:
@@ -115,31 +99,31 @@ class _Lookup:
 
     @cached_property
     def _places(self) -> dict[Hashable, int]:
-        keys = map(self._key, reversed(listed(self._values)))
+        keys = map(self._key, reversed(as_scalars(self._values)))
         return dict(zip(keys, reversed(range(len(self._values))), strict=True))
 
     def __call__(self, wanted: np.ndarray) -> np.ndarray:
         if len(self._values) and wanted.dtype.kind == self._values.dtype.kind != "O":
             return self._of_same_kind(wanted)
         places = self._places
-        return np.array([places.get(self._key(value), -1) for value in listed(wanted)], np.int64)
-
-
-def places_among(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The first place of each wanted key, or -1. They may be tuples, as combined keys are."""
-    return _Lookup(known, _comparable)(wanted)
+        return np.array(
+            [places.get(self._key(value), -1) for value in as_scalars(wanted)], np.int64
+        )
 
 
 class KeySet:
     """Distinct keys in any order, with an array in `parts` for each column: two for state:month.
 
     Objects of unknown types match by their text, since that is all that a saved fit keeps of them.
+    Keys that are never saved can match `by_equality`, and may then be tuples.
     """
 
-    def __init__(self, *parts: np.ndarray, types: tuple[KeyType, ...] = ()) -> None:
+    def __init__(
+        self, *parts: np.ndarray, types: tuple[KeyType, ...] = (), by_equality: bool = False
+    ) -> None:
         self.parts = parts
         self.types = types or (KeyType(),) * len(parts)
-        self._of_parts = [_Lookup(part) for part in parts]
+        self._of_parts = [_Lookup(part, _comparable if by_equality else key_of) for part in parts]
 
     def __len__(self) -> int:
         return len(self.parts[0])

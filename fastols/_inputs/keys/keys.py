@@ -10,10 +10,9 @@ import numpy as np
 from fastols._core.tables.bad_values import missing_value
 from fastols._core.tables.table import Table, check_indexes
 from fastols._inputs.frames.names import (
-    backend_of,
     column_names,
     is_a,
-    is_names,
+    lists_names,
     locate,
     names_columns,
     own_name,
@@ -22,13 +21,13 @@ from fastols._inputs.frames.names import (
 from fastols._inputs.keys.codes import for_kernels, present_codes, recode
 from fastols._inputs.keys.distinct import Distinct, distinct, null_flags
 from fastols._inputs.keys.key_sets import (
-    KeyType,
+    KeySet,
+    as_scalars,
     is_mixed,
-    listed,
-    places_among,
     require_one_spelling,
 )
-from fastols._inputs.keys.unlike_keys import has_zone, refuse_rounded_integers
+from fastols._inputs.keys.key_types import KeyType
+from fastols._inputs.keys.unlike_keys import refuse_rounded_integers
 from fastols._threads import map_on_threads
 
 
@@ -40,6 +39,10 @@ class Keys:
     values: np.ndarray
     has_nulls: bool = False
     types: tuple[KeyType, ...] = (KeyType(),)  # of each column
+
+    @property
+    def as_set(self) -> KeySet:
+        return KeySet(self.values, types=self.types, by_equality=True)
 
 
 def key_names(frame: Any) -> list[Any]:
@@ -60,18 +63,18 @@ def _named_keys(frame: Any, names: list[Any], label: str) -> list[Any]:
     ]
 
 
-def is_array(value: Any) -> bool:
+def holds_keys(value: Any) -> bool:
     """Whether an item of a list of keys is a column, and not a name or several."""
     return hasattr(value, "__len__") and not isinstance(value, str | bytes | tuple)
 
 
 def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str | None]]:
     """Split an argument into its columns, and their names."""
-    if data is not None and isinstance(keys, list | tuple) and any(map(is_array, keys)):
-        each = [key_columns([key], None if is_array(key) else data, label) for key in keys]
+    if data is not None and isinstance(keys, list | tuple) and any(map(holds_keys, keys)):
+        each = [key_columns([key], None if holds_keys(key) else data, label) for key in keys]
         return [c for columns, _ in each for c in columns], [n for _, names in each for n in names]
     if data is not None and names_columns(keys):
-        names = list(keys) if is_names(keys, key_names(data)) else [keys]
+        names = list(keys) if lists_names(keys, key_names(data)) else [keys]
         return _named_keys(data, names, label), list(map(str, names))
     if (present := column_names(keys)) is not None:
         return pick(keys, present, label), list(map(str, present))
@@ -97,11 +100,6 @@ def _sorted_order(values: np.ndarray) -> np.ndarray:
         return np.array(sorted(range(len(values)), key=by_type.__getitem__))
 
 
-def _own_type(column: Any) -> Any:
-    backend = backend_of(column)
-    return column.dtype if backend == "polars" else column.type if backend == "pyarrow" else None
-
-
 def _refuse_nested(column: Any, label: str) -> None:
     kind = getattr(column, "type", getattr(column, "dtype", ""))
     nested = "list", "large_list", "fixed_size_list", "array", "struct"
@@ -116,7 +114,8 @@ def _first_equals(values: np.ndarray, is_key: np.ndarray) -> np.ndarray:
     """
     (places,) = np.nonzero(is_key)
     firsts = np.full(len(values), -1)
-    firsts[places] = places[places_among(values[places], values[places])]
+    keys = KeySet(values[places], by_equality=True)
+    firsts[places] = places[keys.places_of(keys)]
     return firsts
 
 
@@ -154,7 +153,7 @@ def keys_in(column: Any, label: str, in_order: bool = True) -> Keys:
     _refuse_nested(column, label)
     found = distinct(column, label)
     refuse_rounded_integers(found.values, label)
-    key_type = KeyType(_own_type(column), has_zone(column, found.values, label))
+    key_type = KeyType.of(column, found.values, label)
     keys = _as_keys(found, label, in_order)
     keys.types = (key_type,)
     return keys
@@ -182,7 +181,7 @@ def combined(columns: list[Keys]) -> Keys:
         return columns[0]
     both = crossed(columns)
     parts = [column.values[both.values[:, j]] for j, column in enumerate(columns)]
-    tuples = zip(*map(listed, parts), strict=True)
+    tuples = zip(*map(as_scalars, parts), strict=True)
     return replace(both, values=np.fromiter(tuples, object, len(both.values)))
 
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._inputs.keys.key_types import KeyType
+
 # A text or a number as it is, or else a pair of "time", "duration" or "other" and a text or number.
 Key = str | int | float | tuple[str, str | int]
 
@@ -90,12 +92,12 @@ class Levels(NamedTuple):
     """The levels that fitted rows have, in order. Fields from `declared` on serve only to fit."""
 
     labels: dict[Key, str]
-    has_zone: bool | None = None  # None unless the levels are times of a type that can have a zone
+    key_type: KeyType = KeyType()
     declared: tuple[Key, ...] | None = None  # all the levels of a categorical dtype, in its order
     can_grow: bool = False  # whether other batches may declare others, as Arrow dictionaries do
     text_rows: Counter[Key] | None = None  # each level's rows, for `refuse_unparsed`
 
-    def merged(self, other: "Levels", has_zone: bool | None) -> "Levels":
+    def merged(self, other: "Levels", label: str) -> "Levels":
         """The levels of two batches together, in the order that joining the batches would give."""
         labels = other.labels | self.labels
         declared = text_rows = None
@@ -107,7 +109,8 @@ class Levels(NamedTuple):
             text_rows = self.text_rows + other.text_rows
         order = in_order(labels) if declared is None else declared
         labels = {key: labels[key] for key in order if key in labels}
-        return Levels(labels, has_zone, declared, self.can_grow, text_rows)
+        key_type = self.key_type.joined(other.key_type, label)
+        return Levels(labels, key_type, declared, self.can_grow, text_rows)
 
     def base(self, wanted: Any, variable: str) -> Key | None:
         """The level that the others are compared with: the `wanted` one, or else the first."""

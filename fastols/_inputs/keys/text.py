@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastols._inputs.keys.codes import look_up
+from fastols._inputs.keys.codes import HASH_MULTIPLIER, look_up
 from fastols._jit.addresses import unsigned_at
 from fastols._jit.chunks import claimed, share
 from fastols._jit.decorators import inlined, kernel, routine
@@ -18,7 +18,6 @@ VIEW_BYTES = 16  # a length, and then up to 12 bytes or else a buffer's number a
 SEPARATOR = 0xFF  # a byte that UTF-8 never has
 _WHOLE = 16  # the longest text, in bytes, that a slot of the hash table holds in full
 _PAGE = 4096  # no memory page is smaller
-_MIXER = -0x61C8864680B583EB  # 2**64 over the golden ratio
 
 # The words of a slot. For text over _WHOLE bytes, the second is a hash of all but the first 8.
 _FIRST, _SECOND, _LENGTH, _CODE = range(4)  # the code is stored plus 1, so 0 is an empty slot
@@ -75,7 +74,7 @@ def _words(address: int, length: int) -> tuple[int, int]:
     if length > _WHOLE:
         mixed = unsigned_at(8, address + length - 8)
         for i in range(8, length - 8, 8):
-            mixed = (mixed ^ mixed >> 29) * _MIXER + unsigned_at(8, address + i)
+            mixed = (mixed ^ mixed >> 29) * HASH_MULTIPLIER + unsigned_at(8, address + i)
         return unsigned_at(8, address), mixed
     if length and address & _PAGE - 1 <= _PAGE - _WHOLE:  # reading on within a page cannot fault
         first = _first_bytes(unsigned_at(8, address), length)
@@ -94,8 +93,8 @@ def _are_equal(first: int, second: int, length: int) -> bool:
 
 @inlined
 def _first_place(first: int, second: int, mask: int) -> int:
-    mixed = first + second * _MIXER
-    return ((mixed ^ mixed >> 32) * _MIXER >> 30) & mask
+    mixed = first + second * HASH_MULTIPLIER
+    return ((mixed ^ mixed >> 32) * HASH_MULTIPLIER >> 30) & mask
 
 
 @routine

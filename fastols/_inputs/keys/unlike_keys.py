@@ -6,7 +6,6 @@ Readers of CSV guess the types anew in each chunk. One key would then pass for t
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from datetime import date
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ _SORT_NAMES = {
 }
 
 
-def _by_sort(keys: Collection[Key]) -> dict[str, list[Any]]:
+def _by_kind(keys: Collection[Key]) -> dict[str, list[Any]]:
     sorts: dict[str, list[Any]] = defaultdict(list)
     for key in keys:
         if isinstance(key, tuple):
@@ -91,7 +90,7 @@ def _clashes(sorts: dict[str, list[Any]]) -> Iterator[tuple[str, str, Any]]:
 
 def refuse_two_spellings(keys: Collection[Key], label: str) -> None:
     """Raise if a key may stand for one of another type, as "7" does for 7."""
-    for first, second, example in _clashes(_by_sort(keys)):
+    for first, second, example in _clashes(_by_kind(keys)):
         raise TypeError(
             f"{label} holds {_SORT_NAMES[first]} in some rows, as in {example!r}, and "
             f"{_SORT_NAMES[second]} in others, so equal keys cannot be matched. Give the column "
@@ -109,33 +108,3 @@ def refuse_rounded_integers(values: np.ndarray, label: str) -> None:
             f"{label} holds floats such as {values[is_rounded][0]:.0f}, which are too large to "
             "tell neighbouring integers apart. Read the column as text or as nullable integers"
         )
-
-
-def joined_zone(first: bool | None, second: bool | None, label: str) -> bool | None:
-    """Whether two sets of keys have a time zone. None stands for keys that do not say."""
-    if first is None or second is None:
-        return second if first is None else first
-    if first != second:
-        raise TypeError(
-            f"{label} has times with a time zone and times without one. Give a zone to all the "
-            "fitted and new rows, or to none"
-        )
-    return first
-
-
-def has_zone(column: Any, values: np.ndarray, label: str) -> bool | None:
-    """Whether a column's times have a zone; None for non-times, and for NumPy's, which cannot."""
-    if values.dtype.kind == "M" and not np.isnat(values).all():
-        if isinstance(column, np.ndarray):
-            return None
-        kind = getattr(column, "dtype", getattr(column, "type", None))
-        kind = getattr(kind, "pyarrow_dtype", kind)
-        kind = getattr(kind, "value_type", kind)  # of a dictionary
-        return bool(getattr(kind, "time_zone", None) or getattr(kind, "tz", None))
-    if values.dtype.kind != "O" or not any(issubclass(t, date) for t in set(map(type, values))):
-        return None
-    times = (value for value in values if isinstance(value, date) and value == value)  # not NaT
-    found = None
-    for is_zoned in {getattr(time, "tzinfo", None) is not None for time in times}:
-        found = joined_zone(found, is_zoned, label)
-    return found

@@ -9,7 +9,7 @@ from fastols._core.tables.arrays import read_only
 from fastols._core.tables.bad_values import missing_value
 from fastols._core.tables.table import Table, check_indexes
 from fastols._errors import BadValueError
-from fastols._inputs.frames.names import column_names, is_a, is_names, names_columns, own_name
+from fastols._inputs.frames.names import column_names, is_a, lists_names, names_columns, own_name
 from fastols._inputs.keys.keys import key_columns, key_names
 from fastols._inputs.times.sorted_times import EARLIEST
 from fastols._inputs.times.time_columns import TimeColumn, read_column, unboxed, wrong_type
@@ -92,7 +92,7 @@ def _column_and_name(on: Any, data: Any) -> tuple[Any, Any]:
     """The column that `on` holds or names, and its name. A list or index holds times, not names."""
     if isinstance(on, list) and len(on) == 1 and isinstance(on[0], str):
         on = on[0]
-    if not names_columns(on) or is_names(on, key_names(data)):
+    if not names_columns(on) or lists_names(on, key_names(data)):
         return on, own_name(on)
     if column_names(data) is None:
         raise TypeError(

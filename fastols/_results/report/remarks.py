@@ -86,8 +86,8 @@ def _bounds_joint_tests(fit: Any) -> bool:
 
 def _describe_method(fit: Any, t: int) -> list[str]:
     if not fit._has_errors:
-        ridge = f"; ridge {fit._schema.ridge:g}" * bool(fit._schema.ridge)
-        return [f"Solver: {fit.solver}{ridge}; no standard errors"]
+        penalty = f"; {fit._schema.penalty.describe()}" if fit._schema.penalty else ""
+        return [f"Solver: {fit.solver}{penalty}; no standard errors"]
     condition = f"; condition number {fit.scaled_condition:.3g}" * bool(fit.terms)
     lines = [f"Errors: {describe_errors(fit)}; solver: {fit.solver}{condition}"]
     if fit._robust and any(fit._robust.is_repaired[t : t + 1]):

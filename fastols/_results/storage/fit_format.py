@@ -15,7 +15,7 @@ from fastols._covariance.regression import Regression
 from fastols._effects.effects_format import effects_document, read_effects
 from fastols._effects.fitted_effects import Effects
 from fastols._inputs.encoding.encoding_format import encoding_document, read_encoding
-from fastols._inputs.schema import Schema
+from fastols._inputs.schema import Penalty, Schema
 from fastols._instruments.diagnostics import Instruments, instruments_document, read_instruments
 from fastols._json_fields import (
     Fields,
@@ -44,7 +44,7 @@ class FitParts(NamedTuple):
 def _call_document(schema: Schema) -> Fields:
     return {
         "intercept": bool(schema.intercept),
-        "ridge": float(schema.ridge),
+        "ridge": schema.penalty.ridge if schema.penalty else 0.0,
         "missing": "drop" if schema.drops else "raise",
         "weighted": bool(schema.weighted),
         "one_target": bool(schema.one_target),
@@ -116,15 +116,15 @@ def _robust_document(robust: Robust) -> Fields:
     }
 
 
-def _listed(names: tuple[str, ...] | None) -> list[str] | None:
+def _names_document(names: tuple[str, ...] | None) -> list[str] | None:
     return None if names is None else list(names)
 
 
 def fit_document(parts: FitParts) -> Fields:
     solution, schema, robust, effects, instruments = parts
     return {
-        "feature_names": _listed(schema.feature_names),
-        "target_names": _listed(schema.target_names),
+        "feature_names": _names_document(schema.feature_names),
+        "target_names": _names_document(schema.target_names),
         "weights_name": schema.weights_name,
         "params": solution.params,
         "call": _call_document(schema),
@@ -202,7 +202,7 @@ def _read_solution(fields: Fields) -> Solution:
     constant_term = read_optional_field(regression, "constant_term", int) or 0
     involved = np.zeros(terms, np.int64)
     involved[read_terms(regression, "dependent_terms", terms)] = 1
-    levels = read_array(regression, "value_at_origin", targets)
+    heights = read_array(regression, "value_at_origin", targets)
     return Solution(
         solver=SOLVER_NAMES.index(read_choice(regression, "solver", SOLVER_NAMES)),
         rank=checked_count("rank", regression["rank"], most=terms),
@@ -214,7 +214,7 @@ def _read_solution(fields: Fields) -> Solution:
         scaling=scaling,
         moments=moments,
         params=params,
-        slopes=np.column_stack([levels, read_array(regression, "slopes", targets, terms - 1)]),
+        slopes=np.column_stack([heights, read_array(regression, "slopes", targets, terms - 1)]),
         rss=read_array(regression, "rss", targets),
         involved=involved,
         losses=read_array(regression, "losses", -1),
@@ -229,7 +229,7 @@ def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
         target_names=read_names(fields, "target_names", targets),
         weights_name=read_optional_field(fields, "weights_name", str),
         intercept=read_field(call, "intercept", bool),
-        ridge=read_field(call, "ridge", float),
+        penalty=Penalty.of_ridge(read_field(call, "ridge", float)),
         drops=read_choice(call, "missing", ("raise", "drop")) == "drop",
         weighted=read_field(call, "weighted", bool),
         one_target=read_field(call, "one_target", bool),

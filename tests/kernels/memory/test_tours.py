@@ -9,16 +9,24 @@ at_both_ends = pytest.mark.parametrize("at_end", [True, False])
 
 
 @pytest.fixture
-def own_cache(request, cache):
-    """The kernel cache of another build, which has to compile every kernel again."""
+def every_build(request):
     if not request.config.getoption("every_build"):
-        pytest.skip("this build is compiled only with --every-build")
+        pytest.skip("this tour is taken only with --every-build")
+
+
+@pytest.fixture
+def own_cache(every_build, request, cache):
+    """The kernel cache of another build, which has to compile every kernel again."""
     return str(cache.mkdir(request.node.originalname))
 
 
-@at_both_ends
-def test_as_compiled_here(at_end):
-    assert lanes_after_tour(at_end) in (4, 8)
+def test_as_compiled_here():
+    assert lanes_after_tour(at_end=True) in (4, 8)
+
+
+@pytest.mark.usefixtures("every_build")
+def test_with_guards_before_the_arrays():
+    assert lanes_after_tour(at_end=False) in (4, 8)
 
 
 def test_with_checked_indexes(own_cache):

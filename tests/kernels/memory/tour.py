@@ -308,6 +308,16 @@ def long_series(rng):
     close(fastols.gradient_descent(X, y).params, naive.fit(X, y), 1e-8)
 
 
+def long_keys(rng):
+    """Rows are dealt to their keys' cross-products, and if those lose digits, to their factors."""
+    for (n, p), closeness in product([(3_077, 1), (3_301, 9), (50_003, 6)], (0, 300)):
+        X, y = problem(rng, n, p)
+        X += closeness * X[:, :1]
+        frame = pd.DataFrame(X).add_prefix("x").assign(y=y, key=rng.integers(3, size=n))
+        for k, params in enumerate(fastols.grouped("y ~ .", data=[frame], by="key").params):
+            close(params, naive.fit(X[frame.key == k], y[frame.key == k]), 1e-8)
+
+
 def large_shapes(rng):
     """Threads, the shared Cholesky, a large group, and more columns than rows."""
     for n, p in [(360_001, 1), (40_003, 7), (1_403, 211), (21, 67), (203, 250), (5, 9)]:
@@ -360,6 +370,7 @@ ONCE = [
     panels.panels_in_batches,
     panels.instruments,
     long_series,
+    long_keys,
     large_shapes,
 ]
 

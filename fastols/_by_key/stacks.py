@@ -1,7 +1,7 @@
-"""A stack: the QR triangles of a stream's groups, each packed into one row of a matrix.
+"""A stack: the QR triangles of many keys, each packed into one row of a matrix.
 
 A row holds the counts, and then each column's moments and its part of R, without the padding that
-arithmetic needs. A row of zeros is a group that has no rows yet.
+arithmetic needs. A row of zeros is a key that has no rows yet.
 """
 
 from typing import NamedTuple
@@ -10,15 +10,11 @@ import numpy as np
 
 from fastols._core.reading.rows import Rows
 from fastols._core.solving.batch_triangles import is_short, serial_triangle
-from fastols._core.solving.problem import Model
-from fastols._core.solving.refinement import NEVER, NoRows
 from fastols._core.solving.serial import for_reflectors
-from fastols._core.solving.solve import solve_triangle
 from fastols._core.summaries.rearranging import blank_triangle, rearranged
 from fastols._core.summaries.triangle import Triangle, merge_triangles, with_rows
-from fastols._groups.many_results import Results, enter_solution, leave_blank
 from fastols._jit.chunks import claimed
-from fastols._jit.decorators import kernel, portable, routine
+from fastols._jit.decorators import kernel, portable
 from fastols._jit.simd import smaller
 
 _NOBS, _LOG_WEIGHTS, _WEIGHT, _HEAVIEST, _LIGHTER, _COUNTS = range(6)
@@ -36,8 +32,8 @@ def packed_width(terms: int, columns: int) -> int:
     return _COUNTS + _MOMENTS * columns + terms * (terms + 1) // 2 + (columns - terms) * (terms + 1)
 
 
-@routine
-def _pack(triangle: Triangle, stack: Stack, g: int) -> None:
+@kernel
+def pack(triangle: Triangle, stack: Stack, g: int) -> None:
     values = stack.values
     scaling = triangle.scaling
     moments = triangle.moments
@@ -65,8 +61,8 @@ def _pack(triangle: Triangle, stack: Stack, g: int) -> None:
             at += 1
 
 
-@routine
-def _unpack(stack: Stack, g: int, triangle: Triangle) -> None:
+@kernel
+def unpack(stack: Stack, g: int, triangle: Triangle) -> None:
     values = stack.values
     scaling = triangle.scaling
     moments = triangle.moments
@@ -116,14 +112,14 @@ def add_to_stack(
     for chunk in claimed(counters):
         triangle = blank_triangle(stack.terms, stack.columns)
         for k in range(firsts[chunk], firsts[chunk + 1]):
-            _unpack(stack, groups[k], triangle)
+            unpack(stack, groups[k], triangle)
             grown = _with_group(triangle, rows.between(bounds[k], bounds[k + 1]))
             if grown.moments.nobs:
-                _pack(grown, stack, groups[k])
+                pack(grown, stack, groups[k])
 
 
 @portable
-def _on_columns(triangle: Triangle, places: np.ndarray, terms: int) -> Triangle:
+def on_columns(triangle: Triangle, places: np.ndarray, terms: int) -> Triangle:
     return rearranged(triangle, places, terms) if len(places) else triangle
 
 
@@ -143,32 +139,10 @@ def merge_stacks(
         for k in range(firsts[chunk], firsts[chunk + 1]):
             if not part.values[k, _NOBS]:
                 continue
-            _unpack(part, k, theirs)
-            both = _on_columns(theirs, places, whole.terms)
+            unpack(part, k, theirs)
+            both = on_columns(theirs, places, whole.terms)
             if whole.values[groups[k], _NOBS]:
-                _unpack(whole, groups[k], mine)
+                unpack(whole, groups[k], mine)
                 merge_triangles(mine, both)
                 both = mine
-            _pack(both, whole, groups[k])
-
-
-@kernel
-def solve_stack(
-    counters: np.ndarray,
-    firsts: np.ndarray,
-    stack: Stack,
-    groups: np.ndarray,
-    places: np.ndarray,
-    model: Model,
-    results: Results,
-) -> None:
-    """Solve group `groups[f]` as fit f. Unless it is empty, `places` rearranges the columns."""
-    for chunk in claimed(counters):
-        triangle = blank_triangle(stack.terms, stack.columns)
-        for f in range(firsts[chunk], firsts[chunk + 1]):
-            _unpack(stack, groups[f], triangle)
-            if triangle.moments.nobs < results.min_rows:
-                leave_blank(results, f, triangle.moments.nobs)
-            else:
-                final = _on_columns(triangle, places, results.terms)
-                enter_solution(solve_triangle(final, NoRows(NEVER), model), results, f)
+            pack(both, whole, groups[k])

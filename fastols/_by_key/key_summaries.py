@@ -1,21 +1,20 @@
-"""Grouped fits of a stream: one QR triangle for each group, updated batch by batch."""
+"""A triangle for each key of a stream, updated batch by batch."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastols._core.solving.problem import Model
-from fastols._core.tables.table import Table, fitted_rows
-from fastols._errors import require_memory
-from fastols._groups.many_results import Results
-from fastols._groups.stacks import (
+from fastols._by_key.key_triangles import are_long, triangles_by_key
+from fastols._by_key.stacks import (
     Stack,
     add_to_stack,
     merge_stacks,
+    pack,
     packed_width,
-    solve_stack,
 )
+from fastols._core.tables.table import Table, fitted_rows
+from fastols._errors import require_memory
 from fastols._inputs.keys.codes import sort_positions
 from fastols._inputs.keys.growing_keys import GrowingKeys, KeyTuples
 from fastols._inputs.keys.key_sets import KeySet
@@ -40,7 +39,7 @@ def chunks_of_groups(bounds: np.ndarray, columns: int) -> np.ndarray:
     return np.unique(np.append(np.searchsorted(bounds, starts), len(bounds) - 1))
 
 
-def _share(kernel: Callable, firsts: np.ndarray, *arguments: Any, owner: Any = None) -> None:
+def _share_chunks(kernel: Callable, firsts: np.ndarray, *arguments: Any, owner: Any = None) -> None:
     threads = get_num_threads()
     chunks = range(len(firsts) - 1)
     share(kernel, chunks, threads, (firsts, *arguments), wave=threads * _WAVE_CHUNKS, owner=owner)
@@ -78,10 +77,10 @@ def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, KeyTuples]:
 
 def _add_rows(stack: Stack, groups: np.ndarray, table: Table, bounds: np.ndarray) -> None:
     firsts = chunks_of_groups(bounds, table.columns)
-    _share(add_to_stack, firsts, table.view, stack, groups, bounds, owner=table)
+    _share_chunks(add_to_stack, firsts, table.view, stack, groups, bounds, owner=table)
 
 
-class GroupStack:
+class KeySummaries:
     """The groups seen so far. Row g of the stack belongs to key number g; spare rows may follow."""
 
     def __init__(self) -> None:
@@ -90,11 +89,13 @@ class GroupStack:
         self._stack = Stack(np.zeros((0, 0)), 0, 0)
         self._has_rows = False  # whether any row so far counts in a fit
 
-    def add(self, table: Table, keys: list[Keys]) -> "GroupStack":
+    def add(self, table: Table, keys: list[Keys]) -> "KeySummaries":
         """Add a batch in place and return self. Raises for a bad value."""
         table.require_rows()
         columns = BatchColumns.of(table)
         codes, distinct = _distinct_keys(keys)
+        if are_long(table, len(distinct.codes)):
+            return self._add_long(table, codes, distinct, columns)
         bounds, positions = sort_positions(codes, len(distinct.codes))
         fitted = fitted_rows(table)
         if len(positions):
@@ -105,6 +106,19 @@ class GroupStack:
         groups = self._make_room(distinct, columns, has_rows)
         if has_rows:
             self._add_sorted(groups, table, bounds, columns)
+        return self
+
+    def _add_long(
+        self, table: Table, codes: np.ndarray, distinct: KeyTuples, columns: BatchColumns
+    ) -> "KeySummaries":
+        triangles = triangles_by_key(table, codes, len(distinct.codes))
+        part = _empty_stack(columns, len(triangles))
+        for k, triangle in enumerate(triangles):
+            pack(triangle, part, k)
+        has_rows = any(triangle.moments.nobs for triangle in triangles)
+        groups = self._make_room(distinct, columns, has_rows)
+        if has_rows:
+            self._merge_in(groups, part, columns)
         return self
 
     def _add_sorted(
@@ -118,11 +132,11 @@ class GroupStack:
         else:
             _add_rows(self._stack, groups, table, bounds)
 
-    def merged(self, other: "GroupStack") -> "GroupStack":
+    def merged(self, other: "KeySummaries") -> "KeySummaries":
         """The groups of both stacks. Neither changes, since Dask may use a result again."""
         if other is self:
             return self
-        both = GroupStack()
+        both = KeySummaries()
         for part in (self, other):
             assert part.columns is not None
             groups = both._make_room(part.keys.combinations(), part.columns, part._has_rows)
@@ -133,7 +147,9 @@ class GroupStack:
     def _merge_in(self, groups: np.ndarray, part: Stack, columns: BatchColumns) -> None:
         assert self.columns is not None
         firsts = _even_chunks(self._stack, len(groups))
-        _share(merge_stacks, firsts, self._stack, groups, part, _places(self.columns, columns))
+        _share_chunks(
+            merge_stacks, firsts, self._stack, groups, part, _places(self.columns, columns)
+        )
 
     def _make_room(self, keys: KeyTuples, columns: BatchColumns, has_rows: bool) -> np.ndarray:
         """Grow the stack for new keys and dummy columns. Returns each key's group number."""
@@ -158,24 +174,26 @@ class GroupStack:
             self._stack = _empty_stack(new, len(self.keys))
             self._merge_in(np.arange(len(self.keys)), narrow, old)
 
-    def solve(
-        self, groups: np.ndarray, columns: BatchColumns, model: Model, results: Results
+    def run(
+        self, kernel: Callable, groups: np.ndarray, columns: BatchColumns, *inputs: Any
     ) -> None:
-        """Fit `groups`, in that order, into `results`, using only `columns`."""
+        """Share `kernel(counters, firsts, stack, groups, places, *inputs)` between threads.
+
+        Chunk c starts at `groups[firsts[c]]`. Unless it is empty, `places` picks the `columns`.
+        """
         assert self.columns is not None
-        places = _places(columns, self.columns)
         firsts = _even_chunks(self._stack, len(groups))
-        _share(solve_stack, firsts, self._stack, groups, places, model, results)
+        _share_chunks(kernel, firsts, self._stack, groups, _places(columns, self.columns), *inputs)
 
 
-def _stack_of(table: Table, keys: list[Keys]) -> GroupStack:
-    return GroupStack().add(table, keys)
+def _stack_of(table: Table, keys: list[Keys]) -> KeySummaries:
+    return KeySummaries().add(table, keys)
 
 
-def read_groups(batches: Batches) -> GroupStack:
+def summarise_by_key(batches: Batches) -> KeySummaries:
     """Read all batches: a stream into one stack, partitions into one each, which then merge."""
-    measure = GroupStack().add if batches.is_sequential else _stack_of
-    stack, _ = batches.reduce(measure, GroupStack.merged)
+    measure = KeySummaries().add if batches.is_sequential else _stack_of
+    stack, _ = batches.reduce(measure, KeySummaries.merged)
     if stack is None:
         raise ValueError("there are no rows to fit: the data is empty, or a spent stream")
     return stack

@@ -1,0 +1,4 @@
+"""A summary for each key, from one pass. Groups and folds are both keys.
+
+Summaries merge, so after that pass a model on any union of keys reads no row.
+"""
