@@ -43,6 +43,7 @@ def test_a_ridge_on_nearly_equal_columns(rng, intercept, gap, alpha):
 @pytest.mark.parametrize("alpha", [0.0, 1.0])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_full_sets_of_dummies(rng, alpha, intercept, store):
     levels = rng.integers(16, size=(2, 900))
     X = np.column_stack([np.eye(16)[levels[0]], np.eye(16)[levels[1]], rng.integers(9, size=900)])

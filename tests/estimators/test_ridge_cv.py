@@ -49,6 +49,7 @@ def assert_same_choice(ours, theirs):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("alpha", [1e-7, 2.0])
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_leave_one_out_equals_refitting(rng, shape, form, intercept, alpha):
     X, y, w = problem(rng, *shape)
     w[3] = 0

@@ -35,6 +35,7 @@ def oracle(X, y, weights=None, intercept=True, ridge=0.0):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("ridge", [0.0, 3.0])
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_matches_the_direct_answer(method, form, intercept, ridge):
     X, y, w = problem()
     fit = fastols.gradient_descent(
@@ -90,6 +91,7 @@ def test_stopping_early_warns_and_reports_that_iterate():
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("unit", [1e-170, 1e170])
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_units_do_not_matter(form, unit):
     X, y, _ = problem()
     scales = np.geomspace(1e-6, 1e6, 8)
@@ -136,6 +138,7 @@ def test_named_columns_and_missing_rows():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_bad_values_are_named(form):
     X, y, w = problem()
     with pytest.raises(ValueError, match="no rows to fit"):

@@ -56,6 +56,7 @@ def fit_through(source, frame, ways):
 @pytest.mark.parametrize("source", ["dense", "sparse", "categorical", "stream", "dask"])
 @pytest.mark.parametrize("ways", [2, 3, 4])
 @pytest.mark.parametrize("fewest", [3, 60])
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_ways_are_added_and_subtracted_in_turn(rng, source, ways, fewest):
     n = 900
     keys = rng.integers(fewest + np.arange(ways), size=(n, ways))

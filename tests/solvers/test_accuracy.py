@@ -224,6 +224,7 @@ def test_ridge_dwarfs_tiny_columns(rng):
 
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.filterwarnings("ignore::fastols.RankWarning")
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_sparse(seed):
     rng = np.random.default_rng(seed)
     n, levels = 900, 36 if seed % 4 else 5

@@ -160,6 +160,7 @@ def test_as_many_terms_as_rows(rng, alpha):
 
 @pytest.mark.parametrize("shape", [(40, 14), (12, 16)])
 @pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.usefixtures("both_sparse_routes")
 def test_sparse_dummies_with_levels_of_one_row(rng, shape, intercept):
     n, p = shape
     levels = np.concatenate([np.arange(6), rng.integers(6, p - 1, n - 6)])
