@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 
 import numba
 
@@ -11,6 +12,8 @@ from . import data
 
 # asv imports the suites once and forks for each case. Starting Numba here saves each half a second.
 numba.njit(lambda: None)()
+
+_CASES = slice(1 if os.environ.get("FASTOLS_FIRST_CASES") else None)
 
 
 def require(name, *arguments):
@@ -51,7 +54,7 @@ def _benchmark(prepare, grid, **attributes):
     functools.update_wrapper(benchmark, prepare)
     vars(benchmark).update(
         setup=setup,
-        params=list(grid.values()),
+        params=[values[_CASES] for values in grid.values()],
         param_names=list(grid),
         pretty_source=source[source.index("def ") :],
         **attributes,
