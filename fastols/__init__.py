@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from fastols import metrics
 from fastols._api.accumulator import Accumulator
+from fastols._api.cross_validate import cross_validate
 from fastols._api.grouped import grouped
 from fastols._api.iv import iv
 from fastols._api.ols import ols
 from fastols._api.rolling import rolling
 from fastols._api.simple import simple
 from fastols._errors import AccuracyWarning, RankWarning
+from fastols._results.cross_validation import CrossValidation
 from fastols._results.fit import Fit, load
 from fastols._results.fits import Fits
 from fastols._results.line import Line
@@ -20,6 +22,10 @@ from fastols._threads import get_num_threads, set_num_threads
 if TYPE_CHECKING:  # at run time, `__getattr__` supplies these
     from fastols import plot as plot
     from fastols._api.gradient_descent import gradient_descent as gradient_descent
+    from fastols._estimators.lasso import ElasticNet as ElasticNet
+    from fastols._estimators.lasso import ElasticNetCV as ElasticNetCV
+    from fastols._estimators.lasso import Lasso as Lasso
+    from fastols._estimators.lasso import LassoCV as LassoCV
     from fastols._estimators.linear import LinearRegression as LinearRegression
     from fastols._estimators.linear import Ridge as Ridge
     from fastols._estimators.neighbors import KNeighborsRegressor as KNeighborsRegressor
@@ -31,10 +37,12 @@ __version__ = "0.3.0.dev0"
 __all__ = [
     "Accumulator",
     "AccuracyWarning",
+    "CrossValidation",
     "Fit",
     "Fits",
     "Line",
     "RankWarning",
+    "cross_validate",
     "get_num_threads",
     "grouped",
     "iv",
@@ -50,8 +58,12 @@ __all__ = [
 # Imported on first use, so that a plain fit does not wait for scikit-learn. They stay out of
 # `__all__`, since a star import would load them.
 _LAZY = {
+    "ElasticNet": "_estimators.lasso",
+    "ElasticNetCV": "_estimators.lasso",
     "KNeighborsRegressor": "_estimators.neighbors",
     "KNeighborsRegressorCV": "_estimators.neighbors_cv",
+    "Lasso": "_estimators.lasso",
+    "LassoCV": "_estimators.lasso",
     "LinearRegression": "_estimators.linear",
     "Ridge": "_estimators.linear",
     "RidgeCV": "_estimators.ridge_cv",

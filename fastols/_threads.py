@@ -8,18 +8,21 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
-_THREAD_ROWS = 2**17  # fewer rows take less time than waking a thread
+_THREAD_WORK = 2**17  # fewer values take less time than waking a thread
 _BLAS_VARIABLES = "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"
 
 _chosen: int | None = None
+_before_serial_blas: int | None = None
 _alone = ContextVar("fastols.alone", default=False)
+_is_cancelled: ContextVar[threading.Event | None] = ContextVar("fastols.cancelled", default=None)
+_blas_lock = threading.RLock()
 _jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
 _helpers: list[threading.Thread] = []
 
@@ -45,7 +48,7 @@ def get_num_threads() -> int:
     """
     if _alone.get():
         return 1
-    return _chosen or min([_cpu_limit(), *_blas_limits()])
+    return _chosen or _before_serial_blas or min([_cpu_limit(), *_blas_limits()])
 
 
 @contextmanager
@@ -56,6 +59,23 @@ def single_threaded() -> Iterator[None]:
         yield
     finally:
         _alone.reset(token)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread, so that its bits do not depend on how many it may have."""
+    global _before_serial_blas
+    with _blas_lock:
+        limits = [library.num_threads for library in _blas_libraries()]
+        _before_serial_blas = min([_cpu_limit(), *limits])
+        try:
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+            yield
+        finally:
+            for library, limit in zip(_blas_libraries(), limits, strict=True):
+                library.set_num_threads(limit)
+            _before_serial_blas = None
 
 
 @cache
@@ -97,17 +117,25 @@ def offer(job: Callable[[], None], copies: int) -> None:
         _jobs.put(job)
 
 
-def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any], rows: int) -> list[Any]:
-    """`map` for a function that releases the GIL, on threads if it has enough `rows` to read.
+def raise_if_cancelled() -> None:
+    """End a long item of `map_on_threads` whose caller has gone, as after Ctrl-C."""
+    if (event := _is_cancelled.get()) and event.is_set():
+        raise CancelledError
+
+
+def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any], work: int) -> list[Any]:
+    """`map` for a function that releases the GIL, on threads if an item reads `work` values.
 
     If several items fail, the earliest one's error is raised.
     """
-    if rows < _THREAD_ROWS or len(items) < 2:
+    if work < _THREAD_WORK or len(items) < 2:
         return list(map(function, items))
     futures: list[Future] = [Future() for _ in items]
     waiting = list(zip(items, futures, strict=True))[::-1]
+    is_cancelled = threading.Event()
 
-    def work() -> None:
+    def work_through() -> None:
+        _is_cancelled.set(is_cancelled)
         with suppress(IndexError):  # none is left
             while True:
                 item, future = waiting.pop()
@@ -116,9 +144,14 @@ def map_on_threads(function: Callable[[Any], Any], items: Sequence[Any], rows: i
                 except Exception as error:
                     future.set_exception(error)
 
-    offer(work, min(get_num_threads(), len(items)) - 1)
-    work()
-    return [future.result() for future in futures]
+    context = copy_context()
+    try:
+        offer(lambda: context.copy().run(work_through), min(get_num_threads(), len(items)) - 1)
+        context.copy().run(work_through)
+        return [future.result() for future in futures]
+    finally:
+        waiting.clear()
+        is_cancelled.set()
 
 
 def _forget_helpers() -> None:

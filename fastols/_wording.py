@@ -1,5 +1,6 @@
 """Names and numbers as they are written in a summary."""
 
+import re
 from collections.abc import Sequence
 
 _NAMES_SHOWN = 10
@@ -8,6 +9,12 @@ _NAMES_SHOWN = 10
 def printable(name: str) -> str:
     """Escape control characters, which would break a table or drive the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+
+
+def shortened(text: str, letters: int) -> str:
+    """A formula on one line, cut off after so many letters."""
+    line = printable(re.sub(r"\s*\n\s*", " ", text.strip()))
+    return f"{line[:letters]} ..." if len(line) > letters else line
 
 
 def p_value_text(p: float) -> str:

@@ -13,11 +13,12 @@ from fastols._formula.terms import Variable
 from fastols._inputs.encoding.raw_rows import as_frame
 from fastols._inputs.encoding.variables import Frame
 from fastols._inputs.frames.table_shapes import from_records
-from fastols._inputs.new_rows import features_of, weights_of
+from fastols._inputs.new_rows import raw_features_of, weights_of
+from fastols._results.cross_validation import CrossValidation
 from fastols._results.fit import Fit
-from fastols._wording import printable
+from fastols._wording import printable, shortened
 
-__all__ = ["diagnostics", "fit"]
+__all__ = ["diagnostics", "fit", "validation"]
 
 _MOST_POINTS = 5000  # more would hide each other, so their density is drawn
 _CELLS = 160  # along each side of a density
@@ -54,7 +55,7 @@ def _only_column(result: Fit, X: Any) -> tuple[str, np.ndarray] | None:
     if encoding is None or encoding.is_plain:
         if result.coef.shape[-1] != 1:
             return None
-        features = features_of(X, result.feature_names, 1)
+        features = raw_features_of(X, result._schema, 1)
         return (result.feature_names or features.names or ["x"])[0], as_doubles(features)
     names = column_names_in(encoding.formula.variables)
     if len(names) != 1 or encoding.levels:
@@ -326,3 +327,62 @@ def diagnostics(
     if influence is not None:
         _leverages(axes[2], influence, result, target, index)
     return axes
+
+
+def validation(cv: CrossValidation, *, ax: Any = None) -> Any:
+    """Draw each candidate's held-out error and its standard error, and mark the two picks.
+
+    Simpler candidates are on the left. Given formulas get a line each.
+
+    Parameters
+    ----------
+    cv : the result of `cross_validate`
+    ax : matplotlib Axes, optional
+        By default, those of a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    if not isinstance(cv, CrossValidation):
+        raise TypeError(f"expected the result of cross_validate, not {type(cv).__name__}")
+    if ax is None:
+        ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    mse, stderr, *_ = cv._scores
+    error = f"held-out mean squared error of {printable(cv._schema.targets(1)[0])}"
+    if cv._name is None:
+        x = mse
+        y = np.arange(len(cv))
+        ax.errorbar(x, y, xerr=stderr, fmt="o", color=_POINTS, capsize=3)
+        ax.set_yticks(y, [shortened(each.text, 40) for each in cv._candidates], **_AS_TYPED)
+        ax.set_ylim(len(cv) - 0.5, -0.5)
+        _label(ax, error, "")
+    else:
+        has_alphas = not np.isnan(cv._alphas).any()
+        x = cv._alphas if has_alphas else cv._term_counts
+        y = mse
+        ax.fill_between(x, mse - stderr, mse + stderr, color=_POINTS, alpha=0.2, linewidth=0)
+        ax.plot(x, y, ".-", color=_POINTS)
+        _label(ax, "alpha" if has_alphas else "terms", error)
+        _scale_candidates(ax, x, mse, has_alphas)
+    for place, label, marker in (
+        (cv.best_index, "best", "o"),
+        (cv.simplest_index, "simplest within one standard error", "s"),
+    ):
+        size = 90 if marker == "o" else 170
+        style = {"facecolors": "none", "edgecolors": _LINE, "linewidths": 1.5, "zorder": 3}
+        ax.scatter(x[place], y[place], size, marker=marker, label=label, **style)
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _scale_candidates(ax: Any, x: np.ndarray, mse: np.ndarray, are_alphas: bool) -> None:
+    if not are_alphas:
+        ax.locator_params(axis="x", integer=True)
+    elif x.all():
+        ax.set_xscale("log")
+    elif x.any():
+        ax.set_xscale("symlog", linthresh=x[x > 0].min())
+    ax.xaxis.set_inverted(are_alphas)
+    if 0 < 30 * mse.min() < mse.max():  # or else the region of the best would look flat
+        ax.set_yscale("log")

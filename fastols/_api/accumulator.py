@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastols._api.fit_warnings import warn_of_solution
 from fastols._core.checks import checked_model, require_terms
 from fastols._core.tables.table import Table
 from fastols._inputs.arguments import read_table, table_to_fit
 from fastols._inputs.streams.held_batches import HeldBatches
 from fastols._results.fit import Fit
+from fastols._results.fit_warnings import warn_of_solution
 from fastols._solvers.accumulated import Accumulated
 from fastols._solvers.merging import BatchColumns
 from fastols._solvers.routes import solve_summary

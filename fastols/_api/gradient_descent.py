@@ -4,7 +4,6 @@ import math
 from numbers import Integral, Real
 from typing import Any
 
-from fastols._api.fit_warnings import warn_of_solution
 from fastols._core.checks import checked_model, require_terms
 from fastols._core.solving.solution import Solution
 from fastols._errors import AccuracyWarning, warn
@@ -12,6 +11,7 @@ from fastols._inputs.arguments import table_to_fit
 from fastols._inputs.schema import Schema
 from fastols._iterative.iterated_fit import DESCENT_METHODS, solve_iteratively
 from fastols._results.fit import Fit
+from fastols._results.fit_warnings import warn_of_solution
 from fastols._solvers.routes import design_of
 
 

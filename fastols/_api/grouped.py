@@ -11,6 +11,7 @@ from fastols._core.checks import checked_model, require_terms
 from fastols._core.passes.running import CALL_WORK, LONGEST_CHUNK, ONE_THREAD
 from fastols._core.solving.problem import Model
 from fastols._core.tables.table import Table
+from fastols._formula.formulas import coding_under
 from fastols._groups.group_fits import fit_groups, solve_stack
 from fastols._groups.many_results import Results, enter_solution
 from fastols._groups.sorted_rows import (
@@ -82,16 +83,16 @@ def _key_names(request: Request, count: int) -> KeyNames:
 
 
 def _fit_batches(batches: Batches, request: Request, model: Model, min_rows: int | None) -> Fits:
-    stack = summarise_by_key(batches)
-    assert stack.columns is not None
-    columns = stack.columns.without_bases()
+    summaries = summarise_by_key(batches)
+    assert summaries.columns is not None
+    columns = summaries.columns.without_bases()
     terms = 1 + columns.features
     require_terms(model, terms)
-    found = stack.keys.whole()
+    found = summaries.keys.whole()
     keys = replace(combined([factorize(part, "by") for part in found.parts]), types=found.types)
     schema = columns.schema.of_model(model.intercept, model.ridge)
     results = empty_results(schema, terms, columns.targets, len(keys.values), min_rows)
-    stack.run(solve_stack, np.argsort(keys.codes), columns, model, results)
+    summaries.run(solve_stack, np.argsort(keys.codes), columns, model, results)
     _warn_of_groups(results, None)
     return Fits._of_groups(results, schema, keys, _key_names(request, len(found.parts)))
 
@@ -131,7 +132,7 @@ def grouped(
     if by is None:
         raise TypeError("by must hold a key for each row, or name columns of data=")
     request = Request(X, y, data, weights, by, missing, model.intercept, "by")
-    request.is_penalised = model.ridge > 0
+    request.coding = coding_under(model.ridge)
     model = model_for(request, model)
     if (batches := batches_of(request)) is not None:
         with progress_bar(progress):

@@ -4,7 +4,6 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from fastols._api.fit_warnings import warn_of_solution
 from fastols._api.sampling import (
     absorb_effects,
     fit_sample,
@@ -32,6 +31,7 @@ from fastols._instruments.stage_rows import (
 )
 from fastols._instruments.two_stages import TwoStages, solve_two_stages
 from fastols._results.fit import Fit
+from fastols._results.fit_warnings import warn_of_solution
 from fastols._solvers.routes import solve_summary
 from fastols._solvers.samples import Sample
 

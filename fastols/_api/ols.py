@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from fastols._api.fit_warnings import warn_of_solution
 from fastols._api.sampling import (
     absorb_effects,
     fit_sample,
@@ -15,8 +14,10 @@ from fastols._core.solving.problem import Model
 from fastols._covariance.cov_types import CovType, checked_cov_type
 from fastols._covariance.regression import Regression
 from fastols._covariance.robust_errors import robust_errors
+from fastols._formula.formulas import coding_under
 from fastols._inputs.request import Request
 from fastols._results.fit import Fit
+from fastols._results.fit_warnings import warn_of_solution
 from fastols._solvers.samples import Sample
 
 
@@ -73,7 +74,7 @@ def ols(
     model = checked_model(intercept, ridge, solver)
     robust_type = checked_cov_type(cov_type, clusters is not None, lags, ridge)
     request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
-    request.is_penalised = model.ridge > 0
+    request.coding = coding_under(model.ridge)
     if (formula := request.formula) is not None:
         if formula.endogenous:
             raise ValueError("the formula has instruments in [ ]. Fit it with fastols.iv")

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastols._core.checks import checked_model
 from fastols._core.tables.table import Table, fitted_rows
+from fastols._formula.formulas import coding_under
 from fastols._groups.sorted_rows import (
     checked_row_count,
     empty_results,
@@ -105,7 +106,7 @@ def rolling(
     reach = read_reach(None if window is _NOT_GIVEN else window, half_life, times)
     min_rows = _checked_min_rows(min_rows, reach.rows)
     request = Request(X, y, data, weights, by, missing, model.intercept, "by", times=times)
-    request.is_penalised = model.ridge > 0
+    request.coding = coding_under(model.ridge)
     table, model = read_table_and_model(request, model)
 
     rows = sort_by_keys(table, by, data, times)

@@ -30,6 +30,7 @@ _MERGE_ROWS = 32  # for each term and key: reading these takes as long as mergin
 class _Dealt(Struct):
     """Row k of `grams` holds key k's `Gram`, or row k of `factors` its R. The other is empty."""
 
+    nan_if_bad: float  # of the rows that go to no key
     a_gram: Gram  # these two have no columns, and only tell kernels the rows' types
     a_factor: RFactor
     grams: Matrix
@@ -66,9 +67,17 @@ def _deal_row(block: Block, i: int, hand: Block, columns: int) -> None:
     hand.rows = place + 1
 
 
+@routine
+def _nan_if_bad(block: Block, i: int, columns: int) -> float:
+    flag = np.nan if block.values[0, i] < 0 else 0.0
+    for j in range(columns):
+        flag += 0.0 * block.values[j, i]
+    return flag
+
+
 @kernel
 def _deal(rows: Rows, dealt: _Dealt, scaling: Scaling, codes: np.ndarray, words: int) -> None:
-    """The pass. A row of weight 0, or of code -1, goes to no key. A block takes `words` words."""
+    """Add each row of positive weight to the summary of its code. A hand's size is `words`."""
     block = new_block(rows.columns, rows.block_rows)
     hands = zero_matrix(len(dealt.grams) + len(dealt.factors), words)
     for key in range(len(hands)):
@@ -77,17 +86,20 @@ def _deal(rows: Rows, dealt: _Dealt, scaling: Scaling, codes: np.ndarray, words:
         load_block(rows, start, scaling, block)
         for i in range(block.rows):
             key = codes[start + i]
-            if key >= 0 and block.values[0, i] != 0:
-                hand = stacked(hands, key, block)
-                _deal_row(block, i, hand, rows.columns)
-                if hand.rows == rows.block_rows:
-                    _play(hand, rows, start, dealt, key)
+            if key < 0 or block.values[0, i] == 0:
+                dealt.nan_if_bad += _nan_if_bad(block, i, rows.columns)
+                continue
+            hand = stacked(hands, key, block)
+            _deal_row(block, i, hand, rows.columns)
+            if hand.rows == rows.block_rows:
+                _play(hand, rows, start, dealt, key)
     for key in range(len(hands)):
         _play(stacked(hands, key, block), rows, rows.stop, dealt, key)
 
 
 @kernel
 def _merge_dealt(whole: _Dealt, part: _Dealt) -> None:
+    whole.nan_if_bad += part.nan_if_bad
     for key in range(len(whole.grams)):
         merge_grams(stacked(whole.grams, key, whole.a_gram), stacked(part.grams, key, whole.a_gram))
     for key in range(len(whole.factors)):
@@ -110,7 +122,7 @@ class _Dealer:
         self.grams: list[Gram] = []
 
     def _run(self, rows: Rows, scaling: Scaling, field: str, empty: Struct) -> list:
-        """Each key's copy of `empty`, which goes in that `field` of `_Dealt`, after the pass."""
+        """Deal the rows, and return each key's summary. They start `empty`, in that `field`."""
         size = len(empty.words)
         shape = {field: (self._count, _in_cache_lines(empty))}
         dealt = _Dealt(a_gram=Gram(), a_factor=RFactor(), **shape)
@@ -119,6 +131,8 @@ class _Dealer:
         least = _MERGE_ROWS * max(rows.terms, 32) * self._count
         inputs = scaling, self._codes, words
         dealt = self._design.run(_deal, dealt, _merge_dealt, *inputs, rows=rows, least=least)
+        if dealt.nan_if_bad != 0:
+            self._design.survey()
         return [empty.over(each[:size]) for each in getattr(dealt, field).view(np.int64)]
 
     def read_grams(self, design: Design, scaling: Scaling) -> Gram:

@@ -12,13 +12,15 @@ from fastols._by_key.stacks import (
     merge_stacks,
     pack,
     packed_width,
+    unpack,
 )
+from fastols._core.summaries.rearranging import blank_triangle
+from fastols._core.summaries.triangle import Triangle
 from fastols._core.tables.table import Table, fitted_rows
 from fastols._errors import require_memory
 from fastols._inputs.keys.codes import sort_positions
-from fastols._inputs.keys.growing_keys import GrowingKeys, KeyTuples
-from fastols._inputs.keys.key_sets import KeySet
-from fastols._inputs.keys.keys import Keys, crossed
+from fastols._inputs.keys.growing_keys import GrowingKeys, KeyTuples, distinct_keys
+from fastols._inputs.keys.keys import Keys
 from fastols._inputs.streams.streams import Batches
 from fastols._jit.chunks import share
 from fastols._solvers.copies import reordered
@@ -68,13 +70,6 @@ def _places(wanted: BatchColumns, own: BatchColumns) -> np.ndarray:
     return places[:0] if features == list(range(1, 1 + own.features)) else places
 
 
-def _distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, KeyTuples]:
-    """Each row's index among the distinct key tuples, and those tuples."""
-    both = crossed(columns)
-    values = [KeySet(column.values, types=column.types) for column in columns]
-    return both.codes, KeyTuples(values, both.values)
-
-
 def _add_rows(stack: Stack, groups: np.ndarray, table: Table, bounds: np.ndarray) -> None:
     firsts = chunks_of_groups(bounds, table.columns)
     _share_chunks(add_to_stack, firsts, table.view, stack, groups, bounds, owner=table)
@@ -93,7 +88,7 @@ class KeySummaries:
         """Add a batch in place and return self. Raises for a bad value."""
         table.require_rows()
         columns = BatchColumns.of(table)
-        codes, distinct = _distinct_keys(keys)
+        codes, distinct = distinct_keys(keys)
         if are_long(table, len(distinct.codes)):
             return self._add_long(table, codes, distinct, columns)
         bounds, positions = sort_positions(codes, len(distinct.codes))
@@ -133,7 +128,7 @@ class KeySummaries:
             _add_rows(self._stack, groups, table, bounds)
 
     def merged(self, other: "KeySummaries") -> "KeySummaries":
-        """The groups of both stacks. Neither changes, since Dask may use a result again."""
+        """The summaries of both together. Neither changes, since Dask may use a result again."""
         if other is self:
             return self
         both = KeySummaries()
@@ -173,6 +168,15 @@ class KeySummaries:
             narrow = self._stack
             self._stack = _empty_stack(new, len(self.keys))
             self._merge_in(np.arange(len(self.keys)), narrow, old)
+
+    def triangles(self) -> list[Triangle]:
+        """Each key's triangle, in the order of their numbers."""
+        triangles = [
+            blank_triangle(self._stack.terms, self._stack.columns) for _ in range(len(self.keys))
+        ]
+        for number, triangle in enumerate(triangles):
+            unpack(self._stack, number, triangle)
+        return triangles
 
     def run(
         self, kernel: Callable, groups: np.ndarray, columns: BatchColumns, *inputs: Any

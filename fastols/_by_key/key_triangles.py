@@ -1,6 +1,6 @@
 """The triangle of each of a few keys in one table, and the triangles of their unions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -51,17 +51,17 @@ class Unions:
         middle = (start + stop) // 2
         return merged_triangles(self._between(start, middle), self._between(middle, stop))
 
-    def _merge_among(self, keys: list[int], start: int, stop: int) -> Triangle:
+    def _merge_among(self, keys: np.ndarray, start: int, stop: int) -> Triangle:
         if len(keys) == stop - start:
             return self._between(start, stop)
         middle = (start + stop) // 2
-        low = [key for key in keys if key < middle]
+        low = keys[: keys.searchsorted(middle)]
         high = keys[len(low) :]
-        if not high:
+        if not len(high):
             return self._merge_among(low, start, middle)
         later = self._merge_among(high, middle, stop)
-        return merged_triangles(self._merge_among(low, start, middle), later) if low else later
+        return merged_triangles(self._merge_among(low, start, middle), later) if len(low) else later
 
-    def of(self, keys: Iterable[int]) -> Triangle:
-        """The triangle of one or more keys' rows together."""
-        return self._merge_among(sorted(keys), 0, len(self._triangles))
+    def of(self, keys: np.ndarray) -> Triangle:
+        """The triangle of the rows of one or more keys, which are in rising order."""
+        return self._merge_among(keys, 0, len(self._triangles))

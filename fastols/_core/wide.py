@@ -34,6 +34,7 @@ from fastols._core.solving.svd import rank_by_svd
 from fastols._core.summaries.moments import Moments, empty_moments
 from fastols._core.summaries.row_factor import factor_rows
 from fastols._core.summaries.settling import settle
+from fastols._core.summaries.triangle import Triangle
 from fastols._core.tables.arrays import from_array
 from fastols._core.tables.table import Table
 from fastols._errors import require_memory
@@ -49,6 +50,9 @@ class RowFactor(NamedTuple):
     scaling: Scaling
     moments: Moments
     factor: RFactor
+
+
+Summary = Triangle | RowFactor
 
 
 def _read_rows(design: Any, scaling: Scaling) -> RowFactor:
@@ -79,9 +83,18 @@ def _restate(summary: RowFactor, problem: Problem) -> None:
             _multiply_column(factor, j, 0, problem.scaling.scales[j] / scaling.scales[j])
 
 
-def read_problem(design: Any, model: Model) -> tuple[Problem, RFactor]:
-    """The problem, and its rows without the penalty. With an intercept, row 0 has the means."""
-    summary = settle(design, _read_rows)
+def row_factor_of(design: Design) -> RowFactor:
+    """The rows as a summary, if there is the memory for it."""
+    table = design.table
+    what = f"a fit of {table.rows:,} rows and {table.terms - 1:,} columns"
+    require_memory(3 * table.rows * table.columns, what, "fastols.gradient_descent needs no copy.")
+    summary: RowFactor = settle(design, _read_rows)
+    return summary
+
+
+def factor_problem(design: Design, model: Model) -> tuple[Problem, RFactor]:
+    """The problem's rows, without its penalty. With an intercept, the first has the means."""
+    summary = row_factor_of(design)
     problem = apply_model(summary.scaling, summary.moments, model)
     _restate(summary, problem)
     return problem, summary.factor
@@ -123,12 +136,9 @@ def is_wide(table: Table) -> bool:
     return table.terms > table.rows and table.terms > _NARROWEST
 
 
-def factor_problem(design: Design, model: Model) -> tuple[Problem, RFactor]:
-    """Call `read_problem`, after checking that there is memory for a copy of the rows."""
-    table = design.table
-    what = f"a fit of {table.rows:,} rows and {table.terms - 1:,} columns"
-    require_memory(3 * table.rows * table.columns, what, "fastols.gradient_descent needs no copy.")
-    return read_problem(design, model)
+def has_few_rows(table: Table) -> bool:
+    """Whether triangles of some of the rows would cost more to make and merge than they save."""
+    return 2 * table.terms > table.rows and table.terms > _NARROWEST
 
 
 def _is_clearly_regular(factor: RFactor, noise: float, solver: int) -> bool:

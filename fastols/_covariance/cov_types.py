@@ -24,7 +24,7 @@ _MOST_KEYS = 8  # their 255 intersections take about a second on 50,000 rows
 
 @dataclass(frozen=True)
 class CovType(ABC):
-    """A kind of robust covariance. Its fields are its options, which a saved fit keeps."""
+    """A kind of robust covariance. It may need `clusters`, or have `lags`."""
 
     name: ClassVar[str]
     leverage_power: ClassVar[int] = 0  # the power of 1 - leverage that divides a squared residual
@@ -45,6 +45,10 @@ class CovType(ABC):
 
     def correction(self, nobs: int, df_resid: int) -> float:
         """The small-sample factor on the meat."""
+        return 1.0
+
+    def key_correction(self, clusters: int) -> float:
+        """A further factor on the part of the meat from a key that has so many clusters."""
         return 1.0
 
     def degrees(self, df_resid: int, clusters: tuple[int, ...]) -> int:
@@ -101,11 +105,13 @@ class Clustered(CovType):
         return sum_clusters(design, keys, scaling, model)
 
     def summings(self, keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
-        return cluster_summings(keys, weights)
+        return cluster_summings(keys, weights, self.key_correction)
 
     def correction(self, nobs: int, df_resid: int) -> float:
-        """(n - 1) / df_resid. `cluster_factor` applies each key's G / (G - 1) separately."""
         return (nobs - 1) / df_resid
+
+    def key_correction(self, clusters: int) -> float:
+        return clusters / (clusters - 1)
 
     def degrees(self, df_resid: int, clusters: tuple[int, ...]) -> int:
         return min(clusters) - 1
@@ -149,9 +155,11 @@ def checked_cov_type(name: str, has_clusters: bool, lags: Any, ridge: float = 0)
         raise ValueError(f"cov_type must be one of {', '.join(COV_TYPES)}, not {name!r}")
     kind = _KINDS.get(name)
     if has_clusters != (kind is not None and kind.is_clustered):
-        raise ValueError('clusters and cov_type="cluster" each need the other')
+        needs = "cluster" if has_clusters else name
+        raise ValueError(f'clusters and cov_type="{needs}" each need the other')
     if (lags is not None) != (kind is not None and issubclass(kind, HAC)):
-        raise ValueError('lags and cov_type="HAC" each need the other')
+        needs = name if lags is None else "HAC"
+        raise ValueError(f'lags and cov_type="{needs}" each need the other')
     if lags is not None and (not isinstance(lags, int | np.integer) or lags < 0):
         raise ValueError(f"lags must be a whole number that is not negative, not {lags!r}")
     if kind is None:

@@ -16,12 +16,12 @@ class Robust(NamedTuple):
 
     cov_type: CovType
     meat: np.ndarray
-    groups: tuple[int, ...] = ()  # the number of clusters under each key
+    cluster_counts: tuple[int, ...] = ()  # the number of clusters under each key
     is_whitened: bool = True  # whether the meat is in Q's coordinates, or in the terms'
     variances: np.ndarray | None = None  # of the estimates; they overrule the meat
     covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
     is_repaired: tuple[bool, ...] = ()  # which targets had negative eigenvalues; empty if none did
-    by_key: tuple["Robust", ...] = ()  # with several cluster keys, the covariance under each
+    one_way: tuple["Robust", ...] = ()  # with several cluster keys, the covariance under each
 
     def times(self, factor: float) -> "Robust":
         return self._replace(
@@ -63,9 +63,9 @@ class Covariance:
         return estimate_factors(self.regression.solution)
 
     @cached_property
-    def by_key(self) -> list["Covariance"]:
+    def one_way(self) -> list["Covariance"]:
         """The covariance under each of several keys alone. Files before version 3 lack it."""
-        alone = self.robust.by_key if self.robust else ()
+        alone = self.robust.one_way if self.robust else ()
         return [Covariance(self.regression, each) for each in alone]
 
     @property
@@ -73,7 +73,9 @@ class Covariance:
         """The degrees of freedom of t and F."""
         df_resid = self.regression.df_resid
         return (
-            self.robust.cov_type.degrees(df_resid, self.robust.groups) if self.robust else df_resid
+            self.robust.cov_type.degrees(df_resid, self.robust.cluster_counts)
+            if self.robust
+            else df_resid
         )
 
     @property

@@ -133,4 +133,6 @@ def repaired(robust: Robust, regression: Regression) -> Robust:
         if matrix is not None:
             matrix[t] = of_estimates
     is_repaired = tuple(map(bool, parts))
-    return Robust(robust.cov_type, meat, robust.groups, True, variances, matrix, is_repaired)
+    return Robust(
+        robust.cov_type, meat, robust.cluster_counts, True, variances, matrix, is_repaired
+    )

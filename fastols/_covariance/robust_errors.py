@@ -39,11 +39,11 @@ def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -
     if is_doubtful or sandwich.high_count:
         robust = _refined(sandwich, is_doubtful, Refiner(regression, rows), cov_type, plan)
     else:
-        by_key = tuple(_clear_part(each, sandwich, cov_type) for each in sandwich.by_key)
-        robust = _conclude(sandwich, cov_type)._replace(by_key=by_key)
-    if not robust.by_key:
+        one_way = tuple(_clear_part(each, sandwich, cov_type) for each in sandwich.one_way)
+        robust = _conclude(sandwich, cov_type)._replace(one_way=one_way)
+    if not robust.one_way:
         return robust
-    return repaired(robust, regression)._replace(by_key=_corrected(robust, regression))
+    return repaired(robust, regression)._replace(one_way=_corrected(robust, regression))
 
 
 def _refined(
@@ -59,11 +59,11 @@ def _refined(
         exact = ExactResiduals(refiner.residuals())
     plan = plan._replace(residuals_of=exact.of_batch)
     sandwich = read_sandwich(refiner.rows, plan)
-    by_key = tuple(
+    one_way = tuple(
         _with_pulls(each, refiner, cov_type, plan._replace(used_keys=slice(k, k + 1)))
-        for k, each in enumerate(sandwich.by_key)
+        for k, each in enumerate(sandwich.one_way)
     )
-    return _with_pulls(sandwich, refiner, cov_type, plan)._replace(by_key=by_key)
+    return _with_pulls(sandwich, refiner, cov_type, plan)._replace(one_way=one_way)
 
 
 def _clear_part(alone: Sandwich, whole: Sandwich, cov_type: CovType) -> Robust:
@@ -78,13 +78,19 @@ def _clear_part(alone: Sandwich, whole: Sandwich, cov_type: CovType) -> Robust:
 
 
 def _corrected(robust: Robust, regression: Regression) -> tuple[Robust, ...]:
-    """`robust.by_key`, each rescaled to count the absorbed factors that only another key nests."""
+    """The covariances under each key alone, each with the correction that it would have alone.
+
+    Factors that are nested in any key cost no degrees of freedom, but alone only its own do not.
+    """
     if not regression.nested_by_key:
-        return robust.by_key
-    df = regression.df_resid
+        return robust.one_way
+
+    def correction(nested: int) -> float:
+        return robust.cov_type.correction(regression.nobs, regression.df_resid + nested)
+
     return tuple(
-        alone.times((df + regression.nested) / (df + nested))
-        for alone, nested in zip(robust.by_key, regression.nested_by_key, strict=True)
+        alone.times(correction(nested) / correction(regression.nested))
+        for alone, nested in zip(robust.one_way, regression.nested_by_key, strict=True)
     )
 
 
@@ -101,11 +107,13 @@ def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPl
 
 def _without_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
     """A covariance of NaN, for a fit that can estimate none. Clusters are counted and checked."""
-    groups = ()
+    cluster_counts = ()
     if cov_type.is_clustered:
-        groups = rows.read(find_clusters, merge_scores).meat(1.0).groups
+        cluster_counts = (
+            rows.read(find_clusters, merge_scores).meat(1.0, cov_type.key_correction).cluster_counts
+        )
     size = regression.bread.size if regression.bread else 1
-    return Robust(cov_type, np.full((len(regression.slopes), size, size), np.nan), groups)
+    return Robust(cov_type, np.full((len(regression.slopes), size, size), np.nan), cluster_counts)
 
 
 def _doubts(sandwich: Sandwich, regression: Regression, plan: SandwichPlan) -> np.ndarray:
@@ -128,7 +136,7 @@ def _doubts(sandwich: Sandwich, regression: Regression, plan: SandwichPlan) -> n
 
 def _conclude(sandwich: Sandwich, cov_type: CovType) -> Robust:
     variances = sandwich.variances.values
-    return Robust(cov_type, sandwich.meat, sandwich.groups, sandwich.is_whitened, variances)
+    return Robust(cov_type, sandwich.meat, sandwich.cluster_counts, sandwich.is_whitened, variances)
 
 
 def _with_pulls(
@@ -147,13 +155,15 @@ def _settle_zeros(sandwich: Sandwich, refiner: Refiner, plan: SandwichPlan) -> n
 
     Either no row pulls on the estimate, or the pulls cancel in each cluster, which makes it NaN.
     """
-    if not sandwich.groups:
+    if not sandwich.cluster_counts:
         return np.asarray(~sandwich.variances.magnitudes.any(axis=0))
     regression = refiner.regression
     unclustered = plan._replace(cov_type=HC0(), correction=1.0, used_keys=slice(0))
     single = read_sandwich(refiner.rows, unclustered)
     untouched = ~single.variances.magnitudes.any(axis=0)
-    rounding = pulls.cancellation(regression.nobs, sandwich.groups) * single.variances.values
+    rounding = (
+        pulls.cancellation(regression.nobs, sandwich.cluster_counts) * single.variances.values
+    )
     cancelled = (sandwich.variances.magnitudes < rounding).all(axis=0)
     cancelled &= ~_doubts(single, regression, plan)
     sandwich.variances.values[:, cancelled] = np.nan

@@ -66,7 +66,7 @@ def new_factors(effects: Effects, X: Any, absorb: Any, drops: bool) -> list[Fact
 
 
 def counted_rows(factors: list[Factor], weights: Source | None) -> Source | None:
-    """Weights that are also 0 for rows without effects, whose other levels need not be known."""
+    """New rows' weights, with 0 for a row that has no effects. Its unseen categories then pass."""
     if (lacking := null_rows(factors)) is None or (weights and weights.rows != len(lacking)):
         return weights
     return from_array(np.where(lacking, 0.0, as_doubles(weights) if weights else 1.0), "weights")
@@ -96,7 +96,7 @@ def apply_with_effects(table: Table, solution: Solution, effects: Effects) -> np
 
 
 def within_design(table: Table, nobs: int) -> Design:
-    """The within columns of a table that has all the fitted rows, and no others with effects."""
+    """Absorb the effects again, for `influence`. Raises unless the rows are the fitted ones."""
     absorbed = absorb_table(table.without_rows(null_rows(table.factors), table.factors))
     if absorbed.solution.moments.nobs != nobs:
         raise ValueError(

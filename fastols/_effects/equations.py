@@ -53,7 +53,7 @@ def _chunk_bounds(panel: Panel) -> np.ndarray:
 
 
 def _gain_over_weak_links(cells: Cells, level_weights: np.ndarray) -> float:
-    """The attainable gain, when a heavy level's rounding errors flow through the lightest cell."""
+    """By how much a round can shrink the errors, where a light cell links heavy levels."""
     lightest = max(cells.weights.min() / level_weights.max(), SMALLEST_WEAK_PIVOT)
     return float(max(4 * UNIT_ROUNDOFF / np.sqrt(lightest), _GAIN))
 

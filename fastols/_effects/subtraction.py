@@ -20,7 +20,7 @@ from fastols._jit.vectors import DOUBLE, INT32, INT64, VECTOR, instruction, vect
 
 
 class Subtraction(NamedTuple):
-    """What a piece of this reader points to. Each address is that for the piece's first column."""
+    """The addresses from which the reader gets raw values and effects, at its first column."""
 
     pieces: int  # of the raw values
     pieces_end: int

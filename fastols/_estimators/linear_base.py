@@ -9,7 +9,6 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from fastols import metrics
-from fastols._api.fit_warnings import warn_of_solution
 from fastols._core.solving.solution import Solution
 from fastols._core.tables.arrays import Source, from_array, is_real
 from fastols._core.tables.table import Labels, Table
@@ -20,6 +19,7 @@ from fastols._inputs.frames.sources import as_source
 from fastols._inputs.frames.sparse_matrices import canonical_csr, from_sparse
 from fastols._inputs.schema import Schema
 from fastols._results.fit import Fit
+from fastols._results.fit_warnings import warn_of_solution
 from fastols._solvers.routes import design_of
 
 _LABELS = Labels("Input X", "Input y", "sample_weight")  # as scikit-learn's messages name them

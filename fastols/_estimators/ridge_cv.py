@@ -10,27 +10,28 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from fastols._core.checks import require_weight
+from fastols._by_key.splits import Split, among_rows
 from fastols._core.design import Design
 from fastols._core.solving.problem import AUTO, Model
 from fastols._core.solving.solution import Solution
 from fastols._core.summaries.held_out import held_out_rss
 from fastols._core.tables.table import Table
+from fastols._core.wide import has_few_rows
 from fastols._estimators.feature_names import check_names
 from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
 from fastols._estimators.per_target import solve_design_per_target, solve_per_target
-from fastols._estimators.splits import Split, SplitTriangles, among_rows, split_triangles, splits_of
+from fastols._estimators.splitters import RowNumbers, row_numbers_of, splits_of
 from fastols._inputs.schema import Schema
-from fastols._penalties.by_columns import ColumnBasis
 from fastols._penalties.eigenbasis import RidgePath
+from fastols._penalties.paths import Penalised
 from fastols._penalties.ridge_path import left_out, ridge_path
+from fastols._penalties.unit_columns import UnitProblem
 from fastols._public import public
 from fastols._solvers.routes import design_of
 
 _HELD_ERRORS = 2**23  # leave-one-out errors in memory at once, for a scorer
 _LARGEST_FACTOR = 2048  # past this side, iterating on sparse X for each alpha costs less
-_TALL = 2  # rows for each term, from which a fold's summary is smaller than the rows it stands for
 
 
 class _Echo(RegressorMixin, BaseEstimator):
@@ -189,37 +190,37 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             search = GridSearchCV(candidate, grid, cv=self.cv, scoring=self._get_scorer())
             search.set_params(refit=False, error_score="raise").fit(X, y, **params)
             return _Choice(search.best_params_["alpha"], search.best_score_)
-        if self.scoring is None and alphas.all() and table.rows >= _TALL * table.terms:
-            folds = [self._r2_of(split, alphas) for split in split_triangles(table, self.cv, X, y)]
+        stays_sparse = design.is_compressed and has_few_rows(table)
+        if self.scoring is None and alphas.all() and not stays_sparse:
+            folds = [self._r2_of(split, alphas) for split in splits_of(table, self.cv, X, y).each]
         else:
             columns = [y, *params.values()]
-            splits = splits_of(self.cv, X, y, table.rows)
+            splits = row_numbers_of(self.cv, X, y, table.rows)
             folds = [self._score_split(table, X, columns, split, alphas) for split in splits]
         scores = np.mean(folds, axis=0)
         best = _best(scores)
         return _Choice(float(alphas[best]), float(scores[best]))
 
-    def _r2_of(self, split: SplitTriangles, alphas: np.ndarray) -> np.ndarray:
+    def _r2_of(self, split: Split, alphas: np.ndarray) -> np.ndarray:
         """Each alpha's R² on one split, as `score` would give it."""
-        require_weight(split.training.moments)
-        require_weight(moments := split.held_out.moments)
-        basis = ColumnBasis.of(split.training, self.fit_intercept, alphas)
-        slopes = np.array(list(map(basis.slopes, alphas)))
-        rss = held_out_rss(split.held_out, basis.problem.scaling, slopes)
-        if moments.nobs < 2:
-            return np.full(len(alphas), np.nan)
+        training, held_out = split.summaries()
+        moments = held_out.moments
+        unit = UnitProblem(training, self.fit_intercept, np.arange(1, moments.terms))
+        weight = training.moments.weight / training.scaling.scales[0]
+        slopes = Penalised(unit, l1_ratio=0.0).path(alphas / weight).slopes
+        rss = held_out_rss(held_out, unit.problem.scaling, slopes)
         total = moments.squares[moments.terms :]
         unexplained = np.divide(rss, total, out=np.sign(rss), where=total > 0)
         return np.asarray(1 - unexplained.mean(axis=1))
 
     def _training_table(self, table: Table, X: Any, columns: list, train: np.ndarray) -> Table:
         if table.terms <= len(train):
-            return among_rows(table, train)
+            return among_rows(table, np.bincount(train, minlength=table.rows))
         y, *weights = (_safe_indexing(column, train) for column in columns)
         return self._table(_safe_indexing(X, train), y, weights[0] if weights else None)
 
     def _score_split(
-        self, table: Table, X: Any, columns: list, split: Split, alphas: np.ndarray
+        self, table: Table, X: Any, columns: list, split: RowNumbers, alphas: np.ndarray
     ) -> np.ndarray:
         """Each alpha's score from the rows. `columns` are y, and the weights if there are any."""
         training = design_of(self._training_table(table, X, columns, split.training))

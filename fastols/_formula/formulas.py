@@ -23,7 +23,13 @@ _HIGHLIGHT = re.compile("\x1b\\[[0-9;]*m")
 # Which levels have a column. Under "contrasts" a base has one only where the terms need it to span
 # all levels, and under "every level" it always has, but under both a base that is named has none.
 # "spanning" is like "contrasts", whether or not a base is named; saved fits of version 2 have it.
-Coding = Literal["contrasts", "every level", "spanning"]
+# "every part" has each column that any few of the terms could have, under any other coding.
+Coding = Literal["contrasts", "every level", "spanning", "every part"]
+
+
+def coding_under(ridge: float) -> Coding:
+    """A penalty gives every level a column, so that none is special."""
+    return "every level" if ridge else "contrasts"
 
 
 def column_names_in(variables: Iterable[Variable]) -> list[str]:
@@ -40,10 +46,19 @@ class Formula(NamedTuple):
     instruments: tuple[Term, ...] = ()
     absorbed: tuple[Term, ...] = ()
     coding: Coding = "contrasts"
+    alternatives: tuple["Formula", ...] = ()  # if it only joins the terms of these
 
     @classmethod
     def of_columns(cls, names: Iterable[Hashable], intercept: bool) -> "Formula":
         return cls(None, (), tuple((Variable(str(name)),) for name in names), intercept)
+
+    @classmethod
+    def joining(cls, formulas: list["Formula"]) -> "Formula":
+        """A formula with all the terms of some that have the same targets."""
+        if len(formulas) == 1:
+            return formulas[0]
+        terms = dict.fromkeys(term for formula in formulas for term in formula.terms)
+        return formulas[0]._replace(terms=tuple(terms), alternatives=tuple(formulas))
 
     @property
     def variables(self) -> list[Variable]:
@@ -53,6 +68,16 @@ class Formula(NamedTuple):
     @property
     def exogenous(self) -> tuple[Term, ...]:
         return self.terms[: len(self.terms) - self.endogenous]
+
+
+def _spelled(variable: Variable) -> str:
+    name = variable.name
+    return f"`{name}`" if variable.is_column and not name.isidentifier() else name
+
+
+def formula_text(target: Variable, terms: Iterable[Term], intercept: bool) -> str:
+    summands = ["0"] * (not intercept) + [":".join(map(_spelled, term)) for term in terms]
+    return f"{_spelled(target)} ~ {' + '.join(summands) or 1}"
 
 
 def is_formula(X: Any, y: Any) -> bool:

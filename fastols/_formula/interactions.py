@@ -45,6 +45,18 @@ def _fewest(parts: list[Interaction]) -> list[Interaction]:
     return kept
 
 
+def _every_part(
+    terms: tuple[Term, ...], categorical: frozenset[Variable]
+) -> tuple[Interaction, ...]:
+    """The terms, then their other parts and each categorical variable alone, with all levels."""
+    parts = [part for term in terms for part in parts_of(term, categorical)]
+    alone = [(variable,) for term in terms for variable in term if variable in categorical]
+    distinct: dict[frozenset[Variable], Term] = {}
+    for part in filter(None, [*terms, *parts, *alone]):
+        distinct.setdefault(frozenset(part), part)
+    return tuple(Interaction(part, part, frozenset()) for part in distinct.values())
+
+
 @lru_cache(maxsize=256)
 def interactions_of(
     terms: tuple[Term, ...], intercept: bool, categorical: frozenset[Variable], coding: Coding
@@ -53,6 +65,8 @@ def interactions_of(
     for term in terms:
         if len(categorical.intersection(term)) > _MOST_CATEGORICAL:
             raise ValueError(f"a term may have at most {_MOST_CATEGORICAL} categorical variables")
+    if coding == "every part":
+        return _every_part(terms, categorical)
     lacking = lacking_base(categorical, coding)
     if coding == "every level":
         return tuple(Interaction(term, term, lacking.intersection(term)) for term in terms)

@@ -1,1 +1,1 @@
-"""Tests, intervals and influence. They are given a `Covariance`, and never a `Fit`."""
+"""Tests, intervals and influence, from a `Covariance` and never a `Fit`: see `wald.py`."""

@@ -60,7 +60,7 @@ def wald_form(
 def has_too_few_clusters(covariance: Covariance, restrictions: int) -> bool:
     """Whether one key's G clusters, which give rank G - 1 at most, are too few for the test."""
     robust = covariance.robust
-    return robust is not None and len(robust.groups) == 1 and restrictions > covariance.df
+    return robust is not None and len(robust.cluster_counts) == 1 and restrictions > covariance.df
 
 
 def smallest_statistic(
@@ -74,7 +74,7 @@ def smallest_statistic(
     correlation within that one's clusters.
     """
     own = statistic_under(covariance)
-    if not covariance.by_key:
+    if not covariance.one_way:
         return own
-    alone = np.min([statistic_under(each) for each in covariance.by_key], axis=0)
+    alone = np.min([statistic_under(each) for each in covariance.one_way], axis=0)
     return np.where(own < alone, own, alone)

@@ -19,17 +19,36 @@ from fastols._inputs.frames.sources import (
     refuse_name,
 )
 from fastols._inputs.frames.table_shapes import as_columns, with_index_levels
-from fastols._inputs.schema import Schema
+from fastols._inputs.schema import Picked, Schema
 
 
 def raw_features_of(X: Any, schema: Schema, width: int, weights: Source | None = None) -> Source:
     """New rows for a fit, encoded as the fitted ones were."""
+    if schema.picked:
+        return _picked_features(X, schema.feature_names, schema.picked)
     if not schema.needs_encoding:
         return features_of(X, schema.feature_names, width)
     assert schema.encoding is not None
     rows = RawRows.like_fitted(schema.encoding, as_frame(X, schema.encoding), schema.drops)
     rows.note_unseen(schema.encoding, weights)
     return rows.features(schema.encoding)
+
+
+def _picked_features(X: Any, names: tuple[str, ...] | None, picked: Picked) -> Source:
+    """Like `features_of`, but X may have all the columns that the features were picked from."""
+    places = list(picked.places)
+    is_row_by_name = is_a(X, "pandas", "Series") and set(names or ()) <= set(map(str, X.index))
+    if picked.by_name and (column_names(X) is not None or is_row_by_name):
+        return features_of(X, names, len(places))
+    if (present := column_names(X)) is not None and len(present) == picked.width:
+        return from_frame(as_columns(X), [present[j] for j in places], "X")
+    source = as_source(X, "X")
+    if source.width == len(places) and not source.vector:
+        return source
+    features_of(X, None, picked.width)  # raises for another width
+    if source.sparse is not None:
+        return features_of(X.tocsr()[:, places], None, len(places))
+    return features_of(np.asanyarray(X).reshape(-1, picked.width)[:, places], None, len(places))
 
 
 def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:

@@ -10,6 +10,7 @@ from fastols._core.tables.arrays import NotEncodedError, Source
 from fastols._core.tables.bad_values import refuse_uneven_gaps
 from fastols._core.tables.table import Table, fitted_rows
 from fastols._formula.formulas import (
+    Coding,
     Formula,
     bare_names,
     column_names_in,
@@ -57,7 +58,8 @@ class Request:
     is_batch: bool = False
     absorb: Any = None
     times: Times | None = None  # those of a rolling fit
-    is_penalised: bool = False  # if so, every level gets a column, so that none is special
+    coding: Coding = "contrasts"
+    other_formulas: tuple[str, ...] = ()  # whose terms are read beside those of X
     is_read_again: bool = False  # if so, its table has a checksum
     # Set for reading the rows again, once known. A row with any other level counts as missing.
     encoding: Encoding | None = None
@@ -141,7 +143,7 @@ class Request:
 
     def _combined_ways(self, present: list[Any] | None) -> list[Term]:
         """The clustering dimensions as terms if any combines columns, as "state:year"; else []."""
-        if self.keys_label != "clusters" or self.keys is None or self.data is None:
+        if self.keys_label in ("by", "on") or self.keys is None or self.data is None:
             return []
         ways = named_terms(self.keys, present) or []
         return ways if any(len(way) > 1 for way in ways) else []
@@ -190,14 +192,16 @@ class Request:
         return {name: X}, [name]
 
     def _without_groups(self, present: list[Any]) -> list[Any]:
-        """The columns `present`, less those of `by`, `on` and `absorb`, which a `.` leaves out."""
+        """The columns `present`, less the keys that a `.` leaves out: all but clusters."""
         if self.times is not None:
             present = [name for name in present if str(name) != self.times.name]
         if self.absorb is not None:
             absorbed = _columns_of(named_terms(self.absorb, present) or ())
             return [name for name in present if str(name) not in absorbed]
-        if self.keys_label != "by" or self.keys is None or not names_columns(self.keys):
+        if self.keys_label == "clusters" or self.keys is None or not names_columns(self.keys):
             return present
+        if ways := self._combined_ways(present):
+            return [name for name in present if str(name) not in _columns_of(ways)]
         keys = list(self.keys) if lists_names(self.keys, present) else [self.keys]
         return [name for name in present if name not in keys]
 
@@ -205,10 +209,14 @@ class Request:
         if (present := column_names(self.data)) is None:
             kind = type(self.data).__name__
             raise TypeError(f"a formula needs data=, a frame or a dict of columns, not {kind}")
-        if "-" in self.X:
-            locate(key_names(self.data), bare_names(self.X), "the formula")
-        formula = parse_formula(self.X, self._without_groups(present))
-        formula = formula._replace(intercept=self.has_intercept or self.absorbs)  # effects span one
+        formulas = []
+        for text in (self.X, *self.other_formulas):
+            if "-" in text:
+                locate(key_names(self.data), bare_names(text), "the formula")
+            formula = parse_formula(text, self._without_groups(present))
+            spans_constant = (self.intercept and formula.intercept) or self.absorbs
+            formulas.append(formula._replace(intercept=spans_constant))
+        formula = Formula.joining(formulas)
         return self._encode(formula, self.data, targets_in(self.data, formula.targets))
 
     def _encode(self, formula: Formula, data: Any, y: Source) -> tuple[Table, list[Keys]]:
@@ -219,7 +227,7 @@ class Request:
         if encoding := self.encoding:
             rows = RawRows.like_fitted(encoding, data, drops=True)
         else:
-            formula = formula._replace(coding="every level") if self.is_penalised else formula
+            formula = formula._replace(coding=self.coding)
             rows = RawRows.to_fit(formula, data, drops)
         keys: list[Keys] = []
         factors: list[Factor] = []
@@ -254,14 +262,16 @@ class Request:
         known = [] if present is None else list(present)
         arguments = {"X": self.X, "y": self.y, "weights": self.weights, self.keys_label: self.keys}
         if ways := self._combined_ways(None if present is None else known):
-            arguments["clusters"] = _columns_of(ways)
+            arguments[self.keys_label] = _columns_of(ways)
         if self.absorb is not None:
             terms = named_terms(self.absorb, None if present is None else known)
             arguments["absorb"] = np.empty(0) if terms is None else _columns_of(terms)
         if is_formula(self.X, self.y):
-            formula = parse_formula(self.X, known)
+            texts = self.X, *self.other_formulas
+            formula = Formula.joining([parse_formula(text, known) for text in texts])
             arguments["the formula"] = _columns_of(formula.absorbed)
-            arguments["X"] = column_names_in(formula.variables) + bare_names(self.X)
+            bare = [name for text in texts for name in bare_names(text)]
+            arguments["X"] = column_names_in(formula.variables) + bare
             arguments["y"] = column_names_in(formula.targets)
         names: list[Any] = []
         for label, value in arguments.items():

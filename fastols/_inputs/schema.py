@@ -7,20 +7,39 @@ from fastols._inputs.encoding.encodings import Encoding
 
 
 class Penalty(NamedTuple):
-    """What a fit added to its rss: `ridge * sum(coef ** 2)`. It leaves no standard errors."""
+    """What a fit added to its loss, which leaves it no standard errors.
 
-    ridge: float
+    It is either a `ridge` on the rss, or an `alpha` and `l1_ratio` on the mean squared error.
+    """
+
+    ridge: float = 0.0
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    is_standardised: bool = False  # whether numeric columns count as if scaled to a spread of 1
 
     @classmethod
     def of_ridge(cls, ridge: float) -> "Penalty | None":
         return cls(float(ridge)) if ridge else None
 
     @property
-    def name(self) -> str:
-        return "ridge"
+    def method(self) -> str:
+        if 0 < self.l1_ratio < 1:
+            return "an elastic net"
+        return "a lasso" if self.l1_ratio else "a ridge"
 
     def describe(self) -> str:
-        return f"ridge {self.ridge:g}"
+        if self.ridge:
+            return f"ridge {self.ridge:g}"
+        columns = " on standardised columns" * self.is_standardised
+        return f"alpha {self.alpha:g}, l1_ratio {self.l1_ratio:g}{columns}"
+
+
+class Picked(NamedTuple):
+    """Which columns of a wider X are a fit's features."""
+
+    places: tuple[int, ...]
+    width: int
+    by_name: bool  # whether X had names, by which a frame's columns are then found
 
 
 class Schema(NamedTuple):
@@ -34,6 +53,8 @@ class Schema(NamedTuple):
     backend: str | None  # the frame library that the input came in
     encoding: Encoding | None = None  # if there was a formula, text or a category
     weights_name: str | None = None  # if the call named that column
+    is_selected: bool = False  # whether a search chose the terms, on the same rows
+    picked: Picked | None = None
 
     @classmethod
     def of(cls, table: Table, intercept: bool = True, ridge: float = 0.0) -> "Schema":

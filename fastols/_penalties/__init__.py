@@ -1,1 +1,4 @@
-"""Many ridges from one factorisation, and their leave-one-out errors: see `ridge_path.py`."""
+"""Many penalties from one summary.
+
+`paths.py` has lassos, elastic nets and ridges. `ridge_path.py` adds ridges' leave-one-out errors.
+"""

@@ -1,4 +1,4 @@
-"""Ridges from the side of the columns, which is the smaller one in a tall table."""
+"""The ridge path of a table with more rows than columns."""
 
 import numpy as np
 
@@ -7,11 +7,9 @@ from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._core.solving.restating import restated_factor, restated_products
 from fastols._core.solving.solve import read_gram
 from fastols._core.summaries.settling import settle
-from fastols._core.summaries.triangle import Triangle
 from fastols._penalties.eigenbasis import (
     MARGIN,
     MOST_SPREAD,
-    Eigenbasis,
     LeftOut,
     RidgePath,
     eigen,
@@ -23,45 +21,16 @@ from fastols._penalties.path_passes import in_whole_tiles, sum_left_out_errors
 _ROUGH_ENOUGH = 1e-13  # an estimate of a basis's error that needs no closer look
 
 
-class ColumnBasis(Eigenbasis):
+class ByColumns(RidgePath):
     """The eigenbasis of A'A, for the centred and weighted features A."""
 
     _decomposed: np.ndarray  # A'A, or if `_is_svd` the R of A = QR
-
-    @classmethod
-    def of(cls, triangle: Triangle, intercept: bool, ridges: np.ndarray) -> "ColumnBasis":
-        """The basis of rows that are no longer at hand."""
-        basis = cls(intercept, ridges)
-        basis._decompose_triangle(triangle, may_square=True)
-        return basis
-
-    def _decompose_triangle(self, triangle: Triangle, may_square: bool = False) -> None:
-        terms = triangle.moments.terms
-        self._adopt_scaling(triangle.scaling, triangle.moments)
-        matrix = restated_factor(triangle, self.problem).matrix[: len(triangle.factor.order)]
-        self._decomposed = factor = matrix[1:terms, 1:terms].T * self.ratios
-        self._is_svd = True
-        coordinates = matrix[terms:, 1:terms]
-        if may_square:
-            self.values, self.vectors = eigen(factor.T @ factor)
-            self.projections = coordinates @ factor @ self.vectors
-        if not may_square or self._spread(self.values.max()) > MOST_SPREAD:
-            left, singular, self.vectors = graded_svd(factor, axis=1)
-            self.values = singular**2
-            self.projections = coordinates @ left * singular
-
-    def _slopes(self, penalty: float) -> np.ndarray:
-        return np.asarray(self.projections / (self.values + penalty) @ self.vectors.T)
-
-
-class ByColumns(RidgePath, ColumnBasis):
-    """The ridge path of a table with more rows than columns."""
 
     def __init__(self, design: Design, intercept: bool, ridges: np.ndarray) -> None:
         super().__init__(design, intercept, ridges)
         self._decompose_products()
         if self._spread(self.values.max()) > MOST_SPREAD:
-            self._decompose_triangle(design.triangle())
+            self._decompose_triangle()
 
     def _decompose_products(self) -> None:
         terms = self.table.terms
@@ -75,10 +44,21 @@ class ByColumns(RidgePath, ColumnBasis):
         self.values, self.vectors = eigen(self._decomposed)
         self.projections = centred[terms - 1 :] @ self.vectors
 
+    def _decompose_triangle(self) -> None:
+        terms = self.table.terms
+        triangle = self.design.triangle()
+        self._adopt_scaling(triangle.scaling, triangle.moments)
+        matrix = restated_factor(triangle, self.problem).matrix[: self.table.columns]
+        self._decomposed = matrix[1:terms, 1:terms].T * self.ratios
+        self._is_svd = True
+        left, singular, self.vectors = graded_svd(self._decomposed, axis=1)
+        self.values = singular**2
+        self.projections = matrix[terms:, 1:terms] @ left * singular
+
     def sharpen(self) -> bool:
         if self._is_svd or not self.design.reads_every_cell:
             return False
-        self._decompose_triangle(self.design.triangle())
+        self._decompose_triangle()
         return True
 
     def _basis_errors(self, penalties: np.ndarray) -> np.ndarray:
@@ -119,6 +99,9 @@ class ByColumns(RidgePath, ColumnBasis):
         odds = sums.odds**0.25
         of_basis = self._basis_errors(penalties) * (MARGIN + odds)
         return np.asarray((of_basis + MARGIN * UNIT_ROUNDOFF * odds) * closeness)
+
+    def _slopes(self, penalty: float) -> np.ndarray:
+        return np.asarray(self.projections / (self.values + penalty) @ self.vectors.T)
 
     def _rotation(self) -> np.ndarray:
         """The matrix from a row's scaled terms to its components. The first is the intercept."""

@@ -51,7 +51,7 @@ def graded_svd(matrix: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray, n
     return U, s, Vt.T
 
 
-class Eigenbasis(ABC):
+class RidgePath(ABC):
     """The fits of many ridges. All features share a `common_scale`, so one penalty serves them."""
 
     values: np.ndarray  # the eigenvalues
@@ -59,16 +59,19 @@ class Eigenbasis(ABC):
     projections: np.ndarray  # (targets, eigenvalues)
     is_final = False  # whether its solutions are as accurate as a fit promises
 
-    def __init__(self, intercept: bool, ridges: np.ndarray) -> None:
+    def __init__(self, design: Design, intercept: bool, ridges: np.ndarray) -> None:
+        self.design = design
+        self.table = design.table
         self.intercept = bool(intercept)
         self.ridges = ridges
 
     def _adopt_scaling(self, scaling: Scaling, moments: Moments) -> None:
-        """Take on a summary's scaling, and scale the penalties to it."""
+        """Take on a summary's scaling and scale the penalties to it. Raise on unusable rows."""
+        require_sound_rows(moments, self.design)
         model = Model(self.intercept, 0.0, AUTO, adopts_constant=False)
         self.problem = apply_model(scaling, moments, model)
-        terms = moments.terms
-        scales = scaling.scales[: len(moments.offsets)]
+        terms = self.table.terms
+        scales = scaling.scales[: self.table.columns]
         self.weight_scale = scales[0]
         self.common_scale = scales[1:terms].min()
         self.target_scales = scales[terms:]
@@ -92,30 +95,6 @@ class Eigenbasis(ABC):
     def _slopes(self, penalty: float) -> np.ndarray:
         """The (targets, features) slopes for a penalty, under the common scale."""
 
-    def slopes(self, ridge: float) -> np.ndarray:
-        """Each target's height and slopes for one of the ridges, in the problem's scaling."""
-        slopes = self._slopes(self.penalties[self.ridges == ridge][0]) * self.ratios
-        return np.column_stack([self.target_offsets - slopes @ self.offsets, slopes])
-
-    def solution(self, ridge: float) -> Solution:
-        """The fit for one of the ridges. Its rss may be NaN unless the path `is_final`."""
-        rank = self.problem.moments.terms - (not self.intercept)
-        rss = self._rss(self.penalties[self.ridges == ridge][0])
-        return from_slopes("eigen", self.problem, self.slopes(ridge), rss, rank)
-
-
-class RidgePath(Eigenbasis):
-    """An eigenbasis whose rows are at hand, so that it has leave-one-out errors too."""
-
-    def __init__(self, design: Design, intercept: bool, ridges: np.ndarray) -> None:
-        super().__init__(intercept, ridges)
-        self.design = design
-        self.table = design.table
-
-    def _adopt_scaling(self, scaling: Scaling, moments: Moments) -> None:
-        require_sound_rows(moments, self.design)
-        super()._adopt_scaling(scaling, moments)
-
     @abstractmethod
     def _left_out(self, penalties: np.ndarray, keep: bool) -> LeftOut: ...
 
@@ -130,3 +109,12 @@ class RidgePath(Eigenbasis):
     def sharpen(self) -> bool:
         """Change to a more accurate basis if one is affordable, and return whether it did."""
         return False
+
+    def solution(self, ridge: float) -> Solution:
+        """The fit for one of the ridges. Its rss may be NaN unless the path `is_final`."""
+        penalty = self.penalties[self.ridges == ridge][0]
+        slopes = self._slopes(penalty) * self.ratios
+        heights = self.target_offsets - slopes @ self.offsets
+        rank = self.table.terms - (not self.intercept)
+        rss = self._rss(penalty)
+        return from_slopes("eigen", self.problem, np.column_stack([heights, slopes]), rss, rank)

@@ -1,1 +1,1 @@
-"""What fits return."""
+"""What fits return: `fit.py`, `fits.py`, `line.py` and `cross_validation.py`."""

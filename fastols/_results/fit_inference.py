@@ -68,7 +68,7 @@ class FitInference(FitEstimates):
         if not self._has_errors:
             iterated = _SOLVER_WORDS.get(self.solver, "gradient descent")
             penalty = self._schema.penalty
-            method = f"a {penalty.name}" if penalty else iterated
+            method = penalty.method if penalty else iterated
             raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
 
     @cached_property

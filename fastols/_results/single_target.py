@@ -46,5 +46,5 @@ def robust_of_target(robust: Robust, t: int) -> Robust:
         variances=None if robust.variances is None else robust.variances[t : t + 1],
         covariance=None if robust.covariance is None else robust.covariance[t : t + 1],
         is_repaired=robust.is_repaired[t : t + 1],
-        by_key=tuple(robust_of_target(each, t) for each in robust.by_key),
+        one_way=tuple(robust_of_target(each, t) for each in robust.one_way),
     )

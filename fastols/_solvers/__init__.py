@@ -1,1 +1,1 @@
-"""From rows in memory or in batches to a solution, by the design and the route that suit them."""
+"""From rows in memory or in batches to a solution: see `samples.py`, and then `routes.py`."""

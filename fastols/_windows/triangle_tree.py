@@ -37,7 +37,7 @@ class TriangleTree(NamedTuple):
 
 @kernel
 def faded(triangle: Triangle, decay: Decay, last: int, reference: int) -> Triangle:
-    """A copy of a triangle that ends at the row `last`, with weights relative to a later row's."""
+    """A copy of the triangle of rows up to `last`, aged by the time from there to `reference`."""
     triangle = duplicate(triangle)
     if len(decay.ticks) and triangle.moments.nobs:
         halvings = smaller(decay.halvings(last, reference), _MOST_HALVINGS)

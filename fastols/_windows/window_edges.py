@@ -33,7 +33,7 @@ class Reach(NamedTuple):
 
 
 def _less_rounding(length: Fraction, given: Any) -> Fraction:
-    """The least that `length` may stand for, if the user's value `given` was a rounded float."""
+    """Shorten a window that was `given` as a float by its rounding, to keep its edge outside."""
     if not isinstance(given, float | np.floating) or given.is_integer():
         return length
     return length * (1 - 2 * Fraction(float(np.finfo(type(given)).eps)))
@@ -119,7 +119,7 @@ def _windows_by_time(times: Times, bounds: np.ndarray, reach: Reach) -> Windows:
 
 
 def windows_of(rows: SortedRows, reach: Reach) -> Windows:
-    """The rows of each window. With a half-life, none reaches back to where a weight of 1 is 0."""
+    """The rows of each window. With a half-life, they stop where the weights underflow."""
     if rows.times is not None:
         return _windows_by_time(rows.times, rows.bounds, reach)
     total = int(rows.bounds[-1])

@@ -120,7 +120,7 @@ def _scan_chunk(
     setting: Setting,
     layout: StateLayout,
 ) -> None:
-    """Fill in each window's head and tail, and leave log2 of its growth in `setting.growth`."""
+    """Fill in each window's head and tail, and in `setting.growth` log2 of its weights' factor."""
     starts, stops, heads, tails, _ = chunk
     decay = fading.decay
     scaling = setting.scaling

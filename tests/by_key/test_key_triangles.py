@@ -76,6 +76,14 @@ def test_a_bad_value_is_named_by_its_own_row(rng, rows, form):
         triangles_of(form(X), rng.normal(size=rows), np.arange(rows) % KEYS)
 
 
+@pytest.mark.parametrize(("x", "weight", "cause"), [(np.inf, 1, "infinity"), (0, -1, "negative")])
+def test_a_dropped_row_is_still_checked(rng, x, weight, cause):
+    frame = pd.DataFrame(rng.random((4000, 3)), columns=list("xyw")).assign(key=np.arange(4000) % 2)
+    frame.loc[9] = x, 1, weight, np.nan
+    with pytest.raises(ValueError, match=f"{cause}.* row 9"):
+        fastols.grouped("y ~ x", data=[frame], by="key", weights="w", missing="drop")
+
+
 @pytest.mark.parametrize("closeness", [0, 1e4])
 def test_the_same_bits_on_any_threads(rng, on_threads, closeness):
     X = rng.normal(size=(90_000, 9))
@@ -94,4 +102,4 @@ def test_every_union(rng):
     unions = Unions(triangles_by_key(Request(X, y, None, None, None, "raise").read()[0], codes, 5))
     for keys in (each for size in range(1, 6) for each in combinations(range(5), size)):
         own = np.isin(codes, keys)
-        assert exact.solve(X[own], y[own]).error(coef_of(unions.of(keys))) < 1e-13
+        assert exact.solve(X[own], y[own]).error(coef_of(unions.of(np.array(keys)))) < 1e-13

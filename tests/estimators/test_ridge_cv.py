@@ -114,6 +114,7 @@ SPLITTERS = {
     "some never scored": PredefinedSplit(ROWS % 3 - 1),
     "masks": [(k == ROWS % 2, k != ROWS % 2) for k in (0, 1)],
     "repeated rows": [(ROWS[:2000] // 2, ROWS[2000:]), (ROWS[2000:], ROWS[:2000])],
+    "tuples": [(tuple(ROWS[:2000]), tuple(ROWS[2000:]))],
     "many": KFold(70),
 }
 
@@ -134,6 +135,15 @@ def test_weights_count_in_fitting_and_in_scoring_folds(rng, shape):
         predicted = linear_model.Ridge(2.0).fit(X[train], y[train], w[train]).predict(X[test])
         scores.append(r2_score(y[test], predicted, sample_weight=w[test]))
     assert_allclose(RidgeCV([2.0], cv=3).fit(X, y, w).best_score_, np.mean(scores))
+
+
+def test_folds_with_few_rows_of_any_weight(rng):
+    X, y, w = problem(rng, 60, 3)
+    w[1:20] = 0
+    assert_same_choice(*(k(ALPHAS, cv=3).fit(X, y, w) for k in (RidgeCV, linear_model.RidgeCV)))
+    w[0] = 0
+    with pytest.raises(ValueError, match="a split has no rows to score"):
+        RidgeCV(cv=3).fit(X, y, w)
 
 
 def test_alpha_zero_is_allowed_only_with_folds(rng):

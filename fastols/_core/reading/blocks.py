@@ -201,8 +201,9 @@ def prefetch_rows(rows: Rows) -> None:
 
 
 @kernel
-def flag_fitted(rows: Rows, flags: np.ndarray) -> None:
-    """Flag the rows that have a positive weight and are not dropped."""
+def flag_fitted(rows: Rows, flags: np.ndarray) -> int:
+    """Flag the rows that have a positive weight and no gap. Returns how many have a gap."""
+    dropped = 0
     scaling = plain_scaling(rows)
     block = new_block(rows.columns, rows.block_rows)
     values = block.values
@@ -210,6 +211,8 @@ def flag_fitted(rows: Rows, flags: np.ndarray) -> None:
         load_block(rows, start, scaling, block)
         for i in range(block.rows):
             flags[start + i] = values[0, i] > 0
+        dropped += block.dropped
+    return dropped
 
 
 @kernel

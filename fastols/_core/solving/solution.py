@@ -21,7 +21,7 @@ SOLVED, NO_ROWS, BAD_VALUE, ILL_CONDITIONED = range(4)
 _EXACT_SHARE = 1e-22  # refining leaves an exactly dependent column a smaller `residual_share`
 _NO_GAP = 1e14  # a bound on κ² that leaves little room between the basis and rounding
 
-SOLVER_NAMES = ("auto", "cholesky", "qr", "svd", "conjugate", "steepest", "nnls", "eigen")
+SOLVER_NAMES = ("auto", "cholesky", "qr", "svd", "conjugate", "steepest", "nnls", "eigen", "lasso")
 
 
 class Solution(Struct):

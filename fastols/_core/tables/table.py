@@ -178,8 +178,11 @@ def as_doubles(vector: Source) -> np.ndarray:
 
 def fitted_rows(table: Table) -> np.ndarray | None:
     """A mask of the kept rows of positive weight; None if the table has no weights or dropping."""
-    if not (table.drops or table.weights):
-        return None
+    return flag_fitted_rows(table)[0] if table.drops or table.weights else None
+
+
+def flag_fitted_rows(table: Table) -> tuple[np.ndarray, int]:
+    """A mask of the kept rows of positive weight, and the number of dropped rows."""
     flags = np.empty(table.rows, np.uint8)
-    flag_fitted(table.eager_view, flags)
-    return flags.view(bool)
+    dropped = flag_fitted(table.eager_view, flags)
+    return flags.view(bool), dropped

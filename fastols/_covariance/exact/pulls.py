@@ -41,15 +41,15 @@ def _merge(first: list[SummedScores], second: list[SummedScores]) -> list[Summed
     return list(map(merge_scores, first, second))
 
 
-def cancellation(nobs: int, groups: tuple[int, ...]) -> float:
+def cancellation(nobs: int, cluster_counts: tuple[int, ...]) -> float:
     """The fraction of the unclustered variance that rounding can leave in a clustered one of 0."""
-    return (8 * UNIT_ROUNDOFF * (16 + nobs / min(groups))) ** 2
+    return (8 * UNIT_ROUNDOFF * (16 + nobs / min(cluster_counts))) ** 2
 
 
 def _cancelled(clustered: Meat, single: Meat, nobs: int) -> np.ndarray:
     """Flags the variances that are 0 only because real pulls cancel within each cluster."""
     variances = np.abs(diagonals(clustered.matrix))
-    rounding = cancellation(nobs, clustered.groups) * single.magnitudes
+    rounding = cancellation(nobs, clustered.cluster_counts) * single.magnitudes
     rounding += 64 * UNIT_ROUNDOFF * clustered.magnitudes
     return np.asarray((variances <= rounding) & (single.magnitudes > 0))
 
@@ -58,7 +58,7 @@ def _covariance_of(estimates: np.ndarray, refiner: Refiner, plan: SandwichPlan) 
     """(targets, estimates, estimates): the covariance of these terms' estimates, from the pulls."""
     regression = refiner.regression
     sums = refiner.rows.read(partial(_sum_pulls, refiner.shares(estimates), plan), _merge)
-    meat, *single = (scores.meat(plan.correction) for scores in sums)
+    meat, *single = (scores.meat(plan.correction, plan.cov_type.key_correction) for scores in sums)
     factors = np.ones((len(plan.slopes), len(estimates)))
     if constant_term := regression.solution.constant_term:
         factors[:, estimates == constant_term] = 1 / refiner.bread.constant_value

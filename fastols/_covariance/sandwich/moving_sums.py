@@ -42,14 +42,14 @@ def _rows_back(series: Rows, start: int, wanted: int, scaling: Scaling, block: B
 
 
 @kernel
-def _slide(windows: _LatestScores, t: int, block: Block, scores: Block) -> None:
+def _slide(latest: _LatestScores, t: int, block: Block, scores: Block) -> None:
     """Turn target t's scores into moving sums."""
     weights = block.values
     values = scores.values
-    rings = windows.rings
-    sums = windows.sums
-    span = windows.span
-    oldest = windows.oldest[t]
+    rings = latest.rings
+    sums = latest.sums
+    span = latest.span
+    oldest = latest.oldest[t]
     for i in range(block.rows):
         if weights[0, i] > 0:
             for j in range(sums.shape[1]):
@@ -57,7 +57,7 @@ def _slide(windows: _LatestScores, t: int, block: Block, scores: Block) -> None:
                 rings[t * span + oldest, j] = values[j, i]
                 values[j, i] = sums[t, j]
             oldest = oldest + 1 if oldest + 1 < span else 0
-    windows.oldest[t] = oldest
+    latest.oldest[t] = oldest
 
 
 @routine
@@ -72,12 +72,12 @@ def _load_zero_scores(count: int, work: Workspace) -> None:
 
 @routine
 def _run_past_end(
-    windows: _LatestScores, block_rows: int, work: Workspace, out: ScoreProducts
+    latest: _LatestScores, block_rows: int, work: Workspace, out: ScoreProducts
 ) -> None:
-    for done in range(1, windows.span, block_rows):
-        for t in range(len(windows.sums)):
-            _load_zero_scores(smaller(block_rows, windows.span - done), work)
-            _slide(windows, t, work.block, work.scores)
+    for done in range(1, latest.span, block_rows):
+        for t in range(len(latest.sums)):
+            _load_zero_scores(smaller(block_rows, latest.span - done), work)
+            _slide(latest, t, work.block, work.scores)
             add_products_of(work.scores, t, out)
 
 
@@ -88,10 +88,10 @@ def add_moving_products(
     """Add the cross-products of the moving sums that end in `rows`, a range of the `series`."""
     targets = len(model.slopes)
     work = new_workspace(rows, out.size, targets)
-    windows = _LatestScores(
+    latest = _LatestScores(
         oldest=targets, rings=(targets * span, out.size), sums=(targets, out.size)
     )
-    windows.span = span
+    latest.span = span
     first = rows.start
     if first > series.start:
         first = _rows_back(series, first, span, scaling, work.block)
@@ -100,8 +100,8 @@ def add_moving_products(
         plan_prefetch(rows, start, work.scores)
         for t in range(targets):
             fill_scores(model.slopes, t, len(model.transform), work)
-            _slide(windows, t, work.block, work.scores)
+            _slide(latest, t, work.block, work.scores)
             if start >= rows.start:
                 add_products_of(work.scores, t, out)
     if rows.stop == series.stop:
-        _run_past_end(windows, rows.block_rows, work, out)
+        _run_past_end(latest, rows.block_rows, work, out)

@@ -101,13 +101,13 @@ class Sandwich(NamedTuple):
     meat: np.ndarray  # (targets, size, size)
     is_whitened: bool  # whether the meat is in Q's coordinates, or else in the terms'
     variances: Variances  # of the estimates
-    groups: tuple[int, ...] = ()  # the number of clusters under each key
+    cluster_counts: tuple[int, ...] = ()  # the number of clusters under each key
     high_count: int = 0  # how many rows were left out for their high leverage
     odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
-    by_key: tuple["Sandwich", ...] = ()  # with several cluster keys, the sandwich under each
+    one_way: tuple["Sandwich", ...] = ()  # with several cluster keys, the sandwich under each
 
     def with_leverage(self, residuals: Residuals, power: int) -> "Sandwich":
-        """Fill in the noises, `high_count` and `odds` from a slack that was found separately."""
+        """Add what the rounding estimates need of the rows' 1 - leverage, if that is known."""
         if (slack := residuals.slack) is None:
             return self
         roots = np.sqrt(residuals.weights * np.abs(1 - slack))

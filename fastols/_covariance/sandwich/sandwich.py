@@ -37,7 +37,9 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sum
 
 def sandwich_of_scores(plan: SandwichPlan, scores: SummedScores) -> Sandwich:
     """The sandwich from the merged scores of all the batches."""
-    return _sandwich(plan, scores.meat(plan.correction), plan.is_whitened)
+    return _sandwich(
+        plan, scores.meat(plan.correction, plan.cov_type.key_correction), plan.is_whitened
+    )
 
 
 def _sandwich(plan: SandwichPlan, meat: Meat, is_whitened: bool) -> Sandwich:
@@ -46,9 +48,15 @@ def _sandwich(plan: SandwichPlan, meat: Meat, is_whitened: bool) -> Sandwich:
     magnitudes = np.einsum("te,je->tj", meat.magnitudes, outer * outer, order="C")
     noises = np.sqrt(meat.magnitudes.max(axis=1)) if is_whitened else np.zeros(len(values))
     variances = Variances(values, magnitudes, noises)
-    by_key = tuple(_sandwich(plan, each, is_whitened) for each in meat.by_key)
+    one_way = tuple(_sandwich(plan, each, is_whitened) for each in meat.one_way)
     return Sandwich(
-        meat.matrix, is_whitened, variances, meat.groups, meat.high_count, meat.odds, by_key
+        meat.matrix,
+        is_whitened,
+        variances,
+        meat.cluster_counts,
+        meat.high_count,
+        meat.odds,
+        one_way,
     )
 
 
@@ -73,7 +81,9 @@ def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwi
     if side is None or needs_blocks or suits_sparse_sums(plan, design, keys):
         return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
     residuals = residuals_by_level(design, plan)
-    meat = scores_by_level(design, side, keys, plan, residuals).meat(plan.correction)
+    meat = scores_by_level(design, side, keys, plan, residuals).meat(
+        plan.correction, plan.cov_type.key_correction
+    )
     return _sandwich(plan, meat, is_whitened=False).with_leverage(residuals, plan.power)
 
 

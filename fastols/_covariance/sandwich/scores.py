@@ -29,6 +29,7 @@ from fastols._covariance.sandwich.score_pass import (
     plain_score_model,
 )
 from fastols._covariance.sandwich.summings import (
+    KeyCorrection,
     cluster_factor,
     intersections,
     moving_span,
@@ -45,10 +46,10 @@ class Meat(NamedTuple):
 
     matrix: np.ndarray  # (targets, size, size)
     magnitudes: np.ndarray  # (targets, size): the diagonal, had nothing been subtracted
-    groups: tuple[int, ...] = ()
+    cluster_counts: tuple[int, ...] = ()
     high_count: int = 0
     odds: float = 0.0
-    by_key: tuple["Meat", ...] = ()  # with several cluster keys, the meat under each
+    one_way: tuple["Meat", ...] = ()  # with several cluster keys, the meat under each
 
 
 class RowScores(NamedTuple):
@@ -62,7 +63,7 @@ class RowScores(NamedTuple):
         high_count = self.high_count + other.high_count
         return RowScores(self.products + other.products, high_count, self.odds + other.odds)
 
-    def meat(self, correction: float) -> Meat:
+    def meat(self, correction: float, per_key: KeyCorrection) -> Meat:
         matrix = self.products * correction
         return Meat(matrix, diagonals(matrix), (), self.high_count, self.odds)
 
@@ -108,11 +109,11 @@ class ClusterScores(NamedTuple):
         whitening = other.whitening if self.whitening is None else self.whitening
         return ClusterScores(keys, sums, types, whitening).by(range(len(keys)))
 
-    def _part(self, ways: tuple[int, ...], correction: float) -> Meat:
+    def _part(self, ways: tuple[int, ...], correction: float, per_key: KeyCorrection) -> Meat:
         """What one of the `intersections` adds to the meat."""
         sums = self.sums if len(ways) == len(self.keys) else self.by(ways).sums
         clusters = sums[0].shape[0]
-        factor = cluster_factor(ways, clusters) * correction
+        factor = cluster_factor(ways, clusters, per_key) * correction
         matrix = factor * np.array([self._products(each) for each in sums])
         return Meat(matrix, np.abs(diagonals(matrix)), (clusters,))
 
@@ -128,17 +129,19 @@ class ClusterScores(NamedTuple):
         add_sparse_products(products, 1.0, sums, to_coordinates)
         return products
 
-    def meat(self, correction: float) -> Meat:
-        parts = (self._part(ways, correction) for ways in intersections(len(self.keys)))
-        by_key = tuple(islice(parts, len(self.keys)))
-        if len(by_key) == 1:
-            return by_key[0]
-        matrix = np.zeros_like(by_key[0].matrix)
-        magnitudes = np.zeros_like(by_key[0].magnitudes)
-        for part in chain(by_key, parts):
+    def meat(self, correction: float, per_key: KeyCorrection) -> Meat:
+        parts = (self._part(ways, correction, per_key) for ways in intersections(len(self.keys)))
+        one_way = tuple(islice(parts, len(self.keys)))
+        if len(one_way) == 1:
+            return one_way[0]
+        matrix = np.zeros_like(one_way[0].matrix)
+        magnitudes = np.zeros_like(one_way[0].magnitudes)
+        for part in chain(one_way, parts):
             matrix += part.matrix
             magnitudes += part.magnitudes
-        return Meat(matrix, magnitudes, tuple(each.groups[0] for each in by_key), by_key=by_key)
+        return Meat(
+            matrix, magnitudes, tuple(each.cluster_counts[0] for each in one_way), one_way=one_way
+        )
 
 
 SummedScores = RowScores | ClusterScores

@@ -26,10 +26,10 @@ def _squared_pulls(sums: Any, bread: Bread) -> np.ndarray:
     return np.concatenate([squared_pulls(csr, bread.from_scores[j : j + _STRIP]) for j in starts])
 
 
-def _empty_sandwich(plan: SandwichPlan, groups: tuple[int, ...]) -> Sandwich:
+def _empty_sandwich(plan: SandwichPlan, cluster_counts: tuple[int, ...]) -> Sandwich:
     targets, terms = plan.slopes.shape
     variances = Variances(np.zeros((targets, terms)), np.zeros((targets, terms)), np.zeros(targets))
-    return Sandwich(np.zeros((targets, terms, terms)), False, variances, groups)
+    return Sandwich(np.zeros((targets, terms, terms)), False, variances, cluster_counts)
 
 
 def _add_sums(sandwich: Sandwich, t: int, factor: float, sums: Any, plan: SandwichPlan) -> None:
@@ -40,15 +40,17 @@ def _add_sums(sandwich: Sandwich, t: int, factor: float, sums: Any, plan: Sandwi
     add_sparse_products(sandwich.meat[t], factor * plan.correction, sums)
 
 
-def _with_keys(rest: Sandwich, by_key: tuple[Sandwich, ...]) -> Sandwich:
+def _with_keys(rest: Sandwich, one_way: tuple[Sandwich, ...]) -> Sandwich:
     """The whole sandwich: those under each key alone, added into `rest`, that of all other sums."""
-    if len(by_key) == 1:
-        return by_key[0]
-    for each in by_key:
+    if len(one_way) == 1:
+        return one_way[0]
+    for each in one_way:
         rest.meat[:] += each.meat
         rest.variances.values[:] += each.variances.values
         rest.variances.magnitudes[:] += each.variances.magnitudes
-    return rest._replace(groups=tuple(each.groups[0] for each in by_key), by_key=by_key)
+    return rest._replace(
+        cluster_counts=tuple(each.cluster_counts[0] for each in one_way), one_way=one_way
+    )
 
 
 def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
@@ -57,11 +59,11 @@ def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) 
     inflated = residuals.inflated(plan.power)
     of_terms = rows.matrix[:, : plan.bread.terms]
     whole = _empty_sandwich(plan, ())
-    by_key: dict[int, Sandwich] = {}
+    one_way: dict[int, Sandwich] = {}
     for t, column in enumerate(inflated.T):
         scores = of_terms.multiply((rows.weights * column)[:, None]).tocsr()
         for matrix, factor, key in plan.cov_type.summings(keys, rows.weights):
-            if key is not None and key not in by_key:
-                by_key[key] = _empty_sandwich(plan, (matrix.shape[0],))
-            _add_sums(whole if key is None else by_key[key], t, factor, matrix @ scores, plan)
-    return _with_keys(whole, tuple(by_key.values())).with_leverage(residuals, plan.power)
+            if key is not None and key not in one_way:
+                one_way[key] = _empty_sandwich(plan, (matrix.shape[0],))
+            _add_sums(whole if key is None else one_way[key], t, factor, matrix @ scores, plan)
+    return _with_keys(whole, tuple(one_way.values())).with_leverage(residuals, plan.power)

@@ -1,6 +1,6 @@
 """Which rows' scores are added up, by cluster or over lags, as sparse matrices of ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 from fastols._inputs.keys.keys import Keys, crossed
 
 _PIECE_ENTRIES = 2**19  # of a matrix of moving sums, at a time
+
+KeyCorrection = Callable[[int], float]  # from a key's number of clusters
 
 
 class Summing(NamedTuple):
@@ -24,11 +26,11 @@ def intersections(ways: int) -> list[tuple[int, ...]]:
     return [some for size in range(ways) for some in combinations(range(ways), size + 1)]
 
 
-def cluster_factor(ways: tuple[int, ...], clusters: int) -> float:
-    """G / (G - 1) for G clusters, negated for an even number of keys (inclusion-exclusion)."""
+def cluster_factor(ways: tuple[int, ...], clusters: int, correction: KeyCorrection) -> float:
+    """The `correction`, negated for an even number of keys (inclusion-exclusion)."""
     if clusters < 2:
         raise ValueError("clusters must have at least two different keys")
-    return (1 if len(ways) % 2 else -1) * clusters / (clusters - 1)
+    return (1 if len(ways) % 2 else -1) * correction(clusters)
 
 
 def summing_matrix(codes: np.ndarray, count: int) -> Any:
@@ -56,11 +58,13 @@ def fitted_members(clusters: Keys, weights: np.ndarray) -> tuple[Any, np.ndarray
     return ones[has_rows], has_rows
 
 
-def cluster_summings(keys: list[Keys], weights: np.ndarray) -> Iterator[Summing]:
+def cluster_summings(
+    keys: list[Keys], weights: np.ndarray, correction: KeyCorrection
+) -> Iterator[Summing]:
     """A `Summing` for each key, and for each intersection of keys."""
     for ways in intersections(len(keys)):
         matrix, _ = fitted_members(crossed([keys[way] for way in ways]), weights)
-        factor = cluster_factor(ways, matrix.shape[0])
+        factor = cluster_factor(ways, matrix.shape[0], correction)
         yield Summing(matrix, factor, ways[0] if len(ways) == 1 else None)
 
 

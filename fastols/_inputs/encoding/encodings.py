@@ -80,21 +80,22 @@ class Encoding:
         )
         return {key: f"{opening}{labels[key]}]" for key in self.coded_levels(interaction, variable)}
 
+    def columns_of(self, interaction: Interaction) -> list[FeatureColumn]:
+        """An interaction's columns, in which the first variable changes fastest."""
+        first, *others = (self._names_within(interaction, v) for v in interaction.variables)
+        columns: list[tuple[tuple, str]] = [((key,), name) for key, name in first.items()]
+        for each in others:
+            columns = [
+                ((*keys, key), f"{names}:{name}")
+                for key, name in each.items()
+                for keys, names in columns
+            ]
+        return [FeatureColumn(interaction, keys, name) for keys, name in columns]
+
     @cached_property
     def columns(self) -> list[FeatureColumn]:
-        """The columns of X. Within an interaction, the first variable changes fastest."""
-        found: list[FeatureColumn] = []
-        for interaction in self.interactions:
-            first, *others = (self._names_within(interaction, v) for v in interaction.variables)
-            columns: list[tuple[tuple, str]] = [((key,), name) for key, name in first.items()]
-            for each in others:
-                columns = [
-                    ((*keys, key), f"{names}:{name}")
-                    for key, name in each.items()
-                    for keys, names in columns
-                ]
-            found += (FeatureColumn(interaction, keys, name) for keys, name in columns)
-        return found
+        """The columns of X."""
+        return [column for each in self.interactions for column in self.columns_of(each)]
 
     @cached_property
     def names(self) -> tuple[str, ...]:

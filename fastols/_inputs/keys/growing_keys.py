@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._inputs.keys.key_sets import KeySet
+from fastols._inputs.keys.key_sets import KeySet, require_one_spelling
+from fastols._inputs.keys.keys import Keys, crossed
 
 _PAIR_BASE = 2**32  # more than the keys that memory could hold
 
@@ -15,6 +16,13 @@ class KeyTuples(NamedTuple):
 
     columns: list[KeySet]
     codes: np.ndarray
+
+
+def distinct_keys(columns: list[Keys]) -> tuple[np.ndarray, KeyTuples]:
+    """Each row's index among the distinct key tuples, and those tuples."""
+    both = crossed(columns)
+    values = [KeySet(column.values, types=column.types) for column in columns]
+    return both.codes, KeyTuples(values, both.values)
 
 
 class _GrowingValues:
@@ -84,6 +92,11 @@ class GrowingKeys:
         columns, codes = self.combinations()
         parts = [column.parts[0][codes[:, j]] for j, column in enumerate(columns)]
         return KeySet(*parts, types=tuple(column.types[0] for column in columns))
+
+    def require_one_spelling(self, label: str) -> None:
+        """Raise if batches gave one key in two ways, as "7" and 7."""
+        for column in self._columns:
+            require_one_spelling(column.whole().parts[0], label)
 
     def numbers_of(self, keys: KeyTuples) -> np.ndarray:
         """The number of each key. New ones get the next free numbers."""

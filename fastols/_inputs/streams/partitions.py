@@ -168,7 +168,7 @@ def _split_lists(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     columns = {}
 
     def labelled(label: str, argument: Any) -> Any:
-        are_keys = label.startswith(("clusters", "by", "absorb")) and _lists_columns(argument)
+        are_keys = label not in ("X", "y", "weights") and _lists_columns(argument)
         if are_keys or (isinstance(argument, list | tuple) and has_dask(argument)):
             return [labelled(f"{label}[{j}]", each) for j, each in enumerate(argument)]
         columns[label] = argument

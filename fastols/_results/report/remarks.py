@@ -1,11 +1,11 @@
 """What a summary says above and below its table."""
 
-import re
+import sys
 from typing import Any
 
 import numpy as np
 
-from fastols._wording import listed, p_value_text, printable
+from fastols._wording import listed, p_value_text, printable, shortened
 
 _FORMULA_SHOWN = 300  # letters
 
@@ -21,24 +21,18 @@ def title(fit: Any, target: str) -> str:
     return f"{method} of {printable(target)} on {fit.nobs:,} rows{dropped}"
 
 
-def _describe_formula(text: str, full: bool) -> str:
-    formula = printable(re.sub(r"\s*\n\s*", " ", text.strip()))
-    if len(formula) > _FORMULA_SHOWN and not full:
-        formula = f"{formula[:_FORMULA_SHOWN]} ..."
-    return f"Formula: {formula}"
-
-
 def subtitles(fit: Any, full: bool) -> list[str]:
     lines = []
     encoding = fit._schema.encoding
     if encoding is not None and encoding.formula.text is not None:
-        lines.append(_describe_formula(encoding.formula.text, full))
+        letters = sys.maxsize if full else _FORMULA_SHOWN
+        lines.append(f"Formula: {shortened(encoding.formula.text, letters)}")
     return lines + [part.subtitle(full) for part in (fit._effects, fit._instruments) if part]
 
 
 def describe_errors(fit: Any) -> str:
     robust = fit._robust
-    return str(robust.cov_type.describe(robust.groups) if robust else fit.cov_type)
+    return str(robust.cov_type.describe(robust.cluster_counts) if robust else fit.cov_type)
 
 
 def _describe_quality(fit: Any, t: int) -> str:
@@ -57,9 +51,9 @@ def _why_no_f(fit: Any) -> str:
         return "there is no slope to test"
     if not fit.df_resid:
         return "no degree of freedom is left"
-    if fit._robust and fit._robust.groups and slopes > fit.df_test:
+    if fit._robust and fit._robust.cluster_counts and slopes > fit.df_test:
         return f"{fit.df_test + 1:,} clusters are too few to test {slopes:,} slopes"
-    under = " under one of the cluster keys" if fit._robust and fit._robust.by_key else ""
+    under = " under one of the cluster keys" if fit._robust and fit._robust.one_way else ""
     return f"the slopes' covariance is singular{under}"
 
 
@@ -81,7 +75,7 @@ def _describe_model_tests(fit: Any, t: int) -> str:
 
 def _bounds_joint_tests(fit: Any) -> bool:
     """Whether joint tests are bounded by those under each cluster key: not before version 3."""
-    return bool(fit._robust and fit._robust.by_key)
+    return bool(fit._robust and fit._robust.one_way)
 
 
 def _describe_method(fit: Any, t: int) -> list[str]:
@@ -113,6 +107,11 @@ def notes(fit: Any, t: int, full: bool) -> list[str]:
     if fit._instruments:
         lines += fit._instruments.of_target(t).notes(fit.terms, _bounds_joint_tests(fit), full)
     lines += _describe_method(fit, t)
+    if fit._schema.is_selected:
+        lines.append(
+            "The terms were chosen on these rows. Errors and tests ignore that choice, and so "
+            "overstate significance"
+        )
     if fit._solution.is_dependent:
         lines.append(_describe_dependence(fit, full))
     return lines

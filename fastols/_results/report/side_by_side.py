@@ -31,7 +31,9 @@ _STATISTICS_WITH_ERRORS: dict[str, Callable[[Any], Any]] = {
     "ll": lambda fit: None if fit._instruments else fit._parameters - fit.aic / 2,
     "fstat_1st": lambda fit: float(fit.first_stage_f.min()) if fit._instruments else None,
     "se_type": describe_errors,
-    "n_clusters": lambda fit: min(fit._robust.groups, default=None) if fit._robust else None,
+    "n_clusters": lambda fit: (
+        min(fit._robust.cluster_counts, default=None) if fit._robust else None
+    ),
 }
 
 _PLUS = "\N{FULLWIDTH PLUS SIGN}"  # maketables would split a factor's name at a real one

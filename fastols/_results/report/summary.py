@@ -38,7 +38,7 @@ class Report(str):
 
 
 @dataclass
-class _Section:
+class Section:
     title: str
     subtitles: list[str]
     headings: list[str]
@@ -120,7 +120,7 @@ def summarise(fit: Any, full: bool) -> Report:
     shown = every_term if full else _folded(fit)
     hint = [f"summary(full=True) shows all {len(every_term):,} terms"] * (shown != every_term)
     sections = [
-        _Section(
+        Section(
             title=title(fit, target),
             subtitles=subtitles(fit, full),
             headings=["", *(_HEADINGS.get(name, name) for name in columns)],

@@ -1,7 +1,6 @@
 """A fit as the groups of fields that docs/saving.md describes. Any change needs a new version."""
 
 import math
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +8,12 @@ import numpy as np
 from fastols._core.reading.scaling import SPARE_COLUMNS, Scaling
 from fastols._core.solving.solution import SOLVER_NAMES, Solution
 from fastols._core.summaries.moments import Moments
-from fastols._covariance.cov_types import COV_TYPES, checked_cov_type
 from fastols._covariance.covariance import Robust
-from fastols._covariance.regression import Regression
+from fastols._covariance.robust_format import read_robust, robust_document
 from fastols._effects.effects_format import effects_document, read_effects
 from fastols._effects.fitted_effects import Effects
 from fastols._inputs.encoding.encoding_format import encoding_document, read_encoding
-from fastols._inputs.schema import Penalty, Schema
+from fastols._inputs.schema import Penalty, Picked, Schema
 from fastols._instruments.diagnostics import Instruments, instruments_document, read_instruments
 from fastols._json_fields import (
     Fields,
@@ -24,11 +22,10 @@ from fastols._json_fields import (
     read_array,
     read_choice,
     read_field,
-    read_integers,
     read_names,
-    read_objects,
     read_optional_array,
     read_optional_field,
+    read_plain,
     read_terms,
 )
 
@@ -41,6 +38,16 @@ class FitParts(NamedTuple):
     instruments: Instruments | None
 
 
+def _penalty_document(penalty: Penalty | None) -> Fields | None:
+    if penalty is None or penalty.ridge:
+        return None
+    return {
+        "alpha": float(penalty.alpha),
+        "l1_ratio": float(penalty.l1_ratio),
+        "is_standardised": penalty.is_standardised,
+    }
+
+
 def _call_document(schema: Schema) -> Fields:
     return {
         "intercept": bool(schema.intercept),
@@ -49,6 +56,10 @@ def _call_document(schema: Schema) -> Fields:
         "weighted": bool(schema.weighted),
         "one_target": bool(schema.one_target),
         "backend": schema.backend,
+        "penalty": _penalty_document(schema.penalty),
+        "selected": schema.is_selected,
+        "picked": schema.picked
+        and schema.picked._asdict() | {"places": list(schema.picked.places)},
     }
 
 
@@ -101,21 +112,6 @@ def _qr_document(solution: Solution) -> Fields:
     }
 
 
-def _robust_document(robust: Robust) -> Fields:
-    return {
-        "cov_type": robust.cov_type.name,
-        "n_clusters": list(robust.groups),
-        "lags": None,
-        **asdict(robust.cov_type),
-        "meat": robust.meat,
-        "meat_of": "effects" if robust.is_whitened else "scores",
-        "variances": robust.variances,
-        "covariance": robust.covariance,
-        "repaired": list(robust.is_repaired),
-        "by_key": list(map(_robust_document, robust.by_key)),
-    }
-
-
 def _names_document(names: tuple[str, ...] | None) -> list[str] | None:
     return None if names is None else list(names)
 
@@ -132,7 +128,7 @@ def fit_document(parts: FitParts) -> Fields:
         "sample": _sample_document(solution),
         "regression": _regression_document(solution),
         "qr": _qr_document(solution) if len(solution.basis) else None,
-        "robust": robust and _robust_document(robust),
+        "robust": robust and robust_document(robust),
         "absorbed": effects and effects_document(effects),
         "instruments": instruments and instruments_document(instruments),
     }
@@ -222,14 +218,33 @@ def _read_solution(fields: Fields) -> Solution:
     )
 
 
+def _read_penalty(call: Fields) -> Penalty | None:
+    if (penalty := read_optional_field(call, "penalty", dict)) is None:
+        return Penalty.of_ridge(read_field(call, "ridge", float))
+    kinds: dict[str, type] = {"alpha": float, "l1_ratio": float, "is_standardised": bool}
+    return Penalty(**read_plain(penalty, kinds))
+
+
+def _read_picked(call: Fields, features: int) -> Picked | None:
+    if (picked := read_optional_field(call, "picked", dict)) is None:
+        return None
+    plain = read_plain(picked, {"width": int, "by_name": bool})
+    places = read_terms(picked, "places", plain["width"])
+    if len(places) != features:
+        raise bad_field("places", places)
+    return Picked(tuple(places), **plain)
+
+
 def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
-    call = read_field(fields, "call", dict)
+    call = {"penalty": None, "selected": False, "picked": None} | read_field(fields, "call", dict)
     schema = Schema(
         feature_names=read_names(fields, "feature_names", terms - 1),
         target_names=read_names(fields, "target_names", targets),
         weights_name=read_optional_field(fields, "weights_name", str),
         intercept=read_field(call, "intercept", bool),
-        penalty=Penalty.of_ridge(read_field(call, "ridge", float)),
+        penalty=_read_penalty(call),
+        is_selected=read_field(call, "selected", bool),
+        picked=_read_picked(call, terms - 1),
         drops=read_choice(call, "missing", ("raise", "drop")) == "drop",
         weighted=read_field(call, "weighted", bool),
         one_target=read_field(call, "one_target", bool),
@@ -247,38 +262,6 @@ def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
     return schema._replace(encoding=encoding)
 
 
-def _read_robust(robust: Fields, solution: Solution) -> Robust:
-    targets, terms = solution.params.shape
-    name = read_choice(robust, "cov_type", COV_TYPES[1:])
-    counts = read_field(robust, "n_clusters", list)
-    is_whitened = read_choice(robust, "meat_of", ("effects", "scores")) == "effects"
-    bread = Regression.of(solution).bread
-    rank = bread.size if bread else 1
-    size = rank if is_whitened else terms
-    variances = read_optional_array(robust, "variances", targets, terms)
-    if variances is not None and bread is None:
-        raise ValueError("it has variances, but no qr")
-    repaired = read_integers({"repaired": []} | robust, "repaired", np.dtype(bool))
-    if len(repaired) not in (0, targets):
-        raise bad_field("repaired", robust["repaired"])
-    by_key = read_objects({"by_key": []} | robust, "by_key")
-    counts_alone = [each["n_clusters"] for each in by_key]
-    if by_key and (len(counts) < 2 or counts_alone != [[count] for count in counts]):
-        raise ValueError("by_key does not have an entry for each of several cluster keys")
-    cov_type = checked_cov_type(name, bool(counts), read_optional_field(robust, "lags", int))
-    assert cov_type is not None
-    return Robust(
-        cov_type=cov_type,
-        meat=read_array(robust, "meat", targets, size, size),
-        groups=tuple(checked_count("n_clusters", count, least=2) for count in counts),
-        is_whitened=is_whitened,
-        variances=variances,
-        covariance=read_optional_array(robust, "covariance", targets, terms, terms),
-        is_repaired=tuple(repaired.tolist()),
-        by_key=tuple(_read_robust(each, solution) for each in by_key),
-    )
-
-
 def read_fit(fields: Fields) -> FitParts:
     """Read a fit of version 2 or 3. A damaged field raises KeyError, TypeError or ValueError."""
     fields = {"absorbed": None, "instruments": None} | fields
@@ -290,7 +273,7 @@ def read_fit(fields: Fields) -> FitParts:
     return FitParts(
         solution=solution,
         schema=_read_schema(fields, *shape),
-        robust=None if robust is None else _read_robust(robust, solution),
+        robust=None if robust is None else read_robust(robust, solution),
         effects=None if absorbed is None else read_effects(absorbed, *shape),
         instruments=None if instruments is None else read_instruments(instruments, *shape),
     )
