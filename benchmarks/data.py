@@ -35,6 +35,15 @@ def regression(n, p, kind="independent", targets=None, seed=0):
     return X, X @ rng.standard_normal((p, *shape)) + 3 + noise
 
 
+def few_that_matter(n, p, seed=0):
+    """X and y, where columns are correlated with their neighbours and a fifth of them matter."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    X[:, 1:] += 0.6 * X[:, :-1]
+    coef = rng.standard_normal(p) * (rng.permutation(p) < max(p // 5, 3))
+    return X, X @ coef + 3 * rng.standard_normal(n)
+
+
 def irregular_times(n, seed=0):
     """Rising times in whole seconds, with random gaps and `ROWS_A_DAY` on average."""
     gaps = np.random.default_rng([seed, 6]).exponential(86_400 / ROWS_A_DAY, n)

@@ -43,7 +43,13 @@ def test_the_files_and_functions_that_a_page_names_exist(page):
 
 def test_the_reference_has_every_public_name():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text("utf-8")))
-    classes = [fastols.Fit, fastols.Fits, fastols.Line, fastols.Accumulator]
+    classes = [
+        fastols.Fit,
+        fastols.Fits,
+        fastols.Line,
+        fastols.Accumulator,
+        fastols.CrossValidation,
+    ]
     members = [name for each in classes for name in dir(each) if not name.startswith("_")]
     assert {*fastols.__all__, *fastols.metrics.__all__, *fastols.plot.__all__, *members} <= words
     assert set(fastols._LAZY) <= words

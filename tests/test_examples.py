@@ -1,5 +1,6 @@
 """The examples run, and the tutorial's published figures come out."""
 
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from mlxtend.data import boston_housing_data
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 from statsmodels.datasets import grunfeld
@@ -46,10 +48,18 @@ def test_five_points(run):
     assert run("five_points") == "slope 0.8, intercept 0.4\nat x = 6 the line gives 5.2\n"
 
 
-def test_housing(run):
+def test_housing(run, boston):
     printed = run("housing")
     for figure in ("24.1566", "4.9149", "3.5431", "0.8009", "0.6027", "0.6243", "0.7353"):
         assert figure in printed
+    X_train, X_test, y_train, y_test = train_test_split(*boston, random_state=666)
+    names = "crim zn indus chas nox rm age dis rad tax ptratio b lstat"
+    chosen = re.findall(r"subset, (.*): test R² (.*)", printed)
+    assert len(chosen) == 2
+    for features, score in chosen:
+        places = list(map(names.split().index, features.split(", ")))
+        model = LinearRegression().fit(X_train[:, places], y_train)
+        assert f"{model.score(X_test[:, places], y_test):.4f}" == score
 
 
 def test_investment(run):

@@ -3,6 +3,7 @@
 import numpy as np
 
 import fastols
+from benchmarks.compare import choosing
 from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates, stack
 from benchmarks.compare.containers import FRAMES
 
@@ -149,4 +150,5 @@ def iv(data):
 
 _ALL = (simple, ols, errors, stream, rolling, grouped, metric, predict, formula, effects, iv)
 TASKS = {task.__name__: task for task in (*_ALL, ridge_search, neighbors, neighbor_search)}
+TASKS |= choosing.OURS
 TASKS["categories"] = formula  # the same call, beside peers that take no formula

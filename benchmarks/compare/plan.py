@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from benchmarks import parquet
-from benchmarks.compare import nist, studies, window_studies
+from benchmarks.compare import choosing, nist, studies, window_studies
 from benchmarks.compare.cases import METRICS, Case
 from benchmarks.compare.race import race
 from benchmarks.compare.timing import FULL, QUICK
@@ -40,7 +40,7 @@ class Row:
 
 ROWS = {
     "simple 1e6": Row(Case("simple", MILLION), 3, headline=True),
-    "ols 500 x 13": Row(Case("ols", 500, 13), 2, "lstsq", headline=True),
+    "ols 500 x 13": Row(Case("ols", 500, 13), 2, "lstsq"),
     "ols 1e6 x 10": Row(Case("ols", MILLION, 10), 4, headline=True),
     "ols 1e6 x 50": Row(Case("ols", MILLION, 50), 4, headline=True),
     "ols 2e5 x 200": Row(Case("ols", 200_000, 200), 3),
@@ -161,7 +161,20 @@ PARQUET = {
     "Parquet 1e8, shuffled": parquet.Study(shuffled=True),
     "Parquet 1e8, 100 years": parquet.Study(years=100),
 }
-RACES = ROWS | EDGE_ROWS | TABLE_ROWS | WINDOW_ROWS | EFFECT_ROWS | SHAPE_ROWS | LARGE_ROWS
+CHOOSING_ROWS = {
+    "LassoCV 1e6 x 50": Row(Case("lasso_search", MILLION, 50), 100, SKLEARN, headline=True),
+    "LassoCV 5e4 x 500": Row(Case("lasso_search", 50_000, 500), 7, SKLEARN),
+    "LassoCV 442 x 10": Row(Case("lasso_search", 442, 10), 5, SKLEARN),
+    "LassoCV 500 x 5000": Row(Case("lasso_search", 500, 5000), 10, SKLEARN),
+    "LassoCV 3000 x 1000": Row(Case("lasso_search", 3000, 1000), 3, SKLEARN),
+    "Lasso 1e6 x 50": Row(Case("lasso", MILLION, 50), 10, SKLEARN),
+    "10 folds of 1e6 x 50": Row(Case("folds", MILLION, 50), 50, SKLEARN),
+    "forward selection 1e5 x 30": Row(Case("forward", 100_000, 30), 300),
+}
+ONE_FIT = "searches against one fit"
+ONE_FIT_TARGETS = {"folds": 2, "lasso": 5, "forward": 10}  # by a word of the study's name
+RACES = ROWS | EDGE_ROWS | TABLE_ROWS | WINDOW_ROWS | EFFECT_ROWS | CHOOSING_ROWS
+RACES |= SHAPE_ROWS | LARGE_ROWS
 
 # The sections that can be published without the rest, and the names of their measurements.
 SECTIONS = {
@@ -169,6 +182,7 @@ SECTIONS = {
     "categories": {*TABLE_ROWS, TEXT},
     "windows": {*WINDOW_ROWS, *WINDOW_STUDIES},
     "effects": {*EFFECT_ROWS},
+    "choosing": {*CHOOSING_ROWS, ONE_FIT},
     "shapes": {*SHAPE_ROWS},
     "large": {*LARGE_ROWS},
     "parquet": {*PARQUET},
@@ -201,6 +215,7 @@ MEASUREMENTS = {
     **{name: partial(_run, row.case) for name, row in RACES.items()},
     **{name: partial(_from_parquet, study) for name, study in PARQUET.items()},
     **WINDOW_STUDIES,
+    ONE_FIT: choosing.against_one_fit,
     TEXT: studies.text,
     "methods": studies.methods,
     "inputs 10": partial(studies.inputs, 10),

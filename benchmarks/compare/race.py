@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from benchmarks.compare import ours, references
+from benchmarks.compare import choosing, ours, references
 from benchmarks.compare.cases import Data, TableData, Way
 from benchmarks.compare.effect_cases import InstrumentData, PanelData
 from benchmarks.compare.machine import installed
@@ -29,6 +29,7 @@ _DATA = {
     "effects": PanelData,
     "iv": InstrumentData,
     "rolling": WindowData,
+    **dict.fromkeys(choosing.OURS, choosing.ChoosingData),
 }
 
 
@@ -92,6 +93,7 @@ def race(case, pace):
     """The record of a case: for each contestant an error, or its way, time, memory and digits."""
     data = _DATA.get(case.task, Data)(case)
     needed = _RIGHT.get(case.dtype, RIGHT_DIGITS)
+    needed = choosing.RIGHT_DIGITS if case.task in choosing.BY_OPTIMALITY else needed
     trials, errors = _try_all(data, pace)
     digits_of = references.judge(data, {name: each[0].answer for name, each in trials.items()})
     best = {}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks.compare import choosing
 from benchmarks.compare.effect_references import with_effects, with_instruments
 
 MOST_DIGITS = 15.0
@@ -186,5 +187,7 @@ def judge(data, answers):
         return _fit(data)
     if task == "rolling":
         return _rolling(data)
+    if task in choosing.BY_OPTIMALITY:
+        return choosing.judge(data)
     truth = _TRUTHS[task](data) if task in _TRUTHS else answers.get("scikit-learn", np.nan)
     return lambda answer: correct_digits(answer, truth)

@@ -223,6 +223,15 @@ def effects(saved):
     return _beside_peers(saved, plan.EFFECT_ROWS)
 
 
+def choosing(saved):
+    rows = (
+        [name, duration(each["search"]), duration(each["ols"]), times(each["search"] / each["ols"])]
+        for name, each in saved["records"][plan.ONE_FIT].items()
+    )
+    study = _table(["`cross_validate`", "time", "one `ols`", "ratio"], rows)
+    return _beside_peers(saved, plan.CHOOSING_ROWS, [study])
+
+
 def shapes(saved):
     return _beside_peers(saved, plan.SHAPE_ROWS)
 
@@ -298,5 +307,5 @@ def headline(saved):
 
 
 _TOGETHER = (machine, summary, peers, methods, inputs, checks, descent, losses)
-_ALONE = (edges, categories, windows, effects, shapes, large, parquet)
+_ALONE = (edges, categories, windows, effects, choosing, shapes, large, parquet)
 SECTIONS = {section.__name__: section for section in (*_TOGETHER, *_ALONE)}

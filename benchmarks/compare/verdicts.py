@@ -104,6 +104,13 @@ def _start_up(record):
     yield Verdict(work, duration(compiling), f"under {target} s", compiling < target)
 
 
+def _against_one_fit(record):
+    for name, seconds in record.items():
+        ratio = seconds["search"] / seconds["ols"]
+        target = next(most for word, most in plan.ONE_FIT_TARGETS.items() if word in name)
+        yield Verdict(name, f"{times(ratio)} one `ols`", f"at most {target}x", ratio <= target)
+
+
 _STEP = "largest step in time per value"
 _STUDIES = {
     "methods": _methods,
@@ -181,6 +188,8 @@ def on_everything(records):
     for name, record in records.items():
         if name in plan.WINDOW_STUDIES:
             judged += on_window_study(record)
+        elif name == plan.ONE_FIT:
+            judged += _against_one_fit(record)
         elif name in plan.PARQUET:
             judged += _on_parquet(name, record)
     return judged

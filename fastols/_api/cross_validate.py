@@ -68,7 +68,7 @@ def cross_validate(
     request = Request(X, y, data, weights, rule.keys, missing, intercept, rule.label)
     request = _with_formulas(replace(request, coding="every part"), search)
     with progress_bar(progress):
-        schema, splits, dropped = _summarise(request, rule)
+        schema, splits, dropped = _summarise(request, rule, options.is_penalised)
         whole = splits.whole()
         schema = schema._replace(
             intercept=intercept, drops=missing == "drop", weights_name=request.weights_name
@@ -98,12 +98,12 @@ def _with_formulas(request: Request, search: str | None) -> Request:
     return replace(request, X=texts[0], other_formulas=tuple(texts[1:]))
 
 
-def _summarise(request: Request, rule: FoldRule) -> FoldSummaries:
+def _summarise(request: Request, rule: FoldRule, for_penalty: bool) -> FoldSummaries:
     if (batches := batches_of(request)) is None:
-        return summarise_table(*request.read(), rule)
+        return summarise_table(*request.read(), rule, for_penalty)
     if isinstance(rule, TimeFolds) and isinstance(rule.cuts, int):
         raise ValueError(
             "a stream's times are not known until it is read, so with on, folds must list the "
             "times at which to cut it"
         )
-    return summarise_batches(batches, rule)
+    return summarise_batches(batches, rule, for_penalty)

@@ -9,7 +9,7 @@ from fastols._core.design import Design
 from fastols._core.linalg.factor import RFactor, empty_factor
 from fastols._core.linalg.householder import fold_in, fold_in_factor
 from fastols._core.linalg.products import add_block_products
-from fastols._core.reading.blocks import Block, load_block, new_block, plan_prefetch
+from fastols._core.reading.blocks import TILE, Block, load_block, new_block, plan_prefetch
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.batch_triangles import accurate_triangle
@@ -18,9 +18,9 @@ from fastols._core.summaries.gram import Gram, empty_gram, measure_gram, merge_g
 from fastols._core.summaries.moments import count_rows, is_finite, weigh
 from fastols._core.summaries.settling import OUT_OF_RANGE, find_faults, settle
 from fastols._core.summaries.triangle import Triangle
-from fastols._jit.decorators import LANES, kernel, routine
+from fastols._jit.decorators import LANES, inlined, kernel, routine
 from fastols._jit.memory import zero_matrix
-from fastols._jit.simd import round_up
+from fastols._jit.simd import larger, round_up
 from fastols._jit.struct_types import assign, stacked
 from fastols._jit.structs import Matrix, Struct
 
@@ -57,13 +57,16 @@ def _play(hand: Block, rows: Rows, start: int, dealt: _Dealt, key: int) -> None:
     hand.rows = 0
 
 
-@routine
+@inlined
 def _deal_row(block: Block, i: int, hand: Block, columns: int) -> None:
     source = block.values
     target = hand.values
     place = hand.rows
-    for j in range(columns):
+    for j in range(0, columns, TILE):  # a block has whole tiles
         target[j, place] = source[j, i]
+        target[j + 1, place] = source[j + 1, i]
+        target[j + 2, place] = source[j + 2, i]
+        target[j + 3, place] = source[j + 3, i]
     hand.rows = place + 1
 
 
@@ -82,6 +85,7 @@ def _deal(rows: Rows, dealt: _Dealt, scaling: Scaling, codes: np.ndarray, words:
     hands = zero_matrix(len(dealt.grams) + len(dealt.factors), words)
     for key in range(len(hands)):
         assign(stacked(hands, key, block), block)
+    ahead = 0  # hands fill up at about the same time, so each prefetches a block further on
     for start in range(rows.start, rows.stop, rows.block_rows):
         load_block(rows, start, scaling, block)
         for i in range(block.rows):
@@ -92,7 +96,9 @@ def _deal(rows: Rows, dealt: _Dealt, scaling: Scaling, codes: np.ndarray, words:
             hand = stacked(hands, key, block)
             _deal_row(block, i, hand, rows.columns)
             if hand.rows == rows.block_rows:
-                _play(hand, rows, start, dealt, key)
+                ahead = larger(ahead, start)
+                _play(hand, rows, ahead, dealt, key)
+                ahead += rows.block_rows
     for key in range(len(hands)):
         _play(stacked(hands, key, block), rows, rows.stop, dealt, key)
 

@@ -78,7 +78,8 @@ def _add_rows(stack: Stack, groups: np.ndarray, table: Table, bounds: np.ndarray
 class KeySummaries:
     """The groups seen so far. Row g of the stack belongs to key number g; spare rows may follow."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_penalty: bool = False) -> None:
+        self._for_penalty = for_penalty  # as in `triangle_of`
         self.keys = GrowingKeys()
         self.columns: BatchColumns | None = None
         self._stack = Stack(np.zeros((0, 0)), 0, 0)
@@ -106,7 +107,7 @@ class KeySummaries:
     def _add_long(
         self, table: Table, codes: np.ndarray, distinct: KeyTuples, columns: BatchColumns
     ) -> "KeySummaries":
-        triangles = triangles_by_key(table, codes, len(distinct.codes))
+        triangles = triangles_by_key(table, codes, len(distinct.codes), self._for_penalty)
         part = _empty_stack(columns, len(triangles))
         for k, triangle in enumerate(triangles):
             pack(triangle, part, k)

@@ -25,7 +25,9 @@ def are_long(table: Table, count: int) -> bool:
     return count <= _MOST_LONG_KEYS and table.rows >= count * max(_LONG_ROWS, 2 * table.terms)
 
 
-def triangles_by_key(table: Table, codes: np.ndarray, count: int) -> list[Triangle]:
+def triangles_by_key(
+    table: Table, codes: np.ndarray, count: int, for_penalty: bool = False
+) -> list[Triangle]:
     """The triangle of each code's rows. Those of code -1 are left out. Raises for a bad value."""
     require_square_memory(table.terms, table.columns, spare=count)
     design = design_of(table)
@@ -33,7 +35,9 @@ def triangles_by_key(table: Table, codes: np.ndarray, count: int) -> list[Triang
     if is_dealt and (triangles := dealt_triangles(design, for_kernels(codes), count)):
         return triangles
     return [
-        triangle_of(part) if part.rows else blank_triangle(table.terms, table.columns)
+        triangle_of(part, for_penalty=for_penalty)
+        if part.rows
+        else blank_triangle(table.terms, table.columns)
         for part in sorted_parts(table, *sort_positions(codes, count))
     ]
 

@@ -38,10 +38,10 @@ class Splits(NamedTuple):
     each: list[Split]
 
 
-def summary_of(table: Table) -> Summary:
+def summary_of(table: Table, for_penalty: bool = False) -> Summary:
     """A triangle, or the rows themselves if they are few. Raises for a bad value."""
     if not has_few_rows(table):
-        return triangle_of(table)
+        return triangle_of(table, for_penalty=for_penalty)
     design = design_of(table)
     summary = row_factor_of(design)
     if check_rows(summary.moments) == BAD_VALUE:
@@ -78,9 +78,9 @@ class FoldPlan(NamedTuple):
         return Splits(partial(union, np.arange(self.folds)), list(map(split, self.scored)))
 
 
-def splits_of_table(table: Table, codes: np.ndarray, plan: FoldPlan) -> Splits:
+def splits_of_table(table: Table, codes: np.ndarray, plan: FoldPlan, for_penalty: bool) -> Splits:
     """The splits of a table whose row i is in the fold `codes[i]`. Raises for a bad value."""
     if not has_few_rows(table):
-        return plan.splits(Unions(triangles_by_key(table, codes, plan.folds)).of)
+        return plan.splits(Unions(triangles_by_key(table, codes, plan.folds, for_penalty)).of)
     design_of(table).survey()  # so that a bad value is found here, and by its own row
     return plan.splits(partial(_summary_of_folds, table, codes))

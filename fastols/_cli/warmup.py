@@ -232,6 +232,23 @@ def _estimators(X: np.ndarray, y: np.ndarray) -> None:
     fastols.LinearRegression(positive=True).fit(X, y)
 
 
+def _choosing(X: np.ndarray, y: np.ndarray) -> None:
+    from sklearn.model_selection import KFold
+
+    X = X[:, :20]
+    keys = np.arange(len(y)) % 7
+    for search in (None, "ridge", "lasso", "forward", "backward", "subsets"):
+        fastols.cross_validate(X, y, search=search).best.predict(X)
+    for options in ({"folds": keys}, {"groups": keys}, {"on": keys}, {"weights": np.abs(y)}):
+        fastols.cross_validate(X, y, **options)
+    columns = {"x": X[:, 0], "y": y, "g": keys}
+    fastols.cross_validate("y ~ x + C(g)", data=[columns], search="lasso")
+    wide = np.sin(np.outer(np.arange(10), np.arange(60)) ** 2)
+    for features, target in ((X, y), (wide, y[:10])):
+        for cv in (None, KFold(2, shuffle=True)):
+            fastols.ElasticNetCV(l1_ratio=[0.1, 1], cv=cv).fit(features, target)
+
+
 def _neighbors(X: np.ndarray, y: np.ndarray) -> None:
     X = X[:5_000]
     y = y[:5_000]
@@ -257,6 +274,7 @@ _STEPS: dict[str, _Exercise] = {
     "times and half-lives": _windows,
     "gradient descent": _descent,
     "linear estimators": _estimators,
+    "choosing a model": _choosing,
     "nearest neighbours": _neighbors,
 }
 

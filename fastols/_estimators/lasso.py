@@ -55,12 +55,11 @@ class _ElasticNet(LinearPredictor):
     def _penalised(self, unit: UnitProblem, l1_ratio: float) -> Penalised:
         return Penalised(unit, l1_ratio, is_positive=bool(self.positive))
 
-    def _finish(self, table: Table, summary: Summary, alpha: float, l1_ratio: float) -> None:
+    def _finish(self, table: Table, unit: UnitProblem, alpha: float, l1_ratio: float) -> None:
         """Fit all the rows with a positive alpha."""
-        unit = self._unit(summary)
         path = self._penalised(unit, l1_ratio).path(np.array([float(alpha)]))
         warn_if_inexact(path.tolerance)
-        solution = penalised_solution(summary, unit.problem, path.slopes[0], l1_ratio)
+        solution = penalised_solution(unit.summary, unit.problem, path.slopes[0], l1_ratio)
         penalty = Penalty(alpha=float(alpha), l1_ratio=float(l1_ratio))
         schema = Schema.of(table, self.fit_intercept)._replace(penalty=penalty)
         self._adopt(solution, schema, flatten=True)
@@ -88,7 +87,8 @@ class _OneAlpha(_ElasticNet):
         self._check_parameters()
         table = self._table(X, y, sample_weight)
         if self.alpha:
-            self._finish(table, summary_of(table), self.alpha, self.l1_ratio)
+            unit = self._unit(summary_of(table, for_penalty=True))
+            self._finish(table, unit, self.alpha, self.l1_ratio)
         else:
             self._fit_unpenalised(table)
         check_names(self, X, table.terms - 1, reset=True)
@@ -181,8 +181,7 @@ class _ChosenAlpha(_ElasticNet):
         l1_ratios = self._l1_ratios()
         table = self._table_of_one_target(X, y, sample_weight)
         splits = splits_of(table, self.cv, X, y, **self._splitter_params(table, params))
-        summary = splits.whole()
-        whole = self._unit(summary)
+        whole = self._unit(splits.whole())
         grids = [self._grid(whole, l1_ratio) for l1_ratio in l1_ratios]
         work = len(grids[0].alphas) * whole.columns.values.size
         errors = np.stack(map_on_threads(partial(self._errors, grids), splits.each, work), axis=-1)
@@ -190,7 +189,7 @@ class _ChosenAlpha(_ElasticNet):
         best = grids[g]
         self.alpha_ = best.alphas[a]
         if self.alpha_:
-            self._finish(table, summary, self.alpha_, best.l1_ratio)
+            self._finish(table, whole, self.alpha_, best.l1_ratio)
         else:
             self._fit_unpenalised(table)
         check_names(self, X, table.terms - 1, reset=True)

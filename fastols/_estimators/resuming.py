@@ -12,7 +12,7 @@ from fastols._core.design import Design
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky
 from fastols._core.linalg.factor import RFactor, empty_factor
 from fastols._core.linalg.householder import fold_in_factor
-from fastols._core.solving.batch_triangles import triangle_from_gram
+from fastols._core.solving.batch_triangles import padded_cholesky, triangle_from_gram
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._core.solving.solution import Solution
 from fastols._core.solving.solve import PROMISED_ERROR, Solved
@@ -22,7 +22,6 @@ from fastols._solvers.accumulated import triangle_of
 from fastols._solvers.copies import Copy, compact_copy
 
 MOST_FEATURES = WIDEST_FACTOR - 1
-_PADDING = 8 * UNIT_ROUNDOFF  # of a diagonal; enough for rounding not to make a pivot negative
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,7 @@ class SolvedGram:
         if not (factor.skipped and any(self.ridges)):
             return factor
         # Under a ridge, a term that is skipped is not known to depend, and its row still counts.
-        products = self.gram.products.copy()
-        diagonal = range(products.terms)
-        products.matrix[diagonal, diagonal] *= 1 + _PADDING
-        return cholesky(products, _PADDING / 2)
+        return padded_cholesky(self.gram.products)
 
     def _downhill(self, slopes: np.ndarray) -> np.ndarray:
         """A'W r for the Gram matrix's columns A, from the conditions that the solution meets."""

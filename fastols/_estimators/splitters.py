@@ -71,14 +71,14 @@ def _as_folds(splits: list[RowNumbers], rows: int) -> _Folds | None:
 
 
 def _summary_among(table: Table, rows: np.ndarray) -> Summary:
-    return summary_of(among_rows(table, np.bincount(rows, minlength=table.rows)))
+    return summary_of(among_rows(table, np.bincount(rows, minlength=table.rows)), for_penalty=True)
 
 
 def splits_of(table: Table, cv: Any, X: Any, y: Any, **params: Any) -> Splits:
-    """The splits that `cv` makes of a table, which holds X and y."""
+    """The splits that `cv` makes of a table, which holds X and y, for penalised fits."""
     if (folds := _consecutive_folds(cv, table.rows)) is None:
         numbers = list(row_numbers_of(cv, X, y, table.rows, **params))
         if (folds := _as_folds(numbers, table.rows)) is None:
             each = [Split(*(partial(_summary_among, table, rows) for rows in n)) for n in numbers]
-            return Splits(partial(summary_of, table), each)
-    return splits_of_table(table, *folds)
+            return Splits(partial(summary_of, table, for_penalty=True), each)
+    return splits_of_table(table, *folds, for_penalty=True)

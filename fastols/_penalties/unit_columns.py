@@ -33,6 +33,7 @@ class UnitProblem:
 
     def __init__(self, summary: Summary, intercept: bool, features: np.ndarray) -> None:
         self.problem = problem = problem_of(summary, intercept)
+        self.summary = summary
         self.features = features
         count = len(features)
         places = np.append(features, np.arange(problem.moments.terms, len(problem.sizes)))

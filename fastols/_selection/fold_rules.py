@@ -50,11 +50,11 @@ class FoldRule:
         """The folds of the next `rows` rows, which have these keys."""
         raise NotImplementedError
 
-    def require_enough(self, sizes: np.ndarray) -> None:
-        """Raise unless the folds, which have so many rows, are as they were asked for."""
+    def require_enough(self, is_filled: np.ndarray, rows: int) -> None:
+        """Raise unless the folds are as they were asked for. `is_filled` flags those with rows."""
 
-    def plan(self, sizes: np.ndarray) -> FoldPlan:
-        return FoldPlan.leaving_each_out(len(sizes), np.flatnonzero(sizes))
+    def plan(self, is_filled: np.ndarray) -> FoldPlan:
+        return FoldPlan.leaving_each_out(len(is_filled), np.flatnonzero(is_filled))
 
 
 class RandomFolds(FoldRule):
@@ -90,8 +90,8 @@ class RandomFolds(FoldRule):
                 f"folds={self._count:,} is more than the {counted(items, self.noun)} to fit"
             )
 
-    def require_enough(self, sizes: np.ndarray) -> None:
-        self.require_at_least(int(sizes.sum()))
+    def require_enough(self, is_filled: np.ndarray, rows: int) -> None:
+        self.require_at_least(rows)
 
 
 def keys_by_appearance(keys: list[Keys]) -> tuple[np.ndarray, KeyTuples]:
@@ -125,7 +125,7 @@ class GroupFolds(RandomFolds):
         places, distinct = keys_by_appearance(keys)
         return np.asarray(self.folds_of_keys(distinct)[places])
 
-    def require_enough(self, sizes: np.ndarray) -> None:
+    def require_enough(self, is_filled: np.ndarray, rows: int) -> None:
         self._known.require_one_spelling(self.label)
         self.require_at_least(self._dealt)
 
@@ -146,8 +146,8 @@ class GivenFolds(FoldRule):
         self._count = len(both.values)
         return both.codes
 
-    def require_enough(self, sizes: np.ndarray) -> None:
-        if np.count_nonzero(sizes) < 2:
+    def require_enough(self, is_filled: np.ndarray, rows: int) -> None:
+        if np.count_nonzero(is_filled) < 2:
             raise ValueError("folds must have at least two different keys among the fitted rows")
 
 
@@ -172,14 +172,14 @@ class TimeFolds(FoldRule):
             return np.asarray(even_blocks(times, self.cuts)[times.codes])
         return np.asarray(blocks_between(times, self.cuts)[times.codes])
 
-    def require_enough(self, sizes: np.ndarray) -> None:
-        if not sizes.all() and not isinstance(self.cuts, int):
-            k = int(sizes.argmin())
+    def require_enough(self, is_filled: np.ndarray, rows: int) -> None:
+        if not is_filled.all() and not isinstance(self.cuts, int):
+            k = int(is_filled.argmin())
             where = f"from {self.cuts[k - 1]} to the next cut" if k else f"before {self.cuts[0]}"
             raise ValueError(f"folds leaves a block of time empty: no row to fit is {where}")
 
-    def plan(self, sizes: np.ndarray) -> FoldPlan:
-        return FoldPlan(len(sizes), range(1, len(sizes)), np.arange)
+    def plan(self, is_filled: np.ndarray) -> FoldPlan:
+        return FoldPlan(len(is_filled), range(1, len(is_filled)), np.arange)
 
 
 def checked_fold_rule(folds: Any, groups: Any, on: Any, seed: Any) -> FoldRule:

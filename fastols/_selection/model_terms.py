@@ -21,6 +21,8 @@ _LEAST_SHARE = 1e-14  # of the weight; a level with less is lost in rounding
 class ModelTerms(ABC):
     """Columns are given by their numbers in the summaries, where the intercept is 0."""
 
+    given_text: str | None = None  # the formula, as the user wrote it
+
     def __init__(self, schema: Schema, count: int) -> None:
         self.schema = schema
         self.count = count
@@ -93,6 +95,7 @@ class _FormulaTerms(ModelTerms):
         assert schema.encoding is not None
         self._whole = schema.encoding
         self._formula = formula
+        self.given_text = formula.text
         self._numbers = {_identity(column): j for j, column in enumerate(self._whole.columns, 1)}
         self._found: dict[Interaction, list[int]] = {}
 

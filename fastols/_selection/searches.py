@@ -29,6 +29,11 @@ class SearchOptions(NamedTuple):
     alphas: int | np.ndarray  # a count, or falling values
     l1_ratio: float
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether every candidate has a penalty."""
+        return self.name in _PENALISED and bool(np.all(self.alphas))
+
 
 def checked_search(name: Any, alphas: Any, l1_ratio: Any) -> SearchOptions:
     if name is not None and (not isinstance(name, str) or name not in _SEARCHES):
@@ -65,10 +70,11 @@ class Candidate(NamedTuple):
     chosen: Chosen
     complexity: float  # less is simpler
     alpha: float = np.nan
+    given_text: str | None = None
 
     @property
     def text(self) -> str:
-        return self.model.text(self.chosen)
+        return self.given_text or self.model.text(self.chosen)
 
 
 class Slopes(NamedTuple):
@@ -116,7 +122,10 @@ def _unpenalised(model: ModelTerms, chosen: Chosen) -> Candidate:
 
 class _AsGiven(Search):
     def list_candidates(self) -> None:
-        self.candidates = [_unpenalised(model, range(len(model))) for model in self._models]
+        self.candidates = [
+            _unpenalised(model, range(len(model)))._replace(given_text=model.given_text)
+            for model in self._models
+        ]
 
     def fit_each(self, training: Summary) -> Iterator[Slopes]:
         return (_least_squares(model, training, [range(len(model))]) for model in self._models)

@@ -12,6 +12,7 @@ from fastols._core.solving.batch_triangles import (
     open_gram,
     serial_open_gram,
     serial_triangle,
+    triangle_for_penalty,
     triangle_from_gram,
     with_batch,
     with_more_rows,
@@ -40,9 +41,15 @@ def _is_short(table: Table) -> bool:
     return is_short(table.rows, table.terms, table.columns)
 
 
-def triangle_of(table: Table, by_qr: bool = False) -> Triangle:
-    """A batch's triangle: from cross-products where those are as good, unless `by_qr`."""
+def triangle_of(table: Table, by_qr: bool = False, for_penalty: bool = False) -> Triangle:
+    """A batch's triangle: from cross-products where those are as good, unless `by_qr`.
+
+    If it is only `for_penalty`, dependent columns of a sparse X or of dummies need no QR.
+    """
     design = design_of(table)
+    spares_qr = for_penalty and not design.reads_every_cell
+    if spares_qr and (quick := triangle_for_penalty(settle(design, read_gram))):
+        return quick
     if design.reads_every_cell and suits_one_call(table):
         triangle = serial_triangle(table.view, by_qr or _is_short(table))
     elif by_qr or _is_short(table):

@@ -119,11 +119,11 @@ def _possible(case, name):
     return ENTRIES[case.entry].only.get(name, CHOICES[name])
 
 
-def draw(seed):
+def draw(seed, entry=None):
     case = Case(seed)
     for name in CHOICES:
         rng = generator(case, f"choice of {name}")
-        allowed = _allowed(case, name)
+        allowed = [entry] if entry and name == "entry" else _allowed(case, name)
         plain = rng.random() < _PLAIN_SHARE.get(name, 0.5)
         case = replace(case, **{name: allowed[0 if plain else rng.integers(len(allowed))]})
     return case

@@ -133,7 +133,7 @@ def _formula(case, rows):
     return f"{targets} ~ {features} + {CATEGORIES[case.categories].terms}"
 
 
-def _arguments(case, rows):
+def arguments_of(case, rows):
     """X, y and data; and the same rows as `predict` takes them."""
     if rows.factors:
         data = _frame(case, rows)
@@ -166,7 +166,7 @@ def _perhaps_pickled(case, model):
 def _ols(case, problem):
     rows = problem.rows
     options = _ols_options(case, [rows.clusters[:, 0], rows.clusters]) | _absorb(rows.absorbed)
-    arguments, _ = _arguments(case, rows)
+    arguments, _ = arguments_of(case, rows)
     fit = fastols.ols(**arguments, weights=rows.weights, **options)
     return _answer(_perhaps_pickled(case, fit), case, problem)
 
@@ -254,13 +254,13 @@ def _alternating(rows):
 
 def _grouped(case, problem):
     rows, by = _alternating(problem.rows)
-    arguments, X = _arguments(case, rows)
+    arguments, X = arguments_of(case, rows)
     fits = fastols.grouped(**arguments, by=by, weights=rows.weights, min_rows=1, **_model(case))
     return _answer_among(fits, 1, case, fits.predict(X, by=by)[-1])
 
 
 def _last_window(case, problem, rows, **series):
-    arguments, X = _arguments(case, rows)
+    arguments, X = arguments_of(case, rows)
     fits = fastols.rolling(
         **arguments, weights=rows.weights, min_rows=problem.nobs, **series, **_model(case)
     )
@@ -352,6 +352,23 @@ def _in_batches(case, problem, first_step):
     return _after(_perhaps_pickled(case, model).partial_fit, case, problem, last)
 
 
+def _cross_validated(case, problem):
+    """The last candidate, which has every term, from the merged summaries of two or three folds."""
+    rows = problem.rows
+    rng = generator(case, "folds")
+    arguments, _ = arguments_of(case, rows)
+    can_search = arguments.get("y") is not None and SIZES[case.size].is_stack
+    cv = fastols.cross_validate(
+        **arguments,
+        search=rng.choice([None, "forward", "backward"]) if can_search else None,
+        folds=min(int(rng.integers(2, 4)), problem.nobs),
+        weights=rows.weights,
+        intercept=case.intercept,
+        missing=case.missing,
+    )
+    return _answer(cv[-1], case, problem)
+
+
 def _descent(case, problem):
     rows = problem.rows
     fit = fastols.gradient_descent(*_arrays(case, rows), weights=rows.weights, **_model(case))
@@ -432,6 +449,12 @@ ENTRIES = {
         Promise.ONE_PASS,
         _SKLEARN | _FACTORED,
         estimator=True,
+    ),
+    "cross_validate": Entry(
+        _cross_validated,
+        Promise.ONE_PASS,
+        _PLAIN | _FACTORED | {"ridge": ["none"], "targets": [1]},
+        formulas=True,
     ),
     "descent": Entry(_descent, Promise.DESCENT, _PLAIN),
     "iv": Entry(_own_instrument, Promise.ONE_PASS, _TWO_STAGES, absorbs=True, instruments=True),

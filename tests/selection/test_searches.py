@@ -59,6 +59,7 @@ def test_several_formulas(rng, rows):
     cv = cross_validate(formulas, data=frame, folds="fold", weights="w")
     splits = naive.leaving_out(frame.fold.to_numpy())
     assert_scores(cv, naive.scores(predict, frame.y.to_numpy(), frame.w.to_numpy(), splits))
+    assert cv.to_frame().formula.tolist() == formulas
     for fit, formula in zip(cv, formulas, strict=True):
         expected = ols(formula, data=frame, weights="w")
         assert fit.terms == expected.terms

@@ -4,6 +4,7 @@ A peer maps a task to a generator of `Way`s, its default first. It yields nothin
 it cannot do, and imports its library only when asked.
 """
 
+from benchmarks.compare import choosing
 from benchmarks.compare.peers import (
     beta_peers,
     effect_peers,
@@ -16,7 +17,10 @@ from benchmarks.compare.peers import (
 
 # name: (distribution, tasks)
 PEERS = {
-    "scikit-learn": ("scikit-learn", sklearn_peers.SCIKIT_LEARN | table_peers.SCIKIT_LEARN),
+    "scikit-learn": (
+        "scikit-learn",
+        sklearn_peers.SCIKIT_LEARN | table_peers.SCIKIT_LEARN | choosing.SCIKIT_LEARN,
+    ),
     "intelex": ("scikit-learn-intelex", sklearn_peers.INTELEX),
     "polars-ds": ("polars-ds", polars_peers.POLARS_DS),
     "polars-ols": ("polars-ols", polars_peers.POLARS_OLS),
@@ -31,4 +35,5 @@ PEERS = {
     "pyfixest": ("pyfixest", table_peers.PYFIXEST | effect_peers.PYFIXEST),
     "within": ("within-py", effect_peers.WITHIN),
     "linearmodels": ("linearmodels", effect_peers.LINEARMODELS),
+    "abess": ("abess", choosing.ABESS),
 }

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky
 from fastols._core.linalg.factor import RFactor
+from fastols._core.linalg.products import Products
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.error_estimates import solve_factor
@@ -28,6 +29,9 @@ from fastols._jit.structs import Struct, Vector
 # Cholesky may stand in for Householder steps while it loses under 3 digits in any direction of the
 # features and targets together: no batch that comes later can make that loss larger.
 _MOST_LOSS = 1000.0
+_PADDING = 8 * UNIT_ROUNDOFF  # of a diagonal; enough for rounding not to make a pivot negative
+_DEPENDENT_PIVOT = 1e-10  # these two are squared, and relative to the column's sum of squares
+_CLEAR_PIVOT = 1e-5
 _MOST_BATCHES = 256  # in one running sum
 _FEW_VALUES = 2**12  # up to here Householder steps cost less than testing Cholesky's accuracy
 
@@ -77,6 +81,30 @@ def accurate_triangle(gram: Gram) -> Triangle | None:
     factor = cholesky(gram.products, SMALLEST_PIVOT)
     is_accurate = not gram.moments.nobs or _loss_of(gram, factor) <= _MOST_LOSS
     return _as_triangle(gram, factor) if is_accurate else None
+
+
+def padded_cholesky(products: Products) -> RFactor:
+    """A factor whose R'R is the products to within their rounding, also if columns depend."""
+    padded = products.copy()
+    diagonal = range(products.terms)
+    padded.matrix[diagonal, diagonal] *= 1 + _PADDING
+    return cholesky(padded, _PADDING / 2)
+
+
+def triangle_for_penalty(gram: Gram) -> Triangle | None:
+    """A triangle that is as good as the cross-products, which decide any penalised fit.
+
+    It cannot tell the rank. None if a column is nearly dependent, or the fit nearly perfect.
+    """
+    if check_rows(gram.moments) != SOLVED:
+        return None
+    factor = padded_cholesky(gram.products)
+    terms = factor.terms
+    pivots = factor.matrix.diagonal()[:terms] ** 2
+    sizes = gram.products.matrix.diagonal()[:terms]
+    is_near = (pivots > _DEPENDENT_PIVOT * sizes) & (pivots < _CLEAR_PIVOT * sizes)
+    is_close = factor.unexplained[terms:] < _CLEAR_PIVOT * gram.products.squares[terms:]
+    return None if is_near.any() or is_close.any() else _as_triangle(gram, factor)
 
 
 @kernel

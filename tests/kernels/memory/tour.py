@@ -16,6 +16,7 @@ import fastols
 from fastols._sparse import sparse_design
 from tests import exact, exact_inference
 from tests.kernels.memory import naive, panels, tables, windows
+from tests.selection.naive import optimality_gap
 
 # Ragged and whole vectors and tiles, one block and several, short rows and long ones.
 SHAPES = [(19, 1), (1025, 1), (64, 2), (37, 3), (512, 6), (131, 9), (264, 16), (1301, 21)]
@@ -318,6 +319,20 @@ def long_keys(rng):
             close(params, naive.fit(X[frame.key == k], y[frame.key == k]), 1e-8)
 
 
+def choosing_models(rng):
+    for n, p in [(23, 1), (40, 7), (41, 8), (64, 17), (9, 15), (16, 51), (25, 64)]:
+        X, y = problem(rng, n, p)
+        X[:, -1] = X[:, 0] + X[:, p // 2]
+        for l1_ratio in (1.0, 0.2):
+            model = fastols.ElasticNet(1e-3, l1_ratio=l1_ratio).fit(X, y)
+            answer = model.intercept_, model.coef_
+            assert optimality_gap(X, y, np.ones(n), *answer, 1e-3, l1_ratio) < 1e-10
+        for search in ("forward", "backward", "subsets")[: 3 if n > p else 1]:
+            first = fastols.cross_validate(X, y, search=search, weights=np.ones(n))[1]
+            residuals = (naive.residuals(column, y) for column in X.T)
+            assert search == "backward" or first.rss < min(r @ r for r in residuals) * (1 + 1e-9)
+
+
 def large_shapes(rng):
     """Threads, the shared Cholesky, a large group, and more columns than rows."""
     for n, p in [(360_001, 1), (40_003, 7), (1_403, 211), (21, 67), (203, 250), (5, 9)]:
@@ -371,6 +386,7 @@ ONCE = [
     panels.instruments,
     long_series,
     long_keys,
+    choosing_models,
     large_shapes,
 ]
 
