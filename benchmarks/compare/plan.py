@@ -168,6 +168,7 @@ CHOOSING_ROWS = {
     "LassoCV 500 x 5000": Row(Case("lasso_search", 500, 5000), 10, SKLEARN),
     "LassoCV 3000 x 1000": Row(Case("lasso_search", 3000, 1000), 3, SKLEARN),
     "Lasso 1e6 x 50": Row(Case("lasso", MILLION, 50), 10, SKLEARN),
+    "Lasso 8000 x 3000": Row(Case("lasso", 8000, 3000), 1, SKLEARN),
     "10 folds of 1e6 x 50": Row(Case("folds", MILLION, 50), 50, SKLEARN),
     "forward selection 1e5 x 30": Row(Case("forward", 100_000, 30), 300),
 }

@@ -12,7 +12,7 @@ from fastols._core.linalg.products import add_block_products
 from fastols._core.reading.blocks import TILE, Block, load_block, new_block, plan_prefetch
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
-from fastols._core.solving.batch_triangles import accurate_triangle
+from fastols._core.solving.batch_triangles import accurate_triangle, triangle_for_penalty
 from fastols._core.solving.serial import for_reflectors
 from fastols._core.summaries.gram import Gram, empty_gram, measure_gram, merge_grams
 from fastols._core.summaries.moments import count_rows, is_finite, weigh
@@ -156,7 +156,9 @@ class _Dealer:
         return self._run(rows, scaling, "factors", empty_factor(rows.terms, rows.columns))
 
 
-def dealt_triangles(design: Design, codes: np.ndarray, count: int) -> list[Triangle] | None:
+def dealt_triangles(
+    design: Design, codes: np.ndarray, count: int, for_penalty: bool
+) -> list[Triangle] | None:
     """Each key's triangle. None if the keys' rows differ too much to share one scaling."""
     dealer = _Dealer(design, codes, count)
     whole = settle(design, dealer.read_grams)
@@ -165,7 +167,7 @@ def dealt_triangles(design: Design, codes: np.ndarray, count: int) -> list[Trian
     grams = dealer.grams
     if any(find_faults(gram.scaling, gram.moments) & ~OUT_OF_RANGE for gram in grams):
         return None
-    triangles = list(map(accurate_triangle, grams))
+    triangles = [(for_penalty and triangle_for_penalty(g)) or accurate_triangle(g) for g in grams]
     if all(triangles):
         return triangles  # type: ignore[return-value]
     factors = dealer.read_factors(whole.scaling)

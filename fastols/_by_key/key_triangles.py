@@ -32,7 +32,7 @@ def triangles_by_key(
     require_square_memory(table.terms, table.columns, spare=count)
     design = design_of(table)
     is_dealt = design.reads_every_cell and are_long(table, count) and (codes[1:] < codes[:-1]).any()
-    if is_dealt and (triangles := dealt_triangles(design, for_kernels(codes), count)):
+    if is_dealt and (triangles := dealt_triangles(design, for_kernels(codes), count, for_penalty)):
         return triangles
     return [
         triangle_of(part, for_penalty=for_penalty)

@@ -2,6 +2,7 @@
 
 from functools import partial
 from numbers import Integral
+from operator import call
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ from fastols._estimators.per_target import solve_design_per_target
 from fastols._estimators.splitters import splits_of
 from fastols._inputs.frames.sparse_matrices import canonical_csr
 from fastols._inputs.schema import Penalty, Schema
-from fastols._penalties.paths import Penalised, penalised_solution, warn_if_inexact
+from fastols._penalties.paths import Path, Penalised, penalised_solution, warn_if_inexact
 from fastols._penalties.unit_columns import UnitProblem
 from fastols._public import public
 from fastols._solvers.routes import design_of
@@ -55,15 +56,17 @@ class _ElasticNet(LinearPredictor):
     def _penalised(self, unit: UnitProblem, l1_ratio: float) -> Penalised:
         return Penalised(unit, l1_ratio, is_positive=bool(self.positive))
 
-    def _finish(self, table: Table, unit: UnitProblem, alpha: float, l1_ratio: float) -> None:
-        """Fit all the rows with a positive alpha."""
-        path = self._penalised(unit, l1_ratio).path(np.array([float(alpha)]))
+    def _finish(
+        self, table: Table, unit: UnitProblem, path: Path, place: int, penalty: Penalty
+    ) -> None:
+        """Take on the fit at one `place` of the path of all the rows."""
         warn_if_inexact(path.tolerance)
-        solution = penalised_solution(unit.summary, unit.problem, path.slopes[0], l1_ratio)
-        penalty = Penalty(alpha=float(alpha), l1_ratio=float(l1_ratio))
+        solution = penalised_solution(
+            unit.summary, unit.problem, path.slopes[place], penalty.l1_ratio
+        )
         schema = Schema.of(table, self.fit_intercept)._replace(penalty=penalty)
         self._adopt(solution, schema, flatten=True)
-        self._set_progress(path.steps, path.gaps)
+        self._set_progress(path.steps, path.gaps[place].tolist())
 
     def _set_progress(self, steps: list[int], gaps: list[float]) -> None:
         self.n_iter_ = steps if len(steps) > 1 else steps[0]
@@ -88,7 +91,9 @@ class _OneAlpha(_ElasticNet):
         table = self._table(X, y, sample_weight)
         if self.alpha:
             unit = self._unit(summary_of(table, for_penalty=True))
-            self._finish(table, unit, self.alpha, self.l1_ratio)
+            penalty = Penalty(alpha=float(self.alpha), l1_ratio=float(self.l1_ratio))
+            path = self._penalised(unit, penalty.l1_ratio).path(np.array([penalty.alpha]))
+            self._finish(table, unit, path, 0, penalty)
         else:
             self._fit_unpenalised(table)
         check_names(self, X, table.terms - 1, reset=True)
@@ -147,12 +152,14 @@ class _ChosenAlpha(_ElasticNet):
             raise ValueError(f"l1_ratio must be between 0 and 1, not {given.tolist()}")
         return list(given.tolist())
 
+    def _paths(self, grids: list[_Grid], unit: UnitProblem) -> list[Path]:
+        return [self._penalised(unit, grid.l1_ratio).path(grid.alphas) for grid in grids]
+
     def _errors(self, grids: list[_Grid], split: Split) -> np.ndarray:
         """The (grids, alphas) mean squared errors on one split."""
         training, held_out = split.summaries()
         unit = self._unit(training)
-        paths = [self._penalised(unit, grid.l1_ratio).path(grid.alphas) for grid in grids]
-        slopes = np.concatenate([path.slopes for path in paths])
+        slopes = np.concatenate([path.slopes for path in self._paths(grids, unit)])
         rss = held_out_rss(held_out, unit.problem.scaling, slopes)
         scale = held_out.scaling.scales[held_out.moments.terms]
         return np.asarray(rss / held_out.moments.weight / scale / scale).reshape(len(grids), -1)
@@ -184,12 +191,15 @@ class _ChosenAlpha(_ElasticNet):
         whole = self._unit(splits.whole())
         grids = [self._grid(whole, l1_ratio) for l1_ratio in l1_ratios]
         work = len(grids[0].alphas) * whole.columns.values.size
-        errors = np.stack(map_on_threads(partial(self._errors, grids), splits.each, work), axis=-1)
+        jobs = [partial(self._errors, grids, split) for split in splits.each]
+        paths, *of_splits = map_on_threads(call, [partial(self._paths, grids, whole), *jobs], work)
+        errors = np.stack(of_splits, axis=-1)
         g, a = np.unravel_index(errors.mean(axis=-1).argmin(), errors.shape[:2])
         best = grids[g]
         self.alpha_ = best.alphas[a]
         if self.alpha_:
-            self._finish(table, whole, self.alpha_, best.l1_ratio)
+            penalty = Penalty(alpha=float(self.alpha_), l1_ratio=best.l1_ratio)
+            self._finish(table, whole, paths[g], int(a), penalty)
         else:
             self._fit_unpenalised(table)
         check_names(self, X, table.terms - 1, reset=True)

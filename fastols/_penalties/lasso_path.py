@@ -30,13 +30,15 @@ class PathState(Struct):
     is_positive: bool  # whether no coefficient may be negative
     l1: float  # that `theta` is the minimum for
     tolerance: float  # the most that any answer's optimality conditions may be off by
-    gap: float  # the latest answer's duality gap
+    gap: float  # the duality gap of `theta`
     size: float  # 1 + Σ |theta|
     signs: Vector  # of the support's coefficients; 0 for the other features
     theta: Vector
     gradient: Vector  # A'(y - A theta)
     is_likely: Indexes  # flags the features that may well enter, which are checked more often
     residual: Matrix  # one row
+    gaps: Vector  # these two are for each penalty of the path
+    path: Matrix  # its theta
 
 
 @routine
@@ -187,25 +189,40 @@ def _next_entry(support: Support, state: PathState) -> float:
 
 
 @kernel
+def start_path(
+    columns: UnitColumns, support: Support, target: int, penalties: int, is_positive: bool
+) -> PathState:
+    """The state where l1 is infinite, and so theta is 0."""
+    features = len(support.ratios)
+    state = PathState(
+        signs=features,
+        theta=features,
+        gradient=features,
+        is_likely=features,
+        residual=(1, columns.values.shape[1]),
+        gaps=penalties,
+        path=(penalties, features),
+    )
+    state.target = features + target
+    state.is_positive = is_positive
+    state.l1 = np.inf
+    state.tolerance = _ROUNDING
+    state.size = 1.0
+    _update_residual(columns, support, state)
+    _update_gradient(columns, state, False)
+    return state
+
+
+@kernel
 def follow_path(
-    columns: UnitColumns,
-    support: Support,
-    state: PathState,
-    penalties: np.ndarray,
-    path: np.ndarray,
+    columns: UnitColumns, support: Support, state: PathState, penalties: np.ndarray
 ) -> None:
-    """Fill `path[a]` with theta for the falling `penalties[a]`, which are (l1, l2).
+    """Fill in the `path` for falling `penalties`, each a row of l1 and l2.
 
     It returns after a while, so that Ctrl-C works. Call it again until all are `done`.
     """
-    if not state.steps:
-        state.tolerance = _ROUNDING
-        state.size = 1.0
-        _update_residual(columns, support, state)
-        _update_gradient(columns, state, False)
-        state.l1 = np.inf
     state.work = 0
-    while state.done < len(path) and _WORK_PER_VALUE * state.work < CALL_WORK:
+    while state.done < len(penalties) and _WORK_PER_VALUE * state.work < CALL_WORK:
         wanted = penalties[state.done, 0]
         support.is_stale |= support.l2 != penalties[state.done, 1]
         support.l2 = penalties[state.done, 1]
@@ -213,5 +230,6 @@ def follow_path(
         _minimise(columns, support, state, l1)
         if l1 == wanted:
             for j in range(len(state.theta)):
-                path[state.done, j] = state.theta[j]
+                state.path[state.done, j] = state.theta[j]
+            state.gaps[state.done] = state.gap
             state.done += 1

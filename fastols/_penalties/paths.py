@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._core.linalg.rows_of_matrices import padded_length
 from fastols._core.solving.problem import Problem
 from fastols._core.solving.solution import Solution, from_slopes
 from fastols._core.summaries.held_out import held_out_rss
 from fastols._core.wide import Summary
 from fastols._errors import AccuracyWarning, warn
 from fastols._penalties.eigenbasis import eigen, graded_svd
-from fastols._penalties.lasso_path import PathState, follow_path
-from fastols._penalties.support import VECTORS, Support
+from fastols._penalties.lasso_path import PathState, follow_path, start_path
+from fastols._penalties.support import empty_support
 from fastols._penalties.unit_columns import UnitProblem
 from fastols._threads import raise_if_cancelled
 
@@ -27,7 +26,7 @@ _PROMISED = 1e-9
 class Path(NamedTuple):
     slopes: np.ndarray  # (alphas, targets, terms): heights and slopes, in the problem's scaling
     steps: list[int]  # for each target
-    gaps: list[float]  # each target's duality gap, at the last alpha
+    gaps: np.ndarray  # (alphas, targets): the duality gaps
     tolerance: float = 0.0  # the most that the optimality conditions may be off by
 
 
@@ -67,42 +66,25 @@ class Penalised:
             l2 = (alphas * (1 - self._l1_ratio) * self._typical * self._typical).clip(max=_HUGE)
         if not (self._l1_ratio or self._is_positive) and alphas.all():
             theta = self._ridge_theta(l2.clip(1 / _HUGE))
-            return Path(self.unit.slopes(theta), [1] * len(spreads), [0.0] * len(spreads))
-        theta = np.empty((len(spreads), len(alphas), len(self._ratios)))
-        ends = [self._follow(t, np.column_stack([l1[t], l2]), theta[t]) for t in range(len(theta))]
+            return Path(self.unit.slopes(theta), [1] * len(spreads), np.zeros(theta.shape[:2]))
+        ends = [self._follow(t, np.column_stack([own, l2])) for t, own in enumerate(l1)]
+        with np.errstate(over="ignore"):
+            gaps = np.array([end.gaps for end in ends]).T * spreads * spreads
         return Path(
-            slopes=self.unit.slopes(theta.swapaxes(0, 1)),
+            slopes=self.unit.slopes(np.array([end.path for end in ends]).swapaxes(0, 1)),
             steps=[end.steps for end in ends],
-            gaps=[end.gap * y * y for end, y in zip(ends, spreads.tolist(), strict=True)],
+            gaps=gaps,
             tolerance=max(end.tolerance for end in ends),
         )
 
-    def _follow(self, target: int, penalties: np.ndarray, theta: np.ndarray) -> PathState:
-        """Fill in one target's `theta` for each (l1, l2)."""
+    def _follow(self, target: int, penalties: np.ndarray) -> PathState:
+        """Follow one target's path to its end."""
         columns = self.unit.columns
-        features = len(self._ratios)
-        side = min(features, columns.rows) + 1
-        square = side, padded_length(side)
-        support = Support(
-            least_pivot=1.0,
-            members=features,
-            ratios=self._ratios,
-            vectors=(VECTORS, padded_length(max(features, columns.rows) + 1)),
-            gram=square,
-            factor=square,
-        )
-        state = PathState(
-            target=features + target,
-            is_positive=self._is_positive,
-            signs=features,
-            theta=features,
-            gradient=features,
-            is_likely=features,
-            residual=(1, columns.values.shape[1]),
-        )
-        while state.done < len(theta):
+        support = empty_support(columns, self._ratios)
+        state = start_path(columns, support, target, len(penalties), self._is_positive)
+        while state.done < len(penalties):
             raise_if_cancelled()
-            follow_path(columns, support, state, penalties, theta)
+            follow_path(columns, support, state, penalties)
         return state
 
     def _ridge_theta(self, penalties: np.ndarray) -> np.ndarray:

@@ -7,15 +7,17 @@ outgrow the rows; then the *dual* A V⁻¹ A' + l2 I is factored instead, by Woo
 
 import math
 
+import numpy as np
+
 from fastols._core.linalg.cholesky import cholesky
 from fastols._core.linalg.products import empty_products
 from fastols._core.linalg.rows_of_matrices import add_scaled, clear_row, dot
 from fastols._jit.decorators import kernel, routine
-from fastols._jit.simd import larger, smaller
+from fastols._jit.simd import larger, round_up, smaller
 from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 from fastols._penalties.unit_columns import UnitColumns
 
-SLACK, STEP, _HALF, _COMBINED, _SINES, VECTORS = range(6)  # the rows of `Support.vectors`
+SLACK, STEP, _HALF, _COMBINED, _SINES, _VECTORS = range(6)  # the rows of `Support.vectors`
 
 SMALL_PIVOT = 1e-6  # squared; below it a feature nearly depends on the support
 _LEAST_PIVOT = 1e-22  # a dependent feature gets this, so that its step runs until another leaves
@@ -34,6 +36,21 @@ class Support(Struct):
     vectors: Matrix
     gram: Matrix  # the lower half of H, or of the dual, without the penalty
     factor: Matrix  # L, which is 0 above its diagonal
+
+
+@kernel
+def empty_support(columns: UnitColumns, ratios: np.ndarray) -> Support:
+    features = len(ratios)
+    side = smaller(features, columns.rows) + 1
+    square = side, round_up(side, 8)
+    vectors = _VECTORS, round_up(larger(features, columns.rows) + 1, 8)
+    support = Support(
+        members=features, ratios=features, vectors=vectors, gram=square, factor=square
+    )
+    support.least_pivot = 1.0
+    for j in range(features):
+        support.ratios[j] = ratios[j]
+    return support
 
 
 @routine

@@ -3,14 +3,20 @@
 Its coefficients are called *theta*. Penalties and searches work on it, whatever the data's units.
 """
 
+import math
+
 import numpy as np
 
 from fastols._core.checks import require_weight
-from fastols._core.linalg.rows_of_matrices import padded_length
+from fastols._core.linalg.factor import RFactor
+from fastols._core.linalg.rows_of_matrices import add_scaled, dot
+from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.problem import AUTO, NOISE_MARGIN, Model, Problem, apply_model
 from fastols._core.summaries.triangle import Triangle
 from fastols._core.wide import Summary
-from fastols._jit.structs import Indexes, Matrix, Struct
+from fastols._jit.decorators import LANES, kernel
+from fastols._jit.simd import load, round_up, smaller, splat, store
+from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 
 
 class UnitColumns(Struct):
@@ -18,7 +24,40 @@ class UnitColumns(Struct):
 
     rows: int
     lengths: Indexes  # of each column, past which it is 0
+    norms: Vector  # that each was divided by
+    noise: Vector  # the part of each that may be rounding
+    spreads: Vector  # its standard deviation in the data's units; without an intercept, about 0
     values: Matrix
+
+
+@kernel
+def _unit_columns(
+    problem: Problem, scaling: Scaling, factor: RFactor, is_triangular: bool, places: np.ndarray
+) -> UnitColumns:
+    """The summary's columns at `places`. Its first row holds their means."""
+    count = len(places)
+    shape = count, round_up(factor.terms, 8)
+    columns = UnitColumns(lengths=count, norms=count, noise=count, spreads=count, values=shape)
+    columns.rows = factor.terms
+    values = columns.values
+    matrix = factor.matrix
+    for j in range(count):
+        place = places[j]
+        length = columns.lengths[j] = (
+            smaller(place + 1, factor.terms) if is_triangular else factor.terms
+        )
+        add_scaled(values, j, 1.0, matrix, place, length)
+        uncentred = matrix[place, 0] + matrix[0, 0] * scaling.shifts[place]
+        values[j, 0] = 0.0 if problem.has_intercept else uncentred
+        norm = math.sqrt(dot(values, j, values, j, length) + factor.unexplained[place])
+        noise = problem.noise[place] if place < problem.moments.terms else 0.0
+        varies = norm > NOISE_MARGIN * noise
+        norm = columns.norms[j] = norm if varies else 1.0
+        for i in range(0, length, LANES):
+            store(values, j, i, load(values, j, i) * splat(varies / norm))
+        columns.noise[j] = noise / norm if varies else 0.0
+        columns.spreads[j] = norm / math.sqrt(problem.moments.weight) / scaling.scales[place]
+    return columns
 
 
 def problem_of(summary: Summary, intercept: bool) -> Problem:
@@ -37,29 +76,14 @@ class UnitProblem:
         self.features = features
         count = len(features)
         places = np.append(features, np.arange(problem.moments.terms, len(problem.sizes)))
-        matrix = summary.factor.matrix
-        rows = summary.factor.terms
-        self.columns = UnitColumns(
-            rows=rows, lengths=len(places), values=(len(places), padded_length(rows))
-        )
         is_triangular = isinstance(summary, Triangle)
-        self.columns.lengths[:] = np.minimum(places + 1, rows) if is_triangular else rows
-        values = self.columns.values[:, :rows]
-        values[:] = matrix[places, :rows]
-        uncentred = values[:, 0] + matrix[0, 0] * summary.scaling.shifts[places]
-        values[:, 0] = 0.0 if intercept else uncentred
-        norms = np.sqrt(np.einsum("ji,ji->j", values, values) + summary.factor.unexplained[places])
-        noise = problem.noise[places]
-        noise[count:] = 0.0
-        varies = norms > NOISE_MARGIN * noise
-        norms[~varies] = 1.0
-        values *= (varies / norms)[:, None]
-        self.noise = np.where(varies, noise / norms, 0.0)[:count]
-        self._per_theta = norms[count:, None] / norms[:count]
-        # Each column's standard deviation in the data's units; without an intercept, about 0.
-        spreads = norms / np.sqrt(problem.moments.weight) / problem.scaling.scales[places]
-        self.spreads = spreads[:count]
-        self.target_spreads = spreads[count:]
+        self.columns = _unit_columns(
+            problem, summary.scaling, summary.factor, is_triangular, places
+        )
+        self.noise = self.columns.noise[:count]
+        self.spreads = self.columns.spreads[:count]
+        self.target_spreads = self.columns.spreads[count:]
+        self._per_theta = self.columns.norms[count:, None] / self.columns.norms[:count]
 
     def slopes(self, theta: np.ndarray) -> np.ndarray:
         """Heights and slopes on all the summary's terms, from (fits, targets, features) theta."""

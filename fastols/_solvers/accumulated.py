@@ -44,18 +44,16 @@ def _is_short(table: Table) -> bool:
 def triangle_of(table: Table, by_qr: bool = False, for_penalty: bool = False) -> Triangle:
     """A batch's triangle: from cross-products where those are as good, unless `by_qr`.
 
-    If it is only `for_penalty`, dependent columns of a sparse X or of dummies need no QR.
+    If it is only `for_penalty`, it need not tell the rank, and cross-products serve more often.
     """
     design = design_of(table)
-    spares_qr = for_penalty and not design.reads_every_cell
-    if spares_qr and (quick := triangle_for_penalty(settle(design, read_gram))):
-        return quick
     if design.reads_every_cell and suits_one_call(table):
         triangle = serial_triangle(table.view, by_qr or _is_short(table))
     elif by_qr or _is_short(table):
         triangle = design.triangle()
     else:
-        triangle = triangle_from_gram(settle(design, read_gram), design)
+        gram = settle(design, read_gram)
+        triangle = (for_penalty and triangle_for_penalty(gram)) or triangle_from_gram(gram, design)
     if check_rows(triangle.moments) == BAD_VALUE:
         design.refuse_bad_value()
     return triangle

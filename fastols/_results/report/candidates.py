@@ -27,7 +27,7 @@ def _row(cv: Any, place: int) -> Row:
         *[f"{candidate.alpha:.3g}"] * (not np.isnan(candidate.alpha)),
         str(len(candidate.chosen)),
         f"{scores.mse[place]:.6g}",
-        f"{scores.mse_stderr[place]:.3g}",
+        f"{scores.mse_stderr[place]:.4g}",
         f"{scores.r2[place]:.4f}",
         ", ".join(marks),
     ]
