@@ -146,6 +146,12 @@ def test_folds_with_few_rows_of_any_weight(rng):
         RidgeCV(cv=3).fit(X, y, w)
 
 
+def test_folds_of_one_row_have_no_r2(rng):
+    X, y, _ = problem(rng, 12, 3)
+    with pytest.warns(UserWarning, match="fewer than two rows"):
+        assert np.isnan(RidgeCV(cv=12).fit(X, y).best_score_)
+
+
 def test_alpha_zero_is_allowed_only_with_folds(rng):
     X = rng.standard_normal((30, 3))
     assert RidgeCV([1.0, 0.0], cv=3).fit(X, X.sum(axis=1)).alpha_ == 0
