@@ -35,6 +35,10 @@ TASKS = {
     "metric": 1,
     "ridge_search": 1,
     "neighbor_search": 0.5,
+    "lasso_search": 1,
+    "lasso": 1,
+    "folds": 1,
+    "forward": 0.5,
 }
 _CONTAINERS = {"C": 4, "F": 2, "strided": 1, **dict.fromkeys(FRAMES, 1)}
 _DTYPES = {"float64": 6, "float32": 2, "int64": 1, "int8": 1}
@@ -152,6 +156,8 @@ def _draw_options(rng, case):
             return replace(case, size=_between(rng, 1, 10**5), dtype="float64")
         case "neighbor_search":
             return replace(case, n=max(n, 30), dtype="float64")
+        case "lasso_search" | "lasso" | "folds" | "forward":
+            return replace(case, n=max(n, 50), p=max(p, 5), dtype="float64", kind="independent")
     return case
 
 
@@ -165,6 +171,9 @@ def _operations(case):
         "neighbors": n * case.size * (p + 10) / 10,
         "neighbor_search": n * n * p * 200,
         "ridge_search": n * p * 400,
+        "lasso_search": n * p * 500 + p * p * 10**4,
+        "folds": n * p * (p + 50) * 10,
+        "forward": p * p * (n * p + 10**4),
         "predict": case.size * p * 50,
         "effects": n * (p + 1) * 2000 + p * 10**6,
         "iv": n * (p + case.size + 10) ** 2 * 20 + p * 10**6,

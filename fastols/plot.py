@@ -150,9 +150,15 @@ def _mean_weight(result: Fit, X: Any) -> float:
     return float(solution.moments.weight / solution.scaling.scales[0] / result.nobs)
 
 
+def _as_rows(grid: np.ndarray, result: Fit) -> np.ndarray:
+    """As a vector, it could pass for one row of all the columns that a search picked from."""
+    return grid[:, None] if result._schema.picked else grid
+
+
 def _band(ax: Any, result: Fit, grid: np.ndarray, target: int, level: float, weight: float) -> None:
+    rows = _as_rows(grid, result)
     for kind, alpha in (("prediction", 0.12), ("confidence", 0.35)):
-        bounds = result.predict_interval(grid, level=level, kind=kind, weights=weight)
+        bounds = result.predict_interval(rows, level=level, kind=kind, weights=weight)
         low, high = _of_target(bounds, result, target).T
         label = f"{100 * level:g}% {kind} band"
         if kind == "prediction" and result._schema.weighted:
@@ -207,7 +213,7 @@ def fit(
         lowest, highest = _cloud(ax, x, actual)
         is_curve = result._schema.needs_encoding
         grid = _spread_sample(x) if is_curve else np.linspace(lowest, highest, _GRID)
-        line = _of_target(result.predict(grid), result, target)
+        line = _of_target(result.predict(_as_rows(grid, result)), result, target)
         ax.plot(grid, line, color=_LINE, label="fit")
         if level is not None and _has_errors(result):
             _band(ax, result, grid, target, level, _mean_weight(result, X))

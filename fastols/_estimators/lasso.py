@@ -122,7 +122,14 @@ class Lasso(_OneAlpha, linear_model.Lasso):
 
 @public
 class ElasticNet(_OneAlpha, linear_model.ElasticNet):
-    """The elastic net, with the parameters and attributes of scikit-learn's class. See `Lasso`."""
+    """The elastic net, with the parameters and attributes of scikit-learn's class. See `Lasso`.
+
+    Examples
+    --------
+    >>> X = [[1], [2], [3], [4], [5]]
+    >>> ElasticNet(alpha=1.0, l1_ratio=0.6).fit(X, [1, 3, 2, 3, 5]).coef_.round(3)
+    array([0.417])
+    """
 
 
 class _ChosenAlpha(_ElasticNet):
@@ -217,9 +224,22 @@ class LassoCV(_ChosenAlpha, linear_model.LassoCV):
     """The lasso with alpha chosen by `cv`, with the parameters and attributes of scikit-learn's.
 
     The rows are read once for all the folds. See `Lasso`. Threads follow `set_num_threads`.
+
+    Examples
+    --------
+    >>> X = [[1], [2], [3], [4], [5], [6]]
+    >>> float(LassoCV(alphas=[0.1, 10], cv=3).fit(X, [2, 4, 7, 8, 9, 12]).alpha_)
+    0.1
     """
 
 
 @public
 class ElasticNetCV(_ChosenAlpha, linear_model.ElasticNetCV):
-    """The elastic net with alpha and `l1_ratio` chosen by `cv`. See `LassoCV`."""
+    """The elastic net with alpha and `l1_ratio` chosen by `cv`. See `LassoCV`.
+
+    Examples
+    --------
+    >>> X = [[1], [2], [3], [4], [5], [6]]
+    >>> ElasticNetCV(l1_ratio=[0.1, 0.9], alphas=[1.0], cv=3).fit(X, [0, 3, 6, 9, 12, 15]).l1_ratio_
+    0.9
+    """

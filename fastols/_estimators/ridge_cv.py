@@ -17,7 +17,6 @@ from fastols._core.solving.solution import Solution
 from fastols._core.summaries.held_out import held_out_rss
 from fastols._core.tables.table import Table
 from fastols._core.wide import has_few_rows
-from fastols._errors import warn
 from fastols._estimators.feature_names import check_names
 from fastols._estimators.linear import Ridge
 from fastols._estimators.linear_base import LinearPredictor
@@ -193,19 +192,23 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
             return _Choice(search.best_params_["alpha"], search.best_score_)
         stays_sparse = design.is_compressed and has_few_rows(table)
         if self.scoring is None and alphas.all() and not stays_sparse:
-            folds = [
-                self._r2_of(split, alphas, bool(params))
-                for split in splits_of(table, self.cv, X, y).each
-            ]
+            each = splits_of(table, self.cv, X, y).each
+            has_weightless = bool(params) and len(each) < table.rows  # which `nobs` leaves out
+            folds = [self._r2_of(split, alphas, has_weightless) for split in each]
         else:
             columns = [y, *params.values()]
             splits = row_numbers_of(self.cv, X, y, table.rows)
             folds = [self._score_split(table, X, columns, split, alphas) for split in splits]
         scores = np.mean(folds, axis=0)
+        if np.isnan(scores).all():
+            raise ValueError(
+                "no alpha has a score, as happens with R² on a fold of one row. For "
+                "leave-one-out, pass cv=None"
+            )
         best = _best(scores)
         return _Choice(float(alphas[best]), float(scores[best]))
 
-    def _r2_of(self, split: Split, alphas: np.ndarray, is_weighted: bool) -> np.ndarray:
+    def _r2_of(self, split: Split, alphas: np.ndarray, has_weightless: bool) -> np.ndarray:
         """Each alpha's R² on one split, as `score` would give it."""
         training, held_out = split.summaries()
         moments = held_out.moments
@@ -213,8 +216,7 @@ class RidgeCV(LinearPredictor, linear_model.RidgeCV):
         weight = training.moments.weight / training.scaling.scales[0]
         slopes = Penalised(unit, l1_ratio=0.0).path(alphas / weight).slopes
         rss = held_out_rss(held_out, unit.problem.scaling, slopes)
-        if moments.nobs < 2 and not is_weighted:
-            warn("R² is not defined for fewer than two rows", UserWarning)
+        if moments.nobs < 2 and not has_weightless:
             return np.full(len(alphas), np.nan)
         total = moments.squares[moments.terms :]
         unexplained = np.divide(rss, total, out=np.sign(rss), where=total > 0)

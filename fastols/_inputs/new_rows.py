@@ -43,7 +43,8 @@ def _picked_features(X: Any, names: tuple[str, ...] | None, picked: Picked) -> S
     if (present := column_names(X)) is not None and len(present) == picked.width:
         return from_frame(as_columns(X), [present[j] for j in places], "X")
     source = as_source(X, "X")
-    if source.width == len(places) and not source.vector:
+    is_one_row = source.vector and source.rows == picked.width
+    if source.width == len(places) and not is_one_row:
         return source
     features_of(X, None, picked.width)  # raises for another width
     if source.sparse is not None:

@@ -80,7 +80,7 @@ class Penalised:
     def _follow(self, target: int, penalties: np.ndarray) -> PathState:
         """Follow one target's path to its end."""
         columns = self.unit.columns
-        support = empty_support(columns, self._ratios)
+        support = empty_support(columns, self._ratios, penalties[:, 1].min(initial=_HUGE))
         state = start_path(columns, support, target, len(penalties), self._is_positive)
         while state.done < len(penalties):
             raise_if_cancelled()

@@ -21,8 +21,10 @@ SLACK, STEP, _HALF, _COMBINED, _SINES, _VECTORS = range(6)  # the rows of `Suppo
 
 SMALL_PIVOT = 1e-6  # squared; below it a feature nearly depends on the support
 _LEAST_PIVOT = 1e-22  # a dependent feature gets this, so that its step runs until another leaves
-_LEAST_DUAL_PENALTY = 1e-12  # the dual divides by the penalty
-_LEAST_DUAL_RATIO = 1e-3  # a smaller one would swamp the dual; later steps make up the difference
+# The dual divides by each feature's penalty, so one below these would swamp it. Such a feature
+# counts as penalised by that much, which only shortens the step.
+_LEAST_DUAL_PENALTY = 1e-12
+_LEAST_DUAL_RATIO = 1e-3
 
 
 class Support(Struct):
@@ -31,6 +33,7 @@ class Support(Struct):
     is_dual: bool
     is_stale: bool  # whether `factor` must be made anew from `gram`
     least_pivot: float  # squared, of all so far
+    least_dual_ratio: float
     members: Indexes
     ratios: Vector  # each feature's penalised coefficient over its theta
     vectors: Matrix
@@ -39,7 +42,7 @@ class Support(Struct):
 
 
 @kernel
-def empty_support(columns: UnitColumns, ratios: np.ndarray) -> Support:
+def empty_support(columns: UnitColumns, ratios: np.ndarray, least_l2: float) -> Support:
     features = len(ratios)
     side = smaller(features, columns.rows) + 1
     square = side, round_up(side, 8)
@@ -48,6 +51,8 @@ def empty_support(columns: UnitColumns, ratios: np.ndarray) -> Support:
         members=features, ratios=features, vectors=vectors, gram=square, factor=square
     )
     support.least_pivot = 1.0
+    least_square = _LEAST_DUAL_PENALTY / larger(least_l2, _LEAST_DUAL_PENALTY)
+    support.least_dual_ratio = larger(math.sqrt(least_square), _LEAST_DUAL_RATIO)
     for j in range(features):
         support.ratios[j] = ratios[j]
     return support
@@ -75,7 +80,7 @@ def _solve_upper(support: Support, size: int, out: int) -> None:
 
 @routine
 def _dual_weight(support: Support, j: int) -> float:
-    ratio = larger(support.ratios[j], _LEAST_DUAL_RATIO)
+    ratio = larger(support.ratios[j], support.least_dual_ratio)
     return 1 / (ratio * ratio)
 
 

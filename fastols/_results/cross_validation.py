@@ -1,7 +1,7 @@
 """What `cross_validate` returns."""
 
-import operator
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -53,9 +53,11 @@ class CrossValidation:
         return len(self._candidates)
 
     def __getitem__(self, place: int) -> Fit:
-        if not -len(self) <= operator.index(place) < len(self):
+        if not isinstance(place, Integral):
+            raise TypeError(f"a candidate is picked by its number, not {place!r}. See also cv.best")
+        if not -len(self) <= int(place) < len(self):
             raise IndexError(f"there is no candidate {place}: there are {len(self)}")
-        solution, schema = self._search.solve(operator.index(place) % len(self))
+        solution, schema = self._search.solve(int(place) % len(self))
         solution.moments.dropped = self.n_dropped
         warn_of_solution(solution, schema)
         return Fit(solution, schema)

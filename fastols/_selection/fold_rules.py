@@ -182,6 +182,12 @@ class TimeFolds(FoldRule):
         return FoldPlan(len(is_filled), range(1, len(is_filled)), np.arange)
 
 
+def _lists_splits(folds: Any) -> bool:
+    """Whether these are scikit-learn's pairs of row numbers."""
+    first = folds[0] if isinstance(folds, list) and folds else None
+    return isinstance(first, tuple) and all(isinstance(rows, list | np.ndarray) for rows in first)
+
+
 def checked_fold_rule(folds: Any, groups: Any, on: Any, seed: Any) -> FoldRule:
     """The rule that the arguments of `cross_validate` ask for."""
     if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
@@ -204,8 +210,9 @@ def checked_fold_rule(folds: Any, groups: Any, on: Any, seed: Any) -> FoldRule:
         return TimeFolds(on, cuts)
     if groups is not None:
         raise TypeError("with groups, folds must be a count")
-    if not is_listed:
+    if not is_listed or _lists_splits(folds):
+        given = "pairs of training and held-out rows" if is_listed else repr(folds)
         raise TypeError(
-            f"folds must be a count, a column's name or a key for each row, not {folds!r}"
+            f"folds must be a count, a column's name or a key for each row, not {given}"
         )
     return GivenFolds(folds)

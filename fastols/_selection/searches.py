@@ -141,17 +141,29 @@ class _OfTerms(Search):
         self._parts = self._model.parts
         self._most = count = len(self._model)
         self.passes = count**2 if name == "subsets" else count
-        if name == "subsets" and count > MOST_TERMS:
+        rows = whole.moments.nobs
+        self._require_room(rows)
+        if name == "forward" and count >= rows:
+            self._most = rows // 2  # with more, training rows would be fitted exactly
+
+    def _require_room(self, rows: int) -> None:
+        model = self._model
+        if self._name == "subsets" and len(model) > MOST_TERMS:
             raise ValueError(
-                f'search="subsets" takes at most {MOST_TERMS} terms, and there are {count:,}. Use '
-                '"forward", "backward" or "lasso", or leave out some terms'
+                f'search="subsets" takes at most {MOST_TERMS} terms, and there are {len(model):,}. '
+                'Use "forward", "backward" or "lasso", or leave out some terms'
             )
-        if name == "forward" and count >= whole.moments.nobs:
-            self._most = whole.moments.nobs // 2  # with more, training rows would be fitted exactly
-        if name == "backward" and count >= whole.moments.nobs:
+        if model.widths.max() >= max(rows, 2):
+            widest = model.text([int(model.widths.argmax())])
             raise ValueError(
-                f'search="backward" starts from a fit of all {count:,} terms, which needs more '
-                f'than {whole.moments.nobs:,} rows. Use "forward" or "lasso"'
+                f"{widest} has a column for each of the {rows:,} rows, so every search would take "
+                'that term first. Leave it out, or use search="lasso"'
+            )
+        columns = len(model.columns(range(len(model))))
+        if self._name != "forward" and columns >= rows:
+            raise ValueError(
+                f'search="{self._name}" starts from a fit of all {columns:,} columns, which needs '
+                f'more than {rows:,} rows. Use "forward" or "lasso"'
             )
 
     def _choices(self, summary: Summary) -> list[Chosen]:
@@ -159,6 +171,11 @@ class _OfTerms(Search):
         features = model.columns(range(len(model)), "every level")
         problem = UnitProblem(summary, model.schema.intercept, features), model.widths, self._parts
         if self._name == "subsets":
+            if len(model) > (rows := summary.moments.nobs):  # exact fits would rule out no subset
+                raise ValueError(
+                    f'search="subsets" needs as many rows as its {len(model)} terms, but a fold is '
+                    f'predicted from {rows}. Use "forward" or "lasso"'
+                )
             choices = best_subsets(*problem)
         else:
             is_forward = self._name == "forward"

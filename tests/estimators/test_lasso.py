@@ -180,3 +180,11 @@ def test_groups_are_routed_to_the_splitter(rng):
 def test_bad_parameters_name_their_cause(rng, model, cause):
     with pytest.raises(ValueError, match=cause):
         model.fit(*numbers(rng, 30, 3))
+
+
+@pytest.mark.parametrize(("span", "alpha"), [(4, 1e-8), (6, 1e-10), (8, 1e-7)])
+def test_a_wide_elastic_net_of_unlike_scales_and_a_tiny_alpha(rng, span, alpha):
+    for _ in range(30):
+        X = rng.normal(size=(28, 65)) * 10.0 ** rng.integers(-span, span + 1, 65)
+        y = rng.normal(size=28)
+        assert gap_of(ElasticNet(alpha, l1_ratio=0.01).fit(X, y), X, y) < 1e-9

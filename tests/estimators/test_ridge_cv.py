@@ -147,9 +147,10 @@ def test_folds_with_few_rows_of_any_weight(rng):
 
 
 def test_folds_of_one_row_have_no_r2(rng):
-    X, y, _ = problem(rng, 12, 3)
-    with pytest.warns(UserWarning, match="fewer than two rows"):
-        assert np.isnan(RidgeCV(cv=12).fit(X, y).best_score_)
+    X, y, w = problem(rng, 12, 3)
+    for weights in (None, w):
+        with pytest.raises(ValueError, match="For leave-one-out, pass cv=None"):
+            RidgeCV(cv=12).fit(X, y, weights)
 
 
 def test_alpha_zero_is_allowed_only_with_folds(rng):

@@ -212,3 +212,9 @@ def test_a_bad_value_is_named_by_its_row(rng, shape, bad):
     X[13, 1] = bad
     with pytest.raises(ValueError, match="row 13"):
         cross_validate(X, y, missing="raise" if np.isnan(bad) else "drop")
+
+
+def test_pairs_of_row_numbers_are_refused(rng):
+    pairs = [(np.arange(10), np.arange(10, 20))]
+    with pytest.raises(TypeError, match="not pairs of training and held-out rows"):
+        cross_validate(*numbers(rng, 20, 2), folds=pairs)

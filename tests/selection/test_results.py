@@ -126,3 +126,20 @@ def test_ctrl_c_stops_every_thread(python):
             print(is_free.wait(60))
     """)
     assert printed == "True"
+
+
+def test_a_model_of_one_chosen_column_is_drawn_as_a_line(rng):
+    matplotlib.use("agg")
+    for width in (6, 100):
+        X = rng.normal(size=(300, width))
+        y = 2 * X[:, 3] + rng.normal(size=300)
+        fit = cross_validate(X, y, search="forward")[1]
+        for given in (X, X[:, 3]):
+            x, line = fastols.plot.fit(fit, given, y).lines[0].get_data()
+            assert_allclose(line, fit.intercept + fit.coef[0] * x, atol=1e-12)
+    matplotlib.pyplot.close("all")
+
+
+def test_a_candidate_is_picked_by_its_number(rng):
+    with pytest.raises(TypeError, match="picked by its number, not 'best'"):
+        cross_validate(*numbers(rng, 20, 2))["best"]

@@ -301,3 +301,16 @@ def test_the_same_bits_on_any_threads(rng, on_threads, options):
 
     first, *others = on_threads(run)
     assert_array_equal(others, [first, first])
+
+
+@pytest.mark.parametrize("search", ["forward", "backward", "subsets"])
+def test_a_term_with_a_column_for_each_row_is_refused(rng, search):
+    frame = flats(rng, 60).assign(u=[f"id{i}" for i in range(60)])
+    with pytest.raises(ValueError, match="y ~ u has a column for each of the 60 rows"):
+        cross_validate("y ~ x + u + z", data=frame, search=search)
+
+
+@pytest.mark.parametrize(("rows", "cause"), [(20, "all 30 columns"), (35, "predicted from 28")])
+def test_subsets_of_more_terms_than_rows_are_refused(rng, rows, cause):
+    with pytest.raises(ValueError, match=cause):
+        cross_validate(*numbers(rng, rows, 30), search="subsets")

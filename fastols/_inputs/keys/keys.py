@@ -82,7 +82,7 @@ def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str |
         keys = [keys.get_level_values(level) for level in range(keys.nlevels)]
     if isinstance(keys, str) or not hasattr(keys, "__len__"):
         raise TypeError(
-            f"{label} must hold a key for each row, or name columns of a frame that is passed too"
+            f"{label} must hold a key for each row, or name columns of the frame in data="
         )
     columns = [keys]
     if isinstance(keys, np.ndarray) and keys.ndim == 2:
