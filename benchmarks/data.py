@@ -114,3 +114,36 @@ def iv_formula(X, Z):
     *exogenous, endogenous = (f"x{j}" for j in range(X.shape[1]))
     instruments = " + ".join(f"z{j}" for j in range(Z.shape[1]))
     return "y ~ " + " + ".join([*exogenous, f"[{endogenous} ~ {instruments}]"])
+
+
+FLIGHTS = "delay ~ distance + air_time + hour + origin + month + carrier + dest"
+
+
+def flights(n, seed=0):
+    """A pandas frame like a real table of flights: skewed, with text, and nearly dependent.
+
+    Its categoricals have 3, 12, 16 and 104 levels of unequal sizes. The destination nearly decides
+    the distance, so `FLIGHTS` has a condition number of several hundred. `plane` has 4,000 keys.
+    """
+    import pandas as pd
+
+    world = np.random.default_rng(7)  # the same for every seed
+    rng = np.random.default_rng([seed, 8])
+    sizes = {"origin": 3, "month": 12, "carrier": 16, "dest": 104, "plane": 4000}
+    codes = {}
+    delay = rng.standard_t(5, n) * 20
+    for name, count in sizes.items():
+        odds = world.lognormal(0, 1 if count > 12 else 0.1, count)
+        codes[name] = rng.choice(count, n, p=odds / odds.sum())
+        delay += world.normal(0, 4, count)[codes[name]]
+    miles = world.lognormal(6.7, 0.7, sizes["dest"])[:, None] + world.normal(0, 4, (104, 3))
+    distance = miles[codes["dest"], codes["origin"]].round()
+    air_time = (18 + distance / 8 + rng.normal(0, 12, n)).round()
+    hour = rng.integers(5, 24, n)
+    delay += hour + 0.5 * air_time - 0.06 * distance
+    texts = {
+        name: pd.array([f"{name[0].upper()}{code:04}" for code in range(sizes[name])], "str")[each]
+        for name, each in codes.items()
+    }
+    numbers = {"delay": delay.round(), "distance": distance, "air_time": air_time, "hour": hour}
+    return pd.DataFrame(numbers | texts)

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 import fastols
+from benchmarks.compare.processes import ROW_GROUP, write_parquet
 from benchmarks.compare.timing import gauge, peak_bytes
 from benchmarks.panels import careers, draw_rows
 
 FORMULA = "y ~ x0 + x1 | worker + firm + year"
 ROWS_A_WORKER = 100
-ROW_GROUP = 10**6
 # name: the module and the function that open a file
 READERS = {
     "pyarrow": ("pyarrow.dataset", "dataset"),
@@ -53,14 +53,9 @@ def _row_groups(study):
 
 
 def write(study, path):
-    import pyarrow.parquet
+    import pyarrow
 
-    tables = map(pyarrow.table, _row_groups(study))
-    first = next(tables)
-    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+    write_parquet(map(pyarrow.table, _row_groups(study)), path)
 
 
 def fit(path, reader):

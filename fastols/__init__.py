@@ -8,12 +8,13 @@ from fastols._api.accumulator import Accumulator
 from fastols._api.cross_validate import cross_validate
 from fastols._api.grouped import grouped
 from fastols._api.iv import iv
+from fastols._api.load import load
 from fastols._api.ols import ols
 from fastols._api.rolling import rolling
 from fastols._api.simple import simple
 from fastols._errors import AccuracyWarning, RankWarning
 from fastols._results.cross_validation import CrossValidation
-from fastols._results.fit import Fit, load
+from fastols._results.fit import Fit
 from fastols._results.fits import Fits
 from fastols._results.line import Line
 from fastols._results.report.side_by_side import to_latex

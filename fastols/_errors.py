@@ -24,7 +24,8 @@ class BadValueError(ValueError):
     """A bad value. Its args are (problem, row, suffix), so `after` can add a batch's offset."""
 
     def __str__(self) -> str:
-        return "{} at row {}{}".format(*self.args)
+        # Polars raises it again with only its text.
+        return "{} at row {}{}".format(*self.args) if len(self.args) == 3 else super().__str__()
 
     def after(self, rows: int) -> "BadValueError":
         problem, row, rest = self.args

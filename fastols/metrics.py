@@ -156,11 +156,11 @@ def _in_one_scaling(
     return outputs, is_doubtful
 
 
-def _apart(truth: Source, errors: Source, weights: Source | None, drops: bool) -> list[_Output]:
+def _apart(truth: Source, errors: Source, weights: Source | None) -> list[_Output]:
     """Sum the errors and the spread of y_true separately, each in a scaling of its own."""
     zeros = from_array(np.broadcast_to(0.0, (errors.rows, errors.width)), "zeros")
-    of_errors = Design(Table(errors, zeros, weights, drops))
-    of_truth = Design(Table(truth, errors, weights, drops))
+    of_errors = Design(Table(errors, zeros, weights))
+    of_truth = Design(Table(truth, errors, weights))
     error_scaling = _sampled_scaling(of_errors, rescaled=True)
     own_scaling = _sampled_scaling(of_truth, rescaled=True)
     outputs, _ = _in_one_scaling(of_errors, error_scaling, spread=False)
@@ -193,14 +193,8 @@ def _measure_table(table: Table, spread: bool) -> list[_Output]:
     errors = sum(
         shrink * part[1 : table.terms] - shrink * part[table.terms :] for part in split_copy(table)
     )
-    outputs = _apart(table.X, from_array(np.transpose(errors), "errors"), table.weights, False)
+    outputs = _apart(table.X, from_array(np.transpose(errors), "errors"), table.weights)
     return [replace(output, scale=output.scale * shrink) for output in outputs]
-
-
-def r2_of_errors(truth: Source, errors: Source, drops: bool) -> float:
-    """Mean R² from residuals, which keep digits that predictions near a large offset lose."""
-    scores = [output.r2() for output in _apart(truth, errors, None, drops)]
-    return sum(scores) / len(scores) if truth.rows > 1 else math.nan
 
 
 def _average(score: Callable[[_Output], float], outputs: list[_Output], multioutput: Any) -> Any:

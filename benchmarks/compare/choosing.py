@@ -9,9 +9,8 @@ from functools import partial
 import numpy as np
 
 import fastols
-from benchmarks.compare.cases import Case, Data, TableData, Way
-from benchmarks.compare.timing import FULL, QUICK, interleave
-from benchmarks.data import LEVELS, few_that_matter
+from benchmarks.compare.cases import Data, Way
+from benchmarks.data import few_that_matter
 
 ALPHA = 0.1
 FOLDS = 10
@@ -134,28 +133,3 @@ SCIKIT_LEARN = {
     "forward": _their_forward,
 }
 ABESS = {"forward": _abess}
-
-
-def against_one_fit(quick):
-    """The times of whole searches, and of one `ols` of the same rows."""
-    rows = 1000 if quick else 10**6
-    X, y = few_that_matter(rows, 50)
-    table = TableData(Case("categories", rows, 5, levels=LEVELS[:1] if quick else LEVELS))
-    arrays = {"X": X, "y": y}
-    formula = {"X": table.formula, "data": table.table}
-    studies = {
-        "10 folds in order, 1e6 x 50": (arrays, {"folds": np.arange(rows) * FOLDS // rows}),
-        "10 random folds, 1e6 x 50": (arrays, {"folds": FOLDS}),
-        "lasso, 1e6 x 5 and 3 categoricals": (formula, {"search": "lasso"}),
-        "forward, 1e6 x 5 and 3 categoricals": (formula, {"search": "forward"}),
-    }
-    results = {}
-    for name, (given, options) in studies.items():
-        calls = {
-            "ols": partial(fastols.ols, **given),
-            "search": partial(fastols.cross_validate, **given, **options),
-        }
-        for call in calls.values():
-            call()  # compiles
-        results[name] = interleave(calls, QUICK if quick else FULL)
-    return results

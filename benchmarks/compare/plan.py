@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from benchmarks import parquet
-from benchmarks.compare import choosing, nist, studies, window_studies
+from benchmarks.compare import nist, pairs, service, studies, window_studies
 from benchmarks.compare.cases import METRICS, Case
 from benchmarks.compare.race import race
 from benchmarks.compare.timing import FULL, QUICK
@@ -172,24 +172,25 @@ CHOOSING_ROWS = {
     "10 folds of 1e6 x 50": Row(Case("folds", MILLION, 50), 50, SKLEARN),
     "forward selection 1e5 x 30": Row(Case("forward", 100_000, 30), 300),
 }
-ONE_FIT = "searches against one fit"
-ONE_FIT_TARGETS = {"folds": 2, "lasso": 5, "forward": 10}  # by a word of the study's name
+SERVICE = "scoring Parquet"
 RACES = ROWS | EDGE_ROWS | TABLE_ROWS | WINDOW_ROWS | EFFECT_ROWS | CHOOSING_ROWS
 RACES |= SHAPE_ROWS | LARGE_ROWS
 
 # The sections that can be published without the rest, and the names of their measurements.
 SECTIONS = {
+    **{name: {*section} for name, section in pairs.SECTIONS.items()},
     "edges": {*EDGE_ROWS},
     "categories": {*TABLE_ROWS, TEXT},
     "windows": {*WINDOW_ROWS, *WINDOW_STUDIES},
     "effects": {*EFFECT_ROWS},
-    "choosing": {*CHOOSING_ROWS, ONE_FIT},
+    "choosing": {*CHOOSING_ROWS, *pairs.SECTIONS["choosing"]},
+    "service": {SERVICE},
     "shapes": {*SHAPE_ROWS},
     "large": {*LARGE_ROWS},
     "parquet": {*PARQUET},
 }
 # These take minutes, so they run only when asked for.
-ON_REQUEST = {*SHAPE_ROWS, *LARGE_ROWS, *PARQUET}
+ON_REQUEST = {*SHAPE_ROWS, *LARGE_ROWS, *PARQUET, SERVICE}
 
 
 def whole_sections(names):
@@ -216,7 +217,8 @@ MEASUREMENTS = {
     **{name: partial(_run, row.case) for name, row in RACES.items()},
     **{name: partial(_from_parquet, study) for name, study in PARQUET.items()},
     **WINDOW_STUDIES,
-    ONE_FIT: choosing.against_one_fit,
+    **{name: pair.measure for name, pair in pairs.PAIRS.items()},
+    SERVICE: service.from_parquet,
     TEXT: studies.text,
     "methods": studies.methods,
     "inputs 10": partial(studies.inputs, 10),

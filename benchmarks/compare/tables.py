@@ -1,12 +1,13 @@
 """Saved results as Markdown. A function whose measurements are absent raises KeyError."""
 
+from functools import partial
 from statistics import mean
 
-from benchmarks.compare import nist, plan, verdicts
+from benchmarks.compare import nist, pairs, plan, verdicts
 from benchmarks.compare.machine import least_seconds
 from benchmarks.compare.peers import PEERS
 from benchmarks.compare.race import US, fastest_peer, speedup
-from benchmarks.compare.verdicts import duration, figure, megabytes, races, times
+from benchmarks.compare.verdicts import against, duration, figure, megabytes, races, times
 
 
 def _table(headings, rows):
@@ -223,13 +224,33 @@ def effects(saved):
     return _beside_peers(saved, plan.EFFECT_ROWS)
 
 
-def choosing(saved):
+def _pairs(saved, section):
     rows = (
-        [name, duration(each["search"]), duration(each["ols"]), times(each["search"] / each["ols"])]
-        for name, each in saved["records"][plan.ONE_FIT].items()
+        [name, duration(each["ours"]), f"{pair.other} {duration(each['other'])}", against(each)]
+        for name, pair in pairs.SECTIONS[section].items()
+        if (each := saved["records"].get(name))
     )
-    study = _table(["`cross_validate`", "time", "one `ols`", "ratio"], rows)
-    return _beside_peers(saved, plan.CHOOSING_ROWS, [study])
+    return _table(["work", US, "beside", "ratio"], rows)
+
+
+def choosing(saved):
+    return _beside_peers(saved, plan.CHOOSING_ROWS, [_pairs(saved, "choosing")])
+
+
+def _process_cell(record):
+    return f"{duration(record['seconds'])}, {megabytes(record['peak'])}"
+
+
+def service(saved):
+    rows = (
+        [
+            *(each["work"], each["table"], f"{each['rows']:,}"),
+            *map(_process_cell, (each["ours"], each["bare"])),
+            times(each["ours"]["seconds"] / each["bare"]["seconds"]),
+        ]
+        for each in saved["records"][plan.SERVICE]
+    )
+    return _table(["work", "columns", "rows", US, "with no fit", "ratio"], rows)
 
 
 def shapes(saved):
@@ -307,5 +328,6 @@ def headline(saved):
 
 
 _TOGETHER = (machine, summary, peers, methods, inputs, checks, descent, losses)
-_ALONE = (edges, categories, windows, effects, choosing, shapes, large, parquet)
-SECTIONS = {section.__name__: section for section in (*_TOGETHER, *_ALONE)}
+_ALONE = (edges, categories, windows, effects, choosing, service, shapes, large, parquet)
+SECTIONS = {name: partial(_pairs, section=name) for name in pairs.SECTIONS}
+SECTIONS |= {section.__name__: section for section in (*_TOGETHER, *_ALONE)}

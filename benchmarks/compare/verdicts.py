@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from benchmarks.compare import plan
+from benchmarks.compare import pairs, plan, service
 from benchmarks.compare.race import RIGHT_DIGITS, US, fastest_peer, speedup
 from benchmarks.compare.studies import PLAIN_INPUT
 
@@ -104,11 +104,25 @@ def _start_up(record):
     yield Verdict(work, duration(compiling), f"under {target} s", compiling < target)
 
 
-def _against_one_fit(record):
-    for name, seconds in record.items():
-        ratio = seconds["search"] / seconds["ols"]
-        target = next(most for word, most in plan.ONE_FIT_TARGETS.items() if word in name)
-        yield Verdict(name, f"{times(ratio)} one `ols`", f"at most {target}x", ratio <= target)
+def against(record):
+    """Our time beside another's, in words."""
+    ratio = record["ours"] / record["other"]
+    return f"{times(ratio)} as long" if ratio > 1 else f"{times(1 / ratio)} as fast"
+
+
+def _on_pair(name, record):
+    target = pairs.PAIRS[name].target
+    is_met = record["ours"] <= target * record["other"]
+    return Verdict(name, against(record), against({"ours": target, "other": 1}), is_met)
+
+
+def _on_service(record):
+    work = f"{record['work']}, {record['rows']:,} rows of {record['table']}"
+    ours, bare = record["ours"], record["bare"]
+    ratio = ours["seconds"] / bare["seconds"]
+    yield Verdict(work, times(ratio), f"at most {service.TARGET}x", ratio <= service.TARGET)
+    most = service.MEMORY_TARGET
+    yield Verdict(work, megabytes(ours["peak"]), f"under {megabytes(most)}", ours["peak"] < most)
 
 
 _STEP = "largest step in time per value"
@@ -188,8 +202,10 @@ def on_everything(records):
     for name, record in records.items():
         if name in plan.WINDOW_STUDIES:
             judged += on_window_study(record)
-        elif name == plan.ONE_FIT:
-            judged += _against_one_fit(record)
+        elif name in pairs.PAIRS:
+            judged.append(_on_pair(name, record))
+        elif name == plan.SERVICE:
+            judged += [verdict for each in record for verdict in _on_service(each)]
         elif name in plan.PARQUET:
             judged += _on_parquet(name, record)
     return judged

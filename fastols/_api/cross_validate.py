@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from fastols._api.sampling import batches_of
 from fastols._core.checks import checked_model
 from fastols._formula.formulas import parse_formula
 from fastols._inputs.request import Request
+from fastols._inputs.streams.opening import batches_of
 from fastols._progress import progress_bar
 from fastols._results.cross_validation import CrossValidation
 from fastols._selection.fold_rules import FoldRule, TimeFolds, checked_fold_rule

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastols._api.sampling import batches_of, with_progress
+from fastols._api.sampling import with_progress
 from fastols._by_key.key_summaries import chunks_of_groups, summarise_by_key
 from fastols._core.checks import checked_model, require_terms
 from fastols._core.passes.running import CALL_WORK, LONGEST_CHUNK, ONE_THREAD
@@ -28,6 +28,7 @@ from fastols._inputs.frames.names import lists_names
 from fastols._inputs.keys.keys import combined, factorize, key_columns
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
+from fastols._inputs.streams.opening import batches_of
 from fastols._inputs.streams.streams import Batches
 from fastols._progress import progress_bar
 from fastols._results.fits import Fits, KeyNames

@@ -10,12 +10,11 @@ from fastols._core.tables.table import Table
 from fastols._covariance.cov_types import CovType, require_few_keys
 from fastols._effects.absorbing import Absorbed, absorb
 from fastols._errors import AccuracyWarning, warn
-from fastols._inputs.arguments import check_missing
-from fastols._inputs.frames.names import column_names
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
-from fastols._inputs.streams.partitions import Partitions, has_dask, is_squat
-from fastols._inputs.streams.streams import Batches, open_stream
+from fastols._inputs.streams.opening import batches_of
+from fastols._inputs.streams.partitions import Partitions, is_squat
+from fastols._inputs.streams.streams import Batches
 from fastols._progress import progress_bar, show_progress
 from fastols._results.fit import Fit
 from fastols._solvers.samples import BatchSample, Sample, TableSample
@@ -25,17 +24,6 @@ _QUICK_WITH_EFFECTS = 2**16
 
 T = TypeVar("T")
 Estimator = Callable[[Sample], Fit]
-
-
-def batches_of(request: Request) -> Batches | None:
-    data = request.data
-    check_missing(request.missing)
-    arguments = request.X, request.y, data, request.weights, request.keys, request.absorb
-    if any(map(has_dask, arguments)):
-        return Partitions(replace(request, is_batch=True))
-    if data is None or column_names(data) is not None:
-        return None
-    return open_stream(replace(request, is_batch=True))
 
 
 def _check_batches(batches: Batches, cov_type: CovType | None) -> None:

@@ -10,13 +10,16 @@ from fastols._core.design import Design
 from fastols._core.passes.sums import Check
 from fastols._core.reading.scaling import Scaling
 from fastols._core.reading.shifts import sample_shifts
+from fastols._core.solving.batch_triangles import accurate_triangle
 from fastols._core.solving.gradient import (
     Candidate,
     Gradient,
 )
 from fastols._core.solving.refinement import ALWAYS
+from fastols._core.solving.solve import read_gram
 from fastols._core.summaries.gram import Gram
 from fastols._core.summaries.ranges import Ranges, empty_ranges
+from fastols._core.summaries.settling import settle
 from fastols._core.summaries.triangle import Triangle
 from fastols._core.tables.dummies import Dummies
 from fastols._core.tables.table import Table, fitted_rows
@@ -77,7 +80,12 @@ class CategoricalDesign(Design):
         scaling.shifts[side.columns] = of_side.shifts[: len(side.columns)]
 
     def triangle(self) -> Triangle:
-        return triangle_by_levels(self, self.layout, CategoricalDesign) or super().triangle()
+        gram = settle(self, read_gram)
+        return triangle_by_levels(self.layout, gram, True, CategoricalDesign) or super().triangle()
+
+    def triangle_from(self, gram: Gram) -> Triangle:
+        by_levels = triangle_by_levels(self.layout, gram, False, CategoricalDesign)
+        return by_levels or accurate_triangle(gram) or super().triangle()
 
     def gradient(self, candidate: Candidate) -> Gradient:
         side = self.layout.side_for(candidate.scaling)

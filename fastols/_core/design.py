@@ -13,6 +13,7 @@ from fastols._core.passes.sums import Check, empty_check, merge_checks
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling, plain_scaling
 from fastols._core.reading.shifts import sample_shifts
+from fastols._core.solving.batch_triangles import triangle_from_gram
 from fastols._core.solving.gradient import (
     Candidate,
     Gradient,
@@ -141,6 +142,10 @@ class Design:
         empty = empty_triangle(rows)
         return self.run(add_to_triangle, empty, merge_triangles, rows=rows, least=64 * rows.terms)
 
+    def triangle_from(self, gram: Gram) -> Triangle:
+        """The triangle, which is taken from the Gram matrix where that is accurate enough."""
+        return triangle_from_gram(gram, self)
+
     def gradient(self, candidate: Candidate) -> Gradient:
         return self.run(add_to_gradient, empty_gradient(candidate), merge_gradients, candidate)
 
@@ -153,8 +158,7 @@ class Design:
         out = np.empty((len(slopes), self.table.rows))
         if self.table.rows and self.predict_into(scaling, slopes, out).nan_if_bad != 0:
             self.survey()
-        if self.table.X and self.table.X.missing is not None:
-            out[:, self.table.X.missing] = np.nan
+        self.table.blank_unknown(out)
         return out
 
     def refuse_bad_value(self) -> NoReturn:
@@ -177,7 +181,9 @@ class Design:
     def predict_into(self, scaling: Scaling, slopes: np.ndarray, out: np.ndarray) -> Check:
         table = self.table
         inputs = scaling, slopes, out
-        may_read_in_place = not table.y and len(slopes) <= MOST_TARGETS
+        # A frame is added up column by column however it is stored, to give its batches' bits.
+        is_frame_by_row = table.is_by_row and table.X and table.X.names
+        may_read_in_place = not (table.y or is_frame_by_row) and len(slopes) <= MOST_TARGETS
         if may_read_in_place and table.X and (combine := combiner(table.X.format)):
             least = STRIP_ROWS // 2
             return self.run(

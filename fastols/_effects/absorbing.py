@@ -42,6 +42,7 @@ class Absorbed(NamedTuple):
     solution: Solution  # of the within columns
     projection: Projection
     pairs: list[Components]
+    level_weights: np.ndarray
     degrees: AbsorbedDegrees
     dropped: int  # rows, for a missing value
     singletons: int
@@ -62,8 +63,11 @@ class Absorbed(NamedTuple):
         for each in self.projection.rounds:
             add_fitted_effects(solution, scaling, self.raw.terms, each, values)
         by_factor = [values[span] for span in numbering.spans]
+        weights = [self.level_weights[span] for span in numbering.spans]
         return Effects(
-            factors=tuple(map(FactorEffects, self.raw.factors, self.raw.levels, by_factor)),
+            factors=tuple(
+                map(FactorEffects, self.raw.factors, self.raw.levels, by_factor, weights)
+            ),
             pairs=tuple(self.pairs),
             rank=self.degrees.absorbed,
             origins=origins_of(solution, scaling, self.raw.terms),
@@ -121,6 +125,7 @@ def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: b
         solution=solution,
         projection=solved.projection,
         pairs=pairs,
+        level_weights=equations.level_weights,
         degrees=count_degrees(panel.numbering.sizes, pairs, is_nested),
         dropped=sample.totals.moments.dropped,
         singletons=sample.totals.moments.nobs - kept.totals.moments.nobs,

@@ -7,14 +7,20 @@ from typing import Any
 import numpy as np
 
 from fastols._core.design import Design
-from fastols._core.solving.solution import Solution
+from fastols._core.reading.scaling import Scaling
 from fastols._core.tables.arrays import Source, from_array
 from fastols._core.tables.table import Table, as_doubles
 from fastols._effects.absorbing import absorb_table
 from fastols._effects.components import most_components
-from fastols._effects.fitted_effects import Effects
+from fastols._effects.fitted_effects import Effects, FactorEffects
+from fastols._errors import BadValueError
 from fastols._formula.formulas import column_names_in
 from fastols._formula.terms import name_of
+from fastols._inputs.encoding.unseen import (
+    Coefficients,
+    Unseen,
+    lacks_level_weights,
+)
 from fastols._inputs.factors import Factor, KeyColumns, given_columns, key_columns_in, read_factors
 from fastols._inputs.frames.names import column_names, is_a
 from fastols._inputs.frames.new_frames import Coded, make_frame
@@ -23,7 +29,7 @@ from fastols._inputs.frames.table_shapes import as_columns
 from fastols._inputs.keys.key_sets import KeySet
 from fastols._inputs.keys.keys import factorize, key_names, null_rows
 from fastols._inputs.schema import Schema
-from fastols._solvers.routes import design_of
+from fastols._solvers.routes import design_to_predict
 from fastols._solvers.samples import TableSample
 
 
@@ -53,16 +59,32 @@ def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
     return [found[k] for k in range(len(terms))]
 
 
-def new_factors(effects: Effects, X: Any, absorb: Any, drops: bool) -> list[Factor]:
-    """Each factor of new rows, coded by the fitted levels."""
+def new_factors(
+    effects: Effects, X: Any, absorb: Any, drops: bool, unseen: Unseen | None
+) -> list[Factor]:
+    """Each factor of new rows, coded by the fitted levels. One more code stands for the average."""
     given = _key_columns(effects, X, absorb)
     index = X.index if is_a(X, "pandas", "DataFrame") else None
     rows = Source(len(given[0].columns[0]), 0, False, [], None, index=index)
     factors = read_factors(given, Table(rows, None, drops=drops))
-    return [
-        new.recoded(fitted.levels.places_of_new(new.levels, repr(name_of(new.term))), fitted.levels)
-        for new, fitted in zip(factors, effects.factors, strict=True)
-    ]
+    pairs = zip(factors, effects.factors, strict=True)
+    return [_among_fitted(new, fitted, unseen) for new, fitted in pairs]
+
+
+def _among_fitted(new: Factor, fitted: FactorEffects, unseen: Unseen | None) -> Factor:
+    name = repr(name_of(new.term))
+    places = fitted.levels.places_of_new(new.levels, name)
+    if unseen == "average":
+        if fitted.weights is None:
+            raise lacks_level_weights()
+        places[places < 0] = len(fitted.levels)
+    if unseen == "raise" and (rows := np.append(places < 0, False)[new.codes]).any():
+        row = int(rows.argmax())
+        key = ":".join(str(part[new.codes[row]]) for part in new.levels.parts)
+        raise BadValueError(
+            f"X has the level {key!r}, which has no effect,", row, f", column {name}"
+        )
+    return new.recoded(places, fitted.levels)
 
 
 def counted_rows(factors: list[Factor], weights: Source | None) -> Source | None:
@@ -72,25 +94,51 @@ def counted_rows(factors: list[Factor], weights: Source | None) -> Source | None
     return from_array(np.where(lacking, 0.0, as_doubles(weights) if weights else 1.0), "weights")
 
 
+def _mean_effects(fitted: FactorEffects, labels: np.ndarray) -> np.ndarray:
+    """The weighted mean effects of the levels of each label, (labels, targets)."""
+    assert fitted.weights is not None
+    sums = [np.bincount(labels, fitted.weights * each) for each in fitted.values.T]
+    with np.errstate(invalid="ignore"):
+        return np.asarray((sums / np.bincount(labels, fitted.weights)).T)
+
+
 def _row_effects(effects: Effects, factors: Sequence[Factor]) -> np.ndarray:
-    """Each row's sum of effects, (targets, rows); NaN for unknown or unconnected levels."""
-    pairs = zip(effects.factors, factors, strict=True)
-    total = np.asarray(sum(fitted.values[new.codes] for fitted, new in pairs))
-    for new in factors:
+    """Each row's sum of effects, (targets, rows); NaN for unknown or unconnected levels.
+
+    Effects compare only within a component, so an average is over that of the row's other level.
+    """
+    codes = [new.codes for new in factors]
+    are_new = [own == len(each.values) for own, each in zip(codes, effects.factors, strict=True)]
+    parts = []
+    for fitted, new, is_new in zip(effects.factors, factors, are_new, strict=True):
+        parts.append(fitted.values.take(new.codes, axis=0, mode="clip"))
+        if is_new.any():
+            parts[-1][is_new] = _mean_effects(fitted, np.zeros(len(fitted.values), int))
         if new.has_nulls:
-            total[new.codes < 0] = np.nan
-    for (j, k), _, labels in effects.pairs:
+            parts[-1][new.codes < 0] = np.nan
+    for (j, k), _, labels in sorted(effects.pairs, key=lambda pair: pair.size):
         if labels is not None:
-            total[labels[0][factors[j].codes] != labels[1][factors[k].codes]] = np.nan
-    return total.T
+            first, second = (
+                each.take(codes[f], mode="clip") for each, f in zip(labels, (j, k), strict=True)
+            )
+            parts[j][(first != second) & ~are_new[j] & ~are_new[k]] = np.nan
+            for f, other, own, theirs in ((j, k, labels[0], second), (k, j, labels[1], first)):
+                if (rows := are_new[f] & ~are_new[other]).any():
+                    parts[f][rows] = _mean_effects(effects.factors[f], own)[theirs[rows]]
+    return np.asarray(sum(parts)).T
 
 
-def apply_with_effects(table: Table, solution: Solution, effects: Effects) -> np.ndarray:
-    """Predictions as (targets, rows), or residuals if the table has targets."""
-    scaling = solution.scaling.copy()
+def at_origins(scaling: Scaling, effects: Effects) -> Scaling:
+    """The within columns' scaling, with the shifts that suit raw rows."""
+    scaling = scaling.copy()
     columns = slice(1, 1 + len(effects.origins))
     scaling.shifts[columns] = effects.origins * scaling.scales[columns]
-    values = design_of(table).apply(scaling, solution.slopes)
+    return scaling
+
+
+def apply_with_effects(table: Table, coefficients: Coefficients, effects: Effects) -> np.ndarray:
+    """Predictions as (targets, rows), or residuals if the table has targets."""
+    values = design_to_predict(table).apply(coefficients.scaling, coefficients.slopes)
     (np.subtract if table.y else np.add)(values, _row_effects(effects, table.factors), out=values)
     return values
 
@@ -145,7 +193,7 @@ class EffectFrames(Mapping[str, Any]):
         if name not in self._places:
             raise KeyError(f"the fit absorbed {list(self)}, and not {name!r}")
         k = self._places[name]
-        term, levels, _ = self._effects.factors[k]
+        term, levels, *_ = self._effects.factors[k]
         order = self._orders[k]
         keys = [
             (variable.name, Coded(order, part, key_type.own))

@@ -17,6 +17,7 @@ from fastols._json_fields import (
     read_field,
     read_integers,
     read_objects,
+    read_optional_array,
 )
 
 
@@ -28,6 +29,7 @@ def _factor_document(factor: FactorEffects) -> Fields:
             for variable, keys, key_type in columns
         ],
         "effects": factor.values.T,
+        "weights": factor.weights,
     }
 
 
@@ -57,6 +59,7 @@ def _read_factor(fields: Fields, targets: int) -> FactorEffects:
         term=tuple(map(read_variable, columns)),
         levels=KeySet(*parts, types=tuple(map(read_key_type, columns))),
         values=read_array(fields, "effects", targets, len(parts[0])).T,
+        weights=read_optional_array({"weights": None} | fields, "weights", len(parts[0])),
     )
 
 

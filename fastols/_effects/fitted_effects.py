@@ -62,6 +62,7 @@ class FactorEffects(NamedTuple):
     term: Term
     levels: KeySet
     values: np.ndarray  # (levels, targets), in the data's own units
+    weights: np.ndarray | None  # in proportion to each level's; None in older files
 
 
 class Effects(NamedTuple):

@@ -12,7 +12,7 @@ from fastols._core.design import Design
 from fastols._core.linalg.cholesky import SMALLEST_PIVOT, cholesky
 from fastols._core.linalg.factor import RFactor, empty_factor
 from fastols._core.linalg.householder import fold_in_factor
-from fastols._core.solving.batch_triangles import padded_cholesky, triangle_from_gram
+from fastols._core.solving.batch_triangles import padded_cholesky
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._core.solving.solution import Solution
 from fastols._core.solving.solve import PROMISED_ERROR, Solved
@@ -97,7 +97,7 @@ def keep_for_later(design: Design, solved: Solved, ridges: list[float]) -> Kept 
     # Later rows move the answer, and the Gram matrix's rounding spoils this share of that move.
     is_lossy = UNIT_ROUNDOFF * solution.bound > PROMISED_ERROR
     if (is_lossy or not solution.has_intercept) and design.reads_every_cell:
-        return triangle_from_gram(gram, design)
+        return design.triangle_from(gram)
     return SolvedGram(gram, solution, ridges)
 
 

@@ -7,8 +7,10 @@ import numpy as np
 
 from fastols._core.tables.arrays import Source, from_array
 from fastols._core.tables.table import Table
+from fastols._formula.formulas import column_names_in
 from fastols._formula.terms import Variable
 from fastols._inputs.encoding.raw_rows import RawRows, as_frame, targets_in
+from fastols._inputs.encoding.unseen import Unseen
 from fastols._inputs.frames.names import column_names, is_a, pick
 from fastols._inputs.frames.sources import (
     as_source,
@@ -22,7 +24,9 @@ from fastols._inputs.frames.table_shapes import as_columns, with_index_levels
 from fastols._inputs.schema import Picked, Schema
 
 
-def raw_features_of(X: Any, schema: Schema, width: int, weights: Source | None = None) -> Source:
+def raw_features_of(
+    X: Any, schema: Schema, width: int, weights: Source | None = None, unseen: Unseen | None = None
+) -> Source:
     """New rows for a fit, encoded as the fitted ones were."""
     if schema.picked:
         return _picked_features(X, schema.feature_names, schema.picked)
@@ -30,7 +34,7 @@ def raw_features_of(X: Any, schema: Schema, width: int, weights: Source | None =
         return features_of(X, schema.feature_names, width)
     assert schema.encoding is not None
     rows = RawRows.like_fitted(schema.encoding, as_frame(X, schema.encoding), schema.drops)
-    rows.note_unseen(schema.encoding, weights)
+    rows.note_unseen(schema.encoding, weights, unseen or ("nan" if schema.drops else "raise"))
     return rows.features(schema.encoding)
 
 
@@ -58,8 +62,8 @@ def features_of(X: Any, names: tuple[str, ...] | None, width: int) -> Source:
     if names and column_names(X) is not None:
         if not isinstance(X, Mapping):
             return from_frame(with_index_levels(X, names), names, "X")
-        columns = [c if hasattr(c, "__len__") else [c] for c in pick(X, names, "X")]
-        return from_columns(X, names, columns, "X")
+        X = as_columns(X)
+        return from_columns(X, names, pick(X, names, "X"), "X")
     if names and is_a(X, "pandas", "Series") and set(names) <= set(map(str, X.index)):
         return features_of(X.to_dict(), names, width)
     if isinstance(X, int | float | np.number) or (isinstance(X, np.ndarray) and not X.ndim):
@@ -105,3 +109,18 @@ def weights_of(X: Any, weights: Any) -> Source | None:
         return named_source(with_index_levels(X, [weights]), weights, "weights")
     refuse_name(weights, "weights")
     return None if weights is None else as_source(weights, "weights")
+
+
+def needed_columns(schema: Schema, width: int, has_targets: bool) -> list[str] | None:
+    """The columns that a fit reads from a frame; None if it takes them all, by position."""
+    if schema.encoding:
+        variables = schema.encoding.formula.variables
+        targets = schema.encoding.formula.targets
+    elif (schema.picked and not schema.picked.by_name) or (width and not schema.feature_names):
+        return None
+    else:
+        variables = list(map(Variable, schema.feature_names or ()))
+        targets = ()
+    if has_targets:
+        variables += targets or map(Variable, schema.target_names or ())
+    return column_names_in(variables)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastols._core.tables.arrays import NotEncodedError, Source
 from fastols._core.tables.bad_values import refuse_uneven_gaps
-from fastols._core.tables.table import Table, fitted_rows
+from fastols._core.tables.table import Table, as_doubles, fitted_rows
 from fastols._formula.formulas import (
     Coding,
     Formula,
@@ -231,7 +231,7 @@ class Request:
             rows = RawRows.to_fit(formula, data, drops)
         keys: list[Keys] = []
         factors: list[Factor] = []
-        fitted: np.ndarray | None = None
+        fitted: np.ndarray | None = None  # each row's weight in the fit
         checksum = None
         if drops or weights or self.keys is not None or self.absorbs or self.is_read_again:
             numbers = rows.numbers_alone()
@@ -246,9 +246,10 @@ class Request:
                 rows.drop(self.times.nulls)
             if rows.categories and not encoding:
                 numbers = replace(numbers, missing=rows.missing)
-                fitted = fitted_rows(Table(numbers, y, weights, drops))
+                if (flags := fitted_rows(Table(numbers, y, weights, drops))) is not None:
+                    fitted = np.where(flags, as_doubles(weights) if weights else 1.0, 0.0)
         if encoding:
-            rows.note_unseen(encoding, weights)
+            rows.note_unseen(encoding, weights, "nan")
         else:
             encoding = rows.find_encoding(formula, fitted, self.is_batch)
         features = rows.features(encoding)

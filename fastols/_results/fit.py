@@ -1,6 +1,5 @@
 """The result of a linear fit: its intervals and influence on rows, and the ways out."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,7 +66,7 @@ class Fit(FitInference, MaketablesPlugin):
         design = design_of(features)
         of_new_rows = weights if kind == "prediction" else None
         half = self._per_row(intervals.half_widths(design, self._covariance, level, of_new_rows))
-        centre = self._per_row(design.apply(self._solution.scaling, self._solution.slopes))
+        centre = self._per_row(self._apply(features))
         return np.stack([centre - half, centre + half], axis=-1)
 
     def _weights_in(self, X: Any) -> str | None:
@@ -138,9 +137,13 @@ class Fit(FitInference, MaketablesPlugin):
         """
         return summarise(self, full)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit as JSON, for `fastols.load`. On failure an existing file stays whole."""
-        files.write(path, self._parts)
+    def save(self, path: files.File, *, inference: bool = True) -> None:
+        """Write the fit as JSON, for `fastols.load`, to a path or an open file.
+
+        On failure an existing file at the path stays whole. Without `inference`, the file grows
+        with the number of terms and not its square, and the loaded fit has no standard errors.
+        """
+        files.write(path, self._parts if inference else self._parts.without_inference())
 
     @property
     def _parts(self) -> FitParts:
@@ -169,8 +172,3 @@ class Fit(FitInference, MaketablesPlugin):
     def __repr__(self) -> str:
         quality = f"r2={self.r2:.4f}" if self._schema.one_target else f"targets={len(self.r2)}"
         return f"Fit(nobs={self.nobs}, features={self._width}, {quality}, solver={self.solver!r})"
-
-
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a fit that `Fit.save` wrote. It predicts and reports the same bits."""
-    return Fit._of_parts(files.read(path))

@@ -2,32 +2,37 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from fastols import metrics
 from fastols._core.solving.quality import explained_share, r_squared
 from fastols._core.solving.solution import Solution
-from fastols._core.tables.arrays import Source, from_array, read_only
+from fastols._core.tables.arrays import Source, read_only
 from fastols._core.tables.table import Table
 from fastols._covariance.conditioning import extreme_singular_values
 from fastols._covariance.regression import Regression
 from fastols._effects.effect_results import (
     EffectFrames,
     apply_with_effects,
+    at_origins,
     counted_rows,
     new_factors,
 )
 from fastols._effects.fitted_effects import Effects
 from fastols._errors import warn
+from fastols._formula.formulas import column_names_in
 from fastols._inference import units
+from fastols._inputs.encoding.unseen import Coefficients, Unseen, checked_unseen
 from fastols._inputs.frames.table_shapes import from_records
-from fastols._inputs.new_rows import raw_features_of, targets_of, weights_of
+from fastols._inputs.new_rows import needed_columns, raw_features_of, targets_of, weights_of
 from fastols._inputs.schema import Schema
 from fastols._instruments.diagnostics import Instruments
-from fastols._solvers.routes import design_of
+from fastols._progress import progress_bar
+from fastols._results.evaluation import Evaluation, evaluate
+from fastols._results.new_columns import NewColumns, prediction_names
+from fastols._solvers.routes import design_to_predict
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -181,77 +186,149 @@ class FitEstimates:
         scaled = solution.inverse[1:, 1:] * np.sqrt(squares)[:, None]
         return float(np.divide(*extreme_singular_values(scaled)))
 
-    def _table(self, X: Any, y: Source | None, weights: Source | None, absorb: Any) -> Table:
+    @cached_property
+    def _fitted_coefficients(self) -> Coefficients:
+        scaling = self._solution.scaling
+        scaling = at_origins(scaling, self._effects) if self._effects else scaling
+        return Coefficients(self._schema.encoding, scaling, self._solution.slopes)
+
+    @cached_property
+    def _averaging_coefficients(self) -> Coefficients:
+        return self._fitted_coefficients.with_average_level()
+
+    def _coefficients(self, unseen: Unseen | None) -> Coefficients:
+        is_averaged = checked_unseen(unseen) == "average"
+        return self._averaging_coefficients if is_averaged else self._fitted_coefficients
+
+    def _table(
+        self, X: Any, y: Source | None, weights: Source | None, absorb: Any, unseen: Unseen | None
+    ) -> Table:
         """New rows, encoded as the fitted ones were."""
-        drops = self._schema.drops
+        schema = self._schema
+        if unseen is not None:
+            schema = schema._replace(encoding=self._coefficients(unseen).encoding)
         if self._effects is None:
             if absorb is not None:
                 raise TypeError("this fit absorbed no effects, so it takes no absorb=")
             X = y if X is None and not self._width else X
-            features = raw_features_of(X, self._schema, self._width, weights)
-            return Table(features, y, weights, drops)
-        factors = new_factors(self._effects, X, absorb, drops)
+            features = raw_features_of(X, schema, self._width, weights, unseen)
+            return Table(features, y, weights, schema.drops)
+        factors = new_factors(self._effects, X, absorb, schema.drops, unseen)
         rows = len(factors[0].codes)
         X = np.empty((rows, 0)) if X is None and not self._width else X
-        counted = counted_rows(factors, weights)
-        features = raw_features_of(X, self._schema, self._width, counted)
+        features = raw_features_of(X, schema, self._width, counted_rows(factors, weights), unseen)
         if features.rows != rows:
             raise ValueError(f"X has {features.rows} rows, but absorb has {rows}")
-        return Table(features, y, weights, drops, factors=factors)
+        return Table(features, y, weights, schema.drops, factors=factors)
 
-    def _features(self, X: Any, absorb: Any = None) -> Table:
-        return self._table(from_records(X), None, None, absorb)
+    def _features(self, X: Any, absorb: Any = None, unseen: Unseen | None = None) -> Table:
+        return self._table(from_records(X), None, None, absorb, unseen)
 
-    def _observed(self, X: Any, y: Any, weights: Any = None, absorb: Any = None) -> Table:
+    def _observed(
+        self, X: Any, y: Any, weights: Any = None, absorb: Any = None, unseen: Unseen | None = None
+    ) -> Table:
         X = from_records(X)
         targets = targets_of(X, y, self._schema)
-        return self._table(X, targets, weights_of(X, weights), absorb)
+        return self._table(X, targets, weights_of(X, weights), absorb, unseen)
 
-    def _apply(self, table: Table) -> np.ndarray:
+    def _apply(self, table: Table, unseen: Unseen | None = None) -> np.ndarray:
         """Predictions as (targets, rows), or residuals if the table has targets."""
+        coefficients = self._coefficients(unseen)
         if self._effects is None:
-            return design_of(table).apply(self._solution.scaling, self._solution.slopes)
-        return apply_with_effects(table, self._solution, self._effects)
+            return design_to_predict(table).apply(coefficients.scaling, coefficients.slopes)
+        return apply_with_effects(table, coefficients, self._effects)
 
     def _per_row(self, values: np.ndarray) -> Any:
         return values[0] if self._schema.one_target else values.T
 
-    def predict(self, X: Any, *, absorb: Any = None) -> np.ndarray:
+    def _needed_columns(self, has_targets: bool) -> list[str] | None:
+        names = needed_columns(self._schema, self._width, has_targets)
+        factors = self._effects.factors if self._effects else ()
+        keys = column_names_in(variable for factor in factors for variable in factor.term)
+        return None if names is None else list(dict.fromkeys(names + keys))
+
+    def predict(self, X: Any, *, absorb: Any = None, unseen: Unseen | None = None) -> np.ndarray:
         """Predictions, (n,) or (n, k).
 
         A frame's or dict's columns are picked by name, if the fit has names, and encoded as the
-        fitted ones were. A (p,) array is one row when p > 1. A missing value or an unseen level
-        gives NaN if the fit dropped missing rows, and else raises.
+        fitted ones were. A dict may mix single values with columns. A (p,) array is one row when
+        p > 1. A missing value gives NaN if the fit dropped missing rows, and else raises.
 
-        Absorbed effects are added. Their keys are found in X, or given as `absorb`. A key that has
-        no effect gives NaN, and so do keys that no fitted rows connect.
+        Absorbed effects are added. Their keys are found in X, or given as `absorb`. Keys that no
+        fitted rows connect give NaN.
+
+        A level that no fitted row had does what `unseen` says: "raise", "nan", or "average" for
+        the weighted mean of the levels' effects. By default it acts as a missing value, or if it
+        is an absorbed key, gives NaN.
         """
-        return self._per_row(self._apply(self._features(X, absorb)))
+        return self._per_row(self._apply(self._features(X, absorb, unseen), unseen))
 
-    def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> np.ndarray:
+    def residuals(
+        self, X: Any, y: Any = None, *, absorb: Any = None, unseen: Unseen | None = None
+    ) -> np.ndarray:
         """`y - predict(X)`, without the rounding that an offset in `y` would add.
 
         Without `y`, it is found in the frame X by its name or its formula.
         """
-        return self._per_row(self._apply(self._observed(X, y, absorb=absorb)))
+        return self._per_row(self._apply(self._observed(X, y, None, absorb, unseen), unseen))
 
-    def score(self, X: Any, y: Any = None, *, absorb: Any = None) -> float:
-        """R² of the predictions about the mean of `y`, averaged over the targets.
+    def with_predictions(
+        self,
+        data: Any,
+        *,
+        name: str = "prediction",
+        residual: str | None = None,
+        unseen: Unseen | None = None,
+    ) -> Any:
+        """The data with a column of `predict`, and one of `residuals` if `residual` names it.
 
-        Rows that lack a prediction or a `y` are left out, with a warning that counts them.
+        A frame, a Polars `LazyFrame` and a Dask frame come back as what they were, the last two
+        still lazy. Any other stream comes back as a pyarrow `RecordBatchReader`. What is NaN in
+        `predict` is null. With several targets, each name is followed by "_" and the target's.
         """
-        table = self._observed(X, y, absorb=absorb)
-        table.require_rows()
-        assert table.y is not None
-        errors = self._apply(table)
-        if table.factors and np.isnan(errors).all():
-            raise ValueError("there are no rows to score: none has keys whose effects were fitted")
-        drops = table.drops or bool(table.factors)
-        score = metrics.r2_of_errors(table.y, from_array(errors.T, "residuals"), drops)
-        if drops and (left_out := np.count_nonzero(np.isnan(errors).any(axis=0))):
+        self._coefficients(unseen)  # so that a lazy frame raises now
+        methods = [self.predict] if residual is None else [self.predict, self.residuals]
+        return NewColumns(
+            names=prediction_names(self._schema, len(self._solution.rss), name, residual),
+            computations=[partial(method, unseen=unseen) for method in methods],
+            needed=self._needed_columns(has_targets=residual is not None),
+        ).added_to(data)
+
+    def evaluate(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        absorb: Any = None,
+        unseen: Unseen | None = None,
+        progress: bool | None = None,
+    ) -> Evaluation:
+        """The errors of the predictions: `mse`, `rmse`, `mae`, `r2`, `nobs` and `n_dropped`.
+
+        X may be a stream or a Dask frame, which is read once. Rows that lack a prediction or a `y`
+        are left out, and counted. `weights` are values, or the name of a column of X.
+        """
+        self._coefficients(unseen)  # so that no stream is spent on a bad option
+        with progress_bar(progress):
+            return evaluate(self, X, y, weights, absorb, unseen)
+
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        absorb: Any = None,
+        unseen: Unseen | None = None,
+    ) -> float:
+        """The `r2` of `evaluate`, which is about the mean of `y`. It warns of rows left out."""
+        found = self.evaluate(X, y, weights=weights, absorb=absorb, unseen=unseen)
+        if found.n_dropped:
             warn(
-                f"score left out {left_out:,} of {table.rows:,} rows, which have a missing value "
-                "or a level that was not fitted. Compare models only on the same rows.",
+                f"score left out {found.n_dropped:,} of {found.nobs + found.n_dropped:,} rows, "
+                "which have a missing value or a level that was not fitted. Compare models only on "
+                "the same rows.",
                 UserWarning,
             )
-        return score
+        return found.r2

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._core.checks import SOLVERS
 from fastols._core.tables.arrays import read_only
 from fastols._covariance.covariance import Covariance, Robust
 from fastols._covariance.matrix_products import estimate_factors
@@ -69,6 +70,10 @@ class FitInference(FitEstimates):
             iterated = _SOLVER_WORDS.get(self.solver, "gradient descent")
             penalty = self._schema.penalty
             method = penalty.method if penalty else iterated
+            if not penalty and self.solver in SOLVERS:
+                raise ValueError(
+                    "this fit was saved with inference=False, so it has no standard errors"
+                )
             raise ValueError(f"a fit by {method} has no standard errors, intervals or tests")
 
     @cached_property

@@ -4,6 +4,7 @@ import copy
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,19 +13,28 @@ from fastols._core.design import Design
 from fastols._core.passes.sums import Check, merge_checks
 from fastols._core.tables.arrays import Source, read_only
 from fastols._core.tables.table import Table
+from fastols._errors import BadValueError
 from fastols._groups.applying import apply_fits
 from fastols._groups.many_results import Results
+from fastols._inputs.encoding.unseen import Unseen, checked_unseen
 from fastols._inputs.frames.names import column_names
 from fastols._inputs.frames.new_frames import Coded, make_frame
 from fastols._inputs.frames.table_shapes import from_records
 from fastols._inputs.keys.keys import Keys, combined, key_names, read_keys
-from fastols._inputs.new_rows import raw_features_of, targets_of
+from fastols._inputs.new_rows import needed_columns, raw_features_of, targets_of
 from fastols._inputs.schema import Schema
 from fastols._results.many_estimates import ManyEstimates
+from fastols._results.new_columns import NewColumns, prediction_names
 from fastols._windows.effective_rows import Decayed
 from fastols._windows.window_edges import WindowPlaces
 
 KeyNames = tuple[str | None, ...]
+
+
+def _checked_for_many(unseen: Any) -> Unseen | None:
+    if checked_unseen(unseen) == "average":
+        raise ValueError("many fits keep no weights of their levels, so unseen is 'raise' or 'nan'")
+    return checked_unseen(unseen)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -147,10 +157,14 @@ class Fits(ManyEstimates):
         firsts = 0 if self._keys is None else bounds[self._keys.codes]
         return np.where(earlier >= firsts, earlier, -1)
 
-    def _apply(self, X: Any, targets: Source | None, by: Any, lag: int) -> np.ndarray:
-        features = raw_features_of(X, self._schema, self._width)
+    def _apply(
+        self, X: Any, targets: Source | None, by: Any, lag: int, unseen: Unseen | None
+    ) -> np.ndarray:
+        features = raw_features_of(X, self._schema, self._width, unseen=_checked_for_many(unseen))
         table = Table(features, targets, drops=self._schema.drops)
         fits = self._fits_for(X, table, by, lag)
+        if unseen == "raise" and not self._rolling and (fits < 0).any():
+            raise BadValueError("by has a key with no fit", int(fits.argmin()), "")
         table.require_targets(self._results.targets)
         design = Design(table)
         values = np.empty((table.rows, self._results.targets))
@@ -158,21 +172,51 @@ class Fits(ManyEstimates):
         check = design.run(apply_fits, Check(), merge_checks, *inputs, rows=table.eager_view)
         if check.nan_if_bad != 0:
             design.survey()
+        table.blank_unknown(values.T)
         return values[:, 0] if self._schema.one_target else values
 
-    def predict(self, X: Any, *, by: Any = None, lag: int = 0) -> np.ndarray:
+    def predict(
+        self, X: Any, *, by: Any = None, lag: int = 0, unseen: Unseen | None = None
+    ) -> np.ndarray:
         """Predict each row from its group's fit, or from the window that ends `lag` rows earlier.
 
         For groups `by` gives the rows' keys; if X is a frame it defaults to the fitted columns.
         With `on`, a lag counts distinct times, so `lag=1` never uses a row's own time.
-        Rows with no fit, as of an unseen key, give NaN.
+        Rows with no fit, as of an unseen key, give NaN. `unseen` is "raise" or "nan", as in `Fit`.
         """
-        return self._apply(from_records(X), None, by, lag)
+        return self._apply(from_records(X), None, by, lag, unseen)
 
-    def residuals(self, X: Any, y: Any = None, *, by: Any = None, lag: int = 0) -> np.ndarray:
+    def residuals(
+        self, X: Any, y: Any = None, *, by: Any = None, lag: int = 0, unseen: Unseen | None = None
+    ) -> np.ndarray:
         """`y - predict(X)`."""
         X = from_records(X)
-        return self._apply(X, targets_of(X, y, self._schema), by, lag)
+        return self._apply(X, targets_of(X, y, self._schema), by, lag, unseen)
+
+    def with_predictions(
+        self,
+        data: Any,
+        *,
+        name: str = "prediction",
+        residual: str | None = None,
+        lag: int = 0,
+        unseen: Unseen | None = None,
+    ) -> Any:
+        """As `Fit.with_predictions`. The keys are found in the data by their fitted names.
+
+        Windows need all the fitted rows at once, in a frame or a Polars `LazyFrame`.
+        """
+        options = {"lag": lag, "unseen": _checked_for_many(unseen)}
+        methods: list[Any] = [self.predict] if residual is None else [self.predict, self.residuals]
+        needed = needed_columns(self._schema, self._width, has_targets=residual is not None)
+        if needed is not None and not self._rolling:
+            needed = list(dict.fromkeys([*needed, *filter(None, self._key_names)]))
+        return NewColumns(
+            names=prediction_names(self._schema, self._results.targets, name, residual),
+            computations=[partial(method, **options) for method in methods],
+            needed=None if self._rolling else needed,  # their keys and times confirm the order
+            is_by_row=not self._rolling,
+        ).added_to(data)
 
     def _key_columns(self) -> Iterator[tuple[str, Coded]]:
         if self._keys is None:

@@ -10,7 +10,8 @@ from fastols._core.solving.problem import Problem
 from fastols._formula.formulas import Coding, Formula, formula_text
 from fastols._formula.interactions import Interaction, interactions_of
 from fastols._formula.terms import Variable
-from fastols._inputs.encoding.encodings import Encoding, FeatureColumn
+from fastols._inputs.encoding.encodings import Encoding
+from fastols._inputs.encoding.unseen import set_to_average
 from fastols._inputs.schema import Picked, Schema
 
 Chosen = Sequence[int]  # the places of some of a model's terms, in rising order
@@ -84,11 +85,6 @@ class _Columns(ModelTerms):
         return self.schema._replace(feature_names=self._names(chosen) or None, picked=picked)
 
 
-def _identity(column: FeatureColumn) -> frozenset:
-    """What a column is a product of, in any order and under any coding."""
-    return frozenset(zip(column.interaction.variables, column.levels, strict=True))
-
-
 class _FormulaTerms(ModelTerms):
     def __init__(self, schema: Schema, formula: Formula) -> None:
         super().__init__(schema._replace(intercept=formula.intercept), len(formula.terms))
@@ -96,13 +92,13 @@ class _FormulaTerms(ModelTerms):
         self._whole = schema.encoding
         self._formula = formula
         self.given_text = formula.text
-        self._numbers = {_identity(column): j for j, column in enumerate(self._whole.columns, 1)}
+        self._numbers = {column.identity: j for j, column in enumerate(self._whole.columns, 1)}
         self._found: dict[Interaction, list[int]] = {}
 
     def _columns_of(self, interaction: Interaction) -> list[int]:
         if interaction not in self._found:
             columns = self._whole.columns_of(interaction)
-            self._found[interaction] = [self._numbers[_identity(column)] for column in columns]
+            self._found[interaction] = [self._numbers[column.identity] for column in columns]
         return self._found[interaction]
 
     def columns(self, chosen: Chosen, coding: Coding = "contrasts") -> np.ndarray:
@@ -131,25 +127,14 @@ class _FormulaTerms(ModelTerms):
         )
 
     def average_unseen(self, problem: Problem, slopes: np.ndarray) -> None:
-        scales = problem.scaling.scales
-        shifts = problem.scaling.shifts
-        levels = self._whole.levels
-        for variable in levels:
+        scaling = problem.scaling
+        for variable, levels in self._whole.levels.items():
             own = self._columns_of(Interaction((variable,), (variable,), frozenset()))
-            shares = (shifts[own] + problem.moments.offsets[own]) / scales[own]
-            if not (is_unseen := shares < _LEAST_SHARE).any():
-                continue
-            for interaction in self._whole.interactions:
-                if variable in interaction.variables:
-                    variables = interaction.variables[::-1]  # the first changes fastest
-                    shape = [len(levels[v].labels) if v in levels else 1 for v in variables]
-                    grid = np.reshape(self._columns_of(interaction), shape)
-                    columns = np.moveaxis(grid, variables.index(variable), -1).reshape(-1, len(own))
-                    means = (slopes[:, columns] * scales[columns] * shares).sum(axis=-1)
-                    unseen = columns[:, is_unseen]
-                    gains = means[..., None] / scales[unseen] - slopes[:, unseen]
-                    slopes[:, unseen] += gains
-                    slopes[:, 0] += (gains * shifts[unseen]).sum(axis=(1, 2))
+            means = (scaling.shifts[own] + problem.moments.offsets[own]) / scaling.scales[own]
+            pairs = zip(levels.labels, means.tolist(), strict=True)
+            shares = {key: share for key, share in pairs if share >= _LEAST_SHARE}
+            if len(shares) < len(own):
+                set_to_average(self._whole, variable, shares, scaling, slopes)
 
     def text(self, chosen: Chosen) -> str:
         formula = self._formula

@@ -1,6 +1,6 @@
 """The triangle of all the batches so far."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastols._core.design import Design, suits_one_call
 from fastols._core.passes.running import CALL_WORK
@@ -13,7 +13,6 @@ from fastols._core.solving.batch_triangles import (
     serial_open_gram,
     serial_triangle,
     triangle_for_penalty,
-    triangle_from_gram,
     with_batch,
     with_more_rows,
     with_serial_rows,
@@ -22,8 +21,9 @@ from fastols._core.solving.problem import Model
 from fastols._core.solving.solution import BAD_VALUE
 from fastols._core.solving.solve import check_rows, read_gram
 from fastols._core.summaries.settling import settle
-from fastols._core.summaries.triangle import Triangle
+from fastols._core.summaries.triangle import Triangle, make_room
 from fastols._core.tables.table import Table
+from fastols._formula.formulas import Coding
 from fastols._inputs.schema import Schema
 from fastols._solvers.merging import (
     BatchColumns,
@@ -53,7 +53,7 @@ def triangle_of(table: Table, by_qr: bool = False, for_penalty: bool = False) ->
         triangle = design.triangle()
     else:
         gram = settle(design, read_gram)
-        triangle = (for_penalty and triangle_for_penalty(gram)) or triangle_from_gram(gram, design)
+        triangle = (for_penalty and triangle_for_penalty(gram)) or design.triangle_from(gram)
     if check_rows(triangle.moments) == BAD_VALUE:
         design.refuse_bad_value()
     return triangle
@@ -120,8 +120,9 @@ class Accumulated(NamedTuple):
             return self
         table.require_rows()
         columns = BatchColumns.of(table)
-        if self.columns in (columns, None) and design_of(table).reads_every_cell:
-            return self._added_in_place(table, columns, by_qr)
+        is_alike = self.columns is None or self.columns.has_room_for(columns)
+        if is_alike and design_of(table).reads_every_cell:
+            return self._added_in_place(table, self.columns or columns, by_qr)
         return self.merged(Accumulated(columns, triangle_of(table, by_qr)))
 
     def merged(self, other: "Accumulated") -> "Accumulated":
@@ -129,13 +130,34 @@ class Accumulated(NamedTuple):
             return other if self.columns is None else self
         return Accumulated(*merged(self._summarised(), other._summarised()))
 
+    def _with_schema(self, **changes: Any) -> "Accumulated":
+        assert self.columns is not None
+        return self._replace(
+            columns=self.columns._replace(schema=self.columns.schema._replace(**changes))
+        )
+
+    def weighted_by(self, name: str | None) -> "Accumulated":
+        """The same summary, which remembers that its weights came from this column."""
+        return self._with_schema(weights_name=name) if name and self.columns else self
+
+    def faded(self, share: float) -> "Accumulated":
+        """The summary of these rows, with every weight multiplied by `share`."""
+        columns, triangle, *_ = self.closed()
+        if columns is None or triangle is None or share == 1:
+            return self
+        triangle = triangle.copy()
+        triangle.scaling.scales[0] /= share  # the same numbers then stand for lighter rows
+        make_room(triangle, 0, 0.0)
+        encoding = columns.schema.encoding and columns.schema.encoding.faded(share)
+        return Accumulated(columns, triangle)._with_schema(weighted=True, encoding=encoding)
+
     def _summarised(self) -> Summarised:
         triangle = self.closed().triangle
         if triangle is None or self.columns is None:
             raise ValueError("there are no rows to fit: the data is empty, or a spent stream")
         return Summarised(self.columns, triangle)
 
-    def ready(self, model: Model) -> tuple[Triangle, Schema]:
+    def ready(self, model: Model, coding: Coding | None = None) -> tuple[Triangle, Schema]:
         """The triangle and the schema of a fit of these batches."""
-        columns, triangle = without_bases(self._summarised())
+        columns, triangle = without_bases(self._summarised(), coding)
         return triangle, columns.schema.of_model(model.intercept, model.ridge)

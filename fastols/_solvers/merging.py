@@ -5,6 +5,7 @@ from typing import NamedTuple
 from fastols._core.summaries.rearranging import ZEROS, with_columns
 from fastols._core.summaries.triangle import Triangle, merge_triangles
 from fastols._core.tables.table import Table
+from fastols._formula.formulas import Coding
 from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.schema import Schema
 
@@ -30,19 +31,33 @@ class BatchColumns(NamedTuple):
         encoding = self.schema.encoding
         return {variable.name for variable in encoding.levels} if encoding else set()
 
+    @property
+    def _variables(self) -> set[str]:
+        if encoding := self.schema.encoding:
+            return {variable.name for variable in encoding.formula.variables}
+        return set(self.schema.feature_names or ())
+
+    def has_room_for(self, batch: "BatchColumns") -> bool:
+        """Whether a batch brings nothing to merge but its rows: no levels, names or options."""
+        like = self.schema._replace(weighted=batch.schema.weighted, weights_name=None)
+        is_known = self.schema.weighted or not batch.schema.weighted
+        return is_known and not batch.categorical and self._replace(schema=like) == batch
+
     def _encoded_as(self, encoding: Encoding) -> "BatchColumns":
         schema = self.schema._replace(feature_names=encoding.names or None, encoding=encoding)
         return BatchColumns(schema, len(encoding.names), self.targets)
 
-    def without_bases(self) -> "BatchColumns":
+    def without_bases(self, coding: Coding | None = None) -> "BatchColumns":
         """These columns less the base levels, which are known once all the batches are in."""
         encoding = self.schema.encoding
-        return self._encoded_as(encoding.finished()) if encoding else self
+        return self._encoded_as(encoding.finished(coding)) if encoding else self
 
     def merged(self, other: "BatchColumns") -> "BatchColumns":
         """The columns with the levels of both. It raises if they differ in anything else."""
         if differing := self.categorical ^ other.categorical:
-            raise TypeError(f"{min(differing)!r} holds numbers in one batch, and text in another")
+            if (name := min(differing)) not in self._variables & other._variables:
+                raise ValueError(f"the batches have different columns: only some have {name!r}")
+            raise TypeError(f"{name!r} holds numbers in one batch, and text in another")
         if self.schema.encoding and other.schema.encoding:
             both = self.schema.encoding.merged(other.schema.encoding)
             return _merged_by_place(self._encoded_as(both), other._encoded_as(both))
@@ -73,6 +88,7 @@ def _merged_by_place(first: BatchColumns, second: BatchColumns) -> BatchColumns:
         target_names=mine.target_names or theirs.target_names,
         drops=mine.drops or theirs.drops,
         weighted=mine.weighted or theirs.weighted,
+        weights_name=mine.weights_name or theirs.weights_name,
     )
     return first._replace(schema=schema)
 
@@ -112,6 +128,6 @@ def merged(first: Summarised, second: Summarised) -> Summarised:
     return Summarised(both, triangle)
 
 
-def without_bases(batches: Summarised) -> Summarised:
-    columns = batches.columns.without_bases()
+def without_bases(batches: Summarised, coding: Coding | None) -> Summarised:
+    columns = batches.columns.without_bases(coding)
     return Summarised(columns, batches.triangle_on(columns))

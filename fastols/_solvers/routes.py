@@ -30,6 +30,12 @@ def design_of(table: Table) -> Design:
     return Design(table)
 
 
+def design_to_predict(table: Table) -> Design:
+    """`design_of`, but with dummies it is the same for any number of rows, and so are the bits."""
+    has_dummies = table.X is not None and table.X.parts is not None
+    return CategoricalDesign(table) if has_dummies else design_of(table)
+
+
 def _too_ill_conditioned() -> np.linalg.LinAlgError:
     return np.linalg.LinAlgError(
         'X is too ill-conditioned for solver="cholesky", or its columns are dependent. '

@@ -139,6 +139,11 @@ def _read_first(batches: Batches, by_qr: bool) -> tuple[_FirstPass, Checksum]:
     return found._replace(accumulated=found.accumulated.merged(runs.run)), checksum
 
 
+def accumulate(batches: Batches) -> Accumulated:
+    """The summary of all the batches, which have no absorbed effects."""
+    return _read_first(batches, by_qr=False)[0].accumulated
+
+
 def _triangle_of(by_qr: bool, design: Design, keys: list[Keys]) -> Triangle:
     return triangle_of(design.table, by_qr)
 

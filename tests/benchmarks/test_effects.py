@@ -81,7 +81,7 @@ def test_the_slow_sections_run_only_when_asked_for(monkeypatch):
     for options in ([], ["--section", "large", "parquet"], ["--only", "1e7, ring$"]):
         command.main(["--quick", *options])
     default, sections, one = asked
-    assert default == set(plan.MEASUREMENTS) - {*plan.SHAPE_ROWS, *sections}
+    assert default == set(plan.MEASUREMENTS) - {*plan.SHAPE_ROWS, *sections, plan.SERVICE}
     assert sections == {*plan.LARGE_ROWS, *plan.PARQUET}
     assert one == {"effects 1e7, ring"}
 

@@ -317,7 +317,6 @@ def test_only_x_of_the_functions_takes_text(frame):
         lambda: ols("x", "g", data=frame),
         lambda: ols("y ~ x", data=frame, weights="g"),
         lambda: fastols.simple(frame["g"], frame["y"]),
-        lambda: fastols.Accumulator().update(frame[["x", "g"]], frame["y"]),
         lambda: fastols.gradient_descent(frame[["x", "g"]], frame["y"]),
     ]
     for call in calls:

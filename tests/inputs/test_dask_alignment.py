@@ -198,9 +198,12 @@ def test_rows_that_cannot_be_lined_up_raise(frame):
             ols(X, other["y"].to_dask_array(lengths=True))
         with pytest.raises(ValueError, match="as data="):
             ols(lazy.shuffle("k")[NAMES], other["y"])
-    estimators = fastols.LinearRegression(), fastols.KNeighborsRegressor()
-    for fit in (fastols.Accumulator().update, *(each.fit for each in estimators)):
-        with pytest.raises(TypeError, match="X comes from a Dask frame that was shuffled"):
+    for fit, error in (
+        (fastols.Accumulator().update, ValueError),
+        (fastols.LinearRegression().fit, TypeError),
+        (fastols.KNeighborsRegressor().fit, TypeError),
+    ):
+        with pytest.raises(error, match="X comes from a Dask frame that was shuffled"):
             fit(X, frame["y"].to_numpy())
 
 

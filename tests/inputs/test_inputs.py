@@ -118,7 +118,7 @@ def test_mixed_frames_and_names(rng, kind):
     with pytest.raises(TypeError, match=r"y, column 'text', holds text"):
         ols("a", "text", data=frame)
     with pytest.raises(TypeError, match=r"column 'text', holds text.*dummies"):
-        fastols.Accumulator().update(frame, y)
+        fastols.gradient_descent(frame, y)
 
 
 def test_nulls_in_chunked_and_nullable_columns(rng):

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastols._core.linalg.tiles import add_own_products, add_products
 from fastols._core.reading.blocks import TILE, Block, new_block
-from fastols._jit.decorators import LANES, kernel, portable, routine, tuned_kernel
+from fastols._jit.decorators import LANES, kernel, routine, tuned_kernel
 from fastols._jit.memory import zero_matrix
 from fastols._jit.simd import larger, load, muladd, round_up, smaller, splat, total
 from fastols._jit.structs import Matrix, Struct, Vector
@@ -29,7 +29,7 @@ def matrix_shape(terms: int, columns: int) -> tuple[int, int]:
     return round_up(columns, TILE), round_up(terms, 8) | 8
 
 
-@portable
+@kernel
 def empty_products(terms: int, columns: int) -> Products:
     products = Products(squares=columns, matrix=matrix_shape(terms, columns))
     products.terms = terms

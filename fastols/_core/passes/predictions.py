@@ -34,17 +34,18 @@ def combine(
 ) -> None:
     """`out[row, :count] = slopes[t, 0] + slopes[t, 1:terms] @ values[1:terms, :count]`."""
     for i in range(0, count, _STRIP):
-        a = b = c = d = splat(slopes[t, 0])
+        a = b = c = d = splat(0.0)
         for j in range(1, terms):
             slope = splat(slopes[t, j])
             a = muladd(slope, load(values, j, i), a)
             b = muladd(slope, load(values, j, i + LANES), b)
             c = muladd(slope, load(values, j, i + 2 * LANES), c)
             d = muladd(slope, load(values, j, i + 3 * LANES), d)
-        store(out, row, i, a)
-        store(out, row, i + LANES, b)
-        store(out, row, i + 2 * LANES, c)
-        store(out, row, i + 3 * LANES, d)
+        height = splat(slopes[t, 0])  # last, as in `in_place.py`, so that both give the same bits
+        store(out, row, i, a + height)
+        store(out, row, i + LANES, b + height)
+        store(out, row, i + 2 * LANES, c + height)
+        store(out, row, i + 3 * LANES, d + height)
 
 
 @routine

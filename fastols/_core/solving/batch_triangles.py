@@ -28,7 +28,7 @@ from fastols._jit.structs import Struct, Vector
 
 # Cholesky may stand in for Householder steps while it loses under 3 digits in any direction of the
 # features and targets together: no batch that comes later can make that loss larger.
-_MOST_LOSS = 1000.0
+MOST_LOSS = 1000.0
 _PADDING = 8 * UNIT_ROUNDOFF  # of a diagonal; enough for rounding not to make a pivot negative
 _DEPENDENT_PIVOT = 1e-10  # these two are squared, and relative to the column's sum of squares
 _CLEAR_PIVOT = 1e-5
@@ -73,13 +73,13 @@ def _loss_of(gram: Gram, factor: RFactor) -> float:
 def triangle_from_gram(gram: Gram, design: Any) -> Triangle:
     """A design's triangle, by Householder steps only if Cholesky would lose digits."""
     factor = cholesky(gram.products, SMALLEST_PIVOT)
-    return _as_triangle(gram, factor) if _loss_of(gram, factor) <= _MOST_LOSS else design.triangle()
+    return _as_triangle(gram, factor) if _loss_of(gram, factor) <= MOST_LOSS else design.triangle()
 
 
 def accurate_triangle(gram: Gram) -> Triangle | None:
     """The triangle of cross-products; None if Cholesky would lose digits."""
     factor = cholesky(gram.products, SMALLEST_PIVOT)
-    is_accurate = not gram.moments.nobs or _loss_of(gram, factor) <= _MOST_LOSS
+    is_accurate = not gram.moments.nobs or _loss_of(gram, factor) <= MOST_LOSS
     return _as_triangle(gram, factor) if is_accurate else None
 
 
@@ -136,11 +136,11 @@ def open_gram(design: Any) -> OpenGram:
 
 @brief_kernel
 def is_good(opened: OpenGram) -> bool:
-    """Whether the loss is sure to be within `_MOST_LOSS`, given the growth since measuring it."""
+    """Whether the loss is sure to be within `MOST_LOSS`, given the growth since measuring it."""
     growth = 1.0
     for j in range(len(opened.squares)):
         growth = larger(squares_about_shift(opened.gram.moments, j) / opened.squares[j], growth)
-    return opened.loss * growth <= _MOST_LOSS
+    return opened.loss * growth <= MOST_LOSS
 
 
 @kernel

@@ -46,6 +46,7 @@ class Source:
     sparse: Any = None  # a `Csr`
     parts: list[Any] | None = None  # its `Source`s and `Dummies` in order; None without dummies
     missing: np.ndarray | None = None  # flags rows that are missing, whatever their cells hold
+    unseen: np.ndarray | None = None  # flags rows that are sound, but have no prediction
     encoding: Any = None  # the `Encoding` that made it
 
     @property

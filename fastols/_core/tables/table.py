@@ -165,6 +165,12 @@ class Table:
         if self.y and self.y.width != count:
             raise ValueError(f"y has {self.y.width} columns, but the fit has {count} targets")
 
+    def blank_unknown(self, values: np.ndarray) -> None:
+        """Put NaN in `values`, (targets, rows), for the rows whose features are not known."""
+        for flags in (self.X.missing, self.X.unseen) if self.X else ():
+            if flags is not None:
+                values[:, flags] = np.nan
+
     def values(self, scaling: Scaling | None = None) -> np.ndarray:
         """A (columns, rows) float64 copy, with NaN for missing cells."""
         block = copy_rows(self.view, scaling or plain_scaling(self.view))

@@ -1,13 +1,24 @@
 """A fit's encoding as JSON. Its expressions stay text, which only `parse_expression` reads."""
 
+from collections import Counter
 from typing import Any, get_args
+
+import numpy as np
 
 from fastols._formula.formulas import Coding, Formula, column_names_in
 from fastols._formula.terms import Variable
 from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.keys.key_types import KeyType
 from fastols._inputs.keys.levels import Key, Levels
-from fastols._json_fields import bad_field, read_choice, read_field, read_plain
+from fastols._json_fields import (
+    bad_field,
+    read_array,
+    read_choice,
+    read_field,
+    read_integers,
+    read_objects,
+    read_plain,
+)
 
 _KINDS = {"time": str, "duration": int, "other": str}
 
@@ -25,13 +36,25 @@ def read_key_type(fields: Any) -> KeyType:
     return KeyType(has_zone=read_field(fields, "has_zone", bool) if "has_zone" in fields else None)
 
 
-def _variable_document(variable: Variable, levels: Levels | None) -> dict[str, Any]:
-    return {
-        "name": variable.name,
-        "is_column": variable.is_column,
-        "levels": levels and [_level_document(*level) for level in levels.labels.items()],
-        **key_type_document(levels.key_type if levels else KeyType()),
+def _levels_document(levels: Levels) -> dict[str, Any]:
+    """The fields from `declared` on are only an accumulator's."""
+    fields: dict[str, Any] = {
+        "levels": [_level_document(*level) for level in levels.labels.items()],
+        **key_type_document(levels.key_type),
     }
+    if levels.weights is not None:
+        fields["weights"] = np.array([levels.weights[key] for key in levels.labels])
+    if levels.declared is not None:
+        fields["declared"] = [_level_document(key, "") for key in levels.declared]
+        fields["can_grow"] = levels.can_grow
+    if levels.text_rows is not None:
+        fields["text_rows"] = [levels.text_rows[key] for key in levels.labels]
+    return fields
+
+
+def _variable_document(variable: Variable, levels: Levels | None) -> dict[str, Any]:
+    of_levels = {"levels": None} if levels is None else _levels_document(levels)
+    return {"name": variable.name, "is_column": variable.is_column, **of_levels}
 
 
 def encoding_document(encoding: Encoding) -> dict[str, Any]:
@@ -64,7 +87,17 @@ def read_variable(fields: Any) -> Variable:
 def _read_levels(fields: Any) -> Levels:
     listed = fields["levels"]
     labels = {_read_key(level): read_plain(level, {"label": str})["label"] for level in listed}
-    return Levels(labels, read_key_type(fields))
+    levels = Levels(labels, read_key_type(fields))
+    if "weights" in fields:
+        weights = read_array(fields, "weights", len(labels)).tolist()
+        levels = levels._replace(weights=dict(zip(labels, weights, strict=True)))
+    if "declared" in fields:
+        declared = tuple(map(_read_key, read_objects(fields, "declared")))
+        levels = levels._replace(declared=declared, can_grow=read_field(fields, "can_grow", bool))
+    if "text_rows" in fields:
+        rows = read_integers(fields, "text_rows", np.dtype(int)).tolist()
+        levels = levels._replace(text_rows=Counter(dict(zip(labels, rows, strict=True))))
+    return levels
 
 
 def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -> Encoding:

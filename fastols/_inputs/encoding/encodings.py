@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from fastols._formula.formulas import Formula
+from fastols._formula.formulas import Coding, Formula
 from fastols._formula.interactions import Interaction, interactions_of
 from fastols._formula.terms import Term, Variable
 from fastols._inputs.encoding.unparsed import refuse_unparsed
@@ -27,6 +27,23 @@ class FeatureColumn(NamedTuple):
     interaction: Interaction
     levels: tuple[Key | None, ...]  # one for each of its variables; None for a number
     name: str
+
+    @property
+    def identity(self) -> frozenset:
+        """What the column is a product of, in any order and under any coding."""
+        return frozenset(zip(self.interaction.variables, self.levels, strict=True))
+
+
+class _Columns(NamedTuple):
+    each: tuple[FeatureColumn, ...]
+    names: tuple[str, ...]
+
+
+@lru_cache(maxsize=4)  # the batches of a stream mostly have the same levels
+def _columns_for(formula: Formula, labels: tuple, keeps_bases: bool) -> _Columns:
+    encoding = Encoding(formula, {v: Levels(dict(each)) for v, each in labels}, keeps_bases)
+    each = tuple(column for part in encoding.interactions for column in encoding.columns_of(part))
+    return _Columns(each, tuple(column.name for column in each))
 
 
 @dataclass(frozen=True)
@@ -93,13 +110,18 @@ class Encoding:
         return [FeatureColumn(interaction, keys, name) for keys, name in columns]
 
     @cached_property
-    def columns(self) -> list[FeatureColumn]:
-        """The columns of X."""
-        return [column for each in self.interactions for column in self.columns_of(each)]
+    def _columns(self) -> _Columns:
+        labels = tuple((v, tuple(each.labels.items())) for v, each in self.levels.items())
+        return _columns_for(self.formula._replace(text=None), labels, self.keeps_bases)
 
-    @cached_property
+    @property
+    def columns(self) -> tuple[FeatureColumn, ...]:
+        """The columns of X."""
+        return self._columns.each
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return tuple(column.name for column in self.columns)
+        return self._columns.names
 
     def columns_by_term(self) -> dict[Term, list[int]]:
         """The places of the columns of each of the formula's terms."""
@@ -110,6 +132,11 @@ class Encoding:
 
     def places_in(self, other: "Encoding") -> list[int]:
         """Where each column is in another encoding of the same formula, or -1."""
+        if self.columns is other.columns:
+            return list(range(len(self.columns)))
+        if self.formula.coding != other.formula.coding:
+            found = {column.identity: j for j, column in enumerate(other.columns)}
+            return [found.get(column.identity, -1) for column in self.columns]
         places = {column[:2]: j for j, column in enumerate(other.columns)}
         return [places.get(column[:2], -1) for column in self.columns]
 
@@ -129,19 +156,31 @@ class Encoding:
         for variable, levels in self.levels.items():
             if levels.text_rows:
                 refuse_unparsed(levels.text_rows, variable.name)
+        self.require_one_spelling()
+
+    def require_one_spelling(self) -> None:
+        for variable, levels in self.levels.items():
             refuse_two_spellings(levels.labels, repr(variable.name))
 
     def merged(self, other: "Encoding") -> "Encoding":
         """The encoding of two batches together, which have the same categorical variables."""
-        if self.formula != other.formula:
-            raise ValueError("the batches have different columns; they must be the same, in order")
+        if self.formula._replace(text=None) != other.formula._replace(text=None):
+            raise ValueError(
+                "the batches have different columns or formulas; they must be the same, in order"
+            )
         levels = {v: mine.merged(other.levels[v], repr(v.name)) for v, mine in self.levels.items()}
         both = replace(self, levels=levels)
         both.require_few_columns()
         return both
 
-    def finished(self) -> "Encoding":
+    def faded(self, share: float) -> "Encoding":
+        return replace(self, levels={v: levels.faded(share) for v, levels in self.levels.items()})
+
+    def finished(self, coding: Coding | None = None) -> "Encoding":
         """The encoding that a fit keeps once all rows are seen, without what served only to fit."""
         self.refuse_unparsed()
-        levels = {v: Levels(levels.labels, levels.key_type) for v, levels in self.levels.items()}
-        return Encoding(self.formula, levels)
+        levels = {
+            v: Levels(levels.labels, levels.key_type, levels.weights)
+            for v, levels in self.levels.items()
+        }
+        return Encoding(self.formula._replace(coding=coding or self.formula.coding), levels)

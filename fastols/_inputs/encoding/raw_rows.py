@@ -16,6 +16,7 @@ from fastols._formula.formulas import Formula, column_names_in
 from fastols._formula.interactions import Interaction
 from fastols._formula.terms import Variable
 from fastols._inputs.encoding.encodings import Encoding
+from fastols._inputs.encoding.unseen import AVERAGE, Unseen
 from fastols._inputs.encoding.variables import Categories, Frame, roundoff_of, with_precision
 from fastols._inputs.frames.names import backend_of, column_names, is_a
 from fastols._inputs.frames.sources import refuse_lazy_frame
@@ -38,6 +39,7 @@ class RawRows:
         self.numbers = {v: each for v, each in values.items() if isinstance(each, Source)}
         self.categories = {v: each for v, each in values.items() if isinstance(each, Categories)}
         self.missing: np.ndarray | None = None  # flags rows whose dummies are not known
+        self.unseen: np.ndarray | None = None  # flags rows to predict as NaN, where none is dropped
         for variable, each in self.categories.items():
             self._note_missing(each.rows_with(each.is_null, True), variable.name)
 
@@ -84,8 +86,8 @@ class RawRows:
         encoding.require_few_columns()
         return encoding if is_batch else encoding.finished()
 
-    def note_unseen(self, encoding: Encoding, weights: Source | None) -> None:
-        """Drop or refuse rows with a level that no fitted row had, unless their weight is 0."""
+    def note_unseen(self, encoding: Encoding, weights: Source | None, unseen: Unseen) -> None:
+        """Deal with each level that no fitted row had, unless its rows' weight is 0."""
         for variable, each in self.categories.items():
             known = encoding.levels[variable].labels
             each.key_type.joined(
@@ -99,14 +101,23 @@ class RawRows:
             if weights is not None and weights.rows == len(rows):
                 rows &= as_doubles(weights) != 0
             if rows.any():
-                refuse_two_spellings([*known, *self.keys[variable].values()], repr(variable.name))
-            if rows.any() and not self.drops:
+                refuse_two_spellings(
+                    [*(known.keys() - {AVERAGE}), *self.keys[variable].values()],
+                    repr(variable.name),
+                )
+            if unseen == "average":
+                self.keys[variable] |= dict.fromkeys(np.flatnonzero(is_unseen).tolist(), AVERAGE)
+                continue
+            if rows.any() and unseen == "raise":
                 row = int(rows.argmax())
                 (value,) = each.values_at(each.found.codes[row : row + 1])
-                hint = '. To predict NaN for it, fit with missing="drop"'
+                hint = '. To predict it anyway, pass unseen="average" or unseen="nan"'
                 problem = f"X has the level {value!r}, which no fitted row had,"
                 raise BadValueError(problem, row, f", column {variable.name!r}{hint}")
-            self.drop(rows if rows.any() else None)
+            if rows.any() and self.drops:
+                self.drop(rows)
+            elif rows.any():
+                self.unseen = rows if self.unseen is None else self.unseen | rows
 
     def _product(self, variables: list[Variable]) -> np.ndarray:
         first, *others = (as_doubles(self.numbers[variable]) for variable in variables)
@@ -160,7 +171,8 @@ class RawRows:
 
     def features(self, encoding: Encoding) -> Source:
         parts = [self._part(encoding, interaction) for interaction in encoding.interactions]
-        return replace(self._source(parts, encoding.names), missing=self.missing, encoding=encoding)
+        source = self._source(parts, encoding.names)
+        return replace(source, missing=self.missing, unseen=self.unseen, encoding=encoding)
 
 
 def targets_in(data: Any, variables: tuple[Variable, ...]) -> Source:

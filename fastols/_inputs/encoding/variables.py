@@ -21,7 +21,7 @@ from fastols._inputs.frames.names import backend_of, is_a
 from fastols._inputs.frames.plain_frames import pick_values
 from fastols._inputs.frames.sources import as_source, column_label
 from fastols._inputs.frames.table_shapes import with_index_levels
-from fastols._inputs.keys.codes import present_codes, recode
+from fastols._inputs.keys.codes import present_codes, recode, weights_by_code
 from fastols._inputs.keys.distinct import Distinct, distinct, null_flags
 from fastols._inputs.keys.key_types import KeyType
 from fastols._inputs.keys.levels import Key, Levels, in_order, key_of, label_of
@@ -55,9 +55,10 @@ class Categories(NamedTuple):
         (places,) = np.nonzero(present & ~self.is_null)
         return dict(zip(places.tolist(), map(key_of, self.values_at(places)), strict=True))
 
-    def levels(self, name: str, fitted: np.ndarray | None, is_batch: bool) -> Levels:
-        """The levels of the rows flagged in `fitted`, or of all rows. None of them may be null."""
-        (places,) = np.nonzero(present_codes(self.found.codes, len(self.is_null), fitted))
+    def levels(self, name: str, weights: np.ndarray | None, is_batch: bool) -> Levels:
+        """The levels of the rows of positive weight, or of all rows. None of them may be null."""
+        totals = weights_by_code(self.found.codes, len(self.is_null), weights)
+        (places,) = np.nonzero(totals)
         if len(places) > MOST_COLUMNS + 1:
             if self.is_text:  # unparsed numbers or dates get a more helpful error
                 some = places[:: len(places) // MOST_COLUMNS]
@@ -69,13 +70,14 @@ class Categories(NamedTuple):
         labels = dict(zip(keys, texts, strict=True))
         declared = text_rows = None
         if self.is_text and (is_batch or any(map(may_be_unparsed, keys))):
-            codes = self.found.codes if fitted is None else self.found.codes[fitted]
-            text_rows = Counter(dict(zip(keys, np.bincount(codes)[places].tolist(), strict=True)))
+            rows = totals if weights is None else np.bincount(self.found.codes[weights > 0])
+            text_rows = Counter(dict(zip(keys, rows[places].astype(int).tolist(), strict=True)))
         if not self.found.is_declared:
             labels = {key: labels[key] for key in in_order(labels)}
         elif is_batch:
             declared = tuple(map(key_of, self.values_at(~self.is_null)))
-        return Levels(labels, self.key_type, declared, self.is_dictionary, text_rows)
+        by_key = dict(zip(keys, totals[places].tolist(), strict=True))
+        return Levels(labels, self.key_type, by_key, declared, self.is_dictionary, text_rows)
 
     def coded(self, keys: dict[int, Key], numbers: dict[Key, int], otherwise: int) -> np.ndarray:
         """Each row's `numbers[key]`, or `otherwise`, as int32. `keys` comes from `keys()`."""

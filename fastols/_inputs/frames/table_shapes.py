@@ -24,10 +24,11 @@ def from_records(rows: Any) -> Any:
 
 
 def as_columns(frame: Any) -> Any:
-    """Wrap a dict's scalars in lists, as the columns of one row. Anything else stays as it is."""
+    """A dict with each single value repeated for all its rows. Anything else stays as it is."""
     if not isinstance(frame, Mapping):
         return frame
-    return {name: each if is_column(each) else [each] for name, each in frame.items()}
+    rows = next((len(each) for each in frame.values() if is_column(each)), 1)
+    return {name: each if is_column(each) else [each] * rows for name, each in frame.items()}
 
 
 def with_index_levels(frame: Any, names: Iterable[Hashable]) -> Any:

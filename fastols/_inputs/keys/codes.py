@@ -55,6 +55,13 @@ def flag_present(codes: np.ndarray, among: np.ndarray, flags: np.ndarray) -> Non
 
 
 @kernel
+def _add_by_code(codes: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """Add each row's weight, or 1 if there are none, to column `1 + code`. The rows take turns."""
+    for i in range(len(codes)):
+        sums[i & 3, 1 + codes[i]] += weights[i] if len(weights) else 1.0
+
+
+@kernel
 def number_hashed(tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Number integers in order of appearance, by hashing: each row's code, and each code's row."""
     codes = np.empty(len(tokens), np.int64)
@@ -144,3 +151,10 @@ def present_codes(codes: np.ndarray, count: int, among: np.ndarray | None = None
     rows = _ALL_ROWS if among is None else read_only(among.view(np.uint8))
     flag_present(for_kernels(codes), rows, flags)
     return flags.view(bool)
+
+
+def weights_by_code(codes: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
+    """The total weight, or the number, of the rows of each of `count` codes."""
+    sums = np.zeros((4, 1 + count))
+    _add_by_code(for_kernels(codes), read_only(np.empty(0) if weights is None else weights), sums)
+    return np.asarray(sums[:, 1:].sum(axis=0))

@@ -93,6 +93,7 @@ class Levels(NamedTuple):
 
     labels: dict[Key, str]
     key_type: KeyType = KeyType()
+    weights: dict[Key, float] | None = None  # of each level's fitted rows; None in older files
     declared: tuple[Key, ...] | None = None  # all the levels of a categorical dtype, in its order
     can_grow: bool = False  # whether other batches may declare others, as Arrow dictionaries do
     text_rows: Counter[Key] | None = None  # each level's rows, for `refuse_unparsed`
@@ -110,7 +111,18 @@ class Levels(NamedTuple):
         order = in_order(labels) if declared is None else declared
         labels = {key: labels[key] for key in order if key in labels}
         key_type = self.key_type.joined(other.key_type, label)
-        return Levels(labels, key_type, declared, self.can_grow, text_rows)
+        mine, theirs = self.weights or {}, other.weights or {}
+        weights = {key: mine.get(key, 0.0) + theirs.get(key, 0.0) for key in labels}
+        return Levels(labels, key_type, weights, declared, self.can_grow, text_rows)
+
+    def faded(self, share: float) -> "Levels":
+        return self._replace(weights={key: w * share for key, w in (self.weights or {}).items()})
+
+    def shares(self) -> dict[Key, float]:
+        """Each level's part of the fitted rows' weight."""
+        assert self.weights is not None
+        total = math.fsum(self.weights.values())
+        return {key: weight / total for key, weight in self.weights.items()}
 
     def base(self, wanted: Any, variable: str) -> Key | None:
         """The level that the others are compared with: the `wanted` one, or else the first."""

@@ -184,12 +184,16 @@ def _split_lists(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     return {label: parts_of(labels) for label, labels in shapes.items()}
 
 
+def is_dask_table(data: Any) -> bool:
+    return is_a(data, "dask.dataframe", "DataFrame")
+
+
 def _named_part(request: Request) -> Any:
     """`data` with only the columns that the request names. Keys may also name its index."""
     from dask.dataframe.utils import make_meta
 
     frame = request.data
-    if not is_a(frame, "dask.dataframe", "DataFrame"):
+    if not is_dask_table(frame):
         raise TypeError("with Dask, data must be a Dask DataFrame, or absent")
     columns = list(frame.columns)
     levels = [name for name in make_meta(frame).index.names if name not in (None, *columns)]

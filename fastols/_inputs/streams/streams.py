@@ -19,7 +19,7 @@ T = TypeVar("T")
 Measure = Callable[[Table, list[Keys]], T | None]  # may give None only if `is_sequential`
 Merge = Callable[[T, T], T]
 
-_BATCH_VALUES = 2**20  # 8 MB: enough for threads, and readers queue several
+_BATCH_VALUES = 2**21  # 16 MB: a batch's fixed costs are then small, and readers queue several
 
 
 class Batches(Protocol):
@@ -70,14 +70,18 @@ class Stream:
     reopens: bool = True
     is_sequential: bool = True
 
+    def frames(self) -> Iterator[Any]:
+        for batch in map(as_columns, map(from_records, self.open())):
+            if column_names(batch) is None:
+                raise TypeError(f"data must yield frames, not {type(batch).__name__}")
+            yield batch
+
     def reduce(self, measure: Measure[T], merge: Merge[T]) -> tuple[T | None, int]:
         pending: list[tuple[int, T]] = []
         rows = 0
         request = replace(self.request)
         show_progress(0, None)
-        for batch in map(as_columns, map(from_records, self.open())):
-            if column_names(batch) is None:
-                raise TypeError(f"data must yield frames, not {type(batch).__name__}")
+        for batch in self.frames():
             if not len(batch):
                 continue
             try:
@@ -179,3 +183,13 @@ def _open_generic(request: Request) -> Stream:
 
         return Stream(request, reopened)
     raise TypeError(f"data must be a frame or a stream of frames, not {type(data).__name__}")
+
+
+class _EveryColumn(Request):
+    def named_columns(self, present: Iterable[Any] | None = None) -> list[Any]:
+        return list(present or ())
+
+
+def all_frames_of(data: Any) -> Iterator[Any]:
+    """A stream's batches, with all their columns."""
+    return open_stream(_EveryColumn(None, None, data, None, None, "raise")).frames()

@@ -1,33 +1,47 @@
-"""Writing a fit's file, and opening one of any version."""
+"""Writing the file of a fit or an accumulator, and opening one of any version."""
 
 import json
 import os
 import secrets
 import shutil
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from fastols._json_fields import Fields, as_lists
-from fastols._results.storage import fit_format, version_1
+from fastols._results.storage.accumulator_format import (
+    AccumulatorParts,
+    accumulator_document,
+    read_accumulator,
+)
+from fastols._results.storage.fit_format import FitParts, fit_document, read_fit
+from fastols._results.storage.version_1 import read_old_fit
 
-FORMAT = "fastols.fit"
 VERSION = 3
 
-# Version 3 only added fields, whose absence stands for what version 2 did.
-_READERS = {1: version_1.read_old_fit, 2: fit_format.read_fit, 3: fit_format.read_fit}
+File = str | os.PathLike[str] | IO[Any]
+Parts = FitParts | AccumulatorParts
+
+# Version 3 only added fields to a fit, whose absence stands for what version 2 did.
+_READERS: dict[str, dict[int, Callable[[Fields], Parts]]] = {
+    "fastols.fit": {1: read_old_fit, 2: read_fit, 3: read_fit},
+    "fastols.accumulator": {3: read_accumulator},
+}
 
 
-def document_of(parts: fit_format.FitParts) -> Fields:
-    return {"format": FORMAT, "version": VERSION, **fit_format.fit_document(parts)}
+def document_of(parts: Parts) -> Fields:
+    if isinstance(parts, FitParts):
+        return {"format": "fastols.fit", "version": VERSION, **fit_document(parts)}
+    return {"format": "fastols.accumulator", "version": VERSION, **accumulator_document(parts)}
 
 
-def write(path: str | os.PathLike[str], parts: fit_format.FitParts) -> None:
-    content = json.dumps(document_of(parts), allow_nan=False, default=as_lists)
+def _replace_file(path: str | os.PathLike[str], content: str) -> None:
+    """Write beside the file and rename, so that it is never left half written."""
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:
-            file.write(content + "\n")
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -41,27 +55,39 @@ def write(path: str | os.PathLike[str], parts: fit_format.FitParts) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> fit_format.FitParts:
+def write(file: Any, parts: Parts) -> None:
+    content = json.dumps(document_of(parts), allow_nan=False, default=as_lists) + "\n"
+    if isinstance(file, str | os.PathLike) or not hasattr(file, "write"):
+        _replace_file(file, content)
+    else:
+        file.write(content if hasattr(file, "encoding") else content.encode())
+
+
+def read(file: Any) -> Parts:
+    is_path = isinstance(file, str | os.PathLike) or not hasattr(file, "read")
+    source = os.fspath(file) if is_path else str(getattr(file, "name", "the file"))
     try:
-        fields = json.loads(Path(path).read_bytes())
+        fields = json.loads(Path(file).read_bytes() if is_path else file.read())
     except RecursionError:
-        raise ValueError(f"{path} is not a saved fastols fit: it is nested too deeply") from None
+        raise ValueError(f"{source} is not a saved fastols fit: it is nested too deeply") from None
     except ValueError as error:
-        raise ValueError(f"{path} is truncated, or is not a saved fastols fit: {error}") from None
-    return read_document(fields, os.fspath(path))
+        raise ValueError(f"{source} is truncated, or is not a saved fastols fit: {error}") from None
+    return read_document(fields, source)
 
 
-def read_document(fields: Any, source: str) -> fit_format.FitParts:
-    """Read a saved fit of any version from its parsed JSON. Errors call it by its `source`."""
-    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+def read_document(fields: Any, source: str) -> Any:
+    """The `Parts` in parsed JSON of any version. Errors call it by its `source`."""
+    if not isinstance(fields, dict) or fields.get("format") not in tuple(_READERS):
         raise ValueError(f"{source} is not a saved fastols fit")
-    if fields.get("version") not in range(1, VERSION + 1):
+    readers = _READERS[fields["format"]]
+    if fields.get("version") not in tuple(readers):
         raise ValueError(
             f"{source} has format version {fields.get('version')!r}, and this fastols reads "
             f"versions up to {VERSION}. A newer file needs a newer fastols"
         )
     try:
-        return _READERS[fields["version"]](fields)
+        return readers[fields["version"]](fields)
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{source} is a damaged fastols fit: {cause}") from None
+        kind = fields["format"].replace(".", " ")
+        raise ValueError(f"{source} is a damaged {kind}: {cause}") from None

@@ -12,22 +12,19 @@ from fastols._covariance.covariance import Robust
 from fastols._covariance.robust_format import read_robust, robust_document
 from fastols._effects.effects_format import effects_document, read_effects
 from fastols._effects.fitted_effects import Effects
-from fastols._inputs.encoding.encoding_format import encoding_document, read_encoding
-from fastols._inputs.schema import Penalty, Picked, Schema
+from fastols._inputs.schema import Schema
 from fastols._instruments.diagnostics import Instruments, instruments_document, read_instruments
 from fastols._json_fields import (
     Fields,
-    bad_field,
     checked_count,
     read_array,
     read_choice,
     read_field,
-    read_names,
     read_optional_array,
     read_optional_field,
-    read_plain,
     read_terms,
 )
+from fastols._results.storage.schema_format import read_schema, schema_document
 
 
 class FitParts(NamedTuple):
@@ -37,30 +34,13 @@ class FitParts(NamedTuple):
     effects: Effects | None
     instruments: Instruments | None
 
-
-def _penalty_document(penalty: Penalty | None) -> Fields | None:
-    if penalty is None or penalty.ridge:
-        return None
-    return {
-        "alpha": float(penalty.alpha),
-        "l1_ratio": float(penalty.l1_ratio),
-        "is_standardised": penalty.is_standardised,
-    }
-
-
-def _call_document(schema: Schema) -> Fields:
-    return {
-        "intercept": bool(schema.intercept),
-        "ridge": schema.penalty.ridge if schema.penalty else 0.0,
-        "missing": "drop" if schema.drops else "raise",
-        "weighted": bool(schema.weighted),
-        "one_target": bool(schema.one_target),
-        "backend": schema.backend,
-        "penalty": _penalty_document(schema.penalty),
-        "selected": schema.is_selected,
-        "picked": schema.picked
-        and schema.picked._asdict() | {"places": list(schema.picked.places)},
-    }
+    def without_inference(self) -> "FitParts":
+        """The parts less every array whose size grows with the square of the terms."""
+        solution = self.solution
+        dropped = "basis", "inverse", "coordinates", "null"
+        names = (field.name for field in Solution.fields if field.name not in dropped)
+        small = Solution(**{name: getattr(solution, name) for name in names})
+        return self._replace(solution=small, robust=None)
 
 
 def _columns_document(solution: Solution, columns: slice) -> Fields:
@@ -112,19 +92,11 @@ def _qr_document(solution: Solution) -> Fields:
     }
 
 
-def _names_document(names: tuple[str, ...] | None) -> list[str] | None:
-    return None if names is None else list(names)
-
-
 def fit_document(parts: FitParts) -> Fields:
     solution, schema, robust, effects, instruments = parts
     return {
-        "feature_names": _names_document(schema.feature_names),
-        "target_names": _names_document(schema.target_names),
-        "weights_name": schema.weights_name,
+        **schema_document(schema),
         "params": solution.params,
-        "call": _call_document(schema),
-        "encoding": schema.encoding and encoding_document(schema.encoding),
         "sample": _sample_document(solution),
         "regression": _regression_document(solution),
         "qr": _qr_document(solution) if len(solution.basis) else None,
@@ -218,50 +190,6 @@ def _read_solution(fields: Fields) -> Solution:
     )
 
 
-def _read_penalty(call: Fields) -> Penalty | None:
-    if (penalty := read_optional_field(call, "penalty", dict)) is None:
-        return Penalty.of_ridge(read_field(call, "ridge", float))
-    kinds: dict[str, type] = {"alpha": float, "l1_ratio": float, "is_standardised": bool}
-    return Penalty(**read_plain(penalty, kinds))
-
-
-def _read_picked(call: Fields, features: int) -> Picked | None:
-    if (picked := read_optional_field(call, "picked", dict)) is None:
-        return None
-    plain = read_plain(picked, {"width": int, "by_name": bool})
-    places = read_terms(picked, "places", plain["width"])
-    if len(places) != features:
-        raise bad_field("places", places)
-    return Picked(tuple(places), **plain)
-
-
-def _read_schema(fields: Fields, targets: int, terms: int) -> Schema:
-    call = {"penalty": None, "selected": False, "picked": None} | read_field(fields, "call", dict)
-    schema = Schema(
-        feature_names=read_names(fields, "feature_names", terms - 1),
-        target_names=read_names(fields, "target_names", targets),
-        weights_name=read_optional_field(fields, "weights_name", str),
-        intercept=read_field(call, "intercept", bool),
-        penalty=_read_penalty(call),
-        is_selected=read_field(call, "selected", bool),
-        picked=_read_picked(call, terms - 1),
-        drops=read_choice(call, "missing", ("raise", "drop")) == "drop",
-        weighted=read_field(call, "weighted", bool),
-        one_target=read_field(call, "one_target", bool),
-        backend=read_optional_field(call, "backend", str),
-    )
-    if schema.one_target and targets > 1:
-        raise ValueError(f"one_target is true, but it has {targets} targets")
-    if (saved := read_optional_field(fields, "encoding", dict)) is None:
-        return schema
-    has_constant = schema.intercept or fields["absorbed"] is not None  # so dummies omit a base
-    encoding = read_encoding(saved, has_constant, schema.feature_names)
-    target_names = tuple(target.name for target in encoding.formula.targets)
-    if len(encoding.names) != terms - 1 or target_names not in ((), schema.target_names):
-        raise ValueError("its encoding does not give its features and targets")
-    return schema._replace(encoding=encoding)
-
-
 def read_fit(fields: Fields) -> FitParts:
     """Read a fit of version 2 or 3. A damaged field raises KeyError, TypeError or ValueError."""
     fields = {"absorbed": None, "instruments": None} | fields
@@ -272,7 +200,7 @@ def read_fit(fields: Fields) -> FitParts:
     instruments = read_optional_field(fields, "instruments", dict)
     return FitParts(
         solution=solution,
-        schema=_read_schema(fields, *shape),
+        schema=read_schema(fields, *shape),
         robust=None if robust is None else read_robust(robust, solution),
         effects=None if absorbed is None else read_effects(absorbed, *shape),
         instruments=None if instruments is None else read_instruments(instruments, *shape),

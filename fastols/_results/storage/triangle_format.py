@@ -4,9 +4,16 @@ import numpy as np
 
 from fastols._core.summaries.rearranging import blank_triangle
 from fastols._core.summaries.triangle import Triangle
-from fastols._json_fields import Fields, read_array
+from fastols._json_fields import Fields, read_array, read_plain
 
-_COUNTS = "nobs", "dropped", "log_weights", "weight", "heaviest", "lighter"
+_COUNTS: dict[str, type] = {
+    "nobs": int,
+    "dropped": int,
+    "log_weights": float,
+    "weight": float,
+    "heaviest": float,
+    "lighter": float,
+}
 
 
 def _arrays_of(triangle: Triangle) -> dict[str, np.ndarray]:
@@ -34,9 +41,11 @@ def triangle_document(triangle: Triangle) -> Fields:
 
 def read_triangle(fields: Fields) -> Triangle:
     columns, terms = read_array(fields, "r_transposed", -1, -1).shape
+    if not 0 < terms < columns:
+        raise ValueError(f"r_transposed has the shape {columns, terms}")
     triangle = blank_triangle(terms, columns)
-    for name in _COUNTS:
-        setattr(triangle.moments, name, fields[name])
+    for name, value in read_plain(fields, _COUNTS).items():
+        setattr(triangle.moments, name, value)
     for name, array in _arrays_of(triangle).items():
         array[...] = read_array(fields, name, *array.shape)
     return triangle
