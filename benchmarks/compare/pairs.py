@@ -65,6 +65,17 @@ def _updates(given, rows):
     return accumulate, partial(fastols.ols, **given)
 
 
+def _spline(rows):
+    from statsmodels.formula import api
+
+    formula = "delay ~ bs(distance, df=6) + carrier"
+    frame = data.flights(rows)
+    return (
+        lambda: fastols.ols(formula, data=frame).rss,
+        lambda: api.ols(formula, frame).fit().ssr,
+    )
+
+
 _ONE = "one `ols`"
 _few_levels = partial(_flights, formula="delay ~ distance + np.log(hour) + carrier")
 
@@ -84,6 +95,11 @@ SECTIONS = {
     "updates": {
         f"20 updates of 1e5 rows, {terms} terms": Pair(partial(_updates, given), _ONE, 2, 2 * 10**6)
         for terms, given in ((18, _few_levels), (135, _flights), (265, _categories))
+    },
+    "questions": {
+        "bs(x, df=6) and a categorical, 1e6 rows": Pair(
+            _spline, "statsmodels", 1 / 20, peer="statsmodels"
+        ),
     },
 }
 PAIRS = {name: pair for section in SECTIONS.values() for name, pair in section.items()}

@@ -10,6 +10,7 @@ from fastols._core.checks import checked_model, require_terms
 from fastols._core.tables.table import Table
 from fastols._formula.formulas import coding_under
 from fastols._inputs.arguments import read_table
+from fastols._inputs.encoding.constants import WRITE_THEM_OUT
 from fastols._inputs.request import Request
 from fastols._inputs.streams.held_batches import HeldBatches
 from fastols._inputs.streams.opening import batches_of
@@ -24,7 +25,12 @@ from fastols._solvers.merging import BatchColumns
 from fastols._solvers.routes import solve_summary
 from fastols._solvers.samples import accumulate
 
-_LEAST_SHARE = 1e-100  # by which a weight's scale can be divided
+
+def _refuse_constants(*_: object) -> None:
+    raise ValueError(
+        "an Accumulator cannot take knots or moments from rows that have not all come yet. In the "
+        f"formula, {WRITE_THEM_OUT}"
+    )
 
 
 @public
@@ -144,6 +150,7 @@ class Accumulator:
         request.coding = "every part"  # since a base, and whether there is a ridge, are not known
         if (formula := request.formula) and (formula.absorbed or formula.endogenous):
             raise ValueError("an Accumulator takes no formula with | or [ ]. For dummies, use C()")
+        request.find_constants(_refuse_constants)
         if (batches := batches_of(request)) is None:
             self._add_table(request.read()[0], request.weights_name)
             return self
@@ -153,11 +160,7 @@ class Accumulator:
 
     def fade(self, share: float) -> "Accumulator":
         """Multiply the weight of every row so far by `share`, and return self."""
-        if (
-            isinstance(share, bool)
-            or not isinstance(share, Real)
-            or not _LEAST_SHARE <= float(share) <= 1
-        ):
+        if isinstance(share, bool) or not isinstance(share, Real) or not 0 < float(share) <= 1:
             raise ValueError(f"share must be above 0 and at most 1, not {share!r}")
         with self._lock:
             self._fold_in_held()
@@ -182,7 +185,7 @@ class Accumulator:
         batches = self._all_batches()
         encoding = batches.columns and batches.columns.schema.encoding
         model = checked_model(encoding.formula.intercept if encoding else self.intercept, ridge)
-        triangle, schema = batches.ready(model, coding_under(model.ridge))
+        triangle, schema = batches.unfaded().ready(model, coding_under(model.ridge))
         require_terms(model, triangle.moments.terms)
         solution = solve_summary(triangle, model)
         warn_of_solution(solution, schema)

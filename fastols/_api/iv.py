@@ -6,6 +6,7 @@ from typing import Any
 
 from fastols._api.sampling import (
     absorb_effects,
+    count_repeats,
     fit_sample,
     schema_of,
     without_intercept,
@@ -41,6 +42,7 @@ def iv(
     data: Any,
     *,
     weights: Any = None,
+    counts: Any = None,
     absorb: Any = None,
     missing: str = "raise",
     cov_type: str = "classical",
@@ -68,6 +70,7 @@ def iv(
             f'cov_type={cov_type!r} needs leverages, which two stages do not have. Use "HC1"'
         )
     request = Request(formula, None, data, weights, clusters, missing, absorb=absorb)
+    request.counts = counts
     if request.formula is None or not request.formula.endogenous:
         raise ValueError(
             'iv takes a formula with instruments in brackets, such as "y ~ x + [price ~ cost]"'
@@ -156,6 +159,7 @@ def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: 
     columns = _columns(encoding, len(encoding.formula.targets))
     stages = solve_two_stages(sample.triangle, columns, model)
     solution = stages.second
+    count_repeats(absorbed.raw if absorbed else sample, stages.first, solution)
 
     parts = sample, columns, stages, absorbed.degrees if absorbed else NOTHING_ABSORBED, cov_type
     tested = [j - len(columns.endogenous) for j in stages.used]

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastols._api.sampling import (
     absorb_effects,
+    count_repeats,
     fit_sample,
     schema_of,
     without_intercept,
@@ -27,6 +28,7 @@ def ols(
     *,
     data: Any = None,
     weights: Any = None,
+    counts: Any = None,
     absorb: Any = None,
     intercept: bool = True,
     ridge: float = 0.0,
@@ -45,9 +47,11 @@ def ols(
         `X` is (n,), (n, p), or None for an intercept alone; `y` is (n,) or (n, k). Its text and
         categorical columns become dummies. With no `y`, `X` is a formula such as "y ~ x + z".
     data : frame or stream, optional
-        With it, `X`, `y`, `weights`, `absorb` and `clusters` are column names.
+        With it, `X`, `y` and the other arguments with a value for each row are column names.
     weights : (n,), optional
         Precision weights. A row of weight 0 is absent.
+    counts : (n,), optional
+        Each row stands for this many equal rows, and every result is that of the repeated rows.
     absorb : keys, optional
         One or more columns of any type, each of whose levels gets a fixed effect. A tuple in
         the list is one combined key. In a formula they follow a bar: "y ~ x | firm + year".
@@ -74,6 +78,7 @@ def ols(
     model = checked_model(intercept, ridge, solver)
     robust_type = checked_cov_type(cov_type, clusters is not None, lags, ridge)
     request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
+    request.counts = counts
     request.coding = coding_under(model.ridge)
     if (formula := request.formula) is not None:
         if formula.endogenous:
@@ -94,6 +99,7 @@ def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: 
     else:
         require_terms(model, sample.terms)
         solution = sample.solve(model)
+    count_repeats(sample, solution)
     robust = None
     if cov_type is not None:
         regression = Regression.of(solution, *(absorbed.degrees if absorbed else ()))

@@ -52,6 +52,11 @@ def fit_sample(
 ) -> Fit:
     """Open a request's rows, and `estimate` on them under a progress bar."""
     require_few_keys(request.keys, request.data)
+    if request.counts is not None and cov_type and not cov_type.takes_counts:
+        raise ValueError(
+            f'cov_type="{cov_type.name}" takes no counts, since repeated rows have no order. '
+            'Use "cluster" or "HC1"'
+        )
     is_read_again = request.absorbs or cov_type is not None
     if (batches := batches_of(replace(request, is_read_again=is_read_again))) is not None:
         _check_batches(batches, cov_type)
@@ -80,8 +85,18 @@ def with_progress(
 def schema_of(sample: Sample, request: Request, model: Model) -> Schema:
     return sample.schema.of_model(model.intercept, model.ridge)._replace(
         drops=request.missing == "drop",
+        weighted=sample.schema.weighted and (request.counts is None or request.weights is not None),
         weights_name=request.weights_name,
+        is_counted=request.counts is not None,
+        counts_name=request.counts if isinstance(request.counts, str) else None,
     )
+
+
+def count_repeats(sample: Sample, *solutions: Solution) -> None:
+    """With counts, make the solutions those of the repeated rows."""
+    if repeats := sample.repeats:
+        for solution in solutions:
+            repeats.enter(solution)
 
 
 def without_intercept(model: Model) -> Model:

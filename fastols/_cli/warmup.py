@@ -115,6 +115,8 @@ def _formulas(X: np.ndarray, y: np.ndarray) -> None:
     for cov_type in ("classical", "HC1", "HC3"):
         fastols.ols(formula, data=columns, cov_type=cov_type, missing="drop").predict(columns)
     fastols.ols(formula, data=columns, solver="qr").test_term("g")
+    curve = fastols.ols("y ~ bs(x) * C(text)", data=columns, counts=rows % 3, cov_type="HC1")
+    curve.margins(columns, ["x", "text"], by="g")
     total = fastols.Accumulator().update(formula, data=columns).fade(0.5)
     total.update(formula, data=columns).solve().evaluate([columns, columns], unseen="average")
     fastols.grouped(formula, data=columns, by=rows % 4).predict(columns, by=rows % 4)

@@ -30,6 +30,7 @@ class CovType(ABC):
     leverage_power: ClassVar[int] = 0  # the power of 1 - leverage that divides a squared residual
     is_clustered: ClassVar[bool] = False
     needs_row_order: ClassVar[bool] = False
+    takes_counts: ClassVar[bool] = True
     # Whether scores count singly or by cluster, so that those of dummies can be summed by level.
     can_sum_by_level: ClassVar[bool] = False
 
@@ -129,6 +130,7 @@ class HAC(CovType):
     lags: int
     name = "HAC"
     needs_row_order = True
+    takes_counts = False
 
     def sum_scores(
         self, design: Design, keys: list[Keys], scaling: Scaling, model: ScoreModel

@@ -127,7 +127,7 @@ def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: b
         pairs=pairs,
         level_weights=equations.level_weights,
         degrees=count_degrees(panel.numbering.sizes, pairs, is_nested),
-        dropped=sample.totals.moments.dropped,
+        dropped=(sample.repeats or sample.totals.moments).dropped,
         singletons=sample.totals.moments.nobs - kept.totals.moments.nobs,
         is_inexact=solved.is_inexact,
         exactly=exactly,

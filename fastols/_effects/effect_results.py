@@ -146,7 +146,7 @@ def apply_with_effects(table: Table, coefficients: Coefficients, effects: Effect
 def within_design(table: Table, nobs: int) -> Design:
     """Absorb the effects again, for `influence`. Raises unless the rows are the fitted ones."""
     absorbed = absorb_table(table.without_rows(null_rows(table.factors), table.factors))
-    if absorbed.solution.moments.nobs != nobs:
+    if (absorbed.raw.repeats or absorbed.solution.moments).nobs != nobs:
         raise ValueError(
             "with absorbed effects, influence needs all the fitted rows, and no others"
         )

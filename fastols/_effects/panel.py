@@ -1,6 +1,7 @@
 """The panel: all the factors' levels in one numbering, and how strongly the rows connect them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastols._core.design import Design
-from fastols._core.tables.arrays import read_only
+from fastols._core.tables.arrays import from_array, read_only
 from fastols._core.tables.table import Table, as_doubles, fitted_rows
 from fastols._effects.cells import (
     Cells,
@@ -120,8 +121,19 @@ def _count_rows(table: Table, numbering: Numbering, is_fitted: np.ndarray) -> np
     return counts
 
 
+def _with_twins(table: Table) -> Table:
+    """The weights and factors, where a row that stands for several is two, and so no singleton."""
+    assert table.weights is not None
+    assert table.counts is not None
+    copies = np.minimum(table.counts, 2).astype(int) * fitted_rows(table)
+    rows = np.repeat(np.arange(table.rows), copies)
+    weights = from_array(as_doubles(table.weights)[rows] / copies[rows], "weights")
+    factors = [replace(factor, codes=factor.codes[rows]) for factor in table.factors]
+    return Table(None, weights, weights, factors=factors)
+
+
 def _panel_of(numbering: Numbering, weight_scale: float, design: Design, keys: list[Keys]) -> Panel:
-    table = design.table
+    table = design.table if design.table.counts is None else _with_twins(design.table)
     is_fitted = fitted_flags(table)
     counts = _count_rows(table, numbering, is_fitted)
     starts = np.zeros(numbering.sizes[numbering.main] + 2, np.int64)

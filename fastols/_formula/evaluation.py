@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastols._core.solving.problem import UNIT_ROUNDOFF
-from fastols._formula.expressions import STEPS, Column, Node, Operation, Threshold
+from fastols._formula.expressions import Column, Fitted, Node, Operation, Threshold
+from fastols._formula.functions import PARTIAL_DERIVATIVES, STEPS
 
 _SAMPLED_ROWS = 1024  # the rounding is only needed to within a factor of 2
 _LARGE = 0.9  # the quantile of errors and of values that stands for their norm
@@ -19,6 +20,8 @@ _LARGE = 0.9  # the quantile of errors and of values that stands for their norm
 
 class ColumnReader(Protocol):
     """A frame's columns by name. `numbers` and `equals` give float64, with NaN where missing."""
+
+    constants: dict[str, tuple[float, ...]]  # of each `Fitted` call, by its text
 
     def numbers(self, name: str) -> np.ndarray: ...
     def equals(self, name: str, text: str) -> np.ndarray: ...
@@ -69,7 +72,16 @@ def _carried_errors(function: Callable, operands: list[Computed]) -> Any:
     return errors
 
 
+def _as_operation(call: Fitted, columns: ColumnReader) -> Operation:
+    """A call of `center` or `scale`. Until it has constants, it only shows where it is missing."""
+    if call.text not in columns.constants:
+        return Operation(np.add, (Operation(np.multiply, (call.argument, 0.0)), 1.0))
+    center, scale = columns.constants[call.text]
+    return Operation(np.divide, (Operation(np.subtract, (call.argument, center)), scale))
+
+
 def compute(node: Node, columns: ColumnReader) -> Computed:
+    node = _as_operation(node, columns) if isinstance(node, Fitted) else node
     if isinstance(node, Operation):
         operands = [compute(operand, columns) for operand in node.operands]
         values = node.function(*(operand.values for operand in operands))
@@ -84,3 +96,18 @@ def compute(node: Node, columns: ColumnReader) -> Computed:
     values = columns.numbers(node.name)
     roundoff = max(columns.roundoff(node.name), UNIT_ROUNDOFF)
     return Computed(values, _rounding_of(_sampled(values), roundoff), roundoff)
+
+
+def differentiate(node: Node, columns: ColumnReader, name: str) -> tuple[Any, Any]:
+    """An expression's values, and their derivatives by the column of this name."""
+    node = _as_operation(node, columns) if isinstance(node, Fitted) else node
+    if not isinstance(node, Operation):
+        return np.asarray(compute(node, columns).values), float(node == Column(name))
+    values, slopes = zip(
+        *(differentiate(each, columns, name) for each in node.operands), strict=True
+    )
+    total: Any = 0.0
+    if node.function in PARTIAL_DERIVATIVES:
+        for factor, slope in zip(PARTIAL_DERIVATIVES[node.function](*values), slopes, strict=True):
+            total = total + np.where((slope == 0) | (factor == 0), 0.0, factor * slope)
+    return node.function(*values), total

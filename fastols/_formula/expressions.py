@@ -3,44 +3,32 @@
 import ast
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial, reduce
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastols._formula.functions import (
+    FUNCTIONS,
+    GIVE_TRUTHS,
+    KEEP_INTEGERS,
+    NEED_EXACT_VALUES,
+    OPERATORS,
+    PARTIAL_DERIVATIVES,
+)
 from fastols._formula.quoting import Hidden
+from fastols._formula.splines import BSpline, NaturalSpline
+from fastols._formula.transforms import Basis, Polynomial, Scale, Transform, centring
 
-_MATH = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs", "sin", "cos")
-_FUNCTIONS = {f"{prefix}{name}": getattr(np, name) for name in _MATH for prefix in ("", "np.")}
-_FUNCTIONS["I"] = np.positive
 _TREATMENTS = {"Treatment": "reference", "contr.treatment": "base"}  # and the keyword of each
-
-
-def _keeping_nan(operation: Callable, left: Any, right: Any) -> np.ndarray:
-    """Apply a power or a comparison, keeping any NaN, which they could turn into a number."""
-    return np.where(np.isnan(left) | np.isnan(right), np.nan, operation(left, right))
-
-
-_OPERATORS: dict[type, Callable] = {
-    ast.UAdd: np.positive,
-    ast.USub: np.negative,
-    ast.Add: np.add,
-    ast.Sub: np.subtract,
-    ast.Mult: np.multiply,
-    ast.Div: np.divide,
-    ast.FloorDiv: np.floor_divide,
-    ast.Mod: np.mod,
-    ast.Pow: partial(_keeping_nan, np.power),
-    ast.Eq: partial(_keeping_nan, np.equal),
-    ast.NotEq: partial(_keeping_nan, np.not_equal),
-    ast.Lt: partial(_keeping_nan, np.less),
-    ast.LtE: partial(_keeping_nan, np.less_equal),
-    ast.Gt: partial(_keeping_nan, np.greater),
-    ast.GtE: partial(_keeping_nan, np.greater_equal),
+_TRANSFORMS: dict[str | None, Callable[..., Transform]] = {
+    "bs": BSpline,
+    "cr": NaturalSpline,
+    "ns": NaturalSpline,
+    "poly": Polynomial,
+    "center": centring,
+    "scale": Scale,
 }
-_ON_INTEGERS = {_OPERATORS[ast.Pow], np.positive, np.negative, np.abs}
-_ON_INTEGERS |= {np.add, np.subtract, np.multiply, np.floor_divide, np.mod}
-_STEP_OPERATORS = ast.FloorDiv, ast.Mod, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE
-STEPS = {_OPERATORS[operator] for operator in _STEP_OPERATORS}  # the functions that jump
 
 
 class Column(NamedTuple):
@@ -60,14 +48,24 @@ class Operation(NamedTuple):
     operands: tuple["Node", ...]
 
 
-Node = float | Column | Threshold | Operation
+class Fitted(NamedTuple):
+    """A call of a transform, whose constants come from the fitted rows."""
+
+    transform: Transform
+    argument: "Node"
+    text: str  # of the whole call; its constants are kept under it
+    argument_text: str
+
+
+Node = float | Column | Threshold | Operation | Fitted
 
 
 class Expression(NamedTuple):
     root: Node
-    is_categorical: bool = False  # whether it is wrapped in C()
-    base: Any = None  # the level that C() names
-    is_comparison: bool = False
+    is_categorical: bool = False  # whether it is wrapped in C() or i()
+    bases: tuple[Any, ...] = ()  # the levels that those name, which have no column
+    label: str | None = None  # for i(), what its columns are named after
+    times: str | None = None  # for i(), the text of the variable that multiplies it
 
     @property
     def bare_column(self) -> str | None:
@@ -75,28 +73,57 @@ class Expression(NamedTuple):
         root = self.root
         return root.name if isinstance(root, Column) and root.compared_with is None else None
 
+    @property
+    def is_comparison(self) -> bool:
+        if isinstance(self.root, Column):
+            return self.root.compared_with is not None
+        return isinstance(self.root, Operation) and self.root.function in GIVE_TRUTHS
 
-def columns_in(node: Node) -> Iterator[str]:
-    if isinstance(node, Column):
-        yield node.name
+    @property
+    def basis(self) -> Basis | None:
+        """The transform, if it gives several columns."""
+        transform = self.root.transform if isinstance(self.root, Fitted) else None
+        return transform if isinstance(transform, Basis) else None
+
+
+def nodes_in(node: Node) -> Iterator[Node]:
+    yield node
+    if isinstance(node, Fitted):
+        yield from nodes_in(node.argument)
     elif isinstance(node, Operation):
         for operand in node.operands:
-            yield from columns_in(operand)
+            yield from nodes_in(operand)
+
+
+def columns_in(node: Node) -> Iterator[str]:
+    return (each.name for each in nodes_in(node) if isinstance(each, Column))
+
+
+def fitted_in(node: Node) -> list[Fitted]:
+    return [each for each in nodes_in(node) if isinstance(each, Fitted)]
+
+
+def varies_smoothly(node: Node, name: str) -> bool:
+    """Whether an expression depends on a column other than through comparisons and steps."""
+    if isinstance(node, Operation):
+        operands = node.operands if node.function in PARTIAL_DERIVATIVES else ()
+        return any(varies_smoothly(operand, name) for operand in operands)
+    return (
+        varies_smoothly(node.argument, name) if isinstance(node, Fitted) else node == Column(name)
+    )
 
 
 def keeps_integers(node: Node) -> bool:
     """Whether NumPy would give integers, if the columns held integers."""
     if isinstance(node, Operation):
-        return node.function in _ON_INTEGERS and all(map(keeps_integers, node.operands))
+        return node.function in KEEP_INTEGERS and all(map(keeps_integers, node.operands))
     return isinstance(node, Column) or (isinstance(node, float) and node.is_integer())
 
 
 def needs_exact_values(node: Node) -> bool:
     """Whether an expression has ==, != or %, whose result a rounded integer can change wholly."""
-    if not isinstance(node, Operation):
-        return False
-    is_exacting = node.function in [_OPERATORS[each] for each in (ast.Eq, ast.NotEq, ast.Mod)]
-    return is_exacting or any(map(needs_exact_values, node.operands))
+    operations = (each for each in nodes_in(node) if isinstance(each, Operation))
+    return any(each.function in NEED_EXACT_VALUES for each in operations)
 
 
 def _dotted(node: ast.expr) -> str | None:
@@ -121,64 +148,117 @@ class _Revealer(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if (quoted := self.quoted.get(node.id)) is None:
             return node
-        return ast.Name(quoted.value) if quoted.is_name else ast.Constant(quoted.value)
+        revealed = ast.Name(quoted.value) if quoted.is_name else ast.Constant(quoted.value)
+        return ast.copy_location(revealed, node)
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
         self.text = text
+        self.hidden = Hidden(text)
 
     def refusal(self, cause: str) -> ValueError:
         return ValueError(f"the formula's term {self.text!r} {cause}")
 
-    def parse(self) -> Expression:
-        hidden = Hidden(self.text)
-        top = _Revealer(hidden).visit(ast.parse(hidden.text, mode="eval").body)
-        if not (isinstance(top, ast.Call) and _dotted(top.func) == "C"):
-            return Expression(self._node(top))
-        coding = [*top.args[1:], *(keyword.value for keyword in top.keywords)]
-        keywords = {keyword.arg for keyword in top.keywords}
-        if not top.args or len(coding) > 1 or keywords - {"contrasts"}:
-            raise self.refusal('must be like C(g) or C(g, Treatment("base"))')
-        values = top.args[0]
-        base = self._base(coding[0]) if coding else None
-        return Expression(self._node(values), True, base, isinstance(values, ast.Compare))
+    def _written(self, node: ast.expr) -> str:
+        segment = ast.get_source_segment(self.hidden.text, node) or ""
+        return self.hidden.revealed(ast.unparse(ast.parse(f"({segment})")))
 
-    def _base(self, coding: ast.expr) -> Any:
+    def parse(self) -> Expression:
+        top = _Revealer(self.hidden).visit(ast.parse(self.hidden.text, mode="eval").body)
+        name = _dotted(top.func) if isinstance(top, ast.Call) else None
+        if name in ("C", "factor"):
+            expression = self._categorical(top)
+        else:
+            expression = self._indicators(top) if name == "i" else Expression(self._node(top))
+        for call in fitted_in(expression.root):
+            is_whole_term = call is expression.root and name in _TRANSFORMS
+            is_misplaced = isinstance(call.transform, Basis) and not is_whole_term
+            if is_misplaced or expression.is_categorical or fitted_in(call.argument):
+                raise self.refusal(f"has {call.text} where it cannot be. Make it a term of its own")
+        return expression
+
+    def _categorical(self, call: ast.Call) -> Expression:
+        coding = [*call.args[1:], *(keyword.value for keyword in call.keywords)]
+        keywords = {keyword.arg for keyword in call.keywords}
+        if not call.args or len(coding) > 1 or keywords - {"contrasts"}:
+            raise self.refusal('must be like C(g) or C(g, Treatment("base"))')
+        bases = self._bases(coding[0]) if coding else ()
+        return Expression(self._node(call.args[0]), is_categorical=True, bases=bases)
+
+    def _bases(self, coding: ast.expr) -> tuple[Any, ...]:
         call = coding if isinstance(coding, ast.Call) else ast.Call(coding, [], [])
         keyword = _TREATMENTS.get(_dotted(call.func) or "")
         given = [*call.args, *(each.value for each in call.keywords)]
         if not keyword or len(given) > 1 or any(each.arg != keyword for each in call.keywords):
             raise self.refusal('has a coding other than Treatment("base"), the only one there is')
-        sign = 1
-        value = given[0] if given else ast.Constant(None)
-        if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub):
-            sign = -1
-            value = value.operand
-        if not isinstance(value, ast.Constant):
-            raise self.refusal("must name its base level by a number or a quoted text")
-        return sign * value.value if isinstance(value.value, int | float) else value.value
+        return self._levels(given)
+
+    def _levels(self, nodes: list[ast.expr]) -> tuple[Any, ...]:
+        cause = "must name its base level by a number or a quoted text"
+        levels = [self._literal(node, cause) for node in nodes]
+        if not all(isinstance(level, str | int | float | None) for level in levels):
+            raise self.refusal(cause)
+        return tuple(dict.fromkeys(level for level in levels if level is not None))
+
+    def _indicators(self, call: ast.Call) -> Expression:
+        named = {keyword.arg: keyword.value for keyword in call.keywords}
+        ref = named.pop("ref", ast.Constant(None))
+        arguments = call.args + ([named.pop("x")] if "x" in named else [])
+        if named or not call.args or len(arguments) > 2:
+            raise self.refusal("must be like i(year), i(year, ref=2019) or i(year, x, ref=2019)")
+        values, *times = arguments
+        return Expression(
+            root=self._node(values),
+            is_categorical=True,
+            bases=self._levels(ref.elts if isinstance(ref, ast.List | ast.Tuple) else [ref]),
+            label=_dotted(values) or self._written(values),
+            times=self._written(times[0]) if times else None,
+        )
+
+    def _literal(self, node: ast.expr, cause: str) -> Any:
+        try:
+            value = ast.literal_eval(node)
+        except (ValueError, TypeError):
+            raise self.refusal(cause) from None
+        return tuple(value) if isinstance(value, list) else value
+
+    def _fitted(self, call: ast.Call) -> Fitted:
+        literal = partial(self._literal, cause="must have its options written out, as in df=5")
+        kind = _TRANSFORMS[_dotted(call.func)]
+        options = list(map(literal, call.args[1:]))
+        named: Any = {keyword.arg: literal(keyword.value) for keyword in call.keywords}
+        try:
+            transform = kind(*options, **named)
+        except TypeError:
+            known = ", ".join(signature(kind).parameters)
+            raise self.refusal(f"takes a column, and then only the options {known}") from None
+        except ValueError as error:
+            raise self.refusal(str(error)) from None
+        argument = call.args[0]
+        return Fitted(transform, self._node(argument), self._written(call), self._written(argument))
 
     def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
         for column, other in ((left, right), (right, left)):
             is_text = isinstance(other, ast.Constant) and isinstance(other.value, str)
             if is_text and (name := _dotted(column)) and isinstance(operator, ast.Eq | ast.NotEq):
                 equal = Column(name, ast.literal_eval(other))
-                return (
-                    equal if isinstance(operator, ast.Eq) else Operation(np.subtract, (1.0, equal))
-                )
+                is_equal = isinstance(operator, ast.Eq)
+                return equal if is_equal else Operation(OPERATORS[ast.Invert], (equal,))
         function, (first, second) = self._operation(operator, left, right)
         return Operation(function, (_beside(first, second), _beside(second, first)))
 
     def _operation(self, operator: ast.AST, *operands: ast.expr) -> Operation:
         if isinstance(operator, ast.BitXor):
             raise self.refusal("has a ^. Write a power with **, as in I(x**2)")
-        if type(operator) not in _OPERATORS:
+        if type(operator) not in OPERATORS:
             raise self._unknown()
-        return Operation(_OPERATORS[type(operator)], tuple(map(self._node, operands)))
+        return Operation(OPERATORS[type(operator)], tuple(map(self._node, operands)))
 
     def _node(self, node: ast.expr) -> Node:
         match node:
+            case ast.Attribute(ast.Name("np"), "pi"):
+                return np.pi
             case ast.Name() | ast.Attribute() if name := _dotted(node):
                 return Column(name)
             case ast.Constant(int() | float() as number):
@@ -191,15 +271,27 @@ class _Parser:
                 return self._operation(operator, left, right)
             case ast.Compare(first, operators, others):
                 each = map(self._comparison, [first, *others], operators, others)
-                return reduce(lambda a, b: Operation(np.multiply, (a, b)), each)
-            case ast.Call(function, [argument], []) if (name := _dotted(function)) in _FUNCTIONS:
-                return Operation(_FUNCTIONS[name], (self._node(argument),))
+                return reduce(lambda a, b: Operation(OPERATORS[ast.BitAnd], (a, b)), each)
+            case ast.Call(function, [_, *_]) if _dotted(function) in _TRANSFORMS:
+                return self._fitted(node)
+            case ast.Call(ast.Name("I"), [argument], []):
+                return Operation(np.positive, (self._node(argument),))
+            case ast.Call(function, arguments, []):
+                return self._call((_dotted(function) or "").removeprefix("np."), arguments)
         raise self._unknown()
 
+    def _call(self, name: str, arguments: list[ast.expr]) -> Operation:
+        if (function := FUNCTIONS.get((name, len(arguments)))) is None:
+            raise self._unknown()
+        if name == "clip" and any(getattr(each, "value", 0) is None for each in arguments[1:]):
+            raise self.refusal("clips on one side. Write that with np.minimum or np.maximum")
+        return Operation(function, tuple(map(self._node, arguments)))
+
     def _unknown(self) -> ValueError:
+        names = ", ".join(map(str, ["I", "C", "i", *_TRANSFORMS, *(name for name, _ in FUNCTIONS)]))
         return self.refusal(
             "is not supported. A formula runs no Python code: it has names, numbers, arithmetic, "
-            f"comparisons, I, C, {', '.join(_MATH)}. Add anything else to the data as a column"
+            f"comparisons, {names}. Add anything else to the data as a column"
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
-from fastols._formula.expressions import columns_in
+from fastols._formula.expressions import Fitted, columns_in, fitted_in
 from fastols._formula.quoting import Hidden
 from fastols._formula.terms import (
     INTERCEPT,
@@ -13,6 +13,7 @@ from fastols._formula.terms import (
     Expansion,
     Term,
     Variable,
+    multiplier_of,
     name_of,
     operator_of,
     summands_of,
@@ -37,6 +38,9 @@ def column_names_in(variables: Iterable[Variable]) -> list[str]:
     return list(dict.fromkeys(name for v in variables for name in columns_in(v.expression.root)))
 
 
+Constants = tuple[tuple[str, tuple[float, ...]], ...]  # of each `Fitted` call, after its text
+
+
 class Formula(NamedTuple):
     text: str | None  # None if the user only listed columns
     targets: tuple[Variable, ...]  # none if y was given separately
@@ -47,6 +51,7 @@ class Formula(NamedTuple):
     absorbed: tuple[Term, ...] = ()
     coding: Coding = "contrasts"
     alternatives: tuple["Formula", ...] = ()  # if it only joins the terms of these
+    constants: Constants = ()
 
     @classmethod
     def of_columns(cls, names: Iterable[Hashable], intercept: bool) -> "Formula":
@@ -69,15 +74,28 @@ class Formula(NamedTuple):
     def exogenous(self) -> tuple[Term, ...]:
         return self.terms[: len(self.terms) - self.endogenous]
 
+    @property
+    def fitted_calls(self) -> list[Fitted]:
+        """The calls that take constants from the rows, once each."""
+        roots = (
+            each.expression.root for each in [*self.targets, *self.variables] if not each.is_column
+        )
+        return list({call.text: call for root in roots for call in fitted_in(root)}.values())
 
-def _spelled(variable: Variable) -> str:
-    name = variable.name
-    return f"`{name}`" if variable.is_column and not name.isidentifier() else name
+
+def _spelled(term: Term) -> str:
+    def quoted(variable: Variable) -> Variable:
+        name = variable.name
+        if not variable.is_column or name.isidentifier() or variable in map(multiplier_of, term):
+            return variable
+        return Variable(f"Q({name!r})" if "`" in name else f"`{name}`")
+
+    return name_of(tuple(map(quoted, term)))
 
 
 def formula_text(target: Variable, terms: Iterable[Term], intercept: bool) -> str:
-    summands = ["0"] * (not intercept) + [":".join(map(_spelled, term)) for term in terms]
-    return f"{_spelled(target)} ~ {' + '.join(summands) or 1}"
+    summands = ["0"] * (not intercept) + list(map(_spelled, terms))
+    return f"{_spelled((target,))} ~ {' + '.join(summands) or 1}"
 
 
 def is_formula(X: Any, y: Any) -> bool:
@@ -118,8 +136,8 @@ def _targets(left: Any, expansion: Expansion) -> tuple[Variable, ...]:
         is_arithmetic = operator_of(left) not in (None, "|", ".")
         rule += f". {expansion.in_arithmetic(left)}" if is_arithmetic else ""
     else:
-        targets = tuple(target for (target,) in expansion.terms(left))
-        if not any(target.expression.is_categorical for target in targets):
+        targets = tuple(term[0] for term in expansion.terms(left))
+        if not any(each.expression.is_categorical or each.expression.basis for each in targets):
             return targets
     raise ValueError(f"the left of {expansion.refusal(rule)}")
 
@@ -127,8 +145,10 @@ def _targets(left: Any, expansion: Expansion) -> tuple[Variable, ...]:
 def _as_key(variable: Variable) -> Variable:
     """The variable as an absorbed factor, which is always categorical, so `C(g)` is just `g`."""
     expression = variable.expression
-    if expression.base is not None:
+    if expression.bases:
         raise ValueError(f"{variable.name}: an absorbed factor has no base level to choose")
+    if expression.times or fitted_in(expression.root):
+        raise ValueError(f"{variable.name} cannot be absorbed. Move it before the |")
     return variable if expression.bare_column is None else Variable(expression.bare_column)
 
 

@@ -19,7 +19,7 @@ class Interaction(NamedTuple):
 
 def lacking_base(categorical: frozenset[Variable], coding: Coding) -> frozenset[Variable]:
     """The variables whose base has a column in no term, because the formula names it."""
-    named = (variable for variable in categorical if variable.expression.base is not None)
+    named = (variable for variable in categorical if variable.expression.bases)
     return frozenset(() if coding == "spanning" else named)
 
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 _WORD = r"(?:[\w.]|[^\x00-\x7f\s])+"
 _TEXT = r"""[rRuU]?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
-_PARTS = re.compile(rf"(?P<text>{_TEXT})|`(?P<name>[^`]*)`|{_WORD}", re.DOTALL)
+_PARTS = re.compile(
+    rf"(?P<text>{_TEXT})|`(?P<name>[^`]*)`|Q\(\s*(?P<in_q>{_TEXT})\s*\)|{_WORD}", re.DOTALL
+)
 
 
 class Quoted(NamedTuple):
@@ -30,6 +32,8 @@ class Hidden:
             quoted = Quoted(text, is_name=False, spelling=repr(text))
         elif match["name"] is not None:
             quoted = Quoted(match["name"], is_name=True, spelling=match[0])
+        elif match["in_q"]:
+            quoted = Quoted(ast.literal_eval(match["in_q"]), is_name=True, spelling=match[0])
         elif not match[0].isascii():  # Python would normalise it, and so make "no" of "nº"
             quoted = Quoted(match[0], is_name=True, spelling=match[0])
         else:

@@ -31,7 +31,18 @@ INTERCEPT: Term = ()
 
 
 def name_of(term: Term) -> str:
-    return ":".join(variable.name for variable in term)
+    """The term as it is written, where `i(f, x)` stands for its x too."""
+    implied = set(map(multiplier_of, term))
+    return ":".join(variable.name for variable in term if variable not in implied)
+
+
+def multiplier_of(variable: Variable) -> Variable | None:
+    """The x of `i(f, x)`."""
+    if (text := variable.expression.times) is None:
+        return None
+    expression = parse_expression(text)
+    is_column = expression.bare_column is not None and not expression.is_categorical
+    return Variable(str(expression.bare_column)) if is_column else Variable(text, is_column=False)
 
 
 def parts_of(term: Term, splitting: frozenset[Variable]) -> Iterator[Term]:
@@ -127,6 +138,10 @@ class Expansion:
         parse_expression(name)  # raises for a bad one
         return Variable(name, is_column=False)
 
+    def _term(self, leaf: Any) -> Term:
+        variable = self._variable(leaf)
+        return (variable, times) if (times := multiplier_of(variable)) else (variable,)
+
     def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
         if len(left) * len(right) <= 16 * MOST_TERMS:  # or else even finding repeats is slow
             terms = _distinct(_joined(first, second) for first in left for second in right)
@@ -170,7 +185,7 @@ class Expansion:
         outer, nested = (left, right) if symbol == "/" else (right, left)
         # A base that is named has no column, so its own part of what is nested needs a term.
         whole = reduce(_joined, outer, INTERCEPT)
-        named = frozenset(variable for variable in whole if variable.expression.base is not None)
+        named = frozenset(variable for variable in whole if variable.expression.bases)
         return _distinct(outer + self._crossed(list(parts_of(whole, named)), nested))
 
     def _may_be_absent(self, term: Term, others: Iterable[Term], is_after_dot: bool) -> bool:
@@ -205,7 +220,7 @@ class Expansion:
     def terms(self, node: Any) -> list[Term]:
         match operator_of(node):
             case None:
-                return [INTERCEPT if _is_one(node) else (self._variable(node),)]
+                return [INTERCEPT if _is_one(node) else self._term(node)]
             case ".":
                 self._dots += 1
                 return [(Variable(name),) for name in dict.fromkeys(self._columns)]

@@ -136,11 +136,12 @@ def _term_kinds(encoding: Encoding | None, terms: int) -> TermKinds:
         return kinds
     bits = {variable: 1 << place % 62 for place, variable in enumerate(encoding.levels)}
     families: dict[frozenset, int] = {frozenset(): PLAIN}
-    for j, (each, _, _) in enumerate(encoding.columns, 1):
-        numbers = frozenset(each.variables).difference(bits)
+    for j, column in enumerate(encoding.columns, 1):
+        each = column.interaction
+        numbers = frozenset(part for part in column.identity if part[0] not in bits)
         kinds.families[j] = families.setdefault(numbers, len(families))
         kinds.categories[j] = sum({bits.get(variable, 0) for variable in each.variables})
-        kinds.is_complete[j] = kinds.categories[j] and not each.omit_base
+        kinds.is_complete[j] = kinds.categories[j] and each.omit_base.isdisjoint(bits)
     return kinds
 
 

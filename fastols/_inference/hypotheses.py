@@ -5,6 +5,7 @@ covariance is σ² I, so no ill-conditioned matrix is ever formed.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,35 +39,52 @@ def _among_coordinates(
     return directions.T, solve_triangular(triangle, misses.T, "T", check_finite=False).T
 
 
-def _wald_of_coordinates(
-    covariance: Covariance, robust: Robust, directions: np.ndarray, misses: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+class RobustSpread(NamedTuple):
+    """The robust covariance of some combinations."""
+
+    matrix: np.ndarray
+    magnitudes: np.ndarray  # of the numbers that each variance was added up from
+
+    @property
+    def variances(self) -> np.ndarray:
+        return diagonals(self.matrix)
+
+    @property
+    def ratios(self) -> np.ndarray:
+        """The part of each variance that did not cancel."""
+        return np.nan_to_num(self.variances / np.maximum(self.magnitudes, self.variances))
+
+
+def from_meat(covariance: Covariance, robust: Robust, directions: np.ndarray) -> RobustSpread:
+    """The covariance along unit directions among the coordinates."""
     outer = directions if robust.is_whitened else product(directions, covariance.bread.whitening)
-    magnitudes = product(np.abs(diagonals(robust.meat)), outer.T**2).max(axis=1)
+    magnitudes = product(np.abs(diagonals(robust.meat)), outer.T**2)
     # A meat of nothing but rounding can look regular, though not beside the classical variance.
-    magnitudes = np.maximum(magnitudes, covariance.regression.residual_variance)
-    return wald_form(misses, product(product(outer, robust.meat), outer.T), magnitudes)
+    magnitudes = np.maximum(magnitudes, covariance.regression.residual_variance[:, None])
+    return RobustSpread(product(product(outer, robust.meat), outer.T), magnitudes)
+
+
+def from_estimates(covariance: Covariance, robust: Robust, rows: np.ndarray) -> RobustSpread:
+    """From the estimates' covariance, often sound where uneven noise or outliers spoil the meat."""
+    (used,) = np.nonzero(rows.any(axis=0))
+    rows = rows[:, used]
+    matrix = covariance.scaled_matrix[:, used[:, None], used]
+    magnitudes = np.abs(diagonals(matrix))
+    if robust.covariance is None and len(used) > 1:  # allow for cancellation from the meat
+        of_meat = product(np.abs(diagonals(robust.meat)), covariance.outer[used].T ** 2)
+        magnitudes = np.maximum(magnitudes, of_meat)
+    return RobustSpread(product(product(rows, matrix), rows.T), product(magnitudes, rows.T**2))
 
 
 def _wald_of_estimates(
     covariance: Covariance, robust: Robust, restrictions: Restrictions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`wald_form` on the estimates' covariance, often sound where unequal noise or outliers spoil
-    the meat.
-    """
     solution = covariance.regression.solution
-    (used,) = np.nonzero(restrictions.matrix.any(axis=0))
-    rows = restrictions.matrix[:, used]
     estimates = solution.params / estimate_scales(solution) * solution.target_scales[:, None]
-    misses = product(estimates[:, used], rows.T) - restrictions.values.T
-    matrix = covariance.scaled_matrix[:, used[:, None], used]
-    magnitudes = np.abs(diagonals(matrix))
-    if robust.covariance is None and len(used) > 1:  # allow for cancellation from the meat
-        from_meat = product(np.abs(diagonals(robust.meat)), covariance.outer[used].T ** 2)
-        magnitudes = np.maximum(magnitudes, from_meat)
-    sizes = np.sqrt(product(magnitudes, rows.T**2))
-    matrix = product(product(rows, matrix), rows.T) / sizes[:, :, None] / sizes[:, None, :]
-    return wald_form(misses / sizes, matrix, 1.0)
+    misses = product(estimates, restrictions.matrix.T) - restrictions.values.T
+    matrix, magnitudes = from_estimates(covariance, robust, restrictions.matrix)
+    sizes = np.sqrt(magnitudes)
+    return wald_form(misses / sizes, matrix / sizes[:, :, None] / sizes[:, None, :], 1.0)
 
 
 def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
@@ -78,7 +96,8 @@ def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
     if robust is None:
         wald = (misses**2).sum(axis=1) / variance
     else:
-        wald, ratios = _wald_of_coordinates(covariance, robust, directions, misses)
+        matrix, magnitudes = from_meat(covariance, robust, directions)
+        wald, ratios = wald_form(misses, matrix, magnitudes.max(axis=1))
         is_doubtful = robust.covariance is not None or (ratios < REGULAR).any()
         if is_doubtful and robust.variances is not None:
             others, other_ratios = _wald_of_estimates(covariance, robust, restrictions)
@@ -96,15 +115,13 @@ def linear_test(covariance: Covariance, given: Restrictions) -> FTest:
     solution = regression.solution
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         given = scaled(given, solution)
-        if not all(np.isfinite(part).all() for part in given):
-            raise ValueError("the hypothesis has a number that is missing, infinite or too large")
         restrictions = independent(given, solution)
         count = len(restrictions.matrix)
         is_testable = (
             regression.bread is not None
             and regression.df_resid > 0
             and count <= regression.bread.size
-            and are_estimable(given, solution)
+            and are_estimable(given, solution).all()
         )
         if not is_testable:
             wald = solution.rss * np.nan

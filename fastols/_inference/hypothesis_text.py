@@ -140,16 +140,23 @@ class _Parser:
             self._close()
         return [left - right for left, right in pairwise(sides)] or sides
 
-    def parse(self) -> list[np.ndarray]:
+    def _equations(self) -> list[np.ndarray]:
+        zeros = self._equation()
+        while self._take(","):
+            zeros += self._equation()
+        return zeros
+
+    def parse(self, is_one_sum: bool = False) -> list[np.ndarray]:
         try:
-            zeros = self._equation()
-            while self._take(","):
-                zeros += self._equation()
+            with np.errstate(all="ignore"):
+                rows = [self._sum()] if is_one_sum else self._equations()
         except RecursionError:
             raise self._refusal("is nested too deeply") from None
+        if self.position < len(self.text) and is_one_sum:
+            raise ValueError(f"{self.text!r} must be one sum of terms. Equations are for test")
         if self.position < len(self.text):
             raise self._expected("a comma or a sign")
-        return zeros
+        return rows
 
 
 def _numbers(values: Any, label: str) -> np.ndarray:
@@ -184,8 +191,22 @@ def read_hypothesis(R: Any, q: Any, names: Names, shape: tuple[int, int]) -> Res
     elif q is not None:
         raise TypeError('q goes with a matrix R. A text has its values in it, as in "x = 1"')
     else:
-        with np.errstate(all="ignore"):
-            zeros = np.array([row for text in texts for row in _Parser(text, names, terms).parse()])
+        zeros = np.array([row for text in texts for row in _Parser(text, names, terms).parse()])
         matrix = zeros[:, :-1]
         values = -zeros[:, -1]
     return Restrictions(matrix, np.broadcast_to(values, (targets, len(matrix))).T)
+
+
+def read_combination(combination: Any, names: Names, shape: tuple[int, int]) -> Restrictions:
+    """One sum of the terms, from a text or from a multiplier for each, as a row of R b - q."""
+    targets, terms = shape
+    if isinstance(combination, str):
+        (row,) = _Parser(combination, names, terms).parse(is_one_sum=True)
+    elif np.shape(combination) in ((terms,), (1, terms)):
+        row = np.append(_numbers(combination, "a combination"), 0.0)
+    else:
+        raise ValueError(
+            f'a combination is a text, such as "a + 2 * b", or a number for each of the {terms} '
+            f"terms, an intercept included. This has the shape {np.shape(combination)}"
+        )
+    return Restrictions(row[None, :-1], np.full((1, targets), -row[-1]))

@@ -16,6 +16,7 @@ from fastols._covariance.exact.residuals import ExactResiduals
 from fastols._covariance.regression import Regression
 from fastols._covariance.rounding import count_cancelled
 from fastols._covariance.sandwich.leverage import room_of, unweighted_leverage
+from fastols._covariance.sandwich.plan import slack_of_one
 from fastols._effects.absorbing import absorb_table
 from fastols._effects.within import WithinDesign
 from fastols._inference import units
@@ -73,8 +74,10 @@ def _have_cancelled(bread: Bread, rows: _Measures, nobs: int) -> bool:
 def _rss_without(row: int, table: Table, solution: Solution) -> np.ndarray:
     """Each target's rss from a refit without this row."""
     weights = _weights(table, solution)
-    weights[row] = 0
+    weights[row] *= 0 if table.counts is None else 1 - 1 / table.counts[row]
     source = from_array(weights, "weights")
+    if table.counts is not None:
+        source.counts = table.counts - (np.arange(table.rows) == row)
     others = Table(table.X, table.y, source, table.drops, factors=table.factors)
     if table.factors:
         return units.rss_of_refit(solution, absorb_table(others).solution)
@@ -114,17 +117,25 @@ def _measure(design: Design, regression: Regression, bread: Bread) -> _Measures:
     return _Measures(leverage, slack, residuals)
 
 
+def _of_one_each(rows: _Measures, counts: np.ndarray) -> _Measures:
+    """The measures of one of the equal rows that each row stands for."""
+    counts = np.maximum(counts, 1)
+    slack = np.where(counts > 1, slack_of_one(1 - rows.leverage, counts), rows.slack)
+    return _Measures(rows.leverage / counts, slack, rows.residuals / np.sqrt(counts))
+
+
 def _studentize(
-    table: Table, regression: Regression, rows: _Measures, variance: np.ndarray
+    table: Table, regression: Regression, whole: _Measures, variance: np.ndarray
 ) -> Influence:
     """The rows' `Influence`. Reuses `rows.slack`, as fresh memory costs more than arithmetic."""
+    rows = whole if table.counts is None else _of_one_each(whole, table.counts)
     df = regression.df_resid
     studentized = variance[:, None] * rows.slack
     np.divide(rows.residuals, np.sqrt(studentized, out=studentized), out=studentized)
     squares = studentized**2
     rest = df - squares  # the rss without each row, in units of the variance
     outliers = rest < _LEAST_REST * df
-    if df > 1 and outliers.any() and _are_fitted(regression, rows):
+    if df > 1 and outliers.any() and _are_fitted(regression, whole):
         for row in np.flatnonzero(outliers.any(axis=0)).tolist():
             rest[:, row] = _rss_without(row, table, regression.solution) / variance
     external = np.sqrt(np.divide(df - 1, rest, out=rest), out=rest)

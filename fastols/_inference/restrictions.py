@@ -38,12 +38,20 @@ def _typical_estimates(solution: Solution) -> np.ndarray:
     return np.asarray(np.where(squares > 0, squares, 1.0) ** -0.5)
 
 
+def row_exponents(matrix: np.ndarray, solution: Solution) -> np.ndarray:
+    """The power of two by which each row of R is divided, to bring it near size 1."""
+    sizes = np.abs(matrix * estimate_scales(solution)) * _typical_estimates(solution)
+    return np.asarray(np.frexp(sizes.max(axis=1))[1])
+
+
 def scaled(given: Restrictions, solution: Solution) -> Restrictions:
-    """Convert restrictions to scaled values, and bring each row near size 1 by a power of two."""
-    matrix = given.matrix * estimate_scales(solution)
-    _, exponents = np.frexp((np.abs(matrix) * _typical_estimates(solution)).max(axis=1))
-    values = given.values * solution.target_scales
-    return Restrictions(*(np.ldexp(part, -exponents[:, None]) for part in (matrix, values)))
+    """Convert restrictions to scaled values of about size 1."""
+    exponents = row_exponents(given.matrix, solution)[:, None]
+    parts = given.matrix * estimate_scales(solution), given.values * solution.target_scales
+    restrictions = Restrictions(*(np.ldexp(part, -exponents) for part in parts))
+    if not all(np.isfinite(part).all() for part in restrictions):
+        raise ValueError("the hypothesis has a number that is missing, infinite or too large")
+    return restrictions
 
 
 def independent(restrictions: Restrictions, solution: Solution) -> Restrictions:
@@ -90,11 +98,11 @@ def _varying_shifts(solution: Solution) -> np.ndarray:
     return shifts
 
 
-def are_estimable(restrictions: Restrictions, solution: Solution) -> bool:
-    """Whether all least-squares solutions give R b the same value, within the fit's tolerances."""
+def are_estimable(restrictions: Restrictions, solution: Solution) -> np.ndarray:
+    """Flags the rows of R b that all least-squares solutions agree on, within the tolerances."""
     null = solution.null
     if not len(null):
-        return True
+        return np.ones(len(restrictions.matrix), bool)
     moments = solution.moments
     shifts = _varying_shifts(solution)[1:]
     links = null[:, 1:]
@@ -108,7 +116,7 @@ def are_estimable(restrictions: Restrictions, solution: Solution) -> bool:
     spreads = np.sqrt((links**2 * moments.squares[1 : moments.terms]).sum(axis=1) / moments.weight)
     margins = 1e-6 * product(np.minimum(np.abs(on_slopes), np.abs(about_shifts)), np.abs(links).T)
     margins += np.abs(on_level) * (1e-6 * spreads + 1e-12 * np.abs(links * shifts).sum(axis=1))
-    return bool((np.abs(changes) <= margins).all())
+    return np.asarray((np.abs(changes) <= margins).all(axis=1))
 
 
 def _exact(values: np.ndarray) -> np.ndarray:
@@ -139,7 +147,7 @@ def _centred_intercept(restrictions: Restrictions, solution: Solution) -> Centre
 
 
 def centred(restrictions: Restrictions, solution: Solution) -> Centred:
-    """Restate restrictions on the level and slopes. They must come from `independent`."""
+    """Restate restrictions on the level and slopes. Only the first may have the intercept."""
     matrix = restrictions.matrix.copy()
     misses = product(solution.slopes, matrix.T) - restrictions.values.T
     if matrix[0, solution.constant_term]:

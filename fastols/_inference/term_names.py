@@ -22,7 +22,8 @@ def _loosely(name: str) -> tuple[str, ...]:
 class Names:
     """Looks up a name's position. `place` refuses a name that occurs more than once."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], kind: str = "term") -> None:
+        self.kind = kind
         self.places: dict[str, list[int]] = {}
         for place, name in enumerate(names):
             self.places.setdefault(name, []).append(place)
@@ -49,16 +50,16 @@ class Names:
         if nearest:
             return f"Did you mean {nearest[0]!r}?"
         listed = ", ".join(map(repr, list(self.places)[:_MOST_LISTED]))
-        return f"The terms are {listed}" + ", ..." * (len(self.places) > _MOST_LISTED)
+        return f"The {self.kind}s are {listed}" + ", ..." * (len(self.places) > _MOST_LISTED)
 
     def place(self, name: str, error: type[Exception] = ValueError) -> int:
         if not isinstance(name, str):
-            raise TypeError(f"a term is given by its name, not by {name!r}")
+            raise TypeError(f"a {self.kind} is given by its name, not by {name!r}")
         places = self.matches(name)
         if not places:
-            raise error(f"the fit has no term named {name!r}. {self._hint(name)}")
+            raise error(f"the fit has no {self.kind} named {name!r}. {self._hint(name)}")
         if len(places) > 1:
-            raise error(f"the fit has several terms named {name!r}")
+            raise error(f"the fit has several {self.kind}s named {name!r}")
         return places[0]
 
 
@@ -69,12 +70,18 @@ def formula_terms(schema: Schema) -> dict[Term, list[int]]:
 
 
 def find_term(name: str, schema: Schema, columns: Names) -> Term | int:
-    """The formula term of this name, or else one column's position. `g` may mean `C(g, ...)`."""
+    """The formula term of this name, or else one column's position.
+
+    `g` may mean `C(g, ...)`, or else `i(g, x)` if nothing has that name.
+    """
     terms = schema.encoding.formula.terms if schema.encoding else ()
     by_name = {name_of(term): term for term in terms}
     for term in terms:
         bare = ":".join(variable.expression.bare_column or variable.name for variable in term)
         by_name.setdefault(bare, term)
+    for term in terms:
+        if (label := term[0].expression.label) and label not in columns.places:
+            by_name.setdefault(label, term)
     known = [*by_name, *(each for each in columns.places if each not in by_name)]
     name = known[Names(known).place(name)]
     return by_name[name] if name in by_name else columns.place(name)

@@ -25,7 +25,7 @@ _Contrasts = frozenset[Variable]  # the variables of one set of contrasts, as in
 
 
 def _parts_spanned(encoding: Encoding, terms: list[Term]) -> set[_Contrasts]:
-    categorical = frozenset(encoding.levels)
+    categorical = encoding.splitting
     splitting = categorical - lacking_base(categorical, encoding.formula.coding)
     return {frozenset(part) for term in terms for part in parts_of(term, splitting)}
 
@@ -41,8 +41,8 @@ def _against_first_levels(
     part = set(column.interaction.variables)
     choices = []
     for variable, key in zip(column.interaction.variables, column.levels, strict=True):
-        has_every_level = key is not None and variable not in column.interaction.omit_base
-        first = next(iter(encoding.levels[variable].labels)) if has_every_level else None
+        has_every_level = variable in encoding.splitting - column.interaction.omit_base
+        first = next(iter(encoding.labels_of(variable))) if has_every_level else None
         if has_every_level and key == first:
             part.remove(variable)
         choices.append([(key, 1), (first, -1)] if has_every_level and key != first else [(key, 1)])

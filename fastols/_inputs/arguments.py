@@ -19,6 +19,8 @@ def check_missing(missing: str) -> bool:
 
 def read_argument(value: Any, data: Any, label: str) -> Source:
     """Describe an argument as a `Source`. With `data`, it may name columns there."""
+    if isinstance(value, Source):
+        return value
     if data is None:
         return as_source(value, label)
     if column_names(data) is None:

@@ -99,12 +99,15 @@ def targets_of(X: Any, y: Any, schema: Schema) -> Source:
         raise TypeError(
             "y is needed, unless X is a frame that has the columns that y was fitted from"
         )
-    targets = schema.encoding and schema.encoding.formula.targets
-    return targets_in(as_columns(X), targets or tuple(map(Variable, names)))
+    if schema.encoding and (formula := schema.encoding.formula).targets:
+        return targets_in(as_columns(X), formula.targets, formula.constants)
+    return targets_in(as_columns(X), tuple(map(Variable, names)), ())
 
 
 def weights_of(X: Any, weights: Any) -> Source | None:
     """The weights of new rows, given as values or as the name of a column of the frame X."""
+    if isinstance(weights, Source):
+        return weights
     if isinstance(weights, str) and column_names(X) is not None:
         return named_source(with_index_levels(X, [weights]), weights, "weights")
     refuse_name(weights, "weights")

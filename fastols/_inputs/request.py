@@ -1,7 +1,8 @@
 """From the arguments of a fit to its table, encoding text and categories on the way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastols._core.tables.bad_values import refuse_uneven_gaps
 from fastols._core.tables.table import Table, as_doubles, fitted_rows
 from fastols._formula.formulas import (
     Coding,
+    Constants,
     Formula,
     bare_names,
     column_names_in,
@@ -20,6 +22,13 @@ from fastols._formula.formulas import (
 from fastols._formula.terms import Term
 from fastols._inputs.arguments import check_missing, read_argument, read_table
 from fastols._inputs.checksums import Checksum
+from fastols._inputs.counts import counted_weights
+from fastols._inputs.encoding.constants import (
+    arguments_of,
+    constants_of,
+    formula_of_arguments,
+    spreads_in,
+)
 from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.encoding.raw_rows import RawRows, targets_in
 from fastols._inputs.factors import Factor, given_columns, key_columns_in, named_terms, read_factors
@@ -60,6 +69,9 @@ class Request:
     times: Times | None = None  # those of a rolling fit
     coding: Coding = "contrasts"
     other_formulas: tuple[str, ...] = ()  # whose terms are read beside those of X
+    counts: Any = None  # how many equal rows each row stands for
+    constants: Constants | None = None  # of the formula's fitted calls, once they are known
+    reads_arguments: bool = False  # whether to read the arguments of those calls, to find them
     is_read_again: bool = False  # if so, its table has a checksum
     # Set for reading the rows again, once known. A row with any other level counts as missing.
     encoding: Encoding | None = None
@@ -102,7 +114,7 @@ class Request:
             raise TypeError("a formula takes no y. Pass its frame by name, as data=")
         if self.encoding is None:
             try:
-                table = read_table(self.X, self.y, self.data, self.weights, self.missing)
+                table = read_table(self.X, self.y, self.data, self._weights(), self.missing)
             except NotEncodedError:
                 if not self._raw_columns():
                     raise
@@ -117,6 +129,16 @@ class Request:
         data, names = self._raw_columns() or ({}, [])
         y = read_argument(self.y, self.data, "y")
         return self._encode(Formula.of_columns(names, self.intercept or self.absorbs), data, y)
+
+    def _weights(self) -> Source | None:
+        """The rows' weights, times any counts."""
+        weights = None
+        if self.weights is not None:
+            weights = read_argument(self.weights, self.data, "weights")
+        if self.counts is None:
+            return weights
+        counts = read_argument(self.counts, self.data, "counts")
+        return counted_weights(weights, counts, check_missing(self.missing))
 
     def read_without_keys(self) -> Table:
         """The table, for a caller that reads the keys itself.
@@ -193,6 +215,8 @@ class Request:
 
     def _without_groups(self, present: list[Any]) -> list[Any]:
         """The columns `present`, less the keys that a `.` leaves out: all but clusters."""
+        if isinstance(self.counts, str):
+            present = [name for name in present if name != self.counts]
         if self.times is not None:
             present = [name for name in present if str(name) != self.times.name]
         if self.absorb is not None:
@@ -209,21 +233,41 @@ class Request:
         if (present := column_names(self.data)) is None:
             kind = type(self.data).__name__
             raise TypeError(f"a formula needs data=, a frame or a dict of columns, not {kind}")
+        if self.constants is None and not self.reads_arguments:
+            self.find_constants(self._spreads_in_memory)
         formulas = []
         for text in (self.X, *self.other_formulas):
             if "-" in text:
                 locate(key_names(self.data), bare_names(text), "the formula")
             formula = parse_formula(text, self._without_groups(present))
             spans_constant = (self.intercept and formula.intercept) or self.absorbs
-            formulas.append(formula._replace(intercept=spans_constant))
+            formulas.append(
+                formula._replace(intercept=spans_constant, constants=self.constants or ())
+            )
         formula = Formula.joining(formulas)
-        return self._encode(formula, self.data, targets_in(self.data, formula.targets))
+        if self.reads_arguments:
+            formula = formula_of_arguments(formula, self.missing == "drop")
+        y = targets_in(self.data, formula.targets, formula.constants)
+        return self._encode(formula, self.data, y)
+
+    def find_constants(self, spreads_of: Callable[["Request", Any], Any]) -> None:
+        """Set the `constants`. If they need rows, `spreads_of` applies a measure to a request's."""
+        texts = (self.X, *self.other_formulas) if self.formula else ()
+        calls = Formula.joining(list(map(parse_formula, texts))).fitted_calls if texts else []
+        spreads = {}
+        if arguments := arguments_of(calls):
+            probe = replace(self, reads_arguments=True, is_read_again=False, reads_keys=True)
+            found = spreads_of(probe, partial(spreads_in, len(arguments)))
+            spreads = dict(zip(arguments, found, strict=True)) if found else {}
+        self.constants = constants_of(calls, spreads)
+
+    @staticmethod
+    def _spreads_in_memory(probe: "Request", measure: Any) -> Any:
+        return measure(*probe.read())
 
     def _encode(self, formula: Formula, data: Any, y: Source) -> tuple[Table, list[Keys]]:
         drops = check_missing(self.missing)
-        weights = None
-        if self.weights is not None:
-            weights = read_argument(self.weights, self.data, "weights")
+        weights = self._weights()
         if encoding := self.encoding:
             rows = RawRows.like_fitted(encoding, data, drops=True)
         else:
@@ -262,6 +306,7 @@ class Request:
         """The columns to read, once each, checked against those `present` if they are known."""
         known = [] if present is None else list(present)
         arguments = {"X": self.X, "y": self.y, "weights": self.weights, self.keys_label: self.keys}
+        arguments["counts"] = self.counts
         if ways := self._combined_ways(None if present is None else known):
             arguments[self.keys_label] = _columns_of(ways)
         if self.absorb is not None:

@@ -53,6 +53,8 @@ class Schema(NamedTuple):
     backend: str | None  # the frame library that the input came in
     encoding: Encoding | None = None  # if there was a formula, text or a category
     weights_name: str | None = None  # if the call named that column
+    is_counted: bool = False  # whether each row stood for a number of equal rows
+    counts_name: str | None = None
     is_selected: bool = False  # whether a search chose the terms, on the same rows
     picked: Picked | None = None
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fastols._core.tables.arrays import Source
 from fastols._core.tables.table import Table, as_doubles
 from fastols._effects.effect_results import within_design
 from fastols._inference import influence, intervals
+from fastols._inputs.counts import counted_weights
 from fastols._inputs.frames.new_frames import make_frame
 from fastols._inputs.frames.table_shapes import as_columns, from_records
 from fastols._inputs.keys.keys import key_names
@@ -15,6 +17,7 @@ from fastols._inputs.new_rows import weights_of
 from fastols._public import public
 from fastols._results import single_target
 from fastols._results.fit_inference import FitInference
+from fastols._results.questions import anova_frame, margins_frame
 from fastols._results.report.side_by_side import MaketablesPlugin
 from fastols._results.report.summary import Report, summarise
 from fastols._results.storage import files
@@ -74,23 +77,42 @@ class Fit(FitInference, MaketablesPlugin):
         name = self._schema.weights_name
         return name if name in key_names(X) else None
 
+    def _counts_in(self, X: Any) -> str | None:
+        name = self._schema.counts_name
+        return name if name in key_names(X) else None
+
+    def _fitted_weights(self, X: Any, weights: Any, counts: Any) -> Source | None:
+        """The weights and counts of the fitted rows X. By default, their named columns."""
+        weights = self._weights_in(X) if weights is None else weights
+        counts = self._counts_in(X) if counts is None else counts
+        if self._schema.weighted and weights is None:
+            raise ValueError("this fit has weights: pass them as weights=")
+        if self._schema.is_counted and counts is None:
+            raise ValueError("this fit has counts: pass them as counts=")
+        return self._counted_weights(X, weights, counts)
+
+    def _counted_weights(self, X: Any, weights: Any, counts: Any) -> Source | None:
+        if (counted := weights_of(X, counts)) is None:
+            return weights_of(X, weights)
+        return counted_weights(weights_of(X, weights), counted, self._schema.drops)
+
     @property
     def _has_influence(self) -> bool:
         has_one_factor = self._effects is None or len(self._effects.factors) == 1
         return has_one_factor and self._instruments is None
 
     def influence(
-        self, X: Any, y: Any = None, *, weights: Any = None, absorb: Any = None
+        self, X: Any, y: Any = None, *, weights: Any = None, counts: Any = None, absorb: Any = None
     ) -> influence.Influence:
-        """The leverage, studentised residuals and Cook's distance of the fitted rows."""
+        """The leverage, studentised residuals and Cook's distance of the fitted rows.
+
+        With counts, they are those of one of the equal rows.
+        """
         if not self._has_influence:
             cause = "instruments" if self._instruments else "more than one absorbed factor"
             raise ValueError(f"influence needs each row's leverage, which is unknown with {cause}")
         X = from_records(X)
-        weights = self._weights_in(X) if weights is None else weights
-        if self._schema.weighted and weights is None:
-            raise ValueError("this fit has weights: pass them as weights=")
-        table = self._observed(X, y, weights, absorb)
+        table = self._observed(X, y, self._fitted_weights(X, weights, counts), absorb)
         self._require_errors()
         design = within_design(table, self.nobs) if self._effects else design_of(table)
         if table.weights and table.rows:
@@ -103,16 +125,37 @@ class Fit(FitInference, MaketablesPlugin):
 
         The default is the library that the input came in, else pandas.
         """
-        targets = self._schema.targets(len(self._solution.rss))
-        terms = self.terms
-        labels = [
-            ("target", np.repeat(targets, len(terms))),
-            ("term", np.tile(terms, len(targets))),
-        ]
-        numbers = [(name, values.ravel()) for name, values in self._coefficient_table().items()]
-        return make_frame(
-            labels[self._schema.one_target :] + numbers, backend, self._schema.backend
-        )
+        columns = self._table_columns(self.terms, self._coefficient_table())
+        return make_frame(columns, backend, self._schema.backend)
+
+    def margins(self, data: Any, column: Any, *, by: Any = None, weights: Any = None) -> Any:
+        """The mean effect of a column on the predictions for these rows, through all its terms.
+
+        It is the derivative for a number, and each level against the base for a category.
+
+        Parameters
+        ----------
+        data : the frame to average over. Its counts are used if it has the fit's column of them.
+        column : str or list of str
+        by : str or list of str, optional
+            Columns of `data`. Each of their groups gets its own mean.
+        weights : values or the name of a column, optional
+
+        Returns
+        -------
+        A frame with the columns of `to_frame`, and those of `by`.
+        """
+        data = from_records(data)
+        columns = list(column) if isinstance(column, list | tuple) else [column]
+        counted = self._counted_weights(data, weights, self._counts_in(data))
+        return margins_frame(self, data, columns, by, counted)
+
+    def anova(self, backend: str | None = None) -> Any:
+        """`test_term` for each term, as a frame of term, sum_sq, df, statistic and pvalue.
+
+        This is the Type II analysis of variance. `sum_sq` is NaN with robust errors or instruments.
+        """
+        return anova_frame(self, backend)
 
     def to_list(self) -> list["Fit"]:
         """A fit for each target. This is how maketables gives each a column."""

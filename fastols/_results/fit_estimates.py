@@ -241,11 +241,14 @@ class FitEstimates:
     def _per_row(self, values: np.ndarray) -> Any:
         return values[0] if self._schema.one_target else values.T
 
+    @property
+    def _absorbed_columns(self) -> list[str]:
+        factors = self._effects.factors if self._effects else ()
+        return column_names_in(variable for factor in factors for variable in factor.term)
+
     def _needed_columns(self, has_targets: bool) -> list[str] | None:
         names = needed_columns(self._schema, self._width, has_targets)
-        factors = self._effects.factors if self._effects else ()
-        keys = column_names_in(variable for factor in factors for variable in factor.term)
-        return None if names is None else list(dict.fromkeys(names + keys))
+        return None if names is None else list(dict.fromkeys(names + self._absorbed_columns))
 
     def predict(self, X: Any, *, absorb: Any = None, unseen: Unseen | None = None) -> np.ndarray:
         """Predictions, (n,) or (n, k).

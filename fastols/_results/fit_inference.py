@@ -1,5 +1,6 @@
 """A fit's standard errors, tests and information criteria."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,10 +11,13 @@ from fastols._core.checks import SOLVERS
 from fastols._core.tables.arrays import read_only
 from fastols._covariance.covariance import Covariance, Robust
 from fastols._covariance.matrix_products import estimate_factors
+from fastols._formula.terms import Term, name_of
 from fastols._inference import units
+from fastols._inference.combinations import combination_table
 from fastols._inference.f_test import overall_f_test
 from fastols._inference.hypotheses import linear_test
-from fastols._inference.hypothesis_text import read_hypothesis
+from fastols._inference.hypothesis_text import read_combination, read_hypothesis
+from fastols._inference.restrictions import Restrictions
 from fastols._inference.term_names import Names, find_term, formula_terms
 from fastols._inference.term_tests import term_test
 from fastols._inference.wald import FTest
@@ -170,13 +174,33 @@ class FitInference(FitEstimates):
         Without standard errors, all but its estimate are NaN.
         """
         j = self._names.place(term, KeyError)
-        columns = self._coefficient_table()
-        unknown = np.full_like(columns["estimate"], np.nan)
-        found = (columns.get(name, unknown)[:, j].copy() for name in Coefficient._fields)
+        return self._row_of(self._coefficient_table(), j)
+
+    def _row_of(self, table: dict[str, np.ndarray], j: int) -> Coefficient:
+        unknown = np.full_like(table["estimate"], np.nan)
+        found = (table.get(name, unknown)[:, j].copy() for name in Coefficient._fields)
         return Coefficient(*map(self._per_target, found))
 
     def __contains__(self, term: object) -> bool:
         return isinstance(term, str) and bool(self._names.matches(term))
+
+    def _on_all_terms(self, given: Restrictions) -> Restrictions:
+        """Restrictions on `terms`, with a column for the intercept even if none was fitted."""
+        padding = (0, 0), (1 - self._schema.intercept, 0)
+        return given._replace(matrix=np.pad(given.matrix, padding))
+
+    def _combination_table(self, given: Restrictions) -> dict[str, np.ndarray]:
+        covariance = self._covariance if self._has_errors else None
+        return combination_table(self._solution, covariance, given)
+
+    def estimate(self, combination: Any) -> Coefficient:
+        """A sum of the terms, such as "educ + educ:black", with its error under `cov_type`.
+
+        It may also be given as a multiplier for each of `terms`. The result is like that of
+        `fit["educ"]`, and NaN if dependent columns leave the sum unidentified.
+        """
+        given = read_combination(combination, self._names, np.atleast_2d(self.params).shape)
+        return self._row_of(self._combination_table(self._on_all_terms(given)), 0)
 
     def test(self, R: Any, q: Any = None) -> FTest:
         """The F test of linear restrictions, under the fit's `cov_type`, for each target.
@@ -196,9 +220,7 @@ class FitInference(FitEstimates):
         """
         covariance = self._covariance
         given = read_hypothesis(R, q, self._names, np.atleast_2d(self.params).shape)
-        if not self._schema.intercept:
-            given = given._replace(matrix=np.pad(given.matrix, ((0, 0), (1, 0))))
-        return self._test_per_target(linear_test(covariance, given))
+        return self._test_per_target(linear_test(covariance, self._on_all_terms(given)))
 
     def _test_per_target(self, test: FTest) -> FTest:
         statistic = self._per_target(test.statistic)
@@ -210,17 +232,19 @@ class FitInference(FitEstimates):
         It is the Type II test: the term is compared with those that do not contain it, so no
         choice of base levels matters. Any one of `terms` can be tested too.
         """
-        found = find_term(term, self._schema, self._names)
-        columns = [found] if isinstance(found, int) else formula_terms(self._schema)[found]
-        if not columns:
-            raise ValueError(f"the term {term!r} has no column to test: it has only its base level")
+        return self._test_of_term(find_term(term, self._schema, self._names))
+
+    def _test_of_term(self, term: Term | int) -> FTest:
         encoding = self._schema.encoding
-        if encoding is None or isinstance(found, int):
-            return self._test_columns(columns)
-        test = term_test(self._covariance, encoding, found)
+        if encoding is None or isinstance(term, int):
+            return self._test_columns([term])
+        if not (columns := formula_terms(self._schema)[term]):
+            name = name_of(term)
+            raise ValueError(f"the term {name!r} has no column to test: it has only its base level")
+        test = term_test(self._covariance, encoding, term)
         return self._test_per_target(test) if test else self._test_columns(columns)
 
-    def _test_columns(self, columns: list[int]) -> FTest:
+    def _test_columns(self, columns: list[Any]) -> FTest:
         return self.test(np.equal.outer(columns, range(len(self.terms))))
 
     def _criterion(self, cost: float) -> Any:
@@ -247,3 +271,15 @@ class FitInference(FitEstimates):
             columns |= {"stderr": self.stderr, "t": self.tvalues, "p": self.pvalues}
             columns |= {"lower": limits[..., 0], "upper": limits[..., 1]}
         return {name: np.atleast_2d(values) for name, values in columns.items()}
+
+    def _table_columns(
+        self, terms: Any, numbers: dict[str, np.ndarray], keys: Iterable[tuple[str, Any]] = ()
+    ) -> list[tuple[str, Any]]:
+        """The columns of a frame with a row for each target and term."""
+        targets = self._schema.targets(len(self._solution.rss))
+        labels = [
+            ("target", np.repeat(targets, len(terms))),
+            ("term", np.tile(terms, len(targets))),
+        ]
+        flat = [(name, values.ravel()) for name, values in numbers.items()]
+        return [*labels[self._schema.one_target :], *keys, *flat]

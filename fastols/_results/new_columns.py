@@ -1,6 +1,7 @@
 """Adding computed columns to a frame or a stream, which comes back as what it was."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -116,6 +117,7 @@ class NewColumns(NamedTuple):
         return pyarrow.RecordBatchReader.from_batches(first.schema, batches)
 
     def added_to(self, data: Any) -> Any:
+        data = iter(()) if isinstance(data, list | tuple) and not data else data
         data = as_columns(from_records(data))
         if column_names(data) is not None:
             return self._to_frame(data)
@@ -134,14 +136,40 @@ class NewColumns(NamedTuple):
         return self._to_stream(data)
 
 
+def _unlike(cause: str) -> TypeError:
+    return TypeError(
+        f"a batch's columns differ from the first one's, which fixes their types: {cause}. Give "
+        "the reader their types"
+    )
+
+
+def _cast(column: Any, field: Any) -> Any:
+    """A column in the field's type, if that changes no value."""
+    import pyarrow as pa
+
+    if column.type == field.type:
+        return column
+    if column.null_count == len(column):
+        return pa.nulls(len(column), field.type)
+    with suppress(pa.ArrowException):
+        # Only types of one kind have a common one, such as integers and floats.
+        schemas = [pa.schema([field]), pa.schema([field.with_type(column.type)])]
+        pa.unify_schemas(schemas, promote_options="permissive")
+        cast = column.cast(field.type)
+        if pa.types.is_dictionary(field.type) or cast.cast(column.type).equals(column):
+            return cast
+    raise _unlike(f"{field.name!r} is {column.type}, and was {field.type}")
+
+
 def _like(table: Any, schema: Any) -> Any:
     """A batch in the first one's types, which readers of CSV guess anew for each."""
-    try:
-        return table.select(schema.names).cast(schema) if len(table) else schema.empty_table()
-    except (KeyError, ValueError, NotImplementedError) as error:
-        raise TypeError(
-            f"a batch's columns differ from the first one's: {error}. Give the reader their types"
-        ) from None
+    if not len(table):
+        return schema.empty_table()
+    if table.schema.equals(schema):
+        return table
+    if differing := set(table.column_names) ^ set(schema.names):
+        raise _unlike(f"only some have {min(differing)!r}")
+    return table.from_arrays([_cast(table[field.name], field) for field in schema], schema=schema)
 
 
 def prediction_names(schema: Schema, targets: int, name: Any, residual: Any) -> list[str]:

@@ -103,8 +103,8 @@ class _FormulaTerms(ModelTerms):
 
     def columns(self, chosen: Chosen, coding: Coding = "contrasts") -> np.ndarray:
         terms = tuple(self._formula.terms[j] for j in chosen)
-        categorical = frozenset(self._whole.levels)
-        interactions = interactions_of(terms, self._formula.intercept, categorical, coding)
+        splitting = self._whole.splitting
+        interactions = interactions_of(terms, self._formula.intercept, splitting, coding)
         return np.array([j for each in interactions for j in self._columns_of(each)], int)
 
     @property

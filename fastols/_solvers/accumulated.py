@@ -31,10 +31,12 @@ from fastols._solvers.merging import (
     merged,
     merged_triangles,
     without_bases,
+    without_faded_levels,
 )
 from fastols._solvers.routes import design_of
 
 _PAUSE = 16  # batches; so a try that fails adds only a few percent to their Householder steps
+_LEAST_WEIGHT = 1e-200
 
 
 def _is_short(table: Table) -> bool:
@@ -146,10 +148,16 @@ class Accumulated(NamedTuple):
         if columns is None or triangle is None or share == 1:
             return self
         triangle = triangle.copy()
+        if triangle.moments.heaviest / triangle.scaling.scales[0] * share < _LEAST_WEIGHT:
+            raise ValueError(f"this fade would leave no row a weight above {_LEAST_WEIGHT:g}")
         triangle.scaling.scales[0] /= share  # the same numbers then stand for lighter rows
         make_room(triangle, 0, 0.0)
         encoding = columns.schema.encoding and columns.schema.encoding.faded(share)
         return Accumulated(columns, triangle)._with_schema(weighted=True, encoding=encoding)
+
+    def unfaded(self) -> "Accumulated":
+        """The summary without the levels whose weight has faded away."""
+        return Accumulated(*without_faded_levels(self._summarised()))
 
     def _summarised(self) -> Summarised:
         triangle = self.closed().triangle

@@ -128,6 +128,14 @@ def merged(first: Summarised, second: Summarised) -> Summarised:
     return Summarised(both, triangle)
 
 
+def without_faded_levels(batches: Summarised) -> Summarised:
+    schema = batches.columns.schema
+    if not (schema.weighted and schema.encoding and schema.encoding.levels):
+        return batches
+    columns = batches.columns._encoded_as(schema.encoding.unfaded())
+    return Summarised(columns, batches.triangle_on(columns))
+
+
 def without_bases(batches: Summarised, coding: Coding | None) -> Summarised:
     columns = batches.columns.without_bases(coding)
     return Summarised(columns, batches.triangle_on(columns))

@@ -18,6 +18,7 @@ from fastols._core.summaries.triangle import Triangle
 from fastols._core.tables.table import Table
 from fastols._formula.terms import Term, name_of
 from fastols._inputs.checksums import Checksum
+from fastols._inputs.counts import Repeats
 from fastols._inputs.keys.key_sets import KeySet, require_one_spelling
 from fastols._inputs.keys.keys import Keys, null_rows
 from fastols._inputs.request import Request
@@ -69,7 +70,13 @@ class TableSample:
     def triangle(self) -> Triangle:
         return triangle_of(self.table)
 
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        return Repeats.of(self.table)
+
     def solve(self, model: Model) -> Solution:
+        if self.table.counts is not None and self.table.rows <= self.terms and not model.ridge:
+            return solve_summary(self.triangle, model)  # a wide solve would keep no R⁻¹
         return solve_in_memory(self.rows.design, model)
 
     def transformed(self, transform: Transform) -> "TableSample":
@@ -93,17 +100,19 @@ class _FirstPass(NamedTuple):
     accumulated: Accumulated
     factors: list[Term]
     levels: list[KeySet]
+    repeats: Repeats | None = None
 
     def merged(self, other: "_FirstPass") -> "_FirstPass":
         pairs = zip(self.levels, other.levels, strict=True)
         levels = [mine if mine is theirs else mine.joined(theirs) for mine, theirs in pairs]
-        return _FirstPass(self.accumulated.merged(other.accumulated), self.factors, levels)
+        repeats = self.repeats and other.repeats and self.repeats.merged(other.repeats)
+        return _FirstPass(self.accumulated.merged(other.accumulated), self.factors, levels, repeats)
 
 
 def _found_in(table: Table, accumulated: Accumulated) -> _FirstPass:
     factors = [factor.term for factor in table.factors]
     levels = [factor.levels for factor in table.factors]
-    return _FirstPass(accumulated, factors, levels)
+    return _FirstPass(accumulated, factors, levels, Repeats.of(table))
 
 
 def _first_pass(by_qr: bool, table: Table, keys: list[Keys]) -> _FirstPass:
@@ -125,7 +134,8 @@ class _Runs:
         complete = Accumulated()
         if not self.batches % _RUN_BATCHES:
             complete, self.run = self.run, complete
-        return _found_in(table, complete) if complete.columns or table.factors else None
+        has_news = complete.columns or table.factors or table.counts is not None
+        return _found_in(table, complete) if has_news else None
 
 
 def _read_first(batches: Batches, by_qr: bool) -> tuple[_FirstPass, Checksum]:
@@ -164,7 +174,7 @@ class BatchSample:
         found, self._checksum = _read_first(batches, self._by_qr)
         if earlier is not None:
             earlier.require_same(self._checksum)
-        accumulated, self.factors, self.levels = found
+        accumulated, self.factors, self.levels, self.repeats = found
         self.totals, self.schema = accumulated.ready(model)
         self.triangle = self.totals
         self.terms = self.totals.moments.terms

@@ -171,6 +171,19 @@ def _ols(case, problem):
     return _answer(_perhaps_pickled(case, fit), case, problem)
 
 
+def _counted(case, problem):
+    """Each of the repeated rows comes twice, with counts that add up to its copies."""
+    rows = problem.rows
+    alone = 2 * (rows.absorbed is not None and rows.absorbed[0, -1] == -2)  # the singletons
+    distinct = np.arange(alone, alone + (len(rows) - alone) // problem.copies)
+    firsts = generator(case, "counts").integers(0, problem.copies + 1, len(distinct))
+    counts = np.r_[[1] * alone, firsts, problem.copies - firsts]
+    rows = rows[np.r_[:alone, distinct, distinct]]
+    options = _ols_options(case, [rows.clusters[:, 0], rows.clusters]) | _absorb(rows.absorbed)
+    fit = fastols.ols(**arguments_of(case, rows)[0], weights=rows.weights, counts=counts, **options)
+    return _answer(_perhaps_pickled(case, fit), case, problem)
+
+
 def _stream(case, problem):
     frames = [_frame(case, rows) for rows in _batches(case, problem.rows)]
     return _ols_by_names(case, problem, lambda names: names, data=frames)
@@ -390,6 +403,7 @@ class Entry:
 
 _FACTORED = {"size": [name for name in SIZES if name not in ONLY_SPARSE]}
 _NARROW = {"size": [name for name, size in SIZES.items() if size.columns < 100]}
+_STACKS = {"size": [name for name, size in SIZES.items() if size.is_stack and name != "small"]}
 _WINDOWS = {"size": [name for name in _NARROW["size"] if name not in ONLY_CATEGORIES]}
 _STREAMED = {"cov": ["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "two-way"]}
 _DASK = _STREAMED | _NARROW | {"container": ["array"]}
@@ -408,6 +422,7 @@ _of_windows = partial(
 
 ENTRIES = {
     "ols": Entry(_ols, Promise.IN_MEMORY, formulas=True, absorbs=True),
+    "counts": Entry(_counted, Promise.IN_MEMORY, _STREAMED | _STACKS, formulas=True, absorbs=True),
     "stream": Entry(
         _stream,
         Promise.ONE_PASS,

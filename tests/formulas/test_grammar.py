@@ -144,11 +144,11 @@ def test_no_code_runs(frame, term, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ x + poly(z, 2)", r"'poly\(z, 2\)' is not supported.*as a column"),
+        ("y ~ x + lag(z, 2)", r"'lag\(z, 2\)' is not supported.*as a column"),
         ("y ~ np.tanh(x)", r"'np.tanh\(x\)' is not supported"),
         ("y ~ I(x.mean())", r"'I\(x.mean\(\)\)' is not supported"),
         ("y ~ log(z, 2)", r"'log\(z, 2\)' is not supported"),
-        ("y ~ I(b & b)", r"'I\(b & b\)' is not supported"),
+        ("y ~ I(b << b)", r"'I\(b << b\)' is not supported"),
         ("y ~ C(g, Sum)", r"'C\(g, Sum\)' has a coding other than Treatment"),
         ("y ~ C(g, Treatment(west))", r"Treatment\(west\)\)' must name its base"),
         ("y ~ C()", r"'C\(\)' must be like C\(g\)"),

@@ -205,3 +205,28 @@ def test_a_file_without_inference_grows_with_the_terms(rng):
         fit.save(file := io.BytesIO(), inference=False)
         sizes.append(file.tell())
     assert sizes[1] < 10 * sizes[0]
+
+
+@pytest.mark.parametrize(("gone", "days"), [("A", 40), ("C", 150), ("D", 150)])
+def test_a_level_that_has_faded_away_is_left_out_until_it_returns(rng, gone, days):
+    total = Accumulator().update(FORMULA, data=flights(rng, 60))
+    later = [flights(rng, 30, "ABCD".replace(gone, "")) for _ in range(days)]
+    for frame in later:
+        total.fade(0.5).update(FORMULA, data=frame)
+    weighted = [frame.assign(w=0.5**age) for age, frame in enumerate(later[::-1])]
+    expected = ols(FORMULA, data=pd.concat(weighted), weights="w")
+    assert total.solve().terms == expected.terms
+    assert_allclose(total.solve().params, expected.params, rtol=0, atol=1e-9)
+    with pytest.raises(ValueError, match="no fitted row had"):
+        total.solve().predict(flights(rng, 4))
+    back = flights(rng, 60).assign(w=1.0)
+    expected = ols(FORMULA, data=pd.concat([*weighted, back]), weights="w")
+    assert_allclose(total.update(FORMULA, data=back).solve().params, expected.params, atol=1e-9)
+
+
+def test_a_fade_that_would_leave_no_weight_raises_and_changes_nothing(rng):
+    total = Accumulator().update(FORMULA, data=flights(rng, 60)).fade(1e-150)
+    before = saved(total)
+    with pytest.raises(ValueError, match="no row a weight"):
+        total.fade(1e-100)
+    assert saved(total) == before

@@ -143,3 +143,40 @@ def test_bad_arguments(rng):
         fit.with_predictions(pl.from_pandas(frame).lazy().drop("hour"))
     with pytest.raises(Exception, match="columns differ from the first"):
         fit.with_predictions([arrow(frame), arrow(frame.drop(columns="origin"))]).read_all()
+
+
+def with_extra_column(*columns):
+    fit = ols("y ~ x", data={"x": [0, 1, 2], "y": [1, 3, 5]})
+    batches = [pa.table({"x": [1.0], "extra": column}) for column in columns]
+    return fit.with_predictions(batches).read_all()["extra"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (pa.array([None], pa.float64()), ["007"]),
+        (pa.nulls(1), ["a"]),
+        ([1], [1.5]),
+        ([True], [7]),
+        (["a"], [7]),
+        (pa.array([1], pa.float32()), [0.1]),
+        (pa.array([1], pa.date32()), pa.array([5], pa.timestamp("s"))),
+        (pa.array([1], pa.timestamp("s")), pa.array([5], pa.timestamp("s", "Asia/Tokyo"))),
+        ([{"a": 1}], [{"a": 1, "b": 2}]),
+    ],
+)
+def test_a_later_batch_that_the_first_types_would_change_raises(first, later):
+    with pytest.raises(Exception, match=r"differ from the first.*'extra'"):
+        with_extra_column(first, later)
+
+
+def test_a_later_batch_keeps_its_values_in_the_first_types():
+    assert with_extra_column([1.5], [2], pa.nulls(1)) == [1.5, 2, None]
+    assert with_extra_column([1], [2.0]) == [1, 2]
+    assert with_extra_column(["a"], pa.array([None], pa.float64())) == ["a", None]
+    assert with_extra_column(["a"], pa.array(["b"], pa.large_string())) == ["a", "b"]
+
+
+def test_an_empty_list_is_an_empty_stream(rng):
+    fit = ols(FORMULAS[0], data=flights(rng, 50))
+    assert fit.with_predictions([]).read_all().shape == (0, 1)

@@ -48,6 +48,7 @@ class Source:
     missing: np.ndarray | None = None  # flags rows that are missing, whatever their cells hold
     unseen: np.ndarray | None = None  # flags rows that are sound, but have no prediction
     encoding: Any = None  # the `Encoding` that made it
+    counts: np.ndarray | None = None  # of weights: the equal rows that each is the sum for
 
     @property
     def format(self) -> Format | None:

@@ -115,6 +115,11 @@ class Table:
             self.pieces.fromlist(list(piece))  # which is twice as quick as `extend`
             self.pieces[-PIECE_WORDS] += first_column  # the piece's first field
 
+    @property
+    def counts(self) -> np.ndarray | None:
+        """How many equal rows each row stands for, if that was given."""
+        return self.weights.counts if self.weights else None
+
     def between(self, start: int, stop: int) -> "Table":
         """A view of rows `start:stop`, which keep their row numbers."""
         part = copy.copy(self)

@@ -30,7 +30,7 @@ def _sum_pulls(
     keys = keys[plan.used_keys]
     residuals = plan.residuals_of(design)
     values, _ = shares.of_batch(design)
-    inflated = residuals.inflated(plan.power)
+    inflated = residuals.inflated(plan.cov_type)
     batch = KnownResiduals.beside(from_array(values, "X"), None, inflated, residuals.weights)
     unchanged = np.empty((0, batch.design.table.terms))
     sums = [batch.scores(plan.cov_type, keys, unchanged)]

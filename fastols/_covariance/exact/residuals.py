@@ -29,9 +29,9 @@ class ExactResiduals(NamedTuple):
     def of_batch(self, design: Design) -> Residuals:
         values, weights = self.vectors.of_batch(design)
         if self.regression is None:
-            return Residuals(values, weights)
+            return Residuals(values, weights, None, design.table.counts)
         assert self.regression.bread is not None
         slack = slack_of(design, self.regression.scaling, self.regression.bread, weights)
         if self.high_rows:
             self.high_rows.correct(design, slack, values)
-        return Residuals(values, weights, slack)
+        return Residuals(values, weights, slack, design.table.counts)

@@ -27,7 +27,7 @@ def residuals_by_level(design: CategoricalDesign, plan: SandwichPlan) -> Residua
         is_dropped = np.isnan(values).any(axis=0) | np.isnan(weights)
         weights[is_dropped] = values[:, is_dropped] = 0
     slack = slack_of(design, plan.scaling, plan.bread, weights) if plan.power else None
-    return Residuals(values.T, weights, slack)
+    return Residuals(values.T, weights, slack, table.counts)
 
 
 def _products(design: CategoricalDesign, plan: SandwichPlan, scores: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ def scores_by_level(
     plan: SandwichPlan,
     residuals: Residuals,
 ) -> SummedScores:
-    inflated = residuals.inflated(plan.power)
+    inflated = residuals.inflated(plan.cov_type)
     scores = inflated.T * residuals.weights
     if not keys:
         products = np.array([_products(design, plan, each) for each in scores])

@@ -25,13 +25,28 @@ class Residuals(NamedTuple):
     values: np.ndarray  # (rows, targets)
     weights: np.ndarray
     slack: np.ndarray | None = None  # 1 - leverage; 0 for a row that is left out
+    counts: np.ndarray | None = None  # of the equal rows that each stands for, if given
 
-    def inflated(self, power: int) -> np.ndarray:
-        """The residuals over `sqrt(slack ** power)`, for HC2 and HC3; 0 where the slack is 0."""
-        if self.slack is None:
-            return self.values
-        divisors = np.where(self.slack > 0, self.slack if power == 2 else self.slack**0.5, np.inf)
-        return np.asarray(self.values / divisors[:, None])
+    def inflated(self, cov_type: CovType) -> np.ndarray:
+        """The residuals as they enter the scores: for HC2 and HC3, over a power of the slack.
+
+        Unless they are clustered, equal rows add their squares. A slack of 0 gives 0.
+        """
+        values = self.values
+        slack = self.slack
+        if self.counts is not None and not cov_type.is_clustered:
+            counts = np.maximum(self.counts, 1)
+            values = values / np.sqrt(counts)[:, None]
+            slack = None if slack is None else slack_of_one(slack, counts)
+        if slack is None:
+            return values
+        divisors = np.where(slack > 0, slack ** (cov_type.leverage_power / 2), np.inf)
+        return np.asarray(values / divisors[:, None])
+
+
+def slack_of_one(slack: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The 1 - leverage of one of some equal rows, from that of them all together."""
+    return np.asarray((counts - 1 + slack) / counts)
 
 
 class KnownResiduals(NamedTuple):
@@ -89,10 +104,13 @@ class SandwichPlan(NamedTuple):
     def score_model(self, design: Design) -> ScoreModel:
         bread = self.bread
         transform = bread.whitening if self.is_whitened else np.empty((0, bread.terms))
+        model = plain_score_model(self.slopes, transform)
+        if (counts := design.table.counts) is not None and not self.cov_type.is_clustered:
+            model = model._replace(counts=counts)
         if not self.power:
-            return plain_score_model(self.slopes, transform)
+            return model
         absorbed = np.empty(0) if design.level_leverage is None else design.level_leverage.shares
-        return ScoreModel(self.slopes, transform, self.power, bread.least_slack, absorbed)
+        return model._replace(power=self.power, least_slack=bread.least_slack, absorbed=absorbed)
 
 
 class Sandwich(NamedTuple):
@@ -106,12 +124,12 @@ class Sandwich(NamedTuple):
     odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
     one_way: tuple["Sandwich", ...] = ()  # with several cluster keys, the sandwich under each
 
-    def with_leverage(self, residuals: Residuals, power: int) -> "Sandwich":
+    def with_leverage(self, residuals: Residuals, cov_type: CovType) -> "Sandwich":
         """Add what the rounding estimates need of the rows' 1 - leverage, if that is known."""
         if (slack := residuals.slack) is None:
             return self
         roots = np.sqrt(residuals.weights * np.abs(1 - slack))
-        noises = np.abs(residuals.inflated(power) * roots[:, None]).max(axis=0)
+        noises = np.abs(residuals.inflated(cov_type) * roots[:, None]).max(axis=0)
         return self._replace(
             variances=self.variances._replace(noises=noises),
             high_count=int((slack == 0).sum()),

@@ -30,7 +30,7 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sum
     if plan.residuals_of is None:
         return plan.cov_type.sum_scores(design, keys, plan.scaling, model)
     residuals = plan.residuals_of(design)
-    inflated = residuals.inflated(plan.power)
+    inflated = residuals.inflated(plan.cov_type)
     batch = KnownResiduals.beside(design.table.X, plan.scaling, inflated, residuals.weights)
     return batch.scores(plan.cov_type, keys, model.transform)
 
@@ -84,7 +84,7 @@ def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwi
     meat = scores_by_level(design, side, keys, plan, residuals).meat(
         plan.correction, plan.cov_type.key_correction
     )
-    return _sandwich(plan, meat, is_whitened=False).with_leverage(residuals, plan.power)
+    return _sandwich(plan, meat, is_whitened=False).with_leverage(residuals, plan.cov_type)
 
 
 def _scores_by_used_keys(plan: SandwichPlan, design: Design, keys: list[Keys]) -> SummedScores:

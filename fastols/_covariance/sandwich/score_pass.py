@@ -4,7 +4,7 @@ A row's *score* is `w r a`: its weight, its residual and its terms. A block is r
 targets, whose results are stacked. h is a row's leverage.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from fastols._core.passes.sums import Check, Sums
 from fastols._core.reading.blocks import Block, load_block, new_block, plan_prefetch, read_rows
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling
-from fastols._jit.decorators import LANES, brief_kernel, kernel, portable, routine
+from fastols._jit.decorators import LANES, brief_kernel, inlined, kernel, portable, routine
 from fastols._jit.simd import (
     address_in,
     address_of,
     if_less,
+    larger,
     load,
     load_doubles,
     muladd,
@@ -41,11 +42,12 @@ class ScoreModel(NamedTuple):
     power: int  # of 1 - h, which divides a squared residual: 1 for HC2, 2 for HC3, else 0
     least_slack: float  # with a power, a row whose 1 - h is below this is left out
     absorbed: np.ndarray  # each row's leverage from absorbed effects; empty if there are none
+    counts: np.ndarray  # of the equal rows that each stands for; empty if each is one
 
 
 def plain_score_model(slopes: np.ndarray, transform: np.ndarray) -> ScoreModel:
     """A model with no correction for leverage."""
-    return ScoreModel(slopes, transform, 0, 0.0, np.empty(0))
+    return ScoreModel(slopes, transform, 0, 0.0, np.empty(0), np.empty(0))
 
 
 class ScoreProducts(Struct):
@@ -112,6 +114,12 @@ def load_terms(
         _transform(work.block, work.block.length, transform, work.transformed, work.scratch)
 
 
+@inlined
+def _counts_at(counts: np.ndarray, row: int, rows_left: int) -> Any:
+    """A vector of counts. An absent row gets 1, so that it can be divided by."""
+    return larger(load_doubles(address_in(counts, row), rows_left, splat(0.0)), splat(1.0))
+
+
 @kernel
 def _inflate(work: Workspace, model: ScoreModel, start: int, out: ScoreProducts) -> None:
     """Divide a block's weights by 1 - h or its root. The transform must whiten."""
@@ -129,9 +137,20 @@ def _inflate(work: Workspace, model: ScoreModel, start: int, out: ScoreProducts)
         factor = if_less(least * room, room - leverage, one / (room - leverage), zero)
         high_count += if_less(least * room, room - leverage, zero, one)
         odds = muladd(leverage * factor, leverage * factor, odds)
+        if len(model.counts):  # one of the equal rows has only its share of their leverage
+            counts = _counts_at(model.counts, start + i, work.block.rows - i)
+            factor = counts * factor / (one + (counts - one) * factor)
         store(values, 0, i, weights * (factor if model.power == 2 else root(factor)))
     out.high_count += total(high_count)
     out.odds += total(odds)
+
+
+@routine
+def _split_among_equals(block: Block, counts: np.ndarray, start: int) -> None:
+    """Equal rows add their squares, so the square of their sum is too large by their number."""
+    for i in range(0, block.length, LANES):
+        own = _counts_at(counts, start + i, block.rows - i)
+        store(block.values, 0, i, load(block.values, 0, i) / root(own))
 
 
 @routine
@@ -170,6 +189,8 @@ def add_score_products(rows: Rows, out: ScoreProducts, scaling: Scaling, model: 
         load_terms(rows, start, scaling, model.transform, work)
         if model.power:
             _inflate(work, model, start, out)
+        if len(model.counts):
+            _split_among_equals(work.block, model.counts, start)
         plan_prefetch(rows, start, work.scores)
         for t in range(len(model.slopes)):
             fill_scores(model.slopes, t, len(model.transform), work)

@@ -56,7 +56,7 @@ def _with_keys(rest: Sandwich, one_way: tuple[Sandwich, ...]) -> Sandwich:
 def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
     rows = compressed_rows(design, plan.scaling, 0, design.table.rows)
     residuals = residuals_of_entries(design, rows, plan)
-    inflated = residuals.inflated(plan.power)
+    inflated = residuals.inflated(plan.cov_type)
     of_terms = rows.matrix[:, : plan.bread.terms]
     whole = _empty_sandwich(plan, ())
     one_way: dict[int, Sandwich] = {}
@@ -66,4 +66,4 @@ def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) 
             if key is not None and key not in one_way:
                 one_way[key] = _empty_sandwich(plan, (matrix.shape[0],))
             _add_sums(whole if key is None else one_way[key], t, factor, matrix @ scores, plan)
-    return _with_keys(whole, tuple(one_way.values())).with_leverage(residuals, plan.power)
+    return _with_keys(whole, tuple(one_way.values())).with_leverage(residuals, plan.cov_type)

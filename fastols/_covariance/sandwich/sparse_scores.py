@@ -26,7 +26,7 @@ def residuals_of_entries(design: Design, rows: CompressedRows, plan: SandwichPla
         return plan.residuals_of(design)
     values = rows.matrix @ np.vstack([-plan.slopes.T, np.eye(len(plan.slopes))])
     slack = slack_of(design, plan.scaling, plan.bread, rows.weights) if plan.power else None
-    return Residuals(values, rows.weights, slack)
+    return Residuals(values, rows.weights, slack, design.table.counts)
 
 
 def suits_sparse_sums(plan: SandwichPlan, design: Design, keys: list[Keys]) -> bool:
@@ -52,7 +52,7 @@ def sparse_cluster_scores(plan: SandwichPlan, design: Design, keys: list[Keys]) 
     both = crossed(keys)
     summing, has_rows = fitted_members(both, rows.weights)
     sums = []
-    for column in residuals.inflated(plan.power).T:
+    for column in residuals.inflated(plan.cov_type).T:
         summing.data = (rows.weights * column)[summing.indices]
         sums.append(summing @ of_terms)
     values = [key.values[both.values[has_rows, way]] for way, key in enumerate(keys)]

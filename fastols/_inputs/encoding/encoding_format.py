@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from fastols._formula.formulas import Coding, Formula, column_names_in
+from fastols._formula.formulas import Coding, Constants, Formula, column_names_in
 from fastols._formula.terms import Variable
 from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.keys.key_types import KeyType
@@ -60,12 +60,14 @@ def _variable_document(variable: Variable, levels: Levels | None) -> dict[str, A
 def encoding_document(encoding: Encoding) -> dict[str, Any]:
     formula = encoding.formula
     variables = formula.variables
+    constants = dict(formula.constants)
     return {
         "formula": formula.text,
         "targets": [_variable_document(target, None) for target in formula.targets],
         "variables": [_variable_document(each, encoding.levels.get(each)) for each in variables],
         "terms": [list(map(variables.index, term)) for term in formula.terms],
         "coding": formula.coding,
+        "constants": {call.text: np.array(constants[call.text]) for call in formula.fitted_calls},
     }
 
 
@@ -100,6 +102,13 @@ def _read_levels(fields: Any) -> Levels:
     return levels
 
 
+def _read_constants(fields: Any, formula: Formula) -> Constants:
+    return tuple(
+        (text, tuple(read_array(read_field(fields, "constants", dict), text, each.size).tolist()))
+        for each, _, text, _ in formula.fitted_calls
+    )
+
+
 def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -> Encoding:
     """Rebuild an encoding from its JSON fields. It must give exactly the feature `names`."""
     try:
@@ -117,7 +126,7 @@ def read_encoding(fields: Any, intercept: bool, names: tuple[str, ...] | None) -
         raise bad_field("encoding", fields)
     coding: Any = read_choice({"coding": "spanning"} | fields, "coding", get_args(Coding))
     formula = Formula(fields["formula"], targets, terms, intercept, coding=coding)
-    encoding = Encoding(formula, levels)
+    encoding = Encoding(formula._replace(constants=_read_constants(fields, formula)), levels)
     encoding.require_few_columns()
     if encoding.names != (names or ()):
         raise ValueError("its encoding does not give its features")

@@ -3,7 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from itertools import islice, product
+from typing import Any, NamedTuple
 
 from fastols._formula.formulas import Coding, Formula
 from fastols._formula.interactions import Interaction, interactions_of
@@ -25,7 +26,7 @@ def too_many_levels(variable: str, levels: int, columns: int) -> ValueError:
 
 class FeatureColumn(NamedTuple):
     interaction: Interaction
-    levels: tuple[Key | None, ...]  # one for each of its variables; None for a number
+    levels: tuple[Key | None, ...]  # for each variable a level, a basis's column, or None
     name: str
 
     @property
@@ -55,10 +56,17 @@ class Encoding:
     keeps_bases: bool = False  # bases get columns too, since batches do not know them yet
 
     @cached_property
+    def splitting(self) -> frozenset[Variable]:
+        """The variables whose columns add up to 1: categorical ones, and some splines."""
+        bases = {v: v.expression.basis for v in self.formula.variables if not v.is_column}
+        spanning = (variable for variable, basis in bases.items() if basis and basis.spans_constant)
+        return frozenset([*self.levels, *spanning])
+
+    @cached_property
     def interactions(self) -> tuple[Interaction, ...]:
         """The terms' interactions, then those that the instruments add to the exogenous ones."""
         formula = self.formula
-        rule = formula.intercept, frozenset(self.levels), formula.coding
+        rule = formula.intercept, self.splitting, formula.coding
         found = interactions_of(formula.terms, *rule)
         if formula.instruments:
             first_stage = interactions_of(formula.exogenous + formula.instruments, *rule)
@@ -78,36 +86,53 @@ class Encoding:
         are_columns = all(len(term) == 1 and term[0].is_column for term in terms)
         return bool(terms) and are_columns and not self.levels
 
-    def base(self, variable: Variable) -> Key | None:
-        return self.levels[variable].base(variable.expression.base, variable.name)
+    def labels_of(self, variable: Variable) -> dict[Any, str]:
+        """A variable's levels, or the numbers of its basis's columns; for a number, just None."""
+        if variable in self.levels:
+            labels = self.levels[variable].labels
+            if variable.expression.label:  # -1, also where a gap has made the column floats
+                return {key: str(key) if type(key) is int else labels[key] for key in labels}
+            return labels
+        basis = variable.expression.basis
+        return {number: str(number) for number in basis.numbers} if basis else {None: ""}
 
-    def coded_levels(self, interaction: Interaction, variable: Variable) -> list[Key]:
-        """The levels of a categorical variable that have columns in an interaction."""
-        keys = list(self.levels[variable].labels)
-        if keys and variable in interaction.omit_base and not self.keeps_bases:
-            keys.remove(self.base(variable))  # type: ignore[arg-type]
-        return keys
+    def bases(self, variable: Variable) -> list[Any]:
+        """The levels that the others are compared with: those named, or else the first."""
+        if (named := variable.expression.bases) and self.levels[variable].labels:
+            return [self.levels[variable].named(level, variable.name) for level in named]
+        return list(islice(self.labels_of(variable), 1))
+
+    def coded_levels(self, interaction: Interaction, variable: Variable) -> list[Any]:
+        """Those of `labels_of` a variable that have columns in an interaction."""
+        omits = variable in interaction.omit_base and not self.keeps_bases
+        bases = self.bases(variable) if omits else ()
+        return [key for key in self.labels_of(variable) if key not in bases]
 
     def _names_within(self, interaction: Interaction, variable: Variable) -> dict[Key | None, str]:
-        if variable not in self.levels:
+        if None in (labels := self.labels_of(variable)):
             return {None: variable.name}
-        labels = self.levels[variable].labels
-        opening = (
-            f"{variable.name}[T." if variable in interaction.omit_base else f"{variable.name}["
-        )
+        label = variable.expression.label
+        is_contrast = variable in interaction.omit_base and variable in self.levels and not label
+        opening = f"{label or variable.name}[{'T.' * is_contrast}"
         return {key: f"{opening}{labels[key]}]" for key in self.coded_levels(interaction, variable)}
 
+    def slowest_first(self, interaction: Interaction) -> list[Variable]:
+        """The variables by how slowly they change along the columns.
+
+        Earlier ones change faster, but categorical ones the fastest, so that dummies lie together.
+        """
+        last_first = list(reversed(interaction.variables))
+        return sorted(last_first, key=self.levels.__contains__)
+
     def columns_of(self, interaction: Interaction) -> list[FeatureColumn]:
-        """An interaction's columns, in which the first variable changes fastest."""
-        first, *others = (self._names_within(interaction, v) for v in interaction.variables)
-        columns: list[tuple[tuple, str]] = [((key,), name) for key, name in first.items()]
-        for each in others:
-            columns = [
-                ((*keys, key), f"{names}:{name}")
-                for key, name in each.items()
-                for keys, names in columns
-            ]
-        return [FeatureColumn(interaction, keys, name) for keys, name in columns]
+        order = self.slowest_first(interaction)
+        places = list(map(order.index, interaction.variables))
+        columns = []
+        for choice in product(*(self._names_within(interaction, v).items() for v in order)):
+            keys = tuple(choice[place][0] for place in places)
+            name = ":".join(choice[place][1] for place in places)
+            columns.append(FeatureColumn(interaction, keys, name))
+        return columns
 
     @cached_property
     def _columns(self) -> _Columns:
@@ -141,12 +166,17 @@ class Encoding:
         return [places.get(column[:2], -1) for column in self.columns]
 
     def _final_width(self, interaction: Interaction) -> int:
-        categorical = (v for v in interaction.variables if v in self.levels)
-        counts = (len(self.levels[v].labels) - (v in interaction.omit_base) for v in categorical)
+        counts = (
+            len(self.labels_of(v)) - (v in interaction.omit_base) for v in interaction.variables
+        )
         return math.prod(max(count, 0) for count in counts)
 
     def require_few_columns(self) -> None:
         width = sum(map(self._final_width, self.interactions))
+        if width > MOST_COLUMNS and not self.levels and self.formula.fitted_calls:
+            raise ValueError(
+                f"the formula has {width:,} columns, and the limit is {MOST_COLUMNS:,}"
+            )
         if self.levels and width > MOST_COLUMNS:
             self.refuse_unparsed()
             variable = max(self.levels, key=lambda each: len(self.levels[each].labels))
@@ -175,6 +205,13 @@ class Encoding:
 
     def faded(self, share: float) -> "Encoding":
         return replace(self, levels={v: levels.faded(share) for v, levels in self.levels.items()})
+
+    def unfaded(self) -> "Encoding":
+        levels = {
+            v: each.unfaded(self.bases(v) if v.expression.bases else ())
+            for v, each in self.levels.items()
+        }
+        return replace(self, levels=levels)
 
     def finished(self, coding: Coding | None = None) -> "Encoding":
         """The encoding that a fit keeps once all rows are seen, without what served only to fit."""

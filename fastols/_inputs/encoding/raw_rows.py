@@ -1,18 +1,21 @@
 """Encoding a frame's rows as X: rows to fit, which decide the levels, and new rows."""
 
+from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastols._core.tables.arrays import Source
 from fastols._core.tables.bad_values import missing_value
 from fastols._core.tables.dummies import Dummies, side_by_side
-from fastols._core.tables.table import as_doubles
+from fastols._core.tables.table import Table, as_doubles
 from fastols._errors import BadValueError
 from fastols._formula.evaluation import precision_of
-from fastols._formula.formulas import Formula, column_names_in
+from fastols._formula.formulas import Constants, Formula, column_names_in
 from fastols._formula.interactions import Interaction
 from fastols._formula.terms import Variable
 from fastols._inputs.encoding.encodings import Encoding
@@ -27,6 +30,22 @@ from fastols._inputs.keys.unlike_keys import refuse_two_spellings
 _NO_COLUMN = -(2**20)  # added to the offsets of other levels, it leaves the sum negative
 
 Values = dict[Variable, Source | Categories]
+
+
+class _Factor(NamedTuple):
+    values: np.ndarray
+    bits: int  # how many of their leading bits are correct
+
+
+def _product(factors: Sequence[_Factor]) -> _Factor:
+    first, *others = (factor.values for factor in factors)
+    with np.errstate(all="ignore"):
+        for other in others:
+            # Infinity times 0 would pass for a missing value.
+            is_infinite = np.isinf(first) | np.isinf(other)
+            first = np.where(is_infinite, np.inf, first * other)
+    bits = precision_of(2.0**-factor.bits for factor in factors)
+    return _Factor(np.ascontiguousarray(first), bits)
 
 
 class RawRows:
@@ -45,13 +64,13 @@ class RawRows:
 
     @classmethod
     def to_fit(cls, formula: Formula, data: Any, drops: bool) -> "RawRows":
-        frame = Frame(data, formula.variables, "X")
+        frame = Frame(data, formula.variables, "X", formula.constants)
         return cls(data, frame, {v: frame.as_it_is(v) for v in formula.variables}, drops)
 
     @classmethod
     def like_fitted(cls, encoding: Encoding, data: Any, drops: bool) -> "RawRows":
         variables = encoding.formula.variables
-        frame = Frame(data, variables, "X")
+        frame = Frame(data, variables, "X", encoding.formula.constants)
         values: Values = {
             v: frame.as_categories(v) if v in encoding.levels else frame.as_numbers(v)
             for v in variables
@@ -62,6 +81,11 @@ class RawRows:
     def keys(self) -> dict[Variable, dict[int, Key]]:
         """Each categorical variable's key for each code. Lazy, so too many levels raise first."""
         return {variable: each.keys() for variable, each in self.categories.items()}
+
+    def with_numbers(self, variable: Variable, values: Source) -> "RawRows":
+        changed = copy(self)
+        changed.numbers = self.numbers | {variable: values}
+        return changed
 
     def drop(self, rows: np.ndarray | None) -> None:
         if rows is not None:
@@ -76,7 +100,8 @@ class RawRows:
         return side_by_side(parts, self.frame.rows, names, self.frame.index, self.backend)
 
     def numbers_alone(self) -> Source:
-        return self._source(list(self.numbers.values()), tuple(v.name for v in self.numbers))
+        names = tuple(v.name for v, each in self.numbers.items() for _ in range(each.width))
+        return self._source(list(self.numbers.values()), names)
 
     def find_encoding(
         self, formula: Formula, fitted: np.ndarray | None, is_batch: bool
@@ -119,30 +144,25 @@ class RawRows:
             elif rows.any():
                 self.unseen = rows if self.unseen is None else self.unseen | rows
 
-    def _product(self, variables: list[Variable]) -> np.ndarray:
-        first, *others = (as_doubles(self.numbers[variable]) for variable in variables)
-        with np.errstate(all="ignore"):
-            for other in others:
-                # Infinity times 0 would pass for a missing value.
-                is_infinite = np.isinf(first) | np.isinf(other)
-                first = np.where(is_infinite, np.inf, first * other)
-        return np.ascontiguousarray(first)
+    def _factors(
+        self, encoding: Encoding, interaction: Interaction, variable: Variable
+    ) -> list[_Factor]:
+        """Each column that a numeric variable has in an interaction."""
+        source = self.numbers[variable]
+        bits = precision_of([roundoff_of(source)])
+        values = Table(None, source).values()[1:]
+        kept = len(encoding.coded_levels(interaction, variable))
+        return [_Factor(column, bits) for column in values[len(values) - kept :]]
 
-    def _precision(self, variables: list[Variable]) -> int:
-        """The number of correct bits in the product of these numeric variables."""
-        return precision_of(roundoff_of(self.numbers[variable]) for variable in variables)
-
-    def _multipliers(self, variables: list[Variable]) -> np.ndarray:
-        """The product of numeric variables that multiplies an interaction's dummies; all finite."""
-        values = self._product(variables)
-        if not np.isfinite(values).all():
-            name = ":".join(variable.name for variable in variables)
-            if (is_infinite := np.isinf(values)).any():
-                row = int(is_infinite.argmax())
-                raise BadValueError("X has infinity", row, f", column {name!r}")
-            self._note_missing(np.isnan(values), name)
-            values[np.isnan(values)] = 0.0
-        return values
+    def _finite(self, values: np.ndarray, variables: list[Variable]) -> np.ndarray:
+        """The product of numeric variables, made fit to multiply dummies."""
+        if np.isfinite(values).all():
+            return values
+        name = ":".join(variable.name for variable in variables)
+        if (is_infinite := np.isinf(values)).any():
+            raise BadValueError("X has infinity", int(is_infinite.argmax()), f", column {name!r}")
+        self._note_missing(np.isnan(values), name)
+        return np.nan_to_num(values)
 
     def _dummies(self, encoding: Encoding, interaction: Interaction) -> Dummies:
         codes = None
@@ -156,27 +176,33 @@ class RawRows:
             codes = own if codes is None else np.maximum(codes + own, 0) * (codes > 0)
             width *= len(levels)
         assert codes is not None
-        numeric = [variable for variable in interaction.variables if variable in self.numbers]
-        if not numeric:
-            return Dummies(codes, None, width)
-        return Dummies(codes, self._multipliers(numeric), width, precision=self._precision(numeric))
+        return Dummies(codes, None, width)
 
-    def _part(self, encoding: Encoding, interaction: Interaction) -> Source | Dummies:
-        variables = list(interaction.variables)
-        if not self.categories.keys().isdisjoint(variables):
-            return self._dummies(encoding, interaction)
-        if len(variables) == 1:
-            return self.numbers[variables[0]]
-        return with_precision(self._product(variables), self._precision(variables))
+    def parts(self, encoding: Encoding, interaction: Interaction) -> list[Source | Dummies]:
+        """An interaction's columns."""
+        numeric = [v for v in encoding.slowest_first(interaction) if v in self.numbers]
+        if not numeric:
+            return [self._dummies(encoding, interaction)]
+        if len(interaction.variables) == 1 and (encoding.keeps_bases or not interaction.omit_base):
+            return [self.numbers[numeric[0]]]
+        choices = product(*(self._factors(encoding, interaction, v) for v in numeric))
+        products = [_product(factors[::-1]) for factors in choices]
+        if len(numeric) == len(interaction.variables):
+            return [with_precision(*each) for each in products]
+        dummies = self._dummies(encoding, interaction)
+        return [
+            dummies._replace(multipliers=self._finite(values, numeric[::-1]), precision=bits)
+            for values, bits in products
+        ]
 
     def features(self, encoding: Encoding) -> Source:
-        parts = [self._part(encoding, interaction) for interaction in encoding.interactions]
+        parts = [part for each in encoding.interactions for part in self.parts(encoding, each)]
         source = self._source(parts, encoding.names)
         return replace(source, missing=self.missing, unseen=self.unseen, encoding=encoding)
 
 
-def targets_in(data: Any, variables: tuple[Variable, ...]) -> Source:
-    frame = Frame(data, list(variables), "y")
+def targets_in(data: Any, variables: tuple[Variable, ...], constants: Constants) -> Source:
+    frame = Frame(data, list(variables), "y", constants)
     parts: list[Source | Dummies] = [frame.as_numbers(variable) for variable in variables]
     names = tuple(variable.name for variable in variables)
     source = side_by_side(parts, frame.rows, names, frame.index, backend_of(data))

@@ -41,11 +41,9 @@ def set_to_average(
     """
     first = 1
     for interaction in encoding.interactions:
-        variables = interaction.variables[::-1]  # the first changes fastest
-        coded = {
-            v: encoding.coded_levels(interaction, v) for v in variables if v in encoding.levels
-        }
-        shape = [len(coded[v]) if v in coded else 1 for v in variables]
+        variables = encoding.slowest_first(interaction)
+        coded = {v: encoding.coded_levels(interaction, v) for v in variables}
+        shape = list(map(len, coded.values()))
         grid = first + np.arange(np.prod(shape, dtype=int)).reshape(shape)
         first += grid.size
         if variable in variables and grid.size:

@@ -11,9 +11,10 @@ from fastols._core.reading.remainders import LARGEST_EXACT
 from fastols._core.reading.scaling import plain_scaling
 from fastols._core.tables.arrays import NotEncodedError, Source, from_array, not_numeric
 from fastols._core.tables.table import Table, as_doubles, check_indexes
-from fastols._formula.evaluation import Computed, compute, precision_of
-from fastols._formula.expressions import keeps_integers, needs_exact_values
-from fastols._formula.formulas import column_names_in
+from fastols._errors import BadValueError, require_memory
+from fastols._formula.evaluation import Computed, compute, differentiate, precision_of
+from fastols._formula.expressions import Fitted, Node, keeps_integers, needs_exact_values
+from fastols._formula.formulas import Constants, column_names_in
 from fastols._formula.terms import Variable
 from fastols._inputs.encoding.encodings import MOST_COLUMNS, too_many_levels
 from fastols._inputs.encoding.unparsed import may_be_unparsed, refuse_unparsed
@@ -26,6 +27,8 @@ from fastols._inputs.keys.distinct import Distinct, distinct, null_flags
 from fastols._inputs.keys.key_types import KeyType
 from fastols._inputs.keys.levels import Key, Levels, in_order, key_of, label_of
 from fastols._inputs.keys.unlike_keys import refuse_rounded_integers
+
+_BASIS_BITS = 50  # a basis's columns are sums of several rounded products
 
 
 class Categories(NamedTuple):
@@ -105,10 +108,19 @@ def with_precision(values: np.ndarray, bits: int) -> Source:
     return source
 
 
+def _one_column(variable: Variable) -> Node:
+    """A variable's expression, or that of the argument of its basis."""
+    root = variable.expression.root
+    return root.argument if variable.expression.basis and isinstance(root, Fitted) else root
+
+
 class Frame:
     """The columns that some variables use. They all have the same rows."""
 
-    def __init__(self, frame: Any, variables: list[Variable], label: str) -> None:
+    def __init__(
+        self, frame: Any, variables: list[Variable], label: str, constants: Constants = ()
+    ) -> None:
+        self.constants = dict(constants)
         names = column_names_in(variables)
         frame = with_index_levels(frame, names)
         self.label = label
@@ -167,19 +179,47 @@ class Frame:
         return np.where(answers < 0, np.nan, answers)
 
     def _computed(self, variable: Variable) -> Computed:
+        """The values of an expression, or of the argument of its basis."""
         if needs_exact_values(variable.expression.root):
             self._refuse_rounded_integers(variable)
         with np.errstate(all="ignore"):
-            computed = compute(variable.expression.root, self)
+            computed = compute(_one_column(variable), self)
         values = np.broadcast_to(computed.values, self.rows)
         return computed._replace(values=np.ascontiguousarray(values, np.float64))
+
+    def _basis(self, variable: Variable, x: np.ndarray, derivative: bool = False) -> np.ndarray:
+        call = variable.expression.root
+        basis = variable.expression.basis
+        assert isinstance(call, Fitted)
+        assert basis is not None
+        if (is_infinite := np.isinf(x)).any():  # which a basis would turn into a missing value
+            where = f", column {variable.name!r}"
+            raise BadValueError(f"{self.label} has infinity", int(is_infinite.argmax()), where)
+        require_memory(self.rows * len(basis.numbers), variable.name, "Fit the rows as a stream.")
+        with np.errstate(all="ignore"):
+            return basis.columns(x, np.array(self.constants[call.text]), derivative)
+
+    def derivatives(self, variable: Variable, name: str, wanted: np.ndarray) -> Source:
+        """The derivatives of a variable's columns by the column `name`; 0 in unwanted rows."""
+        with np.errstate(all="ignore"):
+            values, slopes = differentiate(_one_column(variable), self, name)
+            slopes = np.where(wanted, slopes, 0.0)
+            if (is_bad := ~np.isfinite(slopes)).any():
+                raise BadValueError(f"{variable.name} has no slope", int(is_bad.argmax()), "")
+            if variable.expression.basis:
+                values = np.where(wanted, values, 0.0)
+                slopes = (self._basis(variable, values, derivative=True) * slopes).T
+        return from_array(slopes, self.label)
 
     def as_numbers(self, variable: Variable) -> Source:
         try:
             if variable.is_column:
                 return self._source(variable.name)
             computed = self._computed(variable)
-            return with_precision(computed.values, precision_of([computed.roundoff()]))
+            bits = precision_of([computed.roundoff()])
+            if variable.expression.basis is None:
+                return with_precision(computed.values, bits)
+            return with_precision(self._basis(variable, computed.values).T, min(bits, _BASIS_BITS))
         except NotEncodedError:
             where = column_label(self.label, variable.name)
             raise not_numeric(where, "text or categories where numbers belong") from None

@@ -16,6 +16,11 @@ from fastols._inputs.keys.key_types import KeyType
 # A text or a number as it is, or else a pair of "time", "duration" or "other" and a text or number.
 Key = str | int | float | tuple[str, str | int]
 
+# Of all the weight. Rounding moves a level's estimate by about eps / sqrt(its share) residuals, and
+# every estimate by eps / the base's share.
+_LEAST_SHARE = 1e-20
+_LEAST_BASE_SHARE = 1e-11
+
 _NUMBER = re.compile(r"\s*[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 # Digits in groups, with a sign, a percent sign or the parentheses of accounts. A dash between
 # digits would make a range or a month.
@@ -118,16 +123,23 @@ class Levels(NamedTuple):
     def faded(self, share: float) -> "Levels":
         return self._replace(weights={key: w * share for key, w in (self.weights or {}).items()})
 
+    def unfaded(self, named: Collection[Key]) -> "Levels":
+        """Without the levels that weigh too little for one pass to estimate, unless `named`."""
+        labels: dict[Key, str] = {}
+        for key, share in self.shares().items():
+            if key in named or share > (_LEAST_SHARE if labels or named else _LEAST_BASE_SHARE):
+                labels[key] = self.labels[key]
+        weights = {key: weight for key, weight in (self.weights or {}).items() if key in labels}
+        return self._replace(labels=labels, weights=weights)
+
     def shares(self) -> dict[Key, float]:
         """Each level's part of the fitted rows' weight."""
         assert self.weights is not None
         total = math.fsum(self.weights.values())
         return {key: weight / total for key, weight in self.weights.items()}
 
-    def base(self, wanted: Any, variable: str) -> Key | None:
-        """The level that the others are compared with: the `wanted` one, or else the first."""
-        if wanted is None or not self.labels:
-            return next(iter(self.labels), None)
+    def named(self, wanted: Any, variable: str) -> Key:
+        """The level that a formula names as a base."""
         for key, label in self.labels.items():
             if key == wanted or (isinstance(key, tuple) and wanted in (label, key[1])):
                 return key

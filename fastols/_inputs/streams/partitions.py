@@ -22,7 +22,7 @@ from fastols._progress import show_progress
 from fastols._threads import single_threaded
 
 # The fields of a request, by what errors call them.
-_FIELDS = {"X": "X", "y": "y", "weights": "weights", "absorb": "absorb"}
+_FIELDS = {"X": "X", "y": "y", "weights": "weights", "counts": "counts", "absorb": "absorb"}
 _FAN_IN = 8
 
 
@@ -168,7 +168,7 @@ def _split_lists(arguments: dict[str, Any]) -> dict[str, list[Any]]:
     columns = {}
 
     def labelled(label: str, argument: Any) -> Any:
-        are_keys = label not in ("X", "y", "weights") and _lists_columns(argument)
+        are_keys = label not in ("X", "y", "weights", "counts") and _lists_columns(argument)
         if are_keys or (isinstance(argument, list | tuple) and has_dask(argument)):
             return [labelled(f"{label}[{j}]", each) for j, each in enumerate(argument)]
         columns[label] = argument

@@ -87,16 +87,21 @@ def _folded(fit: Any) -> list[int | str]:
     """The places of the terms to show, with a remark for each run that is left out."""
     count = len(fit.terms)
     rows: dict[int, int | str] = {j: j for j in range(count)}
+    events: set[int] = set()  # the columns of i(), which are what the user came to see
     for term, columns in formula_terms(fit._schema).items():
-        if count > _SHORT_TABLE and len(columns) > _MANY_LEVELS:
+        if any(variable.expression.label for variable in term):
+            events.update(columns)
+        elif count > _SHORT_TABLE and len(columns) > _MANY_LEVELS:
             hidden = columns[_LEVELS_SHOWN:]
             rows[hidden[0]] = f"... {len(hidden):,} more of {printable(name_of(term))}"
             for j in hidden[1:]:
                 del rows[j]
-    if len(rows) <= _LONG_TABLE:
+    others = [j for j in rows if j not in events]
+    if len(others) <= _LONG_TABLE:
         return list(rows.values())
-    first_hidden = list(rows)[_SHORT_TABLE]
-    return [*list(rows.values())[:_SHORT_TABLE], f"... {count - first_hidden:,} more terms"]
+    first_hidden = others[_SHORT_TABLE]
+    shown = [row for j, row in rows.items() if j < first_hidden or j in events]
+    return [*shown, f"... {len(set(range(first_hidden, count)) - events):,} more terms"]
 
 
 def _rows(fit: Any, columns: dict[str, np.ndarray], t: int, shown: list[int | str]) -> list[Row]:

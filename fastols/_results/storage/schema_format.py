@@ -13,6 +13,9 @@ from fastols._json_fields import (
     read_terms,
 )
 
+_SINCE_VERSION_3: Fields = dict.fromkeys(["penalty", "picked", "counts_name"])
+_SINCE_VERSION_3 |= {"selected": False, "counted": False}
+
 
 def _penalty_document(penalty: Penalty | None) -> Fields | None:
     if penalty is None or penalty.ridge:
@@ -33,6 +36,8 @@ def _call_document(schema: Schema) -> Fields:
         "one_target": bool(schema.one_target),
         "backend": schema.backend,
         "penalty": _penalty_document(schema.penalty),
+        "counted": schema.is_counted,
+        "counts_name": schema.counts_name,
         "selected": schema.is_selected,
         "picked": schema.picked
         and schema.picked._asdict() | {"places": list(schema.picked.places)},
@@ -71,13 +76,15 @@ def _read_picked(call: Fields, features: int) -> Picked | None:
 
 
 def read_schema(fields: Fields, targets: int, terms: int) -> Schema:
-    call = {"penalty": None, "selected": False, "picked": None} | read_field(fields, "call", dict)
+    call = _SINCE_VERSION_3 | read_field(fields, "call", dict)
     schema = Schema(
         feature_names=read_names(fields, "feature_names", terms - 1),
         target_names=read_names(fields, "target_names", targets),
         weights_name=read_optional_field(fields, "weights_name", str),
         intercept=read_field(call, "intercept", bool),
         penalty=_read_penalty(call),
+        is_counted=read_field(call, "counted", bool),
+        counts_name=read_optional_field(call, "counts_name", str),
         is_selected=read_field(call, "selected", bool),
         picked=_read_picked(call, terms - 1),
         drops=read_choice(call, "missing", ("raise", "drop")) == "drop",

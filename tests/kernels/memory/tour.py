@@ -333,6 +333,16 @@ def choosing_models(rng):
             assert search == "backward" or first.rss < min(r @ r for r in residuals) * (1 + 1e-9)
 
 
+def splines_and_counts(rng):
+    for n, df in [(23, 3), (64, 8), (301, 9)]:
+        x, y = rng.standard_normal((2, n))
+        counts = rng.integers(1, 4, n)
+        options = {"X": f"y ~ bs(x, df={df})", "cov_type": "HC1"}
+        fit = fastols.ols(data={"x": x, "y": y}, counts=counts, **options)
+        repeated = fastols.ols(data={"x": x.repeat(counts), "y": y.repeat(counts)}, **options)
+        close(fit.stderr, repeated.stderr, 1e-8)
+
+
 def large_shapes(rng):
     """Threads, the shared Cholesky, a large group, and more columns than rows."""
     for n, p in [(360_001, 1), (40_003, 7), (1_403, 211), (21, 67), (203, 250), (5, 9)]:
@@ -387,6 +397,7 @@ ONCE = [
     long_series,
     long_keys,
     choosing_models,
+    splines_and_counts,
     large_shapes,
 ]
 

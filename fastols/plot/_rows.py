@@ -1,4 +1,4 @@
-"""Pictures of a fit. They need matplotlib, which the `plot` extra installs."""
+"""Pictures of a fit's rows: its line through them, and their residuals."""
 
 from typing import Any, NamedTuple
 
@@ -14,18 +14,13 @@ from fastols._inputs.encoding.raw_rows import as_frame
 from fastols._inputs.encoding.variables import Frame
 from fastols._inputs.frames.table_shapes import from_records
 from fastols._inputs.new_rows import raw_features_of, weights_of
-from fastols._results.cross_validation import CrossValidation
 from fastols._results.fit import Fit
-from fastols._wording import printable, shortened
-
-__all__ = ["diagnostics", "fit", "validation"]
+from fastols._wording import printable
+from fastols.plot._canvas import AS_TYPED, LINE, POINTS, as_fit, axes_or_new, name_axes
 
 _MOST_POINTS = 5000  # more would hide each other, so their density is drawn
 _CELLS = 160  # along each side of a density
 _GRID = 100  # points along a line
-_POINTS = "C0"
-_LINE = "C1"
-_AS_TYPED = {"parse_math": False, "usetex": False}
 
 
 class _Observed(NamedTuple):
@@ -70,24 +65,16 @@ def _of_target(values: np.ndarray, result: Fit, target: int) -> np.ndarray:
     return values if result.coef.ndim == 1 else values[:, target]
 
 
-def _as_fit(result: Any, target: int) -> Fit:
+def _with_target(result: Any, target: int) -> Fit:
     """The Fit itself or an estimator's, which must have this target."""
-    result = getattr(result, "result_", result)
-    if not isinstance(result, Fit):
-        raise TypeError(f"expected a Fit or a fitted linear estimator, not {type(result).__name__}")
-    count = len(np.atleast_2d(result.coef))
+    count = len(np.atleast_2d(as_fit(result).coef))
     if not 0 <= target < count:
         raise ValueError(f"target must be from 0 to {count - 1}, not {target}")
-    return result
+    return as_fit(result)
 
 
 def _has_errors(result: Fit) -> bool:
     return result._regression.bread is not None
-
-
-def _label(ax: Any, x: str, y: str) -> None:
-    ax.set_xlabel(x, **_AS_TYPED)
-    ax.set_ylabel(y, **_AS_TYPED)
 
 
 def _cells(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +94,7 @@ def _cloud(ax: Any, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     y = y[finite]
     if len(x) <= _MOST_POINTS:
         size = np.clip(8000 / max(len(x), 1), 4, 30)
-        ax.scatter(x, y, s=size, color=_POINTS, alpha=0.6, linewidths=0, zorder=1.5)
+        ax.scatter(x, y, s=size, color=POINTS, alpha=0.6, linewidths=0, zorder=1.5)
     else:
         colors = require_extra("matplotlib.colors", "plot")
         columns, x_edges = _cells(x)
@@ -163,7 +150,7 @@ def _band(ax: Any, result: Fit, grid: np.ndarray, target: int, level: float, wei
         label = f"{100 * level:g}% {kind} band"
         if kind == "prediction" and result._schema.weighted:
             label += ", at the mean weight"
-        ax.fill_between(grid, low, high, color=_LINE, alpha=alpha, linewidth=0, label=label)
+        ax.fill_between(grid, low, high, color=LINE, alpha=alpha, linewidth=0, label=label)
 
 
 def fit(
@@ -200,13 +187,12 @@ def fit(
     -------
     matplotlib Axes
     """
-    result = _as_fit(fit, target)
+    result = _with_target(fit, target)
     X = from_records(X)
     if level is not None and not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, or None, not {level!r}")
     name, actual, residuals, _ = _observe(result, X, y, result._weights_in(X), absorb, target)
-    if ax is None:
-        ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    ax = axes_or_new(ax)
     if column := _only_column(result, X):
         x_name, x = column
         x = np.where(np.isnan(residuals), np.nan, x)
@@ -214,16 +200,16 @@ def fit(
         is_curve = result._schema.needs_encoding
         grid = _spread_sample(x) if is_curve else np.linspace(lowest, highest, _GRID)
         line = _of_target(result.predict(_as_rows(grid, result)), result, target)
-        ax.plot(grid, line, color=_LINE, label="fit")
+        ax.plot(grid, line, color=LINE, label="fit")
         if level is not None and _has_errors(result):
             _band(ax, result, grid, target, level, _mean_weight(result, X))
-        _label(ax, x_name, name)
+        name_axes(ax, x_name, name)
         rising = bool((line[-1:] >= line[:1]).all())
     else:
         ends = _cloud(ax, actual, actual - residuals)
         rising = True
-        ax.plot(ends, ends, color=_LINE, label="predicted = actual")
-        _label(ax, f"actual {name}", f"predicted {name}")
+        ax.plot(ends, ends, color=LINE, label="predicted = actual")
+        name_axes(ax, f"actual {name}", f"predicted {name}")
     ax.legend(loc="upper left" if rising else "upper right", fontsize="small")
     return ax
 
@@ -241,9 +227,9 @@ def _quantiles(ax: Any, residuals: np.ndarray) -> None:
         lower = ordered[n // 4]
         upper = ordered[n - 1 - n // 4]
         ends = normal[[0, -1]]
-        ax.plot(ends, (lower + upper + (upper - lower) / ndtri(0.75) * ends) / 2, color=_LINE)
+        ax.plot(ends, (lower + upper + (upper - lower) / ndtri(0.75) * ends) / 2, color=LINE)
     ax.set_title("Normal Q-Q")
-    _label(ax, "normal quantile", "residual")
+    name_axes(ax, "normal quantile", "residual")
 
 
 def _row_label(index: Any, row: int) -> str:
@@ -258,7 +244,7 @@ def _leverages(ax: Any, influence: Any, result: Fit, target: int, index: Any) ->
     studentized = _of_target(influence.studentized, result, target)
     _cloud(ax, leverage, studentized)
     ax.margins(y=0.1)  # room for the labels
-    ax.axhline(0, color=_LINE)
+    ax.axhline(0, color=LINE)
     distances = np.nan_to_num(_of_target(influence.cooks_distance, result, target), posinf=0)
     count = min(3, len(distances))
     ringed = np.argpartition(-distances, count - 1)[:count]
@@ -269,10 +255,10 @@ def _leverages(ax: Any, influence: Any, result: Fit, target: int, index: Any) ->
             side, align = (-6, "right") if point[0] > sum(ax.get_xlim()) / 2 else (6, "left")
             label = _row_label(index, row)
             offset = side, 10 * place - 14  # a line apart, in case the points are close
-            ax.annotate(label, point, offset, textcoords="offset points", ha=align, **_AS_TYPED)
+            ax.annotate(label, point, offset, textcoords="offset points", ha=align, **AS_TYPED)
     ax.set_title("Leverage (most influential rows ringed)")
     ax.locator_params(axis="x", nbins=5)
-    _label(ax, "leverage", "studentised residual")
+    name_axes(ax, "leverage", "studentised residual")
 
 
 def diagnostics(
@@ -310,85 +296,26 @@ def diagnostics(
     -------
     array of the matplotlib Axes that were drawn on
     """
-    result = _as_fit(fit, target)
+    result = _with_target(fit, target)
     X = from_records(X)
     weights = result._weights_in(X) if weights is None else weights
     if axes is not None and np.size(axes) < 2:
         raise ValueError("axes must be two or three matplotlib Axes")
     _, actual, residuals, index = _observe(result, X, y, weights, absorb, target)
     weighable = weights is not None or not result._schema.weighted
+    weighable &= result._counts_in(X) is not None or not result._schema.is_counted
     can_draw = _has_errors(result) and result._has_influence and weighable
     wanted = can_draw and (axes is None or np.size(axes) > 2)
     influence = result.influence(X, y, weights=weights, absorb=absorb) if wanted else None
     panels = 2 if influence is None else 3
     if axes is None:
-        pyplot = require_extra("matplotlib.pyplot", "plot")
-        axes = pyplot.subplots(1, panels, figsize=(4.4 * panels, 4), layout="constrained")[1]
+        axes = axes_or_new(None, ncols=panels, figsize=(4.4 * panels, 4))
     axes = np.ravel(axes)[:panels]
     _cloud(axes[0], actual - residuals, residuals)
-    axes[0].axhline(0, color=_LINE)
+    axes[0].axhline(0, color=LINE)
     axes[0].set_title("Residuals")
-    _label(axes[0], "fitted value", "residual")
+    name_axes(axes[0], "fitted value", "residual")
     _quantiles(axes[1], residuals)
     if influence is not None:
         _leverages(axes[2], influence, result, target, index)
     return axes
-
-
-def validation(cv: CrossValidation, *, ax: Any = None) -> Any:
-    """Draw each candidate's held-out error and its standard error, and mark the two picks.
-
-    Simpler candidates are on the left. Given formulas get a line each.
-
-    Parameters
-    ----------
-    cv : the result of `cross_validate`
-    ax : matplotlib Axes, optional
-        By default, those of a new figure.
-
-    Returns
-    -------
-    matplotlib Axes
-    """
-    if not isinstance(cv, CrossValidation):
-        raise TypeError(f"expected the result of cross_validate, not {type(cv).__name__}")
-    if ax is None:
-        ax = require_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-    mse, stderr, *_ = cv._scores
-    error = f"held-out mean squared error of {printable(cv._schema.targets(1)[0])}"
-    if cv._name is None:
-        x = mse
-        y = np.arange(len(cv))
-        ax.errorbar(x, y, xerr=stderr, fmt="o", color=_POINTS, capsize=3)
-        ax.set_yticks(y, [shortened(each.text, 40) for each in cv._candidates], **_AS_TYPED)
-        ax.set_ylim(len(cv) - 0.5, -0.5)
-        _label(ax, error, "")
-    else:
-        has_alphas = not np.isnan(cv._alphas).any()
-        x = cv._alphas if has_alphas else cv._term_counts
-        y = mse
-        ax.fill_between(x, mse - stderr, mse + stderr, color=_POINTS, alpha=0.2, linewidth=0)
-        ax.plot(x, y, ".-", color=_POINTS)
-        _label(ax, "alpha" if has_alphas else "terms", error)
-        _scale_candidates(ax, x, mse, has_alphas)
-    for place, label, marker in (
-        (cv.best_index, "best", "o"),
-        (cv.simplest_index, "simplest within one standard error", "s"),
-    ):
-        size = 90 if marker == "o" else 170
-        style = {"facecolors": "none", "edgecolors": _LINE, "linewidths": 1.5, "zorder": 3}
-        ax.scatter(x[place], y[place], size, marker=marker, label=label, **style)
-    ax.legend(fontsize="small")
-    return ax
-
-
-def _scale_candidates(ax: Any, x: np.ndarray, mse: np.ndarray, are_alphas: bool) -> None:
-    if not are_alphas:
-        ax.locator_params(axis="x", integer=True)
-    elif x.all():
-        ax.set_xscale("log")
-    elif x.any():
-        ax.set_xscale("symlog", linthresh=x[x > 0].min())
-    ax.xaxis.set_inverted(are_alphas)
-    if 0 < 30 * mse.min() < mse.max():  # or else the region of the best would look flat
-        ax.set_yscale("log")
