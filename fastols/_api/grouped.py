@@ -11,6 +11,7 @@ from fastols._core.checks import checked_model, require_terms
 from fastols._core.passes.running import CALL_WORK, LONGEST_CHUNK, ONE_THREAD
 from fastols._core.solving.problem import Model
 from fastols._core.tables.table import Table
+from fastols._covariance.cov_types import CovType
 from fastols._formula.formulas import coding_under
 from fastols._groups.group_fits import fit_groups, solve_stack
 from fastols._groups.many_results import Results, enter_solution
@@ -24,6 +25,7 @@ from fastols._groups.sorted_rows import (
     sort_by_keys,
     warn_of_many,
 )
+from fastols._inference.many_errors import checked_for_many, enter_robust_errors
 from fastols._inputs.frames.names import lists_names
 from fastols._inputs.keys.keys import combined, factorize, key_columns
 from fastols._inputs.request import Request
@@ -63,7 +65,9 @@ def _warn_of_groups(results: Results, table: Table | None) -> None:
     warn_of_many(results, table, "groups", undersized)
 
 
-def _fit_table(table: Table, request: Request, model: Model, min_rows: int | None) -> Fits:
+def _fit_table(
+    table: Table, request: Request, model: Model, min_rows: int | None, cov_type: CovType | None
+) -> Fits:
     rows = sort_by_keys(table, request.keys, request.data)
     assert rows.keys is not None
     schema = Schema.of(table, model.intercept, model.ridge)
@@ -71,7 +75,10 @@ def _fit_table(table: Table, request: Request, model: Model, min_rows: int | Non
     results = empty_results(schema, table.terms, targets, len(rows.bounds) - 1, min_rows)
     _fit_groups(rows, model, results)
     _warn_of_groups(results, table)
-    return Fits._of_groups(results, schema, rows.keys, rows.key_names)
+    if cov_type:
+        ranges = np.column_stack([rows.bounds[:-1], rows.bounds[1:]])
+        enter_robust_errors(rows.table, ranges, model, cov_type, results)
+    return Fits._of_groups(results, schema, rows.keys, rows.key_names)._under(cov_type)
 
 
 def _key_names(request: Request, count: int) -> KeyNames:
@@ -109,6 +116,8 @@ def grouped(
     intercept: bool = True,
     ridge: float = 0.0,
     missing: str = "raise",
+    cov_type: str = "classical",
+    lags: int | None = None,
     progress: bool | None = None,
 ) -> Fits:
     """Fit each group of rows, in the sorted order of the keys. Other arguments are those of `ols`.
@@ -121,6 +130,8 @@ def grouped(
         One or more columns of any type.
     min_rows : int, optional
         Groups with fewer rows to fit give NaN. The default is the number of terms.
+    cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}
+        Each fit's errors are those of `ols` on its rows. Robust ones need the rows in memory.
 
     Examples
     --------
@@ -129,6 +140,7 @@ def grouped(
     (['a', 'b'], array([-1.,  2.]))
     """
     model = checked_model(intercept, ridge)
+    robust_type = checked_for_many(cov_type, lags, ridge)
     min_rows = None if min_rows is None else checked_row_count(min_rows, "min_rows")
     if by is None:
         raise TypeError("by must hold a key for each row, or name columns of data=")
@@ -136,7 +148,12 @@ def grouped(
     request.coding = coding_under(model.ridge)
     model = model_for(request, model)
     if (batches := batches_of(request)) is not None:
+        if robust_type:
+            raise ValueError(
+                f"cov_type={cov_type!r} needs the groups' rows in memory. Collect the stream, "
+                'or use "classical"'
+            )
         with progress_bar(progress):
             return _fit_batches(batches, request, model, min_rows)
     table, model = read_table_and_model(request, model)
-    return with_progress(table, progress, _fit_table, table, request, model, min_rows)
+    return with_progress(table, progress, _fit_table, table, request, model, min_rows, robust_type)

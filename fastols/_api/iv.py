@@ -1,38 +1,31 @@
 """Regression with instruments, by two-stage least squares."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from fastols._api.sampling import (
-    absorb_effects,
-    count_repeats,
-    fit_sample,
-    schema_of,
-    without_intercept,
-)
+from fastols._api.sampling import fit_sample, schema_of
 from fastols._core.checks import checked_model
 from fastols._core.solving.problem import Model
 from fastols._covariance.cov_types import CovType, checked_cov_type
-from fastols._covariance.covariance import Covariance, Robust
-from fastols._covariance.regression import Regression
-from fastols._covariance.robust_errors import robust_errors
-from fastols._effects.degrees import NOTHING_ABSORBED, AbsorbedDegrees
+from fastols._effects.degrees import NOTHING_ABSORBED
+from fastols._effects.estimation import absorb_effects, count_repeats, without_intercept
 from fastols._errors import RankWarning, warn
 from fastols._formula.formulas import Formula, column_names_in
 from fastols._formula.terms import name_of
 from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.request import Request
+from fastols._inputs.schema import Schema
 from fastols._instruments.diagnostics import Instruments, first_stage_f, sargan
+from fastols._instruments.stage_errors import StageErrors
 from fastols._instruments.stage_rows import (
     ColumnRoles,
-    SecondStage,
-    first_stage_design,
-    first_stage_scaling,
 )
-from fastols._instruments.two_stages import TwoStages, solve_two_stages
+from fastols._instruments.two_stages import solve_two_stages
 from fastols._results.fit import Fit
 from fastols._results.fit_warnings import warn_of_solution
+from fastols._results.storage.fit_format import FitParts
 from fastols._solvers.routes import solve_summary
 from fastols._solvers.samples import Sample
 
@@ -48,9 +41,13 @@ def iv(
     cov_type: str = "classical",
     clusters: Any = None,
     lags: int | None = None,
+    on: Any = None,
+    unit: Any = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit by two-stage least squares. The other arguments are those of `ols`, less HC2 and HC3.
+    """Fit by two-stage least squares. The other arguments are those of `ols`.
+
+    It has no HC2, HC3 or jackknife.
 
     Parameters
     ----------
@@ -64,12 +61,15 @@ def iv(
     >>> iv("y ~ [price ~ cost]", data=data).coef.round(4)
     array([2.6667])
     """
-    robust_type = checked_cov_type(cov_type, clusters is not None, lags)
+    robust_type = checked_cov_type(cov_type, lags, clusters=clusters, on=on, unit=unit)
     if robust_type and robust_type.leverage_power:
         raise ValueError(
             f'cov_type={cov_type!r} needs leverages, which two stages do not have. Use "HC1"'
         )
-    request = Request(formula, None, data, weights, clusters, missing, absorb=absorb)
+    if robust_type and robust_type.refits:
+        raise ValueError(f'iv has no cov_type={cov_type!r}. Use "cluster"')
+    request = Request(formula, None, data, weights, None, missing, absorb=absorb)
+    request = request.with_error_keys(clusters, on, unit)
     request.counts = counts
     if request.formula is None or not request.formula.endogenous:
         raise ValueError(
@@ -119,33 +119,17 @@ def _report_redundant(encoding: Encoding, columns: ColumnRoles, used: list[int])
         )
 
 
-def _first_stage_covariance(
-    sample: Sample,
-    columns: ColumnRoles,
-    stages: TwoStages,
-    degrees: AbsorbedDegrees,
-    cov_type: CovType | None,
-) -> Covariance:
-    scaling = first_stage_scaling(columns, stages.first, sample.triangle.scaling)
-    regression = Regression.of(stages.first, *degrees)._replace(scaling=scaling)
-    if cov_type is None:
-        return Covariance(regression, None)
-    rows = sample.rows.transformed(partial(first_stage_design, columns))
-    return Covariance(regression, robust_errors(regression, cov_type, rows))
-
-
-def _second_stage_errors(
-    sample: Sample,
-    columns: ColumnRoles,
-    stages: TwoStages,
-    degrees: AbsorbedDegrees,
-    cov_type: CovType | None,
-) -> Robust | None:
-    if cov_type is None:
-        return None
-    stage = SecondStage.of(columns, stages.first, stages.second, sample.triangle.scaling)
-    regression = Regression.of(stages.second, *degrees)._replace(scaling=stage.scaling)
-    return robust_errors(regression, cov_type, sample.rows.transformed(stage.design_of))
+def _first_stage_schema(schema: Schema, columns: ColumnRoles) -> Schema:
+    encoding = schema.encoding
+    assert encoding is not None
+    formula = encoding.formula
+    features = encoding.of_terms(tuple(dict.fromkeys(formula.exogenous + formula.instruments)))
+    return schema._replace(
+        feature_names=features.names,
+        target_names=tuple(encoding.names[j - 1] for j in columns.endogenous),
+        one_target=False,
+        encoding=replace(features, formula=features.formula._replace(text=None, targets=())),
+    )
 
 
 def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: Sample) -> Fit:
@@ -161,21 +145,29 @@ def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: 
     solution = stages.second
     count_repeats(absorbed.raw if absorbed else sample, stages.first, solution)
 
-    parts = sample, columns, stages, absorbed.degrees if absorbed else NOTHING_ABSORBED, cov_type
-    tested = [j - len(columns.endogenous) for j in stages.used]
-    first = _first_stage_covariance(*parts)
+    degrees = absorbed.degrees if absorbed else NOTHING_ABSORBED
+    errors = StageErrors(sample, columns, stages, degrees, cov_type)
+    first = errors.first()
+    strengths = first_stage_f(first, errors.tested)
     instruments = Instruments(
         names=tuple(encoding.names[j - 1] for j in stages.used),
-        first_stage_f=first_stage_f(first, tested),
+        first_stage_f=strengths,
+        conditional_f=errors.conditional_f(first) if len(strengths) > 1 else strengths,
         sargan=sargan(solution.moments.nobs, stages.explained, solution.rss, stages.spare),
         spare=stages.spare,
         is_first_repaired=first.robust is not None and any(first.robust.is_repaired),
     )
-    robust = _second_stage_errors(*parts)
+    robust = errors.second().robust
+    effects = first_effects = None
+    if absorbed:
+        exogenous, endogenous, excluded, targets = columns
+        effects = absorbed.effects(solution, [*exogenous, *endogenous, *targets])
+        first_effects = absorbed.effects(stages.first, [*exogenous, *excluded, *endogenous])
+    first_schema = _first_stage_schema(schema, columns)
+    first_stage = FitParts(stages.first, first_schema, first.robust, first_effects)
 
     regressors = encoding.of_terms(encoding.formula.terms)
     schema = schema._replace(feature_names=regressors.names, encoding=regressors)
     _report_redundant(encoding, columns, stages.used)
     warn_of_solution(solution, schema, has_effects=absorbed is not None)
-    effects = absorbed.effects(solution) if absorbed else None
-    return Fit(solution, schema, robust, _effects=effects, _instruments=instruments)
+    return Fit._of_parts(FitParts(solution, schema, robust, effects, instruments, first_stage))

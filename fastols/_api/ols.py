@@ -3,18 +3,11 @@
 from functools import partial
 from typing import Any
 
-from fastols._api.sampling import (
-    absorb_effects,
-    count_repeats,
-    fit_sample,
-    schema_of,
-    without_intercept,
-)
-from fastols._core.checks import checked_model, require_terms
+from fastols._api.sampling import fit_sample, schema_of
+from fastols._core.checks import checked_model
 from fastols._core.solving.problem import Model
 from fastols._covariance.cov_types import CovType, checked_cov_type
-from fastols._covariance.regression import Regression
-from fastols._covariance.robust_errors import robust_errors
+from fastols._effects.estimation import estimate, without_intercept
 from fastols._formula.formulas import coding_under
 from fastols._inputs.request import Request
 from fastols._results.fit import Fit
@@ -37,6 +30,8 @@ def ols(
     cov_type: str = "classical",
     clusters: Any = None,
     lags: int | None = None,
+    on: Any = None,
+    unit: Any = None,
     progress: bool | None = None,
 ) -> Fit:
     """Fit `y ≈ intercept + X @ coef` by least squares.
@@ -63,9 +58,17 @@ def ols(
         The factorisation. Each is refined where it needs to be.
     missing : {"raise", "drop"}
         What to do with a row that is null or NaN in any argument.
-    cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
-        The standard errors. "cluster" needs `clusters`, one or more columns of keys. "HAC" needs
-        `lags`.
+    cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "jackknife", "HAC"}
+        The standard errors. "cluster" and "jackknife" need `clusters`, and "HAC" needs `lags`.
+    clusters : keys, optional
+        One or more columns of any type; for "jackknife", one.
+    lags : int, optional
+        How far apart errors may be correlated: in rows, or with `on` in distinct times.
+    on : column, optional
+        Each row's date, time or number, for "HAC". The rows of one time are added up, which gives
+        Driscoll and Kraay's errors.
+    unit : keys, optional
+        With `on`, only a unit's own rows are paired, which gives Newey and West's for a panel.
     progress : bool, optional
         By default a bar appears in a terminal or notebook once a fit has run for 2 seconds.
 
@@ -76,8 +79,9 @@ def ols(
     (0.4, array([0.8]))
     """
     model = checked_model(intercept, ridge, solver)
-    robust_type = checked_cov_type(cov_type, clusters is not None, lags, ridge)
-    request = Request(X, y, data, weights, clusters, missing, model.intercept, absorb=absorb)
+    robust_type = checked_cov_type(cov_type, lags, ridge, clusters=clusters, on=on, unit=unit)
+    request = Request(X, y, data, weights, None, missing, model.intercept, absorb=absorb)
+    request = request.with_error_keys(clusters, on, unit)
     request.counts = counts
     request.coding = coding_under(model.ridge)
     if (formula := request.formula) is not None:
@@ -86,24 +90,14 @@ def ols(
         model = model._replace(intercept=request.has_intercept)
     if request.absorbs:
         model = without_intercept(model)
-    estimate = partial(_estimate, request, model, robust_type)
-    return fit_sample(request, model, robust_type, progress, estimate)
+    fit = partial(_fit, request, model, robust_type)
+    return fit_sample(request, model, robust_type, progress, fit)
 
 
-def _estimate(request: Request, model: Model, cov_type: CovType | None, sample: Sample) -> Fit:
-    absorbed = None
-    if request.absorbs:
-        absorbed = absorb_effects(sample, cov_type, lambda within: within.solve(model))
-        sample = absorbed.raw
-        solution = absorbed.solution
-    else:
-        require_terms(model, sample.terms)
-        solution = sample.solve(model)
-    count_repeats(sample, solution)
-    robust = None
-    if cov_type is not None:
-        regression = Regression.of(solution, *(absorbed.degrees if absorbed else ()))
-        robust = robust_errors(regression, cov_type, (absorbed or sample).rows)
+def _fit(request: Request, model: Model, cov_type: CovType | None, sample: Sample) -> Fit:
+    estimated = estimate(sample, model, cov_type)
+    sample, solution, absorbed = estimated
+    robust = estimated.errors(cov_type)
     schema = schema_of(sample, request, model)
     warn_of_solution(solution, schema, has_effects=absorbed is not None)
     effects = absorbed.effects(solution) if absorbed else None

@@ -15,6 +15,7 @@ from fastols._groups.sorted_rows import (
     sort_by_keys,
     warn_of_many,
 )
+from fastols._inference.many_errors import checked_for_many, enter_robust_errors
 from fastols._inputs.frames.names import column_names, is_a
 from fastols._inputs.frames.table_shapes import from_records
 from fastols._inputs.request import Request
@@ -22,7 +23,7 @@ from fastols._inputs.schema import Schema
 from fastols._inputs.times.times import read_times
 from fastols._results.fits import Fits
 from fastols._windows.effective_rows import Decayed
-from fastols._windows.window_edges import places_of, read_reach, ticks_of, windows_of
+from fastols._windows.window_edges import places_of, ranges_of, read_reach, ticks_of, windows_of
 from fastols._windows.window_runs import run_windows
 
 Length = float | str | timedelta | np.timedelta64
@@ -64,6 +65,8 @@ def rolling(
     intercept: bool = True,
     ridge: float = 0.0,
     missing: str = "raise",
+    cov_type: str = "classical",
+    lags: int | None = None,
 ) -> Fits:
     """Fit the window that ends at each row. The other arguments are those of `ols`.
 
@@ -84,6 +87,9 @@ def rolling(
     min_rows : int, optional
         Windows with fewer rows to fit give NaN. The default is `window` if that counts rows, and
         otherwise the number of terms.
+    cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}
+        Each fit's errors are those of `ols` on its rows. Robust ones take no `half_life`, and
+        time in proportion to the window's length.
 
     Examples
     --------
@@ -102,6 +108,9 @@ def rolling(
             "their rows in memory, so collect a stream first"
         )
     model = checked_model(intercept, ridge)
+    robust_type = checked_for_many(cov_type, lags, ridge)
+    if robust_type and half_life is not None:
+        raise ValueError(f'cov_type={cov_type!r} takes no half_life. Use a window, or "classical"')
     times = None if on is None else read_times(on, data)
     reach = read_reach(None if window is _NOT_GIVEN else window, half_life, times)
     min_rows = _checked_min_rows(min_rows, reach.rows)
@@ -111,14 +120,22 @@ def rolling(
 
     rows = sort_by_keys(table, by, data, times)
     windows = windows_of(rows, reach)
+    if robust_type and robust_type.needs_row_order and windows.total < rows.bounds[-1]:
+        raise ValueError(
+            f"cov_type={cov_type!r} needs one row for each time of a series, and some rows share "
+            'theirs. Pass the units as by=, or use "HC1"'
+        )
     ticks = ticks_of(rows, reach.half_life)
     schema = Schema.of(table, model.intercept, ridge)
     targets = table.columns - table.terms
     results = empty_results(schema, table.terms, targets, windows.total, min_rows)
     run_windows(rows.table, windows, ticks, model, results)
     warn_of_many(results, table, "windows")
+    if robust_type:
+        enter_robust_errors(rows.table, ranges_of(windows), model, robust_type, results)
 
     places = places_of(rows, windows)
     decayed = Decayed(windows, ticks, fitted_rows(rows.table)) if len(ticks) else None
     index = _pandas_index(table, by, on)
-    return Fits._of_windows(results, schema, rows.keys, rows.key_names, places, decayed, index)
+    fits = Fits._of_windows(results, schema, rows.keys, rows.key_names, places, decayed, index)
+    return fits._under(robust_type)

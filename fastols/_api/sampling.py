@@ -1,15 +1,14 @@
-"""What entry points share: opening the rows, and the steps around absorbed effects."""
+"""What entry points share: opening the rows, and noting the call."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from fastols._core.solving.problem import Model
-from fastols._core.solving.solution import Solution
 from fastols._core.tables.table import Table
 from fastols._covariance.cov_types import CovType, require_few_keys
-from fastols._effects.absorbing import Absorbed, absorb
-from fastols._errors import AccuracyWarning, warn
+from fastols._effects.absorbing import kept_panel
+from fastols._inputs.encoding.constants import arguments_of
 from fastols._inputs.request import Request
 from fastols._inputs.schema import Schema
 from fastols._inputs.streams.opening import batches_of
@@ -28,7 +27,10 @@ Estimator = Callable[[Sample], Fit]
 
 def _check_batches(batches: Batches, cov_type: CovType | None) -> None:
     if cov_type and cov_type.needs_row_order:
-        raise ValueError(f'cov_type="{cov_type.name}" needs rows in memory, not a stream or Dask')
+        raise ValueError(
+            f'cov_type="{cov_type.name}" needs rows in memory, not a stream or Dask, unless on= '
+            "gives their times"
+        )
     if batches.request.is_read_again and not batches.reopens:
         reads = "absorbing reads the rows several times"
         if cov_type and not batches.request.absorbs:
@@ -43,6 +45,18 @@ def _collected(batches: Batches, request: Request) -> Request | None:
     return batches.collected() if isinstance(batches, Partitions) and is_squat(request.X) else None
 
 
+def _with_constants_of_kept_rows(request: Request, model: Model) -> Request:
+    """The request with its knots and moments taken from the rows that are not singletons."""
+    probe = replace(request, reads_arguments=True, constants=(), is_read_again=True)
+    if (batches := batches_of(probe)) is not None:
+        _check_batches(batches, None)
+    sample = TableSample.read(probe) if batches is None else BatchSample(batches, model)
+    kept = replace(request, missing="drop", levels=kept_panel(sample)[0].levels)
+    if batches_of(kept) is None:
+        kept.find_constants(Request.spreads_in_memory)
+    return replace(request, constants=kept.constants)
+
+
 def fit_sample(
     request: Request,
     model: Model,
@@ -51,12 +65,20 @@ def fit_sample(
     estimate: Estimator,
 ) -> Fit:
     """Open a request's rows, and `estimate` on them under a progress bar."""
-    require_few_keys(request.keys, request.data)
+    if cov_type and cov_type.is_clustered:
+        require_few_keys(request.keys, request.data, "the jackknife" if cov_type.refits else None)
+    if cov_type and cov_type.needs_row_order and request.absorbs:
+        raise ValueError(
+            f'with absorbed effects, cov_type="{cov_type.name}" needs on=, the rows\' times, since '
+            "a panel's rows have no one order. Add unit= to pair only each unit's own rows"
+        )
     if request.counts is not None and cov_type and not cov_type.takes_counts:
         raise ValueError(
             f'cov_type="{cov_type.name}" takes no counts, since repeated rows have no order. '
             'Use "cluster" or "HC1"'
         )
+    if request.absorbs and request.formula and arguments_of(request.formula.fitted_calls):
+        request = _with_constants_of_kept_rows(request, model)
     is_read_again = request.absorbs or cov_type is not None
     if (batches := batches_of(replace(request, is_read_again=is_read_again))) is not None:
         _check_batches(batches, cov_type)
@@ -88,36 +110,6 @@ def schema_of(sample: Sample, request: Request, model: Model) -> Schema:
         weighted=sample.schema.weighted and (request.counts is None or request.weights is not None),
         weights_name=request.weights_name,
         is_counted=request.counts is not None,
-        counts_name=request.counts if isinstance(request.counts, str) else None,
+        counts_name=request.counts_name,
+        named_keys=request.named_keys or None,
     )
-
-
-def count_repeats(sample: Sample, *solutions: Solution) -> None:
-    """With counts, make the solutions those of the repeated rows."""
-    if repeats := sample.repeats:
-        for solution in solutions:
-            repeats.enter(solution)
-
-
-def without_intercept(model: Model) -> Model:
-    """The model of the within columns: the effects span a constant."""
-    return model._replace(intercept=False, adopts_constant=False)
-
-
-def absorb_effects(
-    sample: Sample, cov_type: CovType | None, solve: Callable[[Sample], Solution]
-) -> Absorbed:
-    if cov_type and cov_type.leverage_power and len(sample.factors) > 1:
-        raise ValueError(
-            f"cov_type={cov_type.name!r} needs each row's leverage, which is known with one "
-            f'absorbed factor but not with {len(sample.factors)}. Use "HC1" or "cluster", or '
-            "move the smaller factors to the terms, with C()"
-        )
-    absorbed = absorb(sample, solve, counts_nested=bool(cov_type and cov_type.is_clustered))
-    if absorbed.is_inexact:
-        warn(
-            "the absorbed effects did not converge, so the estimates may have few correct digits. "
-            "The rows barely connect their levels; drop a factor, or even out the weights.",
-            AccuracyWarning,
-        )
-    return absorbed

@@ -156,6 +156,13 @@ class _Dealer:
         return self._run(rows, scaling, "factors", empty_factor(rows.terms, rows.columns))
 
 
+def dealt_grams(design: Design, codes: np.ndarray, count: int, scaling: Scaling) -> list[Gram]:
+    """Each key's Gram matrix, in a scaling that is known to suit the rows."""
+    dealer = _Dealer(design, codes, count)
+    dealer.read_grams(design, scaling)
+    return dealer.grams
+
+
 def dealt_triangles(
     design: Design, codes: np.ndarray, count: int, for_penalty: bool
 ) -> list[Triangle] | None:

@@ -115,7 +115,7 @@ def _formulas(X: np.ndarray, y: np.ndarray) -> None:
     for cov_type in ("classical", "HC1", "HC3"):
         fastols.ols(formula, data=columns, cov_type=cov_type, missing="drop").predict(columns)
     fastols.ols(formula, data=columns, solver="qr").test_term("g")
-    curve = fastols.ols("y ~ bs(x) * C(text)", data=columns, counts=rows % 3, cov_type="HC1")
+    curve = fastols.ols("y ~ bs(x) * C(text)", data=columns, counts=1 + rows % 2, cov_type="HC1")
     curve.margins(columns, ["x", "text"], by="g")
     total = fastols.Accumulator().update(formula, data=columns).fade(0.5)
     total.update(formula, data=columns).solve().evaluate([columns, columns], unseen="average")
@@ -171,6 +171,10 @@ def _inference(X: np.ndarray, y: np.ndarray) -> None:
     fastols.ols(X, y, cov_type="HAC", lags=2).summary()
     for clusters in (keys, np.column_stack([keys, np.arange(len(y)) % 5])):
         fastols.ols(X, y, cov_type="cluster", clusters=clusters).conf_int()
+    for clusters in (keys, np.arange(len(y)) % 100):
+        fit = fastols.ols(X, y, cov_type="jackknife", clusters=clusters)
+        fit.bootstrap_test("x0", X, y, clusters=clusters, draws=999)
+    fastols.grouped(X[:, :2], y, by=np.arange(len(y)) // 50, cov_type="HC3")
     fastols.ols([1, 2, 3, 1e9], y[:4], cov_type="HC3")  # in double-double
     dummies = np.eye(100)[np.arange(300) % 100]
     fastols.ols(_sparse(2 * dummies[:, 1:]), np.sin(np.arange(300)), cov_type="HC3")

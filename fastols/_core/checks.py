@@ -37,7 +37,7 @@ def require_terms(model: Model, terms: int) -> None:
 def require_weight(moments: Moments) -> None:
     if not moments.nobs:
         has_missing = "every row has a missing value or weight 0"
-        cause = has_missing if moments.dropped else "all weights are zero"
+        cause = has_missing if moments.dropped else "all weights are zero, or all counts"
         raise ValueError(f"there are no rows to fit: {cause}")
 
 

@@ -103,7 +103,7 @@ class Bread:
             out[:, :start, start:stop] = out[:, start:stop, :start].mT
         return out
 
-    def _to_estimates(self, matrix: np.ndarray) -> np.ndarray:
+    def as_estimates(self, matrix: np.ndarray) -> np.ndarray:
         """A copy of the matrix, converted by `to_estimates`."""
         out = matrix.copy()
         to_estimates(self._solution, out)
@@ -112,12 +112,12 @@ class Bread:
     @cached_property
     def from_coordinates(self) -> np.ndarray:
         """(terms, coordinates): maps the coordinates to the estimates."""
-        return self._to_estimates(self.whitening.T)
+        return self.as_estimates(self.whitening.T)
 
     @cached_property
     def from_scores(self) -> np.ndarray:
         """(terms, terms): maps a row's score to its *pull*, its contribution to the estimates."""
-        return self._to_estimates(self.matrix)
+        return self.as_estimates(self.matrix)
 
     @cached_property
     def constant_direction(self) -> np.ndarray | None:

@@ -22,6 +22,7 @@ class Robust(NamedTuple):
     covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
     is_repaired: tuple[bool, ...] = ()  # which targets had negative eigenvalues; empty if none did
     one_way: tuple["Robust", ...] = ()  # with several cluster keys, the covariance under each
+    lost_terms: tuple[int, ...] = ()  # those that a jackknife could not estimate without a cluster
 
     def times(self, factor: float) -> "Robust":
         return self._replace(
@@ -42,13 +43,17 @@ def t_statistics(estimates: np.ndarray, stderr: np.ndarray, rounding: np.ndarray
         return np.where(undecided, np.nan, estimates / stderr)
 
 
+def checked_level(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    return level
+
+
 def critical_value(df: np.ndarray | float, level: float) -> np.ndarray:
     """The quantile of Student's t for a two-sided interval at this confidence level."""
     from scipy.special import stdtrit
 
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-    return np.asarray(-stdtrit(df, (1 - level) / 2))
+    return np.asarray(-stdtrit(df, (1 - checked_level(level)) / 2))
 
 
 class Covariance:
@@ -60,7 +65,14 @@ class Covariance:
 
     @cached_property
     def _factors(self) -> np.ndarray:
-        return estimate_factors(self.regression.solution)
+        factors = estimate_factors(self.regression.solution)
+        factors[:, self.lost_terms] = np.nan
+        return factors
+
+    @property
+    def lost_terms(self) -> list[int]:
+        """The terms that have an estimate but no standard error, nor has any sum with them."""
+        return list(self.robust.lost_terms) if self.robust else []
 
     @cached_property
     def one_way(self) -> list["Covariance"]:

@@ -5,6 +5,8 @@ error is too large. The pass is then repeated with exact residuals, and any vari
 is summed from each row's contribution to the estimate, its *pull*: see `exact/pulls.py`.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastols._covariance.bread import Bread
@@ -14,6 +16,8 @@ from fastols._covariance.exact import pulls
 from fastols._covariance.exact.combinations import Refiner
 from fastols._covariance.exact.high_leverage import singleton_terms
 from fastols._covariance.exact.residuals import ExactResiduals
+from fastols._covariance.jackknife.cluster_products import Refittable
+from fastols._covariance.jackknife.jackknife import jackknife
 from fastols._covariance.regression import Regression
 from fastols._covariance.repair import repaired
 from fastols._covariance.rounding import MOST_ROUNDING, Variances, flag_doubts
@@ -25,7 +29,13 @@ from fastols._solvers.fitted_rows import FittedRows
 _CANCELLED = (10 * MOST_ROUNDING) ** 2  # of a variance whose root has 8 digits
 
 
-def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
+def robust_errors(
+    regression: Regression,
+    cov_type: CovType,
+    rows: FittedRows,
+    to_refit: Callable[[], Refittable] | None = None,
+) -> Robust:
+    """`to_refit` gives the model that a jackknife refits, if that is not the regression itself."""
     if not regression.has_errors:
         raise ValueError(
             "a sparse fit this wide is by gradient descent, and has no standard errors"
@@ -33,6 +43,10 @@ def robust_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -
     bread = regression.bread
     if bread is None or not bread.size or not regression.df_resid:
         return _without_errors(regression, cov_type, rows)
+    if cov_type.refits:
+        return jackknife(
+            regression, cov_type, to_refit() if to_refit else Refittable(regression, rows)
+        )
     plan = _plan(regression, bread, cov_type)
     sandwich = read_sandwich(rows, plan)
     is_doubtful = bool(_doubts(sandwich, regression, plan).any())
@@ -107,11 +121,9 @@ def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPl
 
 def _without_errors(regression: Regression, cov_type: CovType, rows: FittedRows) -> Robust:
     """A covariance of NaN, for a fit that can estimate none. Clusters are counted and checked."""
-    cluster_counts = ()
-    if cov_type.is_clustered:
-        cluster_counts = (
-            rows.read(find_clusters, merge_scores).meat(1.0, cov_type.key_correction).cluster_counts
-        )
+    cluster_counts: tuple[int, ...] = ()
+    if cov_type.keys:
+        cluster_counts = cov_type.meat(rows.read(find_clusters, merge_scores), 1.0).cluster_counts
     size = regression.bread.size if regression.bread else 1
     return Robust(cov_type, np.full((len(regression.slopes), size, size), np.nan), cluster_counts)
 

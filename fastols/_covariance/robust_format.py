@@ -16,9 +16,11 @@ from fastols._json_fields import (
     read_choice,
     read_field,
     read_integers,
+    read_names,
     read_objects,
     read_optional_array,
     read_optional_field,
+    read_terms,
 )
 
 
@@ -26,6 +28,7 @@ def robust_document(robust: Robust) -> Fields:
     return {
         "cov_type": robust.cov_type.name,
         "n_clusters": list(robust.cluster_counts),
+        "keys": list(robust.cov_type.keys),
         "lags": None,
         **asdict(robust.cov_type),
         "meat": robust.meat,
@@ -33,6 +36,7 @@ def robust_document(robust: Robust) -> Fields:
         "variances": robust.variances,
         "covariance": robust.covariance,
         "repaired": list(robust.is_repaired),
+        "lost_terms": list(robust.lost_terms),
         "by_key": list(map(robust_document, robust.one_way)),
     }
 
@@ -55,7 +59,11 @@ def read_robust(robust: Fields, solution: Solution) -> Robust:
     counts_alone = [each["n_clusters"] for each in one_way]
     if one_way and (len(counts) < 2 or counts_alone != [[count] for count in counts]):
         raise ValueError("by_key does not have an entry for each of several cluster keys")
-    cov_type = checked_cov_type(name, bool(counts), read_optional_field(robust, "lags", int))
+    keys = read_names({"keys": ["clusters"] * bool(counts)} | robust, "keys", None) or ()
+    if bool(counts) != (len(keys) == 1) or not set(keys) <= {"clusters", "on", "unit"}:
+        raise bad_field("keys", keys)
+    lags = read_optional_field(robust, "lags", int)
+    cov_type = checked_cov_type(name, lags, **dict.fromkeys(keys, True))
     assert cov_type is not None
     return Robust(
         cov_type=cov_type,
@@ -65,5 +73,6 @@ def read_robust(robust: Fields, solution: Solution) -> Robust:
         variances=variances,
         covariance=read_optional_array(robust, "covariance", targets, terms, terms),
         is_repaired=tuple(repaired.tolist()),
+        lost_terms=tuple(read_terms({"lost_terms": []} | robust, "lost_terms", terms)),
         one_way=tuple(read_robust(each, solution) for each in one_way),
     )

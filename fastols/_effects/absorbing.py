@@ -1,6 +1,6 @@
 """The steps of absorbing factors: form the within columns, fit them, and recover the effects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Absorbed(NamedTuple):
     pairs: list[Components]
     level_weights: np.ndarray
     degrees: AbsorbedDegrees
+    is_nested: np.ndarray | None  # (factors, cluster keys), if there are clusters
     dropped: int  # rows, for a missing value
     singletons: int
     is_inexact: bool
@@ -54,14 +55,15 @@ class Absorbed(NamedTuple):
         """The within rows, for inference."""
         return self.within.rows._replace(exactly=self.exactly)
 
-    def effects(self, solution: Solution) -> Effects:
-        """The fixed effects for a solution whose features are the sample's first columns."""
+    def effects(self, solution: Solution, columns: Sequence[int] | None = None) -> Effects:
+        """The fixed effects for a solution of these of the sample's columns; by default, all."""
+        places = np.array([0, *(columns or range(1, len(solution.moments.offsets)))])
         raw = self.raw.totals
         scaling = self.projection.scaling
         numbering = self.projection.numbering
         values = np.zeros((numbering.levels, len(solution.rss)))
         for each in self.projection.rounds:
-            add_fitted_effects(solution, scaling, self.raw.terms, each, values)
+            add_fitted_effects(solution, scaling, places, each, values)
         by_factor = [values[span] for span in numbering.spans]
         weights = [self.level_weights[span] for span in numbering.spans]
         return Effects(
@@ -70,14 +72,14 @@ class Absorbed(NamedTuple):
             ),
             pairs=tuple(self.pairs),
             rank=self.degrees.absorbed,
-            origins=origins_of(solution, scaling, self.raw.terms),
-            r2=whole_r_squared(solution, raw.scaling, raw.moments),
+            origins=origins_of(scaling, places),
+            r2=whole_r_squared(solution, raw.scaling, raw.moments, places),
             dropped=self.dropped,
             singletons=self.singletons,
         )
 
 
-def _read_panel(sample: Sample) -> tuple[Sample, Panel]:
+def kept_panel(sample: Sample) -> tuple[Sample, Panel]:
     """The sample and its panel, without singletons or the levels that no fitted row has."""
     require_weight(sample.totals.moments)
     weight_scale = sample.totals.scaling.scales[0]
@@ -98,7 +100,7 @@ def _read_panel(sample: Sample) -> tuple[Sample, Panel]:
 
 def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: bool) -> Absorbed:
     """Remove the effects and fit with `solve`, adding rounds until its solution is accurate."""
-    kept, panel = _read_panel(sample)
+    kept, panel = kept_panel(sample)
     pairs = find_components(panel)
     equations = Equations(panel, has_weak_links(panel, pairs))
     raw = apply_model(kept.totals.scaling, kept.totals.moments, _CENTRED)
@@ -127,6 +129,7 @@ def absorb(sample: Sample, solve: Callable[[Sample], Solution], counts_nested: b
         pairs=pairs,
         level_weights=equations.level_weights,
         degrees=count_degrees(panel.numbering.sizes, pairs, is_nested),
+        is_nested=is_nested,
         dropped=(sample.repeats or sample.totals.moments).dropped,
         singletons=sample.totals.moments.nobs - kept.totals.moments.nobs,
         is_inexact=solved.is_inexact,

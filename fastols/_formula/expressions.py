@@ -15,10 +15,13 @@ from fastols._formula.functions import (
     NEED_EXACT_VALUES,
     OPERATORS,
     PARTIAL_DERIVATIVES,
+    STEPS,
+    WHERE,
 )
 from fastols._formula.quoting import Hidden
 from fastols._formula.splines import BSpline, NaturalSpline
 from fastols._formula.transforms import Basis, Polynomial, Scale, Transform, centring
+from fastols._wording import counted
 
 _TREATMENTS = {"Treatment": "reference", "contr.treatment": "base"}  # and the keyword of each
 _TRANSFORMS: dict[str | None, Callable[..., Transform]] = {
@@ -111,6 +114,17 @@ def varies_smoothly(node: Node, name: str) -> bool:
     return (
         varies_smoothly(node.argument, name) if isinstance(node, Fitted) else node == Column(name)
     )
+
+
+def has_jump(node: Node, name: str) -> bool:
+    """Whether a column is in a comparison, a step or the condition of a `where`."""
+    operations = (each for each in nodes_in(node) if isinstance(each, Operation))
+    deciding = (
+        operand
+        for function, operands in operations
+        for operand in (operands if function in STEPS else operands[:1] * (function is WHERE))
+    )
+    return any(name in columns_in(operand) for operand in deciding)
 
 
 def keeps_integers(node: Node) -> bool:
@@ -208,6 +222,8 @@ class _Parser:
         if named or not call.args or len(arguments) > 2:
             raise self.refusal("must be like i(year), i(year, ref=2019) or i(year, x, ref=2019)")
         values, *times = arguments
+        if times and not any(isinstance(each, ast.Name) for each in ast.walk(times[0])):
+            raise self.refusal("multiplies by a constant. Name a reference level with ref=")
         return Expression(
             root=self._node(values),
             is_categorical=True,
@@ -282,6 +298,11 @@ class _Parser:
 
     def _call(self, name: str, arguments: list[ast.expr]) -> Operation:
         if (function := FUNCTIONS.get((name, len(arguments)))) is None:
+            for known, count in FUNCTIONS:
+                if known == name:
+                    raise self.refusal(
+                        f"is not supported: {name} takes {counted(count, 'argument')}"
+                    )
             raise self._unknown()
         if name == "clip" and any(getattr(each, "value", 0) is None for each in arguments[1:]):
             raise self.refusal("clips on one side. Write that with np.minimum or np.maximum")

@@ -73,6 +73,7 @@ FUNCTIONS: dict[tuple[str, int], Callable] = {
     ("where", 3): _where,
 }
 
+WHERE = _where
 GIVE_TRUTHS = {*_COMPARISONS.values(), *_LOGIC.values()}
 STEPS = {*GIVE_TRUTHS, np.floor, np.floor_divide, np.mod}  # the functions that jump
 NEED_EXACT_VALUES = {_COMPARISONS[ast.Eq], _COMPARISONS[ast.NotEq], np.mod}

@@ -28,7 +28,7 @@ from fastols._inference.wald import (
 )
 
 
-def _among_coordinates(
+def among_coordinates(
     covariance: Covariance, restrictions: Restrictions
 ) -> tuple[np.ndarray, np.ndarray]:
     """Orthonormal tested directions, (restrictions, coordinates), and R b - q along each."""
@@ -92,7 +92,7 @@ def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
     variance = covariance.regression.residual_variance
     if has_too_few_clusters(covariance, len(restrictions.matrix)):
         return variance * np.nan
-    directions, misses = _among_coordinates(covariance, restrictions)
+    directions, misses = among_coordinates(covariance, restrictions)
     if robust is None:
         wald = (misses**2).sum(axis=1) / variance
     else:
@@ -122,6 +122,7 @@ def linear_test(covariance: Covariance, given: Restrictions) -> FTest:
             and regression.df_resid > 0
             and count <= regression.bread.size
             and are_estimable(given, solution).all()
+            and not given.matrix[:, covariance.lost_terms].any()
         )
         if not is_testable:
             wald = solution.rss * np.nan

@@ -94,6 +94,9 @@ def half_widths(
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             spread += variance / np.abs(units.scale_weights(solution, weights))  # abs for -0.0
     _blank_inestimable(spread, design, solution)
+    if lost := covariance.lost_terms:
+        picking = np.eye(solution.moments.terms)[lost]
+        spread[:, squared_norms(design, design.plain_scaling(), picking) > 0] = np.nan
     with np.errstate(invalid="ignore"):
         np.sqrt(spread, out=spread)
     spread *= critical

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastols._core.tables.arrays import Source
+from fastols._core.tables.arrays import Source, from_array
 from fastols._core.tables.dummies import Dummies
 from fastols._core.tables.table import Table
-from fastols._formula.expressions import columns_in, varies_smoothly
+from fastols._formula.expressions import columns_in, has_jump, varies_smoothly
 from fastols._formula.formulas import column_names_in
 from fastols._formula.interactions import Interaction
 from fastols._formula.terms import Variable
@@ -53,8 +53,8 @@ def _slope(rows: RawRows, encoding: Encoding, name: str, groups: Groups) -> np.n
             derivatives[variable] = rows.frame.derivatives(variable, name, groups.shares > 0)
     if not derivatives:
         raise ValueError(
-            f"{name!r} enters the formula only through comparisons or steps, so it has no slope. "
-            "Look at those terms' own estimates, or add the comparison to the data as a column"
+            f"{name!r} enters the formula only through steps or computed levels, so it has no "
+            "slope. Look at those terms' own estimates, or add what they compute as a column"
         )
     blocks = []
     for interaction in encoding.interactions:
@@ -64,6 +64,28 @@ def _slope(rows: RawRows, encoding: Encoding, name: str, groups: Groups) -> np.n
             block += groups.means(changed, encoding, interaction)
         blocks.append(block)
     return np.hstack(blocks)
+
+
+def _is_switch(rows: RawRows, users: list[Variable], name: str) -> bool:
+    """Whether a column holds only 0 and 1, and its derivative would miss some of that change."""
+    if all(each.is_column for each in users):
+        return False
+    column = rows.frame.as_categories(Variable(name))
+    if len(column.is_null) > 3:  # more than 0, 1 and a null
+        return False
+    values = column.values_at(~column.is_null)
+    jumps = any(has_jump(each.expression.root, name) for each in users)
+    return all(value in (0, 1) and (jumps or isinstance(value, bool)) for value in values)
+
+
+def _means_at(
+    rows: RawRows, encoding: Encoding, name: str, value: int, groups: Groups
+) -> np.ndarray:
+    """(groups, features): the features' means, with every row's column `name` set to the value."""
+    columns = rows.frame.columns | {name: np.full(rows.frame.rows, value)}
+    changed = RawRows.like_fitted(encoding, columns, drops=True)
+    changed.note_unseen(encoding, from_array(groups.shares, "weights"), "raise", "")
+    return np.hstack([groups.means(changed, encoding, each) for each in encoding.interactions])
 
 
 def _contrasts(
@@ -109,7 +131,10 @@ def mean_effects(
     name = known[Names(known, kind="column").place(name)]
     users = [each for each in variables if name in columns_in(each.expression.root)]
     if not any(each in encoding.levels and each.expression.bare_column for each in users):
-        return {name: _slope(rows, encoding, name, groups)}
+        if not _is_switch(rows, users, name):
+            return {name: _slope(rows, encoding, name, groups)}
+        off, on = (_means_at(rows, encoding, name, value, groups) for value in (0, 1))
+        return {f"{name}[1] - {name}[0]": on - off}
     if len(users) > 1:
         raise ValueError(
             f"{name!r} enters the formula as both {users[0].name} and {users[1].name}. For the "

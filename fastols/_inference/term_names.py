@@ -10,6 +10,7 @@ from fastols._inputs.schema import Schema
 
 _SPACE_BESIDE_SIGN = re.compile(r"\s*([^\w\s])\s*")
 _COLON_OUTSIDE_LEVEL = re.compile(r":(?![^\[]*\])")
+_LEVEL = re.compile(r"\[[^\]]*\]")
 _MOST_LISTED = 10
 
 
@@ -47,6 +48,10 @@ class Names:
         levels = [each for each in self.places if each.startswith(f"{name}[")]
         if levels:
             return f"It has a column for each level, such as {levels[0]!r}; test_term tests all"
+        if nearest and "[" in name and _LEVEL.sub("", name) == _LEVEL.sub("", nearest[0]):
+            return (
+                f"Its levels are written as in {nearest[0]!r}. A base has no term, and counts as 0"
+            )
         if nearest:
             return f"Did you mean {nearest[0]!r}?"
         listed = ", ".join(map(repr, list(self.places)[:_MOST_LISTED]))

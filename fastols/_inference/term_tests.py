@@ -76,7 +76,7 @@ def _combined(shares: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.where(np.abs(sums) > _NEGLIGIBLE * (np.abs(shares) @ np.abs(rows)), sums, 0.0)
 
 
-def _estimable(
+def estimable_among(
     covariance: Covariance, own: np.ndarray, containing: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The combinations of `own`, and of `containing`, that dependent columns leave estimable."""
@@ -115,7 +115,7 @@ def term_test(covariance: Covariance, encoding: Encoding, term: Term) -> FTest |
     own = _contrasts(encoding, own_parts) * scales
     containing = _contrasts(encoding, _parts_spanned(encoding, above) - kept - own_parts) * scales
     if len(own) and len(solution.null):
-        own, containing = _estimable(covariance, own, containing)
+        own, containing = estimable_among(covariance, own, containing)
     if not len(own) or covariance.regression.bread is None:
         return None
     targets = len(solution.rss)

@@ -95,7 +95,7 @@ def _groups(absorb: Any, data: Any) -> Iterator[tuple[list[Any], list[str | None
             yield [column], [name]
 
 
-def _is_derived(column: Any, name: str, data: Any) -> bool:
+def is_derived(column: Any, name: str, data: Any) -> bool:
     """Whether a series has the name of one of the data's columns, but other values."""
     if not hasattr(column, "equals") or name not in map(str, column_names(data) or ()):
         return False
@@ -110,7 +110,7 @@ def given_columns(absorb: Any, data: Any) -> list[KeyColumns]:
     numbers = count()
 
     def variable(column: Any, name: str | None) -> Variable:
-        is_named = name is not None and not _is_derived(column, name, data)
+        is_named = name is not None and not is_derived(column, name, data)
         return Variable(str(name) if is_named else f"f{next(numbers)}")
 
     groups = _groups(absorb, data)

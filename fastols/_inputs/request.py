@@ -31,7 +31,14 @@ from fastols._inputs.encoding.constants import (
 )
 from fastols._inputs.encoding.encodings import Encoding
 from fastols._inputs.encoding.raw_rows import RawRows, targets_in
-from fastols._inputs.factors import Factor, given_columns, key_columns_in, named_terms, read_factors
+from fastols._inputs.factors import (
+    Factor,
+    given_columns,
+    is_derived,
+    key_columns_in,
+    named_terms,
+    read_factors,
+)
 from fastols._inputs.frames.names import (
     column_names,
     lists_names,
@@ -44,11 +51,16 @@ from fastols._inputs.frames.new_frames import Coded
 from fastols._inputs.frames.table_shapes import from_records
 from fastols._inputs.keys.key_sets import KeySet
 from fastols._inputs.keys.keys import Keys, combined, key_names, null_rows, read_keys
-from fastols._inputs.times.times import Times
+from fastols._inputs.schema import NamedKeys
+from fastols._inputs.times.times import Times, read_times
 
 
 def _columns_of(terms: Iterable[Term]) -> list[str]:
     return column_names_in(variable for term in terms for variable in term)
+
+
+def _as_texts(names: Iterable[Any]) -> list[Any]:
+    return [_as_texts(name) if lists_names(name) else str(name) for name in names]
 
 
 @dataclass(slots=True)
@@ -59,13 +71,14 @@ class Request:
     y: Any
     data: Any
     weights: Any
-    keys: Any  # those of clusters or groups
+    keys: Any  # those of clusters, groups or times
     missing: str
     intercept: bool = True
     keys_label: str = "clusters"
     reads_keys: bool = True
     is_batch: bool = False
     absorb: Any = None
+    unit: Any = None  # whose series the `keys` are the times of
     times: Times | None = None  # those of a rolling fit
     coding: Coding = "contrasts"
     other_formulas: tuple[str, ...] = ()  # whose terms are read beside those of X
@@ -80,6 +93,22 @@ class Request:
     def __post_init__(self) -> None:
         self.X = from_records(self.X)
         self.data = from_records(self.data)
+
+    def with_error_keys(self, clusters: Any = None, on: Any = None, unit: Any = None) -> "Request":
+        """This request, with the keys by which a robust covariance adds up the rows."""
+        if on is None:
+            return replace(self, keys=clusters)
+        return replace(self, keys=on, keys_label="on", unit=unit)
+
+    @property
+    def named_keys(self) -> NamedKeys:
+        """The arguments of `with_error_keys` that name columns."""
+        given = {self.keys_label: self.keys, "unit": self.unit}
+        return {
+            label: _as_texts(value if lists_names(value) else [value])
+            for label, value in given.items()
+            if value is not None and self.data is not None and named_terms(value, None)
+        }
 
     @property
     def formula(self) -> Formula | None:
@@ -119,7 +148,7 @@ class Request:
                 if not self._raw_columns():
                     raise
             else:
-                keys = self._keys(table)
+                keys = self.keys_for(table)
                 factors = self._factors(table)
                 checksum = self._checksum(table, keys, factors)
                 factors = self._among_levels(factors)
@@ -153,7 +182,8 @@ class Request:
         has_targets = table.columns > table.terms + 1
         return self.read()[0] if has_levels or has_targets else table
 
-    def _keys(self, table: Table) -> list[Keys]:
+    def keys_for(self, table: Table) -> list[Keys]:
+        """The keys of a table's rows. Any units come before their times."""
         if self.keys is None or not self.reads_keys:
             return []
         label = self.keys_label
@@ -161,7 +191,14 @@ class Request:
             return [
                 combined(read_keys(_columns_of([way]), self.data, table, label)[0]) for way in ways
             ]
-        return read_keys(self.keys, self.data, table, label)[0]
+        keys = read_keys(self.keys, self.data, table, label)[0]
+        if label == "on":
+            if len(keys) > 1:
+                raise ValueError(f"on must be one column, not {len(keys)}")
+            read_times(keys[0].values, None)  # raises for text, which may not sort as times do
+        if self.unit is not None:
+            keys.insert(0, combined(read_keys(self.unit, self.data, table, "unit")[0]))
+        return keys
 
     def _combined_ways(self, present: list[Any] | None) -> list[Term]:
         """The clustering dimensions as terms if any combines columns, as "state:year"; else []."""
@@ -200,6 +237,14 @@ class Request:
     def weights_name(self) -> str | None:
         return self.weights if isinstance(self.weights, str) else None
 
+    @property
+    def counts_name(self) -> str | None:
+        if isinstance(self.counts, str):
+            return self.counts
+        name = own_name(self.counts)
+        is_column = name in (column_names(self.data) or ())
+        return name if name and is_column and not is_derived(self.counts, name, self.data) else None
+
     def _raw_columns(self) -> tuple[Any, list[Any]] | None:
         """A frame that holds X, and the names of X's columns in it; None if there is none."""
         X = self.X
@@ -219,9 +264,10 @@ class Request:
             present = [name for name in present if name != self.counts]
         if self.times is not None:
             present = [name for name in present if str(name) != self.times.name]
-        if self.absorb is not None:
-            absorbed = _columns_of(named_terms(self.absorb, present) or ())
-            return [name for name in present if str(name) not in absorbed]
+        for argument in (self.absorb, self.unit):
+            if argument is not None:
+                named = _columns_of(named_terms(argument, present) or ())
+                present = [name for name in present if str(name) not in named]
         if self.keys_label == "clusters" or self.keys is None or not names_columns(self.keys):
             return present
         if ways := self._combined_ways(present):
@@ -234,7 +280,7 @@ class Request:
             kind = type(self.data).__name__
             raise TypeError(f"a formula needs data=, a frame or a dict of columns, not {kind}")
         if self.constants is None and not self.reads_arguments:
-            self.find_constants(self._spreads_in_memory)
+            self.find_constants(self.spreads_in_memory)
         formulas = []
         for text in (self.X, *self.other_formulas):
             if "-" in text:
@@ -262,7 +308,7 @@ class Request:
         self.constants = constants_of(calls, spreads)
 
     @staticmethod
-    def _spreads_in_memory(probe: "Request", measure: Any) -> Any:
+    def spreads_in_memory(probe: "Request", measure: Any) -> Any:
         return measure(*probe.read())
 
     def _encode(self, formula: Formula, data: Any, y: Source) -> tuple[Table, list[Keys]]:
@@ -280,7 +326,7 @@ class Request:
         if drops or weights or self.keys is not None or self.absorbs or self.is_read_again:
             numbers = rows.numbers_alone()
             unencoded = Table(numbers, y, weights, drops)
-            keys = self._keys(unencoded)
+            keys = self.keys_for(unencoded)
             factors = self._factors(unencoded)
             checksum = self._checksum(unencoded, keys, factors, rows)
             factors = self._among_levels(factors)
@@ -306,7 +352,7 @@ class Request:
         """The columns to read, once each, checked against those `present` if they are known."""
         known = [] if present is None else list(present)
         arguments = {"X": self.X, "y": self.y, "weights": self.weights, self.keys_label: self.keys}
-        arguments["counts"] = self.counts
+        arguments |= {"counts": self.counts, "unit": self.unit}
         if ways := self._combined_ways(None if present is None else known):
             arguments[self.keys_label] = _columns_of(ways)
         if self.absorb is not None:

@@ -1,9 +1,12 @@
 """What a fit remembers of its call."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastols._core.tables.table import Table
 from fastols._inputs.encoding.encodings import Encoding
+
+# For "clusters", "on" and "unit", the columns that it named. A list among them is a combined key.
+NamedKeys = dict[str, list[Any]]
 
 
 class Penalty(NamedTuple):
@@ -57,6 +60,7 @@ class Schema(NamedTuple):
     counts_name: str | None = None
     is_selected: bool = False  # whether a search chose the terms, on the same rows
     picked: Picked | None = None
+    named_keys: NamedKeys | None = None
 
     @classmethod
     def of(cls, table: Table, intercept: bool = True, ridge: float = 0.0) -> "Schema":

@@ -15,6 +15,7 @@ from fastols._json_fields import (
     read_array,
     read_field,
     read_names,
+    read_optional_array,
 )
 from fastols._wording import counted, listed, p_value_text
 
@@ -34,6 +35,7 @@ class Instruments(NamedTuple):
 
     names: tuple[str, ...]  # of the columns that were used
     first_stage_f: np.ndarray  # for each endogenous column; they are the last of the terms
+    conditional_f: np.ndarray | None  # likewise; files before version 3 lack it
     sargan: np.ndarray  # for each target
     spare: int  # instruments beyond the endogenous columns: Sargan's degrees of freedom
     is_first_repaired: bool  # whether a first stage's covariance had negative eigenvalues
@@ -55,12 +57,19 @@ class Instruments(NamedTuple):
 
         `is_bounded` says that no F exceeds those under each cluster key alone.
         """
-        strengths = list(zip(terms[-len(self.first_stage_f) :], self.first_stage_f, strict=True))
-        lines = [f"First-stage F: {listed([f'{name} {f:.4g}' for name, f in strengths], full)}"]
-        if weak := [name for name, f in strengths if f < _WEAK_F]:
+        names = terms[-len(self.first_stage_f) :]
+        kinds = {"First-stage": self.first_stage_f}
+        if len(names) > 1 and self.conditional_f is not None:
+            kinds["Conditional"] = self.conditional_f
+        lines = []
+        for kind, values in kinds.items():
+            strengths = list(zip(names, values, strict=True))
+            lines.append(f"{kind} F: {listed([f'{name} {f:.4g}' for name, f in strengths], full)}")
+        if weak := [name for name, f in strengths if f < _WEAK_F]:  # by the last kind
+            remedy = ". See anderson_rubin" * (len(names) == 1)
             lines.append(
                 f"The instruments are weak for {listed(weak, full)} (F under {_WEAK_F}), so "
-                "estimates and intervals may mislead"
+                f"estimates and intervals may mislead{remedy}"
             )
         if np.isnan(self.first_stage_f).any():
             lines.append(
@@ -103,6 +112,7 @@ def instruments_document(instruments: Instruments) -> Fields:
     return {
         "names": list(instruments.names),
         "first_stage_f": instruments.first_stage_f,
+        "conditional_f": instruments.conditional_f,
         "sargan": instruments.sargan,
         "sargan_df": instruments.spare,
         "first_stage_repaired": instruments.is_first_repaired,
@@ -115,9 +125,14 @@ def read_instruments(fields: Fields, targets: int, terms: int) -> Instruments:
         raise bad_field("first_stage_f", fields["first_stage_f"])
     if (names := read_names(fields, "names", None)) is None:
         raise bad_field("names", None)
+    of_one = first_stage_f if len(first_stage_f) == 1 else None
+    conditional_f = read_optional_array(
+        {"conditional_f": None} | fields, "conditional_f", len(first_stage_f)
+    )
     return Instruments(
         names=names,
         first_stage_f=first_stage_f,
+        conditional_f=of_one if conditional_f is None else conditional_f,
         sargan=read_array(fields, "sargan", targets),
         spare=checked_count("sargan_df", fields["sargan_df"], most=len(names)),
         is_first_repaired=read_field(fields, "first_stage_repaired", bool),

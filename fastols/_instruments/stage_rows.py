@@ -51,46 +51,60 @@ def first_stage_scaling(columns: ColumnRoles, first: Solution, whole: Scaling) -
     return scaling
 
 
-class SecondStage(NamedTuple):
-    """Turns rows into the second stage's: fitted endogenous columns, with the real residuals.
+class Combiner(NamedTuple):
+    """Computes sums of a table's columns as scaled values, so that no offset rounds them."""
 
-    Those are the targets less the first stage's residuals times their coefficients. Both come out
-    as scaled values, so that no offset rounds them.
-    """
-
-    columns: ColumnRoles
     reading: Scaling  # of all the table's columns, and then of the results
     shares: np.ndarray  # (results, the table's columns)
-    scaling: Scaling  # in which to read its designs
 
     @classmethod
-    def of(
-        cls, columns: ColumnRoles, first: Solution, second: Solution, whole: Scaling
-    ) -> "SecondStage":
-        exogenous, endogenous, instruments, targets = columns
-        fitted = np.zeros((len(endogenous), targets.stop))
-        fitted[:, [0, *exogenous, *instruments]] = first.slopes
-        slopes = second.slopes[:, endogenous]
-        adjusted = np.einsum("te,ej->tj", slopes, fitted)
-        adjusted[:, endogenous] = -slopes
-        adjusted[:, targets] = np.eye(len(targets))
-        results = 0, len(endogenous) + len(targets) + SPARE_COLUMNS
-        scales = np.pad(whole.scales[: targets.stop], results, constant_values=1)
-        shifts = np.pad(whole.shifts[: targets.stop] * first.has_intercept, results)
-        scaling = second.scaling.copy()
-        scaling.scales[endogenous.start :] = 1
-        scaling.shifts[endogenous.start :] = 0
-        reading = Scaling(scales=scales, shifts=shifts, roundoff=len(scales))
-        return cls(columns, reading, np.vstack([fitted, adjusted]), scaling)
+    def of(cls, shares: np.ndarray, whole: Scaling, has_intercept: bool) -> "Combiner":
+        results, columns = shares.shape
+        padding = 0, results + SPARE_COLUMNS
+        scales = np.pad(whole.scales[:columns], padding, constant_values=1)
+        shifts = np.pad(whole.shifts[:columns] * has_intercept, padding)
+        return cls(Scaling(scales=scales, shifts=shifts, roundoff=len(scales)), shares)
 
-    def design_of(self, design: Design) -> Design:
-        table = design.table
+    def __call__(self, table: Table) -> np.ndarray:
         assert table.X is not None
         assert table.y is not None
         everything = replace(_beside(table.X, table.y), missing=table.X.missing)
-        results = design_of(Table(everything, None, drops=table.drops)).apply(
-            self.reading, self.shares
-        )
-        fitted, adjusted = np.split(results, [len(self.columns.endogenous)])
-        X = _beside(_features(table, self.columns.exogenous), from_array(fitted.T, "X"))
-        return design_of(Table(X, from_array(adjusted.T, "y"), table.weights, table.drops))
+        design = design_of(Table(everything, None, drops=table.drops))
+        return design.apply(self.reading, self.shares)
+
+
+def as_scaled_from(scaling: Scaling, column: int) -> Scaling:
+    """The scaling for rows whose columns, from this one on, are scaled values already."""
+    scaling = scaling.copy()
+    scaling.scales[column:] = 1
+    scaling.shifts[column:] = 0
+    return scaling
+
+
+def rests_design(columns: ColumnRoles, rests: Combiner, design: Design) -> Design:
+    """The first stage's rows, with sums of the endogenous columns for targets."""
+    table = first_stage_design(columns, design).table
+    y = from_array(rests(design.table).T, "y")
+    return design_of(Table(table.X, y, table.weights, table.drops))
+
+
+def second_stage_shares(columns: ColumnRoles, first: Solution, second: Solution) -> np.ndarray:
+    """The shares that give the fitted endogenous columns, and targets that keep the real residuals.
+
+    Those are the targets less the first stage's residuals times their coefficients.
+    """
+    exogenous, endogenous, instruments, targets = columns
+    fitted = np.zeros((len(endogenous), targets.stop))
+    fitted[:, [0, *exogenous, *instruments]] = first.slopes
+    slopes = second.slopes[:, endogenous]
+    adjusted = np.einsum("te,ej->tj", slopes, fitted)
+    adjusted[:, endogenous] = -slopes
+    adjusted[:, targets] = np.eye(len(targets))
+    return np.vstack([fitted, adjusted])
+
+
+def second_stage_design(columns: ColumnRoles, combiner: Combiner, design: Design) -> Design:
+    table = design.table
+    fitted, adjusted = np.split(combiner(table), [len(columns.endogenous)])
+    X = _beside(_features(table, columns.exogenous), from_array(fitted.T, "X"))
+    return design_of(Table(X, from_array(adjusted.T, "y"), table.weights, table.drops))

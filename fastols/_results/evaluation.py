@@ -12,6 +12,7 @@ from fastols._core.summaries.triangle import Triangle
 from fastols._core.tables.arrays import from_array
 from fastols._core.tables.dummies import side_by_side
 from fastols._core.tables.table import Table
+from fastols._inputs.counts import Repeats
 from fastols._inputs.encoding.unseen import Unseen
 from fastols._inputs.frames.names import column_names, resolve
 from fastols._inputs.keys.keys import Keys
@@ -41,7 +42,8 @@ class _NewRows(Request):
 
     def read(self) -> tuple[Table, list[Keys]]:
         X = self.X if self.data is None else self.data
-        return self.fit._observed(X, self.y, self.weights, self.absorb, self.unseen), []
+        weights = self.fit._counted_weights(X, self.weights, self.fit._counts_in(X))
+        return self.fit._observed(X, self.y, weights, self.absorb, self.unseen), []
 
     def named_columns(self, present: Iterable[Any] | None = None) -> list[Any]:
         if (
@@ -57,7 +59,11 @@ class _NewRows(Request):
         if names is None:
             raise TypeError("this fit's columns have no names, by which to find them in a stream")
         names = [*names, *filter(None, [self.weights])]
-        return names if present is None else list(dict.fromkeys(resolve(list(present), names, "X")))
+        if present is None:
+            return names
+        present = list(present)
+        names += filter(present.__contains__, [self.fit._schema.counts_name])
+        return list(dict.fromkeys(resolve(present, names, "X")))
 
 
 def _summary_of(fit: Any, unseen: Unseen | None, table: Table, keys: list[Keys]) -> Triangle:
@@ -66,7 +72,11 @@ def _summary_of(fit: Any, unseen: Unseen | None, table: Table, keys: list[Keys])
     errors = fit._apply(table, unseen).T
     parts = [table.y, from_array(errors, "errors"), from_array(np.abs(errors), "errors")]
     measured = Table(None, side_by_side(list(parts), table.rows), table.weights, drops=True)
-    return Design(measured).triangle()
+    summary = Design(measured).triangle()
+    if repeats := Repeats.of(measured):
+        summary.moments.nobs = repeats.nobs
+        summary.moments.dropped = repeats.dropped
+    return summary
 
 
 def _evaluation_of(summary: Triangle) -> Evaluation:

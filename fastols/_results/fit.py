@@ -1,6 +1,7 @@
 """The result of a linear fit: its intervals and influence on rows, and the ways out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from fastols._core.tables.arrays import Source
 from fastols._core.tables.table import Table, as_doubles
 from fastols._effects.effect_results import within_design
 from fastols._inference import influence, intervals
-from fastols._inputs.counts import counted_weights
+from fastols._inference.bootstrap import BootstrapTest
+from fastols._inference.hypothesis_text import read_hypothesis
 from fastols._inputs.frames.new_frames import make_frame
 from fastols._inputs.frames.table_shapes import as_columns, from_records
 from fastols._inputs.keys.keys import key_names
@@ -17,6 +19,7 @@ from fastols._inputs.new_rows import weights_of
 from fastols._public import public
 from fastols._results import single_target
 from fastols._results.fit_inference import FitInference
+from fastols._results.given_rows import GivenRows, anderson_rubin, bootstrap_test
 from fastols._results.questions import anova_frame, margins_frame
 from fastols._results.report.side_by_side import MaketablesPlugin
 from fastols._results.report.summary import Report, summarise
@@ -33,6 +36,8 @@ class Fit(FitInference, MaketablesPlugin):
     With a `y` of k columns, estimates gain a first axis of length k. Inference is computed on first
     use. It is NaN for what cannot be estimated, and raises after a ridge or gradient descent.
     """
+
+    _first_stage: FitParts | None = field(default=None, kw_only=True)
 
     def _new_weights(self, X: Any, features: Table, weights: Any) -> np.ndarray:
         if isinstance(weights, int | float | np.number):
@@ -77,10 +82,6 @@ class Fit(FitInference, MaketablesPlugin):
         name = self._schema.weights_name
         return name if name in key_names(X) else None
 
-    def _counts_in(self, X: Any) -> str | None:
-        name = self._schema.counts_name
-        return name if name in key_names(X) else None
-
     def _fitted_weights(self, X: Any, weights: Any, counts: Any) -> Source | None:
         """The weights and counts of the fitted rows X. By default, their named columns."""
         weights = self._weights_in(X) if weights is None else weights
@@ -90,11 +91,6 @@ class Fit(FitInference, MaketablesPlugin):
         if self._schema.is_counted and counts is None:
             raise ValueError("this fit has counts: pass them as counts=")
         return self._counted_weights(X, weights, counts)
-
-    def _counted_weights(self, X: Any, weights: Any, counts: Any) -> Source | None:
-        if (counted := weights_of(X, counts)) is None:
-            return weights_of(X, weights)
-        return counted_weights(weights_of(X, weights), counted, self._schema.drops)
 
     @property
     def _has_influence(self) -> bool:
@@ -146,6 +142,10 @@ class Fit(FitInference, MaketablesPlugin):
         A frame with the columns of `to_frame`, and those of `by`.
         """
         data = from_records(data)
+        if self._schema.is_counted and self._schema.counts_name is None and weights is None:
+            raise ValueError(
+                "this fit's counts have no name to find them by. Pass them as weights="
+            )
         columns = list(column) if isinstance(column, list | tuple) else [column]
         counted = self._counted_weights(data, weights, self._counts_in(data))
         return margins_frame(self, data, columns, by, counted)
@@ -157,21 +157,94 @@ class Fit(FitInference, MaketablesPlugin):
         """
         return anova_frame(self, backend)
 
+    def bootstrap_test(
+        self,
+        hypothesis: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        draws: int = 9999,
+        seed: int = 0,
+        level: float = 0.95,
+        clusters: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        absorb: Any = None,
+    ) -> BootstrapTest:
+        """The wild cluster bootstrap of one restriction, such as "treated = 0", for few clusters.
+
+        X holds the fitted rows. In a frame, `y` and the last four arguments are found by their
+        fitted names.
+
+        Returns
+        -------
+        A record of `statistic`, which is t under clustered errors, its two-sided `pvalue`, and the
+        `lower` and `upper` limit of the values that the test does not reject at this `level`.
+        """
+        self._require_errors()
+        if self._instruments:
+            raise ValueError("a fit by instruments has no bootstrap. Use anderson_rubin, or test")
+        given = read_hypothesis(hypothesis, None, self._names, np.atleast_2d(self.params).shape)
+        X = from_records(X)
+        table = self._observed(X, y, self._fitted_weights(X, weights, counts), absorb)
+        rows = GivenRows(self, X, table, {"clusters": clusters})
+        test = bootstrap_test(rows, self._on_all_terms(given), draws, seed, level)
+        return BootstrapTest(*map(self._per_target, test))
+
+    @cached_property
+    def first_stages(self) -> tuple["Fit", ...]:
+        """For each endogenous column, its fit on the exogenous terms and the instruments."""
+        self._require_instruments()
+        self._require_errors()
+        if self._first_stage is None:
+            raise ValueError("this fit was saved by fastols 0.2, with no first stages. Fit again")
+        return tuple(
+            map(self._of_parts, single_target.first_stages(self._first_stage, self._schema))
+        )
+
+    def anderson_rubin(
+        self,
+        data: Any,
+        *,
+        level: float = 0.95,
+        clusters: Any = None,
+        on: Any = None,
+        unit: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        absorb: Any = None,
+    ) -> list[tuple[float, float]]:
+        """The confidence set of the one endogenous term, however weak the instruments are.
+
+        `data` holds the fitted rows. The arguments after `level` are found in it by their fitted
+        names.
+
+        Returns
+        -------
+        A list of (lower, upper). Weak instruments may give two rays or the whole line, whose open
+        ends are infinite. It is empty if the instruments disagree at every value.
+        """
+        first, *others = self.first_stages
+        if others:
+            raise ValueError(
+                f"anderson_rubin takes one endogenous column, not {1 + len(others)}. With several, "
+                "judge the instruments by conditional_f"
+            )
+        if len(self._solution.rss) > 1:
+            raise ValueError("anderson_rubin takes one target. Call it on each fit of to_list()")
+        data = from_records(data)
+        table = self._observed(data, None, self._fitted_weights(data, weights, counts), absorb)
+        rows = GivenRows(self, data, table, {"clusters": clusters, "on": on, "unit": unit})
+        return anderson_rubin(
+            rows, first, first._table(data, None, table.weights, absorb, None), level
+        )
+
     def to_list(self) -> list["Fit"]:
         """A fit for each target. This is how maketables gives each a column."""
         if self._schema.one_target:
             return [self]
-        targets = len(self._solution.rss)
-        return [
-            Fit(
-                single_target.solution_of_target(self._solution, t),
-                single_target.schema_of_target(self._schema, t, targets),
-                self._robust and single_target.robust_of_target(self._robust, t),
-                _effects=self._effects and self._effects.of_target(t),
-                _instruments=self._instruments and self._instruments.of_target(t),
-            )
-            for t in range(targets)
-        ]
+        targets = range(len(self._solution.rss))
+        return [self._of_parts(single_target.parts_of_target(self._parts, t)) for t in targets]
 
     def summary(self, *, full: bool = False) -> Report:
         """The regression table: text that also shows as HTML in a notebook.
@@ -190,14 +263,19 @@ class Fit(FitInference, MaketablesPlugin):
 
     @property
     def _parts(self) -> FitParts:
-        return FitParts(
-            self._solution, self._schema, self._robust, self._effects, self._instruments
-        )
+        optional = self._robust, self._effects, self._instruments, self._first_stage
+        return FitParts(self._solution, self._schema, *optional)
 
     @classmethod
     def _of_parts(cls, parts: FitParts) -> "Fit":
-        solution, schema, robust, effects, instruments = parts
-        return cls(solution, schema, robust, _effects=effects, _instruments=instruments)
+        return cls(
+            parts.solution,
+            parts.schema,
+            parts.robust,
+            _effects=parts.effects,
+            _instruments=parts.instruments,
+            _first_stage=parts.first_stage,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the saved format, so that later versions can load it."""

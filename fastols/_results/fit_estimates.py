@@ -24,8 +24,10 @@ from fastols._effects.fitted_effects import Effects
 from fastols._errors import warn
 from fastols._formula.formulas import column_names_in
 from fastols._inference import units
+from fastols._inputs.counts import counted_weights
 from fastols._inputs.encoding.unseen import Coefficients, Unseen, checked_unseen
 from fastols._inputs.frames.table_shapes import from_records
+from fastols._inputs.keys.keys import key_names
 from fastols._inputs.new_rows import needed_columns, raw_features_of, targets_of, weights_of
 from fastols._inputs.schema import Schema
 from fastols._instruments.diagnostics import Instruments
@@ -231,6 +233,16 @@ class FitEstimates:
         targets = targets_of(X, y, self._schema)
         return self._table(X, targets, weights_of(X, weights), absorb, unseen)
 
+    def _counts_in(self, X: Any) -> str | None:
+        """The name of the fitted counts, if the frame X has them."""
+        name = self._schema.counts_name
+        return name if name in key_names(X) else None
+
+    def _counted_weights(self, X: Any, weights: Any, counts: Any) -> Source | None:
+        if (counted := weights_of(X, counts)) is None:
+            return weights_of(X, weights)
+        return counted_weights(weights_of(X, weights), counted, self._schema.drops)
+
     def _apply(self, table: Table, unseen: Unseen | None = None) -> np.ndarray:
         """Predictions as (targets, rows), or residuals if the table has targets."""
         coefficients = self._coefficients(unseen)
@@ -310,7 +322,8 @@ class FitEstimates:
         """The errors of the predictions: `mse`, `rmse`, `mae`, `r2`, `nobs` and `n_dropped`.
 
         X may be a stream or a Dask frame, which is read once. Rows that lack a prediction or a `y`
-        are left out, and counted. `weights` are values, or the name of a column of X.
+        are left out, and counted. `weights` are values, or the name of a column of X. If X has
+        the fit's column of counts, each row stands for that many.
         """
         self._coefficients(unseen)  # so that no stream is spent on a bad option
         with progress_bar(progress):

@@ -106,7 +106,7 @@ class FitInference(FitEstimates):
 
     @property
     def df_test(self) -> int:
-        """The degrees of freedom of t and F: `df_resid`, or one less than the fewest clusters."""
+        """The degrees of freedom of t and F: `df_resid`, or the clusters or times less 1."""
         return self._covariance.df
 
     @property
@@ -158,6 +158,16 @@ class FitInference(FitEstimates):
         Those terms are the last of `terms`.
         """
         return read_only(self._require_instruments().first_stage_f)
+
+    @property
+    def conditional_f(self) -> np.ndarray:
+        """Like `first_stage_f`, for what the instruments explain beyond the other endogenous terms.
+
+        This is Sanderson and Windmeijer's F. With one endogenous term the two are the same.
+        """
+        if (statistics := self._require_instruments().conditional_f) is None:
+            raise ValueError("this fit was saved by fastols 0.2, with no conditional F. Fit again")
+        return read_only(statistics)
 
     @property
     def overidentification(self) -> ChiSquareTest:

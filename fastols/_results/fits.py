@@ -13,6 +13,7 @@ from fastols._core.design import Design
 from fastols._core.passes.sums import Check, merge_checks
 from fastols._core.tables.arrays import Source, read_only
 from fastols._core.tables.table import Table
+from fastols._covariance.cov_types import CovType
 from fastols._errors import BadValueError
 from fastols._groups.applying import apply_fits
 from fastols._groups.many_results import Results
@@ -52,6 +53,7 @@ class Fits(ManyEstimates):
     _places: WindowPlaces | None = None  # None for groups
     _decayed: Decayed | None = None
     _index: Any = None  # pandas', of the rows at which windows end
+    _cov_type: str = "classical"
 
     @classmethod
     def _of_groups(cls, results: Results, schema: Schema, keys: Keys, names: KeyNames) -> Self:
@@ -75,6 +77,14 @@ class Fits(ManyEstimates):
     ) -> Self:
         keys = keys and replace(keys, codes=keys.codes.copy(), values=keys.values.copy())
         return cls(results, schema, keys, names, places, decayed, copy.deepcopy(index))
+
+    def _under(self, cov_type: CovType | None) -> Self:
+        return replace(self, _cov_type=cov_type.name) if cov_type else self
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of standard errors."""
+        return self._cov_type
 
     @property
     def _rolling(self) -> bool:

@@ -7,7 +7,9 @@ import numpy as np
 from fastols._core.tables.arrays import read_only
 from fastols._covariance.covariance import critical_value, t_statistics
 from fastols._groups.many_results import Results
+from fastols._inference.term_names import Names
 from fastols._inputs.schema import Schema
+from fastols._results.fit_inference import Coefficient
 from fastols._windows.effective_rows import Decayed, DecayedDegrees, degrees_of
 
 
@@ -17,6 +19,8 @@ class ManyEstimates:
     _results: Results
     _schema: Schema
     _decayed: Decayed | None
+
+    __iter__ = None  # or else Python would iterate by fits[0], fits[1] and so on
 
     @property
     def _of_rows(self) -> np.ndarray | None:
@@ -87,7 +91,7 @@ class ManyEstimates:
 
     @cached_property
     def stderr(self) -> np.ndarray:
-        """The classical standard errors; NaN for what a fit cannot estimate."""
+        """The standard errors, under `cov_type`; NaN for what a fit cannot estimate."""
         if self._schema.penalty:
             raise ValueError("a ridge fit has no standard errors")
         errors = self._where_known(self._by_term(self._results.stderr))
@@ -116,18 +120,37 @@ class ManyEstimates:
         """The residual degrees of freedom. With a half-life, those of the effective rows."""
         return read_only(self._in_order(self._degrees.df_resid))
 
+    def _pvalues(self, tvalues: np.ndarray) -> np.ndarray:
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(self.df_resid, -np.abs(tvalues).T).T)
+
     @property
     def pvalues(self) -> np.ndarray:
         """Two-sided, from t with `df_resid` degrees of freedom."""
-        from scipy.special import stdtr
+        return self._pvalues(self.tvalues)
 
-        return np.asarray(2 * stdtr(self.df_resid, -np.abs(self.tvalues).T).T)
+    def _half_widths(self, stderr: np.ndarray, level: float) -> np.ndarray:
+        df, places = np.unique(self.df_resid, return_inverse=True)
+        return np.asarray((critical_value(df, level)[places] * stderr.T).T)
 
     def conf_int(self, *, level: float = 0.95) -> np.ndarray:
         """The lower and upper limit of each of `params`, on a new last axis."""
-        df, places = np.unique(self.df_resid, return_inverse=True)
-        half = (critical_value(df, level)[places] * self.stderr.T).T
+        half = self._half_widths(self.stderr, level)
         return np.stack([self.params - half, self.params + half], axis=-1)
+
+    def __getitem__(self, term: str) -> Coefficient:
+        """One of `terms`, by name: as `Fit` gives it, but each field has a value for each fit."""
+        j = Names(self.terms).place(term, KeyError)
+        estimates = self._identified_params[..., j].copy()
+        stderr = estimates * np.nan if self._schema.penalty else self.stderr[..., j].copy()
+        tvalues = t_statistics(estimates, stderr, self._rounding[..., j])
+        half = self._half_widths(stderr, 0.95)
+        pvalues = self._pvalues(tvalues)
+        return Coefficient(estimates, stderr, tvalues, pvalues, estimates - half, estimates + half)
+
+    def __contains__(self, term: object) -> bool:
+        return isinstance(term, str) and bool(Names(self.terms).matches(term))
 
     @property
     def coef(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastols._core.tables.arrays import Source
 from fastols._core.tables.table import Table, as_doubles, fitted_rows
+from fastols._errors import warn
 from fastols._formula.formulas import Formula
 from fastols._formula.terms import name_of
 from fastols._inference.margins import Groups, mean_effects
@@ -18,6 +19,7 @@ from fastols._inputs.frames.new_frames import Coded, make_frame
 from fastols._inputs.keys.keys import Keys, crossed, null_rows, read_keys
 from fastols._results.fit_inference import FitInference
 from fastols._solvers.routes import design_of
+from fastols._wording import counted
 
 
 class _Grouping(NamedTuple):
@@ -52,10 +54,16 @@ def _encoding_of(fit: FitInference) -> Encoding:
     return fit._schema.encoding or Encoding(Formula.of_columns(fit.feature_names or (), True), {})
 
 
+def _count_missing(rows: RawRows) -> int:
+    return 0 if rows.missing is None else int(rows.missing.sum())
+
+
 def margins_frame(
     fit: FitInference, data: Any, columns: list[str], by: Any, weights: Source | None
 ) -> Any:
     encoding = _encoding_of(fit)
+    if isinstance(data, str):
+        raise TypeError("margins takes the data first, and then the column's name")
     if absorbed := set(columns).intersection(fit._absorbed_columns):
         raise ValueError(
             f"{min(absorbed)!r} is absorbed, so its effect has no standard error. Move it before "
@@ -64,7 +72,13 @@ def margins_frame(
     data = as_frame(data, encoding)
     drops = fit._schema.drops
     rows = RawRows.like_fitted(encoding, data, drops)
-    rows.note_unseen(encoding, weights, "nan" if drops else "raise")
+    incomplete = _count_missing(rows)
+    rows.note_unseen(encoding, weights, "nan" if drops else "raise", ". Leave such rows out")
+    if unseen := _count_missing(rows) - incomplete:
+        warn(
+            f"margins left out {counted(unseen, 'row')} with a level that was not fitted.",
+            UserWarning,
+        )
     table = Table(rows.features(encoding), None, weights, drops)
     table.require_rows()
     groups, keys = _grouping(table, data if column_names(data) else None, by)

@@ -1,5 +1,6 @@
 """One target's part of a fit of several."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from fastols._core.solving.solution import Solution
 from fastols._covariance.covariance import Robust
+from fastols._formula.formulas import formula_text
 from fastols._inputs.schema import Schema
+from fastols._results.storage.fit_format import FitParts
 
 
 def _changed(struct: Any, **changes: Any) -> Any:
@@ -15,7 +18,7 @@ def _changed(struct: Any, **changes: Any) -> Any:
     return type(struct)(**kept | changes)
 
 
-def solution_of_target(solution: Solution, t: int) -> Solution:
+def _solution_of_target(solution: Solution, t: int) -> Solution:
     targets, terms = solution.params.shape
     others = [terms + other for other in range(targets) if other != t]
 
@@ -31,7 +34,7 @@ def solution_of_target(solution: Solution, t: int) -> Solution:
     )
 
 
-def schema_of_target(schema: Schema, t: int, targets: int) -> Schema:
+def _schema_of_target(schema: Schema, t: int, targets: int) -> Schema:
     encoding = schema.encoding
     if encoding is not None:
         formula = encoding.formula._replace(targets=encoding.formula.targets[t : t + 1])
@@ -40,11 +43,40 @@ def schema_of_target(schema: Schema, t: int, targets: int) -> Schema:
     return schema._replace(target_names=names, one_target=True, encoding=encoding)
 
 
-def robust_of_target(robust: Robust, t: int) -> Robust:
+def _robust_of_target(robust: Robust, t: int) -> Robust:
     return robust._replace(
         meat=robust.meat[t : t + 1],
         variances=None if robust.variances is None else robust.variances[t : t + 1],
         covariance=None if robust.covariance is None else robust.covariance[t : t + 1],
         is_repaired=robust.is_repaired[t : t + 1],
-        one_way=tuple(robust_of_target(each, t) for each in robust.one_way),
+        one_way=tuple(_robust_of_target(each, t) for each in robust.one_way),
     )
+
+
+def parts_of_target(parts: FitParts, t: int) -> FitParts:
+    return parts._replace(
+        solution=_solution_of_target(parts.solution, t),
+        schema=_schema_of_target(parts.schema, t, len(parts.solution.rss)),
+        robust=parts.robust and _robust_of_target(parts.robust, t),
+        effects=parts.effects and parts.effects.of_target(t),
+        instruments=parts.instruments and parts.instruments.of_target(t),
+    )
+
+
+def first_stages(first: FitParts, second: Schema) -> Iterator[FitParts]:
+    """Each endogenous column's first stage. One that is a variable becomes the formula's target."""
+    assert second.encoding is not None
+    count = len(first.solution.rss)
+    for t, column in enumerate(second.encoding.columns[-count:]):
+        parts = parts_of_target(first, t)
+        encoding = parts.schema.encoding
+        if encoding is not None and column.levels == (None,):
+            (target,) = column.interaction.variables
+            formula = encoding.formula
+            formula = formula._replace(
+                text=formula_text(target, formula.terms, formula.intercept),
+                targets=(target,),
+                constants=formula.constants + second.encoding.formula.constants,
+            )
+            encoding = replace(encoding, formula=formula)
+        yield parts._replace(schema=parts.schema._replace(encoding=encoding))

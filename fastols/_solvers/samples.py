@@ -82,6 +82,10 @@ class TableSample:
     def transformed(self, transform: Transform) -> "TableSample":
         return TableSample(self.request, transform(self.rows.design), self.rows.keys)
 
+    def with_factors(self, kept: list[int], transform: Transform) -> "TableSample":
+        """The sample under a transform that changes its columns, and leaves it these factors."""
+        return TableSample(None, transform(self.rows.design), self.rows.keys)
+
     def among(self, kept: list[np.ndarray]) -> "TableSample":
         """The rows whose absorbed levels are all `kept`, with dummies for only their categories."""
         levels = list(map(KeySet.taken, self.levels, kept))
@@ -197,6 +201,14 @@ class BatchSample:
         other = copy.copy(self)
         vars(other).pop("triangle", None)
         other.rows = self.rows.transformed(transform)
+        return other
+
+    def with_factors(self, kept: list[int], transform: Transform) -> "BatchSample":
+        other = self.transformed(transform)
+        other.factors = [self.factors[k] for k in kept]
+        other.levels = [self.levels[k] for k in kept]
+        other.totals = other.triangle
+        other.terms = other.totals.moments.terms
         return other
 
     def among(self, kept: Sequence[np.ndarray]) -> "BatchSample":

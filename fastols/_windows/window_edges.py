@@ -129,6 +129,15 @@ def windows_of(rows: SortedRows, reach: Reach) -> Windows:
     return Windows(total, _NONE, _NONE, length, rows.bounds)
 
 
+def ranges_of(windows: Windows) -> np.ndarray:
+    """(windows, 2): the row at which each starts, and that before which it stops."""
+    if len(windows.stops):
+        return np.column_stack([windows.starts, windows.stops])
+    stops = np.arange(1, windows.total + 1)
+    starts = np.maximum(stops - windows.length, _series_starts(windows.bounds, stops))
+    return np.column_stack([starts, stops])
+
+
 def ticks_of(rows: SortedRows, half_life: Fraction | None) -> np.ndarray:
     """Each row's time in ticks (see `decay`); empty without a half-life."""
     if half_life is None:

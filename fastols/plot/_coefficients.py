@@ -96,7 +96,9 @@ def _levels_shown(series: _Series) -> dict[Any, str]:
     return {key: labels[key] for key in (inner if len(inner) > len(estimated) else keys)}
 
 
-def _draw(ax: Any, named: dict[str, _Series], keys: list[Any], level: float, upright: bool) -> None:
+def _draw(
+    ax: Any, named: dict[str, _Series], keys: list[Any], level: float | None, upright: bool
+) -> None:
     """A point and an interval for each key that a series has. The series lie side by side."""
     positions = {key: place for place, key in enumerate(keys)}
     gap = min(0.6 / len(named), 0.18)
@@ -106,7 +108,9 @@ def _draw(ax: Any, named: dict[str, _Series], keys: list[Any], level: float, upr
         at = np.array([positions[key] for key in places]) + shift
         columns = list(places.values())
         estimates = fit._coefficient_table()["estimate"][0, columns]
-        halves = np.diff(fit.conf_int(level=level))[columns, 0] / 2 if fit._has_errors else None
+        halves = None
+        if fit._has_errors and level is not None:
+            halves = np.diff(fit.conf_int(level=level))[columns, 0] / 2
         style = {"color": f"C{number % 10}", "marker": "osD^v"[number % 5], "linestyle": "none"}
         if upright:
             handles.append(ax.errorbar(at, estimates, yerr=halves, markersize=5, **style))
@@ -124,7 +128,7 @@ def _draw(ax: Any, named: dict[str, _Series], keys: list[Any], level: float, upr
             text.set(**AS_TYPED)
 
 
-def _event_study(ax: Any, named: dict[str, _Series], level: float, measure: str) -> Any:
+def _event_study(ax: Any, named: dict[str, _Series], level: float | None, measure: str) -> Any:
     each = list(map(_levels_shown, named.values()))
     labels = {key: label for own in each for key, label in own.items()}
     keys = list(labels) if len(labels) == len(each[0]) else in_order(labels)
@@ -140,7 +144,7 @@ def _event_study(ax: Any, named: dict[str, _Series], level: float, measure: str)
     return ax
 
 
-def _named_terms(ax: Any, named: dict[str, _Series], level: float, measure: str) -> Any:
+def _named_terms(ax: Any, named: dict[str, _Series], level: float | None, measure: str) -> Any:
     names = list(dict.fromkeys(name for series in named.values() for name in series.places))
     if not 0 < len(names) <= _MOST_NAMES:
         raise ValueError(f"there are {len(names):,} terms: name 1 to {_MOST_NAMES} in terms=")
@@ -153,7 +157,9 @@ def _named_terms(ax: Any, named: dict[str, _Series], level: float, measure: str)
     return ax
 
 
-def coefficients(fits: Any, *, terms: Any = None, level: float = 0.95, ax: Any = None) -> Any:
+def coefficients(
+    fits: Any, *, terms: Any = None, level: float | None = 0.95, ax: Any = None
+) -> Any:
     """Draw the estimates and their intervals, of one fit or of several side by side.
 
     One `i()` term alone is drawn as an event study: its levels in order, and its reference at 0.
@@ -164,8 +170,8 @@ def coefficients(fits: Any, *, terms: Any = None, level: float = 0.95, ax: Any =
     terms : str or list of str, optional
         Terms of the formula, or names in `Fit.terms`. "year" finds `i(year, treated)`. By default,
         all but the intercept.
-    level : float
-        That of the intervals. A fit without standard errors has none.
+    level : float or None
+        That of the intervals, or None for none. A fit without standard errors has none.
     ax : matplotlib Axes, optional
         By default, those of a new figure.
 
@@ -182,7 +188,7 @@ def coefficients(fits: Any, *, terms: Any = None, level: float = 0.95, ax: Any =
     else:
         found = _found_terms(single, [terms] if isinstance(terms, str) else terms)
     measure = "estimate"
-    if any(fit._has_errors for fit in single):
+    if level is not None and any(fit._has_errors for fit in single):
         measure += f" and {100 * level:g}% interval"
     events = [series for series in map(_by_level, single, found) if series]
     if len(events) == len(single):

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import polars as pl
 import pyfixest
 import pytest
 from numpy.testing import assert_allclose
@@ -91,3 +92,12 @@ def test_bad_counts(count, message):
 def test_hac_takes_no_counts():
     with pytest.raises(ValueError, match="takes no counts"):
         ols([1, 2, 3], [1, 3, 2], counts=[2, 1, 2], cov_type="HAC", lags=1)
+
+
+def test_scores_are_those_of_the_repeated_rows(rng):
+    frame = people(rng)
+    fit = fastols.ols("y ~ age + region", data=frame, counts="n")
+    expected = fit.evaluate(frame.loc[frame.index.repeat(frame.n)].drop(columns="n"))
+    assert expected.r2 == pytest.approx(fit.r2)
+    for data in (frame, [frame[:100], frame[100:]], pl.from_pandas(frame).lazy()):
+        assert fit.evaluate(data) == pytest.approx(expected)

@@ -165,3 +165,14 @@ def test_factor_is_c_and_a_gap_in_a_condition_is_a_gap(rng):
     gappy = pd.concat([frame, frame[:3].assign(age=np.nan)], ignore_index=True)
     for term in ("np.where(age > 40, 1, w)", "I((age > 40) | (educ > 15))", "bs(age, df=4)"):
         assert ols(f"y ~ {term}", data=gappy, missing="drop").n_dropped == 3
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_singletons_set_no_knots_or_moments(rng, is_streamed):
+    frame = people(rng)
+    lone = people(rng).assign(firm=1000 + np.arange(400), age=lambda each: each.age + 100)
+    formula = "y ~ bs(age, df=5) + scale(z):job + region | firm"
+    data = [frame, lone] if is_streamed else pd.concat([frame, lone])
+    np.testing.assert_allclose(
+        fastols.ols(formula, data=data).params, fastols.ols(formula, data=frame).params
+    )

@@ -143,3 +143,52 @@ def test_bad_rows(rng):
             fit.margins(frame.assign(**bad), "age")
     with pytest.raises(ValueError, match="no rows"):
         fit.margins(frame, "age", weights=np.zeros(len(frame)))
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["b + I(b & (z > 0))", "b + where(b, z, 0)", "np.log1p(b) * z", "black + I(z * (black == 1))"],
+)
+def test_a_switch_gets_its_whole_change(rng, terms):
+    frame = people(rng).assign(b=lambda each: each.black > 0)
+    name = "black" if "black" in terms else "b"
+    fit = fastols.ols(f"y ~ {terms}", data=frame)
+    off, on = (fit.predict(frame.assign(**{name: value})).mean() for value in (0, 1))
+    found = fit.margins(frame, name)
+    assert list(found["term"]) == [f"{name}[1] - {name}[0]"]
+    assert found["estimate"][0] == pytest.approx(on - off)
+
+
+def test_rows_with_an_unseen_level_are_not_left_out_in_silence(rng):
+    frame = people(rng)
+    changed = frame.replace({"east": "East"})
+    with pytest.warns(UserWarning, match=f"left out {sum(frame.region == 'east')} rows"):
+        fastols.ols("y ~ z * region", data=frame, missing="drop").margins(changed, "z")
+    with pytest.raises(ValueError, match="Leave such rows out"):
+        fastols.ols("y ~ z * region", data=frame).margins(changed, "z")
+
+
+def test_counts_that_were_not_given_by_name(rng):
+    frame = people(rng)
+    expected = fastols.ols("y ~ z * job", data=frame, counts="n").margins(frame, "z")
+    assert (
+        fastols.ols("y ~ z * job", data=frame, counts=frame.n).margins(frame, "z").equals(expected)
+    )
+    for counts in (frame.n.to_numpy(), frame.n + 1):
+        with pytest.raises(ValueError, match="weights="):
+            fastols.ols("y ~ z * job", data=frame, counts=counts).margins(frame, "z")
+
+
+def test_slips_get_a_message_that_names_them(rng):
+    frame = people(rng)
+    fit = fastols.ols("y ~ z + region", data=frame)
+    with pytest.raises(TypeError, match="data first"):
+        fit.margins("z", frame)
+    with pytest.raises(ValueError, match="A base has no term"):
+        fit.estimate("region[T.east]")
+    causes = {"i(educ, 12)": "ref=", "log(age, 10)": "takes 1 argument", "scale(job)": "'job'"}
+    for term, cause in (causes | {"i(educ, ref='12')": "levels are 8, 9"}).items():
+        with pytest.raises((ValueError, TypeError), match=cause):
+            fastols.ols(f"y ~ {term}", data=frame)
+    with pytest.raises(ValueError, match="counts has 5"):
+        fastols.ols("y ~ z", data=frame, counts=np.ones(5))

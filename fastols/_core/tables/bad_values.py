@@ -10,7 +10,7 @@ _COPIED_AT_ONCE = 2**18  # values
 
 
 def missing_value(label: str, row: int, column: str = "") -> BadValueError:
-    droppable = label in ("X", "y", "weights", "counts", "by", "clusters", "absorb", "on")
+    droppable = label in ("X", "y", "weights", "counts", "by", "clusters", "absorb", "on", "unit")
     hint = '. To skip such rows, fit with missing="drop"' * droppable
     return BadValueError(f"{label} has a missing value (NaN or null)", row, column + hint)
 

@@ -94,7 +94,7 @@ class Table:
             address = address_of_array(X.missing)
             self.pieces.extend(flag_piece("mask", address, (1, 0), X.rows).at_column(columns - 1))
         if weights:
-            self._add(weights, 0, labels.weights)
+            self._add(weights, 0, labels.weights if weights.counts is None else "counts")
             if weights.width != 1:
                 raise ValueError(f"{labels.weights} must be one column, not {weights.width}")
         address, words = self.pieces.buffer_info()

@@ -58,13 +58,14 @@ def _covariance_of(estimates: np.ndarray, refiner: Refiner, plan: SandwichPlan) 
     """(targets, estimates, estimates): the covariance of these terms' estimates, from the pulls."""
     regression = refiner.regression
     sums = refiner.rows.read(partial(_sum_pulls, refiner.shares(estimates), plan), _merge)
-    meat, *single = (scores.meat(plan.correction, plan.cov_type.key_correction) for scores in sums)
+    meat = plan.cov_type.meat(sums[0], plan.correction)
     factors = np.ones((len(plan.slopes), len(estimates)))
     if constant_term := regression.solution.constant_term:
         factors[:, estimates == constant_term] = 1 / refiner.bread.constant_value
     # Term 0 of the pulls' table is its column of ones, which is no estimate.
-    if single:
-        factors[_cancelled(meat, single[0], regression.nobs)[:, 1:]] = np.nan
+    if meat.cluster_counts:
+        single = HC0().meat(sums[1], plan.correction)
+        factors[_cancelled(meat, single, regression.nobs)[:, 1:]] = np.nan
     return np.asarray(meat.matrix[:, 1:, 1:] * factors[:, :, None] * factors[:, None, :])
 
 

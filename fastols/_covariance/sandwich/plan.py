@@ -30,11 +30,11 @@ class Residuals(NamedTuple):
     def inflated(self, cov_type: CovType) -> np.ndarray:
         """The residuals as they enter the scores: for HC2 and HC3, over a power of the slack.
 
-        Unless they are clustered, equal rows add their squares. A slack of 0 gives 0.
+        Unless they are summed by key, equal rows add their squares. A slack of 0 gives 0.
         """
         values = self.values
         slack = self.slack
-        if self.counts is not None and not cov_type.is_clustered:
+        if self.counts is not None and not cov_type.keys:
             counts = np.maximum(self.counts, 1)
             values = values / np.sqrt(counts)[:, None]
             slack = None if slack is None else slack_of_one(slack, counts)
@@ -105,7 +105,7 @@ class SandwichPlan(NamedTuple):
         bread = self.bread
         transform = bread.whitening if self.is_whitened else np.empty((0, bread.terms))
         model = plain_score_model(self.slopes, transform)
-        if (counts := design.table.counts) is not None and not self.cov_type.is_clustered:
+        if (counts := design.table.counts) is not None and not self.cov_type.keys:
             model = model._replace(counts=counts)
         if not self.power:
             return model

@@ -37,9 +37,7 @@ def scores_of_batch(plan: SandwichPlan, design: Design, keys: list[Keys]) -> Sum
 
 def sandwich_of_scores(plan: SandwichPlan, scores: SummedScores) -> Sandwich:
     """The sandwich from the merged scores of all the batches."""
-    return _sandwich(
-        plan, scores.meat(plan.correction, plan.cov_type.key_correction), plan.is_whitened
-    )
+    return _sandwich(plan, plan.cov_type.meat(scores, plan.correction), plan.is_whitened)
 
 
 def _sandwich(plan: SandwichPlan, meat: Meat, is_whitened: bool) -> Sandwich:
@@ -81,9 +79,8 @@ def _(design: CategoricalDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwi
     if side is None or needs_blocks or suits_sparse_sums(plan, design, keys):
         return sandwich_of_scores(plan, scores_of_batch(plan, design, keys))
     residuals = residuals_by_level(design, plan)
-    meat = scores_by_level(design, side, keys, plan, residuals).meat(
-        plan.correction, plan.cov_type.key_correction
-    )
+    scores = scores_by_level(design, side, keys, plan, residuals)
+    meat = plan.cov_type.meat(scores, plan.correction)
     return _sandwich(plan, meat, is_whitened=False).with_leverage(residuals, plan.cov_type)
 
 

@@ -83,7 +83,7 @@ def _stacked(parts: list[Any]) -> Any:
 
 
 class ClusterScores(NamedTuple):
-    """The sums of the scores in each cluster that has rows.
+    """The sums of the scores in each cluster that has rows, in the order of their keys.
 
     Whitening would make sparse sums dense, so it waits until they are multiplied. Such sums have a
     column for each term, then one for each coordinate, for batches that came dense and whitened.
@@ -102,8 +102,11 @@ class ClusterScores(NamedTuple):
         keys = [column.values[both.values[:, j]] for j, column in enumerate(columns)]
         return self._replace(keys=keys, sums=[summing @ each for each in self.sums])
 
+    def keys_with(self, other: "ClusterScores") -> list[np.ndarray]:
+        return list(map(joined_keys, self.keys, other.keys))
+
     def merged(self, other: "ClusterScores") -> "ClusterScores":
-        keys = list(map(joined_keys, self.keys, other.keys))
+        keys = self.keys_with(other)
         sums = [_stacked(list(both)) for both in zip(self.sums, other.sums, strict=True)]
         types = joined_types(self.types, other.types)
         whitening = other.whitening if self.whitening is None else self.whitening
@@ -114,10 +117,11 @@ class ClusterScores(NamedTuple):
         sums = self.sums if len(ways) == len(self.keys) else self.by(ways).sums
         clusters = sums[0].shape[0]
         factor = cluster_factor(ways, clusters, per_key) * correction
-        matrix = factor * np.array([self._products(each) for each in sums])
+        matrix = factor * np.array([self.products(each) for each in sums])
         return Meat(matrix, np.abs(diagonals(matrix)), (clusters,))
 
-    def _products(self, sums: Any) -> np.ndarray:
+    def products(self, sums: Any) -> np.ndarray:
+        """The cross-products of some sums in this layout."""
         if isinstance(sums, np.ndarray):
             return own_products(sums)
         size = sums.shape[1]

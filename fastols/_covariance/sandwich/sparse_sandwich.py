@@ -62,8 +62,8 @@ def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) 
     one_way: dict[int, Sandwich] = {}
     for t, column in enumerate(inflated.T):
         scores = of_terms.multiply((rows.weights * column)[:, None]).tocsr()
-        for matrix, factor, key in plan.cov_type.summings(keys, rows.weights):
+        for matrix, factor, key, clusters in plan.cov_type.summings(keys, rows.weights):
             if key is not None and key not in one_way:
-                one_way[key] = _empty_sandwich(plan, (matrix.shape[0],))
+                one_way[key] = _empty_sandwich(plan, (clusters,))
             _add_sums(whole if key is None else one_way[key], t, factor, matrix @ scores, plan)
     return _with_keys(whole, tuple(one_way.values())).with_leverage(residuals, plan.cov_type)

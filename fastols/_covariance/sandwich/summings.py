@@ -19,6 +19,7 @@ class Summing(NamedTuple):
     matrix: Any  # a (sums, rows) CSR array
     factor: float = 1.0
     key: int | None = None  # the place of a cluster key, if these are the sums under it alone
+    clusters: int = 0  # how many that key has
 
 
 def intersections(ways: int) -> list[tuple[int, ...]]:
@@ -65,20 +66,37 @@ def cluster_summings(
     for ways in intersections(len(keys)):
         matrix, _ = fitted_members(crossed([keys[way] for way in ways]), weights)
         factor = cluster_factor(ways, matrix.shape[0], correction)
-        yield Summing(matrix, factor, ways[0] if len(ways) == 1 else None)
+        yield Summing(matrix, factor, ways[0] if len(ways) == 1 else None, matrix.shape[0])
 
 
-def moving_summings(weights: np.ndarray, lags: int) -> Iterator[Summing]:
-    """In pieces, the sums of `lags + 1` consecutive fitted rows, past both ends of the series."""
+def moving_sums(steps: np.ndarray, lags: int) -> Iterator[Any]:
+    """In pieces, a CSR array that adds up the rows in each span of `lags + 1` steps.
+
+    Row i is at `steps[i]`, and those rise. The spans run past both ends. A sum that would repeat
+    is listed once, times the root of its repeats, so gaps and long lags cost nothing.
+    """
     from scipy.sparse import csr_array
 
+    events = np.concatenate([steps, steps + (lags + 1)])  # where each row enters, and leaves
+    order = np.argsort(events, kind="stable")
+    repeats = np.diff(events[order])
+    stops = np.cumsum(order[:-1] < len(steps))
+    (listed,) = np.nonzero(repeats)
+    stops = stops[listed]
+    lengths = 2 * stops - (listed + 1)
+    roots = np.sqrt(repeats[listed])
+    step = max(_PIECE_ENTRIES // int(lengths.max(initial=1)), 1)
+    for first in range(0, len(listed), step):
+        piece = slice(first, first + step)
+        bounds = np.append(0, np.cumsum(lengths[piece]))
+        members = np.arange(bounds[-1]) + (stops[piece] - bounds[1:]).repeat(lengths[piece])
+        entries = roots[piece].repeat(lengths[piece])
+        yield csr_array((entries, members, bounds), shape=(len(bounds) - 1, len(steps)))
+
+
+def row_summings(weights: np.ndarray, lags: int) -> Iterator[Summing]:
+    """In pieces, the sums of `lags + 1` consecutive fitted rows."""
     (fitted,) = np.nonzero(weights > 0)
-    span = moving_span(lags, len(fitted))
-    sums = len(fitted) + span - 1
-    step = max(_PIECE_ENTRIES // span, 1)
-    for start in range(0, sums, step):
-        last = np.arange(start, min(start + step, sums))
-        members = last[:, None] - np.arange(span)
-        inside = (members >= 0) & (members < len(fitted))
-        places = np.nonzero(inside)[0], fitted[members[inside]]
-        yield Summing(csr_array((np.ones(inside.sum()), places), shape=(len(last), len(weights))))
+    picking = summing_matrix(fitted, len(weights)).T.tocsr()
+    for matrix in moving_sums(np.arange(len(fitted)), moving_span(lags, len(fitted)) - 1):
+        yield Summing(matrix @ picking)

@@ -28,6 +28,7 @@ from fastols._inputs.keys.levels import Key
 from fastols._inputs.keys.unlike_keys import refuse_two_spellings
 
 _NO_COLUMN = -(2**20)  # added to the offsets of other levels, it leaves the sum negative
+_TO_PREDICT = '. To predict it anyway, pass unseen="average" or unseen="nan"'
 
 Values = dict[Variable, Source | Categories]
 
@@ -111,7 +112,9 @@ class RawRows:
         encoding.require_few_columns()
         return encoding if is_batch else encoding.finished()
 
-    def note_unseen(self, encoding: Encoding, weights: Source | None, unseen: Unseen) -> None:
+    def note_unseen(
+        self, encoding: Encoding, weights: Source | None, unseen: Unseen, hint: str = _TO_PREDICT
+    ) -> None:
         """Deal with each level that no fitted row had, unless its rows' weight is 0."""
         for variable, each in self.categories.items():
             known = encoding.levels[variable].labels
@@ -136,7 +139,6 @@ class RawRows:
             if rows.any() and unseen == "raise":
                 row = int(rows.argmax())
                 (value,) = each.values_at(each.found.codes[row : row + 1])
-                hint = '. To predict it anyway, pass unseen="average" or unseen="nan"'
                 problem = f"X has the level {value!r}, which no fitted row had,"
                 raise BadValueError(problem, row, f", column {variable.name!r}{hint}")
             if rows.any() and self.drops:

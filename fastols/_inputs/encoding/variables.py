@@ -221,7 +221,8 @@ class Frame:
                 return with_precision(computed.values, bits)
             return with_precision(self._basis(variable, computed.values).T, min(bits, _BASIS_BITS))
         except NotEncodedError:
-            where = column_label(self.label, variable.name)
+            names = column_names_in([variable])
+            where = column_label(self.label, names[0] if len(names) == 1 else variable.name)
             raise not_numeric(where, "text or categories where numbers belong") from None
 
     def _gives_integers(self, variable: Variable) -> bool:

@@ -149,7 +149,7 @@ def refuse_lazy_frame(value: Any, label: str) -> None:
     if hasattr(type(value), "columns") or hasattr(type(value), "schema"):
         raise TypeError(
             f"{label} is a {type(value).__name__}, whose rows are not in memory here. Collect or "
-            "compute it first; only ols, iv and grouped take such a frame, as data="
+            "compute it first. To fit it as a stream, pass it to ols, iv or grouped as data="
         )
 
 

@@ -143,7 +143,8 @@ class Levels(NamedTuple):
         for key, label in self.labels.items():
             if key == wanted or (isinstance(key, tuple) and wanted in (label, key[1])):
                 return key
-        listed = ", ".join(map(repr, list(self.labels.values())[:20]))
+        written = (label if isinstance(key, tuple) else key for key, label in self.labels.items())
+        listed = ", ".join(map(repr, list(written)[:20]))
         raise ValueError(
             f"{variable}: no fitted row has the base {wanted!r}. The levels are {listed}"
         )

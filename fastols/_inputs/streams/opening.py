@@ -35,7 +35,7 @@ def is_stream(rows: Any) -> bool:
 def _opened(request: Request) -> Batches | None:
     data = request.data
     check_missing(request.missing)
-    columns = request.weights, request.counts, request.keys, request.absorb
+    columns = request.weights, request.counts, request.keys, request.absorb, request.unit
     if any(map(has_dask, (request.X, request.y, data, *columns))):
         return Partitions(replace(request, is_batch=True))
     if data is None or column_names(data) is not None:

@@ -22,7 +22,7 @@ from fastols._progress import show_progress
 from fastols._threads import single_threaded
 
 # The fields of a request, by what errors call them.
-_FIELDS = {"X": "X", "y": "y", "weights": "weights", "counts": "counts", "absorb": "absorb"}
+_FIELDS = {name: name for name in ("X", "y", "weights", "counts", "absorb", "unit")}
 _FAN_IN = 8
 
 

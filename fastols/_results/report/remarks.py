@@ -7,6 +7,7 @@ import numpy as np
 
 from fastols._wording import listed, p_value_text, printable, shortened
 
+_FEW_CLUSTERS = 30
 _FORMULA_SHOWN = 300  # letters
 
 
@@ -51,8 +52,11 @@ def _why_no_f(fit: Any) -> str:
         return "there is no slope to test"
     if not fit.df_resid:
         return "no degree of freedom is left"
+    if fit._robust and fit._robust.lost_terms:
+        return "some terms have no standard error"
     if fit._robust and fit._robust.cluster_counts and slopes > fit.df_test:
-        return f"{fit.df_test + 1:,} clusters are too few to test {slopes:,} slopes"
+        keys = "clusters" if fit._robust.cov_type.is_clustered else "times"
+        return f"{fit.df_test + 1:,} {keys} are too few to test {slopes:,} slopes"
     under = " under one of the cluster keys" if fit._robust and fit._robust.one_way else ""
     return f"the slopes' covariance is singular{under}"
 
@@ -93,6 +97,20 @@ def _describe_method(fit: Any, t: int) -> list[str]:
     return lines
 
 
+def _describe_clusters(fit: Any, full: bool) -> list[str]:
+    robust = fit._robust
+    if robust.lost_terms:
+        names = [fit.terms[j - 1 + fit._schema.intercept] for j in robust.lost_terms]
+        return [
+            f"One cluster alone identifies {listed(names, full)}, so leaving it out gives no "
+            "estimate, and the jackknife no error"
+        ]
+    if robust.cov_type.name == "cluster" and min(robust.cluster_counts) < _FEW_CLUSTERS:
+        remedy = "" if fit._instruments else '. See cov_type="jackknife" and bootstrap_test'
+        return [f"With under {_FEW_CLUSTERS} clusters these errors tend to be too small{remedy}"]
+    return []
+
+
 def _describe_dependence(fit: Any, full: bool) -> str:
     terms = fit.terms
     names = [terms[j - 1 + fit._schema.intercept] for j in fit._solution.dependent]
@@ -107,6 +125,8 @@ def notes(fit: Any, t: int, full: bool) -> list[str]:
     if fit._instruments:
         lines += fit._instruments.of_target(t).notes(fit.terms, _bounds_joint_tests(fit), full)
     lines += _describe_method(fit, t)
+    if fit._robust:
+        lines += _describe_clusters(fit, full)
     if fit._schema.is_selected:
         lines.append(
             "The terms were chosen on these rows. Errors and tests ignore that choice, and so "

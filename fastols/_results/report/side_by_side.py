@@ -32,7 +32,9 @@ _STATISTICS_WITH_ERRORS: dict[str, Callable[[Any], Any]] = {
     "fstat_1st": lambda fit: float(fit.first_stage_f.min()) if fit._instruments else None,
     "se_type": describe_errors,
     "n_clusters": lambda fit: (
-        min(fit._robust.cluster_counts, default=None) if fit._robust else None
+        min(fit._robust.cluster_counts)
+        if fit._robust and fit._robust.cov_type.is_clustered
+        else None
     ),
 }
 

@@ -32,7 +32,8 @@ class FitParts(NamedTuple):
     schema: Schema
     robust: Robust | None
     effects: Effects | None
-    instruments: Instruments | None
+    instruments: Instruments | None = None
+    first_stage: "FitParts | None" = None  # with a target for each endogenous column
 
     def without_inference(self) -> "FitParts":
         """The parts less every array whose size grows with the square of the terms."""
@@ -40,7 +41,7 @@ class FitParts(NamedTuple):
         dropped = "basis", "inverse", "coordinates", "null"
         names = (field.name for field in Solution.fields if field.name not in dropped)
         small = Solution(**{name: getattr(solution, name) for name in names})
-        return self._replace(solution=small, robust=None)
+        return self._replace(solution=small, robust=None, first_stage=None)
 
 
 def _columns_document(solution: Solution, columns: slice) -> Fields:
@@ -93,7 +94,7 @@ def _qr_document(solution: Solution) -> Fields:
 
 
 def fit_document(parts: FitParts) -> Fields:
-    solution, schema, robust, effects, instruments = parts
+    solution, schema, robust, effects, instruments, first_stage = parts
     return {
         **schema_document(schema),
         "params": solution.params,
@@ -103,6 +104,7 @@ def fit_document(parts: FitParts) -> Fields:
         "robust": robust and robust_document(robust),
         "absorbed": effects and effects_document(effects),
         "instruments": instruments and instruments_document(instruments),
+        "first_stage": first_stage and fit_document(first_stage),
     }
 
 
@@ -192,16 +194,20 @@ def _read_solution(fields: Fields) -> Solution:
 
 def read_fit(fields: Fields) -> FitParts:
     """Read a fit of version 2 or 3. A damaged field raises KeyError, TypeError or ValueError."""
-    fields = {"absorbed": None, "instruments": None} | fields
+    fields = {"absorbed": None, "instruments": None, "first_stage": None} | fields
     solution = _read_solution(fields)
     shape = solution.params.shape
     robust = read_optional_field(fields, "robust", dict)
     absorbed = read_optional_field(fields, "absorbed", dict)
     instruments = read_optional_field(fields, "instruments", dict)
+    first_stage = read_optional_field(fields, "first_stage", dict)
+    if first_stage and len(read_params(first_stage)) != len((instruments or {})["first_stage_f"]):
+        raise ValueError("its first stage does not have a target for each endogenous column")
     return FitParts(
         solution=solution,
         schema=read_schema(fields, *shape),
         robust=None if robust is None else read_robust(robust, solution),
         effects=None if absorbed is None else read_effects(absorbed, *shape),
         instruments=None if instruments is None else read_instruments(instruments, *shape),
+        first_stage=None if first_stage is None else read_fit(first_stage),
     )

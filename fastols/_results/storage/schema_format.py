@@ -1,7 +1,9 @@
 """What a fit or an accumulator remembers of its call, as JSON."""
 
+from typing import Any
+
 from fastols._inputs.encoding.encoding_format import encoding_document, read_encoding
-from fastols._inputs.schema import Penalty, Picked, Schema
+from fastols._inputs.schema import NamedKeys, Penalty, Picked, Schema
 from fastols._json_fields import (
     Fields,
     bad_field,
@@ -13,7 +15,7 @@ from fastols._json_fields import (
     read_terms,
 )
 
-_SINCE_VERSION_3: Fields = dict.fromkeys(["penalty", "picked", "counts_name"])
+_SINCE_VERSION_3: Fields = dict.fromkeys(["penalty", "picked", "counts_name", "keys"])
 _SINCE_VERSION_3 |= {"selected": False, "counted": False}
 
 
@@ -38,6 +40,7 @@ def _call_document(schema: Schema) -> Fields:
         "penalty": _penalty_document(schema.penalty),
         "counted": schema.is_counted,
         "counts_name": schema.counts_name,
+        "keys": schema.named_keys,
         "selected": schema.is_selected,
         "picked": schema.picked
         and schema.picked._asdict() | {"places": list(schema.picked.places)},
@@ -75,6 +78,18 @@ def _read_picked(call: Fields, features: int) -> Picked | None:
     return Picked(tuple(places), **plain)
 
 
+def _is_key_name(name: Any) -> bool:
+    return isinstance(name, str) or (isinstance(name, list) and all(map(_is_key_name, name)))
+
+
+def _read_named_keys(call: Fields) -> NamedKeys | None:
+    named = read_optional_field(call, "keys", dict)
+    for label, names in (named or {}).items():
+        if label not in ("clusters", "on", "unit") or not _is_key_name(names):
+            raise bad_field("keys", named)
+    return named
+
+
 def read_schema(fields: Fields, targets: int, terms: int) -> Schema:
     call = _SINCE_VERSION_3 | read_field(fields, "call", dict)
     schema = Schema(
@@ -85,6 +100,7 @@ def read_schema(fields: Fields, targets: int, terms: int) -> Schema:
         penalty=_read_penalty(call),
         is_counted=read_field(call, "counted", bool),
         counts_name=read_optional_field(call, "counts_name", str),
+        named_keys=_read_named_keys(call),
         is_selected=read_field(call, "selected", bool),
         picked=_read_picked(call, terms - 1),
         drops=read_choice(call, "missing", ("raise", "drop")) == "drop",

@@ -17,6 +17,7 @@ from fastols._sparse import sparse_design
 from tests import exact, exact_inference
 from tests.kernels.memory import naive, panels, tables, windows
 from tests.selection.naive import optimality_gap
+from tests.trust import states
 
 # Ragged and whole vectors and tiles, one block and several, short rows and long ones.
 SHAPES = [(19, 1), (1025, 1), (64, 2), (37, 3), (512, 6), (131, 9), (264, 16), (1301, 21)]
@@ -343,6 +344,18 @@ def splines_and_counts(rng):
         close(fit.stderr, repeated.stderr, 1e-8)
 
 
+def errors_from_refits(rng):
+    for n, p, count in [(37, 1, 5), (131, 7, 9), (4100, 9, 3), (21_003, 2, 70), (515, 17, 101)]:
+        X, y = problem(rng, n, p)
+        keys = np.arange(n) % count
+        fit = fastols.ols(X, y, cov_type="jackknife", clusters=keys)
+        close(fit.cov, states.jackknife(naive.design(X), y, keys), 1e-8)
+        X[:, 0] = np.arange(n) == 3
+        for kind in ({"cov_type": "HC3"}, {"cov_type": "HAC", "lags": 2}):
+            fits = fastols.grouped(X, y, by=np.zeros(n, int), **kind)
+            close(fits.stderr[0], fastols.ols(X, y, **kind).stderr, 1e-8)
+
+
 def large_shapes(rng):
     """Threads, the shared Cholesky, a large group, and more columns than rows."""
     for n, p in [(360_001, 1), (40_003, 7), (1_403, 211), (21, 67), (203, 250), (5, 9)]:
@@ -398,6 +411,7 @@ ONCE = [
     long_keys,
     choosing_models,
     splines_and_counts,
+    errors_from_refits,
     large_shapes,
 ]
 
