@@ -147,3 +147,22 @@ def flights(n, seed=0):
     }
     numbers = {"delay": delay.round(), "distance": distance, "air_time": air_time, "hour": hour}
     return pd.DataFrame(numbers | texts)
+
+
+def in_states(n, p, states=40, years=25, seed=0):
+    """A pandas frame of y and x0, x1 and so on, whose rows lie in unequal states and in years."""
+    import pandas as pd
+
+    rng = np.random.default_rng([seed, 9])
+    odds = rng.lognormal(size=states)
+    state = rng.choice(states, n, p=odds / odds.sum())
+    year = rng.integers(years, size=n)
+    X = rng.standard_normal((p, n)) + rng.standard_normal((p, states))[:, state]
+    shocks = rng.standard_normal(states)[state] + rng.standard_normal(years)[year]
+    y = X[1:].sum(axis=0) + shocks + rng.standard_normal(n)
+    columns = {f"x{j}": column for j, column in enumerate(X)}
+    return pd.DataFrame({"y": y, **columns, "state": state, "year": year})
+
+
+def states_formula(p, effects=""):
+    return "y ~ " + " + ".join(f"x{j}" for j in range(p)) + (effects and f" | {effects}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Pair(NamedTuple):
     peer: str | None = None  # the module that the other call needs
 
     def measure(self, quick):
+        if self.peer and not find_spec(self.peer):
+            return None
         ours, other = self.calls(4000 if quick else self.rows)
         answers = ours(), other()  # which also compiles
         if self.peer and not np.allclose(*answers, rtol=_AGREEMENT, atol=0):
@@ -76,6 +79,56 @@ def _spline(rows):
     )
 
 
+def _clustered(formula, frame, cov_type="cluster"):
+    return fastols.ols(formula, data=frame, cov_type=cov_type, clusters="state")
+
+
+def _jackknife(p, effects, rows):
+    import pyfixest
+
+    frame = data.in_states(rows, p)
+    formula = data.states_formula(p, effects)
+    options = {"vcov": {"CRV3": "state"}, "ssc": pyfixest.ssc(k_adj=False, G_adj=False)}
+    factor = np.sqrt(1 - 1 / frame["state"].nunique())
+    return (
+        lambda: _clustered(formula, frame, "jackknife")["x0"].stderr,
+        lambda: pyfixest.feols(formula, frame, **options).se()["x0"] * factor,
+    )
+
+
+def _many_clusters(rows):
+    given = data.states_formula(8), data.in_states(rows, 8, states=rows // 10)
+    return lambda: _clustered(*given, "jackknife").stderr, lambda: _clustered(*given).stderr
+
+
+def _bootstrap(rows):
+    from wildboottest.wildboottest import WildboottestCL
+
+    frame = data.in_states(rows, 8)
+    fit = _clustered(data.states_formula(8), frame)
+    X = np.column_stack([np.ones(rows), frame[list(fit.feature_names)]])
+    y, states = frame["y"].to_numpy(), frame["state"].to_numpy()
+
+    def peer():
+        test = WildboottestCL(X, y, states, R=np.eye(9)[1], B=9999, seed=0)
+        test.get_scores(bootstrap_type="11", impose_null=True)
+        test.get_weights(weights_type="rademacher")
+        for step in ("numer", "denom", "tboot", "vcov", "tstat", "pvalue"):
+            getattr(test, f"get_{step}")()
+        return test.t_stat
+
+    return lambda: fit.bootstrap_test("x0 = 0", frame).statistic, peer
+
+
+def _by_time(rows):
+    formula = data.states_formula(2, "state + year")
+    frame = data.in_states(rows, 2, states=rows // 25)
+    return (
+        lambda: fastols.ols(formula, data=frame, cov_type="HAC", lags=3, on="year").stderr,
+        lambda: _clustered(formula, frame).stderr,
+    )
+
+
 _ONE = "one `ols`"
 _few_levels = partial(_flights, formula="delay ~ distance + np.log(hour) + carrier")
 
@@ -100,6 +153,17 @@ SECTIONS = {
         "bs(x, df=6) and a categorical, 1e6 rows": Pair(
             _spline, "statsmodels", 1 / 20, peer="statsmodels"
         ),
+        "jackknife, 1e6 x 8, 40 clusters": Pair(
+            partial(_jackknife, 8, ""), "pyfixest", 1 / 15, peer="pyfixest"
+        ),
+        "jackknife, 1e6 x 3 and year effects": Pair(
+            partial(_jackknife, 3, "year"), "pyfixest", 1 / 200, peer="pyfixest"
+        ),
+        "jackknife, 1e6 x 8, 1e5 clusters": Pair(_many_clusters, "clustered errors", 5),
+        "bootstrap of 9,999 draws, 1e6 x 8": Pair(
+            _bootstrap, "wildboottest", 1 / 10, peer="wildboottest"
+        ),
+        "Driscoll-Kraay, 1e6 x 2 and two factors": Pair(_by_time, "clustered errors", 1.3),
     },
 }
 PAIRS = {name: pair for section in SECTIONS.values() for name, pair in section.items()}

@@ -1,9 +1,12 @@
 """A fit together with its standard errors."""
 
+from functools import partial
+
 import numpy as np
 
 import fastols
 
+from . import data
 from ._define import problem, require, timed
 
 
@@ -48,3 +51,29 @@ def time_test(p, hypothesis, cov_type):
     text = ", ".join(f"{term} = 0" for term in fit.terms[1::2])
     restrictions = text if hypothesis == "text" else np.eye(p + 1)[1::2]
     return lambda: fit.test(restrictions)
+
+
+@timed(clusters=[40, 100_000], effects=["", "year"])
+def time_jackknife(clusters, effects):
+    require("ols", "unit")
+    if effects and clusters > 1000:
+        raise NotImplementedError("each cluster would hold the products of every year's dummy")
+    frame = data.in_states(10**6, 8, clusters)
+    formula = data.states_formula(8, effects)
+    return partial(fastols.ols, formula, data=frame, cov_type="jackknife", clusters="state")
+
+
+@timed(clusters=[10, 40])
+def time_bootstrap(clusters):
+    require("ols", "unit")
+    frame = data.in_states(10**6, 8, clusters)
+    fit = fastols.ols(data.states_formula(8), data=frame, cov_type="cluster", clusters="state")
+    return partial(fit.bootstrap_test, "x0 = 0", frame)
+
+
+@timed(years=[25, 1000])
+def time_driscoll_kraay(years):
+    require("ols", "unit")
+    frame = data.in_states(10**6, 2, 40_000, years)
+    formula = data.states_formula(2, "state + year")
+    return partial(fastols.ols, formula, data=frame, cov_type="HAC", lags=3, on="year")

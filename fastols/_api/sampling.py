@@ -47,11 +47,12 @@ def _collected(batches: Batches, request: Request) -> Request | None:
 
 def _with_constants_of_kept_rows(request: Request, model: Model) -> Request:
     """The request with its knots and moments taken from the rows that are not singletons."""
-    probe = replace(request, reads_arguments=True, constants=(), is_read_again=True)
+    lenient = replace(request, missing="drop")  # singletons are dropped like incomplete rows
+    probe = replace(lenient, reads_arguments=True, constants=(), is_read_again=True)
     if (batches := batches_of(probe)) is not None:
         _check_batches(batches, None)
     sample = TableSample.read(probe) if batches is None else BatchSample(batches, model)
-    kept = replace(request, missing="drop", levels=kept_panel(sample)[0].levels)
+    kept = replace(lenient, levels=kept_panel(sample)[0].levels)
     if batches_of(kept) is None:
         kept.find_constants(Request.spreads_in_memory)
     return replace(request, constants=kept.constants)

@@ -116,7 +116,7 @@ def _formulas(X: np.ndarray, y: np.ndarray) -> None:
         fastols.ols(formula, data=columns, cov_type=cov_type, missing="drop").predict(columns)
     fastols.ols(formula, data=columns, solver="qr").test_term("g")
     curve = fastols.ols("y ~ bs(x) * C(text)", data=columns, counts=1 + rows % 2, cov_type="HC1")
-    curve.margins(columns, ["x", "text"], by="g")
+    curve.margins(columns, ["x", "text"], by="g", weights=1 + rows % 2)
     total = fastols.Accumulator().update(formula, data=columns).fade(0.5)
     total.update(formula, data=columns).solve().evaluate([columns, columns], unseen="average")
     fastols.grouped(formula, data=columns, by=rows % 4).predict(columns, by=rows % 4)

@@ -101,6 +101,11 @@ def _error_options(case, clusters):
     return errors.get(case.cov, {"cov_type": case.cov})
 
 
+def _times(case, rows):
+    """With absorbed effects, HAC needs the rows' order as `on`."""
+    return {"on": np.arange(len(rows))} if case.cov == "HAC" and rows.absorbed is not None else {}
+
+
 def _ols_options(case, clusters):
     return _model(case) | {"solver": case.solver} | _error_options(case, clusters)
 
@@ -152,7 +157,7 @@ def _ols_by_names(case, problem, select, **data):
     if rows.absorbed is not None:
         options["absorb"] = select(list(columns_of(rows.absorbed, "f")))
     variables = [_formula(case, rows)] if rows.factors else [select(X), select(y)]
-    fit = fastols.ols(*variables, weights=weights, **data, **options)
+    fit = fastols.ols(*variables, weights=weights, **data, **options, **_times(case, rows))
     return _answer(fit, case, problem)
 
 
@@ -167,7 +172,7 @@ def _ols(case, problem):
     rows = problem.rows
     options = _ols_options(case, [rows.clusters[:, 0], rows.clusters]) | _absorb(rows.absorbed)
     arguments, _ = arguments_of(case, rows)
-    fit = fastols.ols(**arguments, weights=rows.weights, **options)
+    fit = fastols.ols(**arguments, weights=rows.weights, **options, **_times(case, rows))
     return _answer(_perhaps_pickled(case, fit), case, problem)
 
 
@@ -239,6 +244,7 @@ def _own_instrument(case, problem):
         missing=case.missing,
         **_error_options(case, ["g0", ["g0", "g1"]]),
         **_absorb(rows.absorbed),
+        **_times(case, rows),
     )
     return _answer(fit, case, problem)
 

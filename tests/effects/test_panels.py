@@ -41,7 +41,8 @@ def test_estimates_and_errors(rng, shape, is_weighted):
     kinds += [{"cov_type": "cluster", "clusters": rng.integers(0, 9, ROWS)}]
     kinds += [{"cov_type": "cluster", "clusters": factors[0]}]
     for kind in kinds:
-        fit = ols(X, y, absorb=factors, weights=weights, **kind)
+        times = np.arange(ROWS) if "lags" in kind else None
+        fit = ols(X, y, absorb=factors, weights=weights, on=times, **kind)
         assert_same_fit(fit, truth)
         assert_allclose(fit.stderr, truth.stderr(**kind), rtol=1e-8)
     assert fit.terms == ("x0", "x1")

@@ -190,7 +190,7 @@ def test_a_bad_formula_names_the_term_and_the_cause(frame, formula, message):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ log(g)", r"'log\(g\)'.*text or categories"),
+        ("y ~ log(g)", r"'g', holds text or categories"),
         ("y ~ I(x == 'west')", r"'x'.*is not text"),
     ],
 )

@@ -71,11 +71,11 @@ def test_like_linearmodels(rng, parts, passes, cov_type):
 @pytest.mark.parametrize("cov_type", ["classical", "HC1", "HAC"])
 @pytest.mark.parametrize("weights", [None, "w"])
 def test_effects_equal_their_dummies(rng, source, cov_type, weights):
-    frame = market(rng, 200)
+    frame = market(rng, 200).assign(day=np.arange(200))
     stage = "[price + wage ~ z0 + z1 + z2]"
-    is_stream = source == "stream" and cov_type != "HAC"
-    data = [frame[:9], frame[9:]] if is_stream else frame
-    options = {"weights": weights} | error_options(cov_type)
+    data = [frame[:9], frame[9:]] if source == "stream" else frame
+    options = {"weights": weights, "on": "day" if cov_type == "HAC" else None}
+    options |= error_options(cov_type)
     fit = iv(f"y ~ x + region + {stage} | firm + year", data=data, **options)
     whole = iv(f"y ~ x + region + C(firm) + C(year) + {stage}", data=frame, **options)
     assert_allclose([fit[term] for term in fit.terms], [whole[t] for t in fit.terms], rtol=1e-9)

@@ -122,8 +122,8 @@ def test_an_effect_that_is_not_identified_is_nan(rng):
     ("formula", "column", "message"),
     [
         ("y ~ age", "agee", "no column named 'agee'. Did you mean 'age'"),
-        ("y ~ I(age > 40)", "age", "only through comparisons"),
-        ("y ~ I(job == 'blue')", "job", "only through comparisons"),
+        ("y ~ I(age > 40)", "age", "only through steps"),
+        ("y ~ I(job == 'blue')", "job", "only through steps"),
         ("y ~ age | firm", "firm", "is absorbed"),
         ("y ~ C(black) + black:age", "black", "as both"),
         ("y ~ np.sqrt(black)", "black", "has no slope"),
