@@ -75,8 +75,8 @@ def fit_sample(
         )
     if request.counts is not None and cov_type and not cov_type.takes_counts:
         raise ValueError(
-            f'cov_type="{cov_type.name}" takes no counts, since repeated rows have no order. '
-            'Use "cluster" or "HC1"'
+            f'cov_type="{cov_type.name}" takes no counts where it pairs single rows, since '
+            'repeated ones have no order. Use on= without unit=, or "cluster" or "HC1"'
         )
     if request.absorbs and request.formula and arguments_of(request.formula.fitted_calls):
         request = _with_constants_of_kept_rows(request, model)

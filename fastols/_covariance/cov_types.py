@@ -276,8 +276,8 @@ def require_few_keys(clusters: Any, data: Any, takes_one: str | None = None) -> 
     count = _count_keys(clusters, data)
     if takes_one and count > 1:
         raise ValueError(
-            f"{takes_one} takes one key of clusters, not {count}. Pass the one with the fewest "
-            'clusters, or for several at once use the tests of cov_type="cluster"'
+            f"{takes_one} takes one key of clusters, not {count}. Fit with the one that has the "
+            'fewest clusters. Only the t and F tests of cov_type="cluster" take several'
         )
     if count > _MOST_KEYS:
         raise ValueError(

@@ -7,8 +7,10 @@ import numpy as np
 
 from fastols._covariance.bread import Bread
 from fastols._covariance.cov_types import CovType
-from fastols._covariance.matrix_products import estimate_factors, product
+from fastols._covariance.matrix_products import estimate_factors, product, row_norms
 from fastols._covariance.regression import Regression
+
+UNMOVED = 1e-6  # a lost direction moves an estimate that it spares by less, in classical errors
 
 
 class Robust(NamedTuple):
@@ -22,7 +24,8 @@ class Robust(NamedTuple):
     covariance: np.ndarray | None = None  # of the estimates, where the meat has lost it
     is_repaired: tuple[bool, ...] = ()  # which targets had negative eigenvalues; empty if none did
     one_way: tuple["Robust", ...] = ()  # with several cluster keys, the covariance under each
-    lost_terms: tuple[int, ...] = ()  # those that a jackknife could not estimate without a cluster
+    # (directions, coordinates): what a jackknife could not estimate without some cluster
+    lost: np.ndarray | None = None
 
     def times(self, factor: float) -> "Robust":
         return self._replace(
@@ -70,9 +73,21 @@ class Covariance:
         return factors
 
     @property
-    def lost_terms(self) -> list[int]:
-        """The terms that have an estimate but no standard error, nor has any sum with them."""
-        return list(self.robust.lost_terms) if self.robust else []
+    def lost(self) -> np.ndarray | None:
+        return self.robust.lost if self.robust else None
+
+    def are_lost(self, combinations: np.ndarray) -> np.ndarray:
+        """Which of these combinations of the coordinates have an estimate but no error."""
+        if self.lost is None:
+            return np.zeros(len(combinations), bool)
+        moved = row_norms(product(combinations, self.lost.T))
+        return np.asarray(moved > UNMOVED * row_norms(combinations))
+
+    @property
+    def lost_terms(self) -> np.ndarray:
+        if self.lost is None:
+            return np.empty(0, int)
+        return np.flatnonzero(self.are_lost(self.bread.from_coordinates))
 
     @cached_property
     def one_way(self) -> list["Covariance"]:

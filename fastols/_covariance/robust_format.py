@@ -20,7 +20,6 @@ from fastols._json_fields import (
     read_objects,
     read_optional_array,
     read_optional_field,
-    read_terms,
 )
 
 
@@ -36,7 +35,7 @@ def robust_document(robust: Robust) -> Fields:
         "variances": robust.variances,
         "covariance": robust.covariance,
         "repaired": list(robust.is_repaired),
-        "lost_terms": list(robust.lost_terms),
+        "lost": robust.lost,
         "by_key": list(map(robust_document, robust.one_way)),
     }
 
@@ -50,7 +49,8 @@ def read_robust(robust: Fields, solution: Solution) -> Robust:
     rank = bread.size if bread else 1
     size = rank if is_whitened else terms
     variances = read_optional_array(robust, "variances", targets, terms)
-    if variances is not None and bread is None:
+    lost = read_optional_array({"lost": None} | robust, "lost", -1, rank)
+    if bread is None and not (variances is None and lost is None):
         raise ValueError("it has variances, but no qr")
     repaired = read_integers({"repaired": []} | robust, "repaired", np.dtype(bool))
     if len(repaired) not in (0, targets):
@@ -73,6 +73,6 @@ def read_robust(robust: Fields, solution: Solution) -> Robust:
         variances=variances,
         covariance=read_optional_array(robust, "covariance", targets, terms, terms),
         is_repaired=tuple(repaired.tolist()),
-        lost_terms=tuple(read_terms({"lost_terms": []} | robust, "lost_terms", terms)),
+        lost=lost,
         one_way=tuple(read_robust(each, solution) for each in one_way),
     )

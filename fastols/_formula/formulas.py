@@ -98,6 +98,12 @@ def formula_text(target: Variable, terms: Iterable[Term], intercept: bool) -> st
     return f"{_spelled((target,))} ~ {' + '.join(summands) or 1}"
 
 
+def product_of(term: Term) -> Variable:
+    """One variable that equals a term of numbers."""
+    factors = " * ".join(_spelled((variable,)) for variable in term)
+    return term[0] if len(term) == 1 else Variable(f"I({factors})", is_column=False)
+
+
 def is_formula(X: Any, y: Any) -> bool:
     return y is None and isinstance(X, str)
 

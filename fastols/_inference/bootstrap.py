@@ -135,13 +135,13 @@ def bootstrap(
     draws: int,
     seed: int,
     level: float,
-) -> BootstrapTest:
-    """Test one restriction on the fitted terms, for each target."""
+) -> tuple[BootstrapTest, int]:
+    """Test one restriction on the fitted terms, for each target. Also count the clusters."""
     regression = refittable.regression
     solution = regression.solution
     bread = regression.bread
     if bread is None or not bread.size or not fitted.df_resid:
-        return BootstrapTest(*np.full((4, len(solution.rss)), np.nan))
+        return BootstrapTest(*np.full((4, len(solution.rss)), np.nan)), 0
     dummies = bread.terms - fitted.slopes.shape[1]
     given = given._replace(matrix=np.pad(given.matrix, ((0, 0), (0, dummies))))
     classical = combination_table(solution, Covariance(regression, None), given)
@@ -160,9 +160,8 @@ def bootstrap(
     statistics, pvalues, *misses = np.transpose(found)
     count = len(growth)
     kind = Clustered()
-    factor = kind.correction(fitted.nobs, fitted.df_resid + fitted.nested) * kind.key_correction(
-        count
-    )
+    factor = kind.correction(fitted.nobs, fitted.df_resid + fitted.nested)
+    factor *= kind.key_correction(count)
     centre = classical["estimate"][:, 0] + given.values[0]
     limits = (centre - each * classical["stderr"][:, 0] for each in misses)
-    return BootstrapTest(statistics / np.sqrt(factor), pvalues, *limits)
+    return BootstrapTest(statistics / np.sqrt(factor), pvalues, *limits), count

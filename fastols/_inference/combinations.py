@@ -51,7 +51,7 @@ def _estimated(
             errors = np.sqrt(covariance.regression.residual_variance)[:, None] * lengths
         else:
             errors = np.sqrt(_robust_variances(covariance, restrictions.matrix, whitened))
-            errors[:, given.matrix[:, covariance.lost_terms].any(axis=1)] = np.nan
+            errors[:, covariance.are_lost(whitened)] = np.nan
         rounding = covariance.bread.rounding.of_coordinates[:, None] * lengths
         tvalues = t_statistics(estimates, errors, rounding)
     both = np.ldexp([estimates, errors], row_exponents(given.matrix, solution))

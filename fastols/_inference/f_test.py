@@ -72,7 +72,7 @@ def overall_f_test(covariance: Covariance) -> FTest:
     bread = regression.bread
     variance = regression.residual_variance
     count = bread.size - regression.solution.is_centred if bread else 0
-    if bread is None or not count or not regression.df_resid or covariance.lost_terms:
+    if bread is None or not count or not regression.df_resid or covariance.lost is not None:
         return FTest.of(variance * np.nan, count, covariance)
     coordinates = _across(bread.constant_direction, bread.coordinates)
     with np.errstate(divide="ignore", invalid="ignore"):

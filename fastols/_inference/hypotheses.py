@@ -93,6 +93,8 @@ def _wald(covariance: Covariance, restrictions: Restrictions) -> np.ndarray:
     if has_too_few_clusters(covariance, len(restrictions.matrix)):
         return variance * np.nan
     directions, misses = among_coordinates(covariance, restrictions)
+    if covariance.are_lost(directions).any():
+        return variance * np.nan
     if robust is None:
         wald = (misses**2).sum(axis=1) / variance
     else:
@@ -122,7 +124,6 @@ def linear_test(covariance: Covariance, given: Restrictions) -> FTest:
             and regression.df_resid > 0
             and count <= regression.bread.size
             and are_estimable(given, solution).all()
-            and not given.matrix[:, covariance.lost_terms].any()
         )
         if not is_testable:
             wald = solution.rss * np.nan

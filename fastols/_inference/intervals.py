@@ -5,7 +5,7 @@ import numpy as np
 from fastols._core.design import Design
 from fastols._core.reading.scaling import Scaling
 from fastols._core.solving.solution import Solution
-from fastols._covariance.covariance import Covariance, Robust
+from fastols._covariance.covariance import UNMOVED, Covariance, Robust
 from fastols._covariance.matrix_products import product
 from fastols._covariance.sandwich.leverage import squared_norms
 from fastols._inference import units
@@ -94,9 +94,10 @@ def half_widths(
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             spread += variance / np.abs(units.scale_weights(solution, weights))  # abs for -0.0
     _blank_inestimable(spread, design, solution)
-    if lost := covariance.lost_terms:
-        picking = np.eye(solution.moments.terms)[lost]
-        spread[:, squared_norms(design, design.plain_scaling(), picking) > 0] = np.nan
+    if covariance.lost is not None:
+        whitening = regression.bread.whitening_of_new_rows
+        moved = squared_norms(design, solution.scaling, product(covariance.lost, whitening))
+        spread[:, moved > UNMOVED**2 * squared_norms(design, solution.scaling, whitening)] = np.nan
     with np.errstate(invalid="ignore"):
         np.sqrt(spread, out=spread)
     spread *= critical

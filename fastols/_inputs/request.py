@@ -41,6 +41,7 @@ from fastols._inputs.factors import (
 )
 from fastols._inputs.frames.names import (
     column_names,
+    is_a,
     lists_names,
     locate,
     names_columns,
@@ -195,10 +196,17 @@ class Request:
         if label == "on":
             if len(keys) > 1:
                 raise ValueError(f"on must be one column, not {len(keys)}")
-            read_times(keys[0].values, None)  # raises for text, which may not sort as times do
+            if not any(is_a(each, "pandas", "Period") for each in keys[0].values[:1]):
+                read_times(keys[0].values, None)  # raises for text, which may not sort as times do
         if self.unit is not None:
-            keys.insert(0, combined(read_keys(self.unit, self.data, table, "unit")[0]))
+            unit = self._unit_columns(key_names(self.data))
+            keys.insert(0, combined(read_keys(unit, self.data, table, "unit")[0]))
         return keys
+
+    def _unit_columns(self, present: list[Any] | None) -> Any:
+        """The argument `unit`, with any names that it joins, as in "firm:plant", taken apart."""
+        terms = None if self.unit is None or self.data is None else named_terms(self.unit, present)
+        return _columns_of(terms) if terms and any(len(each) > 1 for each in terms) else self.unit
 
     def _combined_ways(self, present: list[Any] | None) -> list[Term]:
         """The clustering dimensions as terms if any combines columns, as "state:year"; else []."""
@@ -352,7 +360,8 @@ class Request:
         """The columns to read, once each, checked against those `present` if they are known."""
         known = [] if present is None else list(present)
         arguments = {"X": self.X, "y": self.y, "weights": self.weights, self.keys_label: self.keys}
-        arguments |= {"counts": self.counts, "unit": self.unit}
+        arguments["counts"] = self.counts
+        arguments["unit"] = self._unit_columns(None if present is None else known)
         if ways := self._combined_ways(None if present is None else known):
             arguments[self.keys_label] = _columns_of(ways)
         if self.absorb is not None:

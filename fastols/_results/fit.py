@@ -12,7 +12,9 @@ from fastols._effects.effect_results import within_design
 from fastols._inference import influence, intervals
 from fastols._inference.bootstrap import BootstrapTest
 from fastols._inference.hypothesis_text import read_hypothesis
+from fastols._inputs.frames.names import column_names
 from fastols._inputs.frames.new_frames import make_frame
+from fastols._inputs.frames.sources import refuse_lazy_frame
 from fastols._inputs.frames.table_shapes import as_columns, from_records
 from fastols._inputs.keys.keys import key_names
 from fastols._inputs.new_rows import weights_of
@@ -84,6 +86,8 @@ class Fit(FitInference, MaketablesPlugin):
 
     def _fitted_weights(self, X: Any, weights: Any, counts: Any) -> Source | None:
         """The weights and counts of the fitted rows X. By default, their named columns."""
+        if column_names(X) is None:
+            refuse_lazy_frame(X, "the data")
         weights = self._weights_in(X) if weights is None else weights
         counts = self._counts_in(X) if counts is None else counts
         if self._schema.weighted and weights is None:
@@ -160,7 +164,7 @@ class Fit(FitInference, MaketablesPlugin):
     def bootstrap_test(
         self,
         hypothesis: Any,
-        X: Any,
+        data: Any,
         y: Any = None,
         *,
         draws: int = 9999,
@@ -173,8 +177,8 @@ class Fit(FitInference, MaketablesPlugin):
     ) -> BootstrapTest:
         """The wild cluster bootstrap of one restriction, such as "treated = 0", for few clusters.
 
-        X holds the fitted rows. In a frame, `y` and the last four arguments are found by their
-        fitted names.
+        `data` holds the fitted rows: a frame, in which `y` and the last four arguments are found
+        by their fitted names, or X.
 
         Returns
         -------
@@ -185,9 +189,9 @@ class Fit(FitInference, MaketablesPlugin):
         if self._instruments:
             raise ValueError("a fit by instruments has no bootstrap. Use anderson_rubin, or test")
         given = read_hypothesis(hypothesis, None, self._names, np.atleast_2d(self.params).shape)
-        X = from_records(X)
-        table = self._observed(X, y, self._fitted_weights(X, weights, counts), absorb)
-        rows = GivenRows(self, X, table, {"clusters": clusters})
+        data = from_records(data)
+        table = self._observed(data, y, self._fitted_weights(data, weights, counts), absorb)
+        rows = GivenRows(self, data, table, {"clusters": clusters})
         test = bootstrap_test(rows, self._on_all_terms(given), draws, seed, level)
         return BootstrapTest(*map(self._per_target, test))
 

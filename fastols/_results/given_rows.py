@@ -11,14 +11,17 @@ from fastols._core.tables.arrays import from_array
 from fastols._core.tables.table import Table
 from fastols._covariance.cov_types import Clustered, CovType, require_few_keys
 from fastols._covariance.covariance import Covariance, checked_level
+from fastols._covariance.regression import Regression
 from fastols._effects.estimation import Estimated, estimate
 from fastols._inference import units
 from fastols._inference.bootstrap import BootstrapTest, bootstrap
+from fastols._inference.combinations import combination_table
 from fastols._inference.restrictions import Restrictions
 from fastols._inputs.frames.names import column_names
 from fastols._inputs.keys.keys import null_rows
 from fastols._inputs.request import Request
 from fastols._instruments.anderson_rubin import Interval, accepted_steps
+from fastols._instruments.diagnostics import first_stage_f
 from fastols._instruments.stage_rows import as_scaled_from
 from fastols._results.fit_inference import FitInference
 from fastols._solvers.routes import design_of, design_to_predict
@@ -84,7 +87,29 @@ class GivenRows(NamedTuple):
             problem = "these have other values"
         else:
             return
-        raise ValueError(f"{method} needs the rows that were fitted, but {problem}")
+        raise _other_rows(method, problem)
+
+
+def _other_rows(method: str, problem: str) -> ValueError:
+    return ValueError(f"{method} needs the rows that were fitted, but {problem}")
+
+
+def _tested_coordinates(
+    regressions: Sequence[Regression], given: Restrictions
+) -> Sequence[np.ndarray]:
+    """Each regression's estimate of the tested sum, in the units of the targets' norms.
+
+    Both are divided by the last one's standard error where σ is 1.
+    """
+    sums = given._replace(values=np.zeros_like(given.values))
+    tables = [
+        combination_table(each.solution, Covariance(each, None), sums) for each in regressions
+    ]
+    sigma = units.unscale_sigma(
+        regressions[-1].solution, np.sqrt(regressions[-1].residual_variance)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return [table["estimate"][:, 0] * sigma / tables[-1]["stderr"][:, 0] for table in tables]
 
 
 def _residual_norms(solution: Solution) -> np.ndarray:
@@ -118,12 +143,19 @@ def bootstrap_test(
         raise ValueError("the hypothesis restricts no term")
     draws = _checked_whole(draws, "draws", 1, _MOST_DRAWS)
     seed = _checked_whole(seed, "seed", 0, 2**64)
-    checked_level(level)
+    if (draws + 1) * (1 - checked_level(level)) < 1 - 1e-9:
+        raise ValueError(f"{draws} draws are too few for the level {level}. Use thousands")
     refitted = rows.refit(rows.table, Clustered(), "bootstrap_test")
     both = refitted.solution, rows.fit._solution
     pairs = ([norms(each) for each in both] for norms in (_residual_norms, _target_norms))
-    rows.require_fitted(refitted.solution, "bootstrap_test", *pairs)
-    return bootstrap(refitted.regression, refitted.refittable(), given, draws, seed, level)
+    tested = _tested_coordinates([refitted.regression, rows.fit._covariance.regression], given)
+    rows.require_fitted(refitted.solution, "bootstrap_test", tested, *pairs)
+    test, count = bootstrap(refitted.regression, refitted.refittable(), given, draws, seed, level)
+    robust = rows.fit._robust
+    if count and robust and rows.keys["clusters"] is None and count != robust.cluster_counts[0]:
+        problem = f"it had {robust.cluster_counts[0]:,} clusters, and these have {count:,}"
+        raise _other_rows("bootstrap_test", problem)
+    return test
 
 
 def _endogenous_values(fit: FitInference, table: Table) -> np.ndarray:
@@ -133,6 +165,12 @@ def _endogenous_values(fit: FitInference, table: Table) -> np.ndarray:
     picking = np.eye(1, terms, terms - 1) / scaling.scales[terms - 1]
     design = design_to_predict(Table(table.X, None, drops=table.drops))
     return np.asarray(design.apply(scaling, picking)[0])
+
+
+def _is_as_strong(fit: FitInference, strength: float) -> bool:
+    """Whether a first stage's F is the fit's. Huge ones are rounding, and NaN decides nothing."""
+    found, own = 1 / (1 + np.array([strength, fit.first_stage_f[0]]))
+    return not abs(found - own) > 1e-4 * own + 1e-9
 
 
 def anderson_rubin(
@@ -160,5 +198,8 @@ def anderson_rubin(
     norms = _target_norms(refitted.solution, about_zero=True)[:1], _residual_norms(fit._solution)
     rows.require_fitted(refitted.solution, "anderson_rubin", norms)
     covariance = Covariance(refitted.regression, refitted.errors(cov_type))
+    tested = list(range(fit._width, refitted.solution.moments.terms))
+    if not _is_as_strong(fit, first_stage_f(covariance, tested)[1]):
+        raise _other_rows("anderson_rubin", "these have other instruments, keys or order")
     ends = slope[0] + step * np.array(accepted_steps(covariance, fit._width, level))
     return list(map(tuple, ends.tolist()))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastols._core.solving.solution import Solution
 from fastols._covariance.covariance import Robust
-from fastols._formula.formulas import formula_text
+from fastols._formula.formulas import formula_text, product_of
 from fastols._inputs.schema import Schema
 from fastols._results.storage.fit_format import FitParts
 
@@ -64,14 +64,14 @@ def parts_of_target(parts: FitParts, t: int) -> FitParts:
 
 
 def first_stages(first: FitParts, second: Schema) -> Iterator[FitParts]:
-    """Each endogenous column's first stage. One that is a variable becomes the formula's target."""
+    """Each endogenous column's first stage. One of numbers becomes the formula's target."""
     assert second.encoding is not None
     count = len(first.solution.rss)
     for t, column in enumerate(second.encoding.columns[-count:]):
         parts = parts_of_target(first, t)
         encoding = parts.schema.encoding
-        if encoding is not None and column.levels == (None,):
-            (target,) = column.interaction.variables
+        if encoding is not None and set(column.levels) == {None}:
+            target = product_of(column.interaction.variables)
             formula = encoding.formula
             formula = formula._replace(
                 text=formula_text(target, formula.terms, formula.intercept),
@@ -79,4 +79,6 @@ def first_stages(first: FitParts, second: Schema) -> Iterator[FitParts]:
                 constants=formula.constants + second.encoding.formula.constants,
             )
             encoding = replace(encoding, formula=formula)
-        yield parts._replace(schema=parts.schema._replace(encoding=encoding))
+            schema = parts.schema._replace(encoding=encoding, target_names=(target.name,))
+            parts = parts._replace(schema=schema)
+        yield parts

@@ -104,9 +104,9 @@ def test_what_cannot_be_tested_is_nan_or_unbounded():
     [
         ({"hypothesis": "x = z = 0"}, "one restriction"),
         ({"hypothesis": "x - x = 0"}, "restricts no term"),
-        ({"X": states.panel()[5:]}, "rows that were fitted"),
-        ({"X": states.panel().eval("y = y + x")}, "other values"),
-        ({"X": states.panel().drop(columns="state")}, "no column named 'state'"),
+        ({"data": states.panel()[5:]}, "rows that were fitted"),
+        ({"data": states.panel().eval("y = y + x")}, "other values"),
+        ({"data": states.panel().drop(columns="state")}, "no column named 'state'"),
         ({"clusters": ["state", "year"]}, "one key"),
         ({"draws": 0}, "draws"),
         ({"seed": 0.5}, "seed"),
@@ -117,7 +117,7 @@ def test_bad_arguments(change, message):
     frame = states.panel()
     fit = fastols.ols("y ~ x + z", data=frame, **BY_STATE)
     with pytest.raises((ValueError, TypeError), match=message):
-        fit.bootstrap_test(**{"hypothesis": "x", "X": frame} | change)
+        fit.bootstrap_test(**{"hypothesis": "x", "data": frame} | change)
 
 
 def test_fits_that_have_no_bootstrap():
@@ -128,3 +128,23 @@ def test_fits_that_have_no_bootstrap():
         fastols.iv("y ~ [x ~ z]", data=frame, **BY_STATE).bootstrap_test("x", frame)
     with pytest.raises(ValueError, match="ridge"):
         fastols.ols("y ~ x", data=frame, ridge=1).bootstrap_test("x", frame, clusters="state")
+
+
+@pytest.mark.parametrize("effects", ["", " | firm"])
+@pytest.mark.parametrize("change", ["x = x * 100", "y = -y", "state = firm"])
+def test_a_column_that_changed_since_the_fit(effects, change):
+    frame = states.panel()
+    fit = fastols.ols("y ~ x" + effects, data=frame, cov_type="cluster", clusters="state")
+    with pytest.raises(ValueError, match="needs the rows that were fitted"):
+        fit.bootstrap_test("x = 0", data=frame.eval(change))
+
+
+def test_too_few_draws_and_lazy_rows():
+    import polars as pl
+
+    frame = states.panel()
+    fit = fastols.ols("y ~ x", data=frame, weights="w", cov_type="cluster", clusters="state")
+    with pytest.raises(ValueError, match="18 draws are too few"):
+        fit.bootstrap_test("x = 0", frame, draws=18)
+    with pytest.raises(TypeError, match="not in memory"):
+        fit.bootstrap_test("x = 0", pl.from_pandas(frame).lazy())

@@ -226,3 +226,17 @@ def test_long_clusters_with_weights_gaps_and_targets(factors):
     expected = states.jackknife(A, kept["y2"], kept["state"], kept["w"])
     assert_same_covariance(fit.cov[1, -2:, -2:], expected[1:3, 1:3])
     assert fit.df_test == 2
+
+
+def test_a_contrast_has_its_error_whichever_level_is_the_base():
+    frame = states.panel()
+    frame["kind"] = frame["kind"].replace("a", "b").mask(frame["state"] == "s000", "a")
+    fit = reloaded(fastols.ols("y ~ x + kind", data=frame, **BY_STATE))
+    other = fastols.ols('y ~ x + C(kind, Treatment("b"))', data=frame, **BY_STATE)
+    assert np.isnan(fit["kind[T.c]"].stderr)
+    assert np.isfinite(other.stderr[-1])
+    assert fit.estimate("kind[T.c] - kind[T.b]").stderr == pytest.approx(other.stderr[-1])
+    assert fit.test("kind[T.c] = kind[T.b]").pvalue == pytest.approx(other.pvalues[-1])
+    rows = {"x": 1.0, "kind": ["a", "b", "c"]}
+    assert_allclose(fit.predict_interval(rows), other.predict_interval(rows))
+    assert_array_equal(np.isnan(fit.predict_interval(rows)[:, 0]), [True, False, False])

@@ -67,7 +67,7 @@ def test_dummies_sparse_rows_and_near_perfect_fits(unit):
 @both_kinds
 def test_dates_and_dropped_rows(unit):
     frame = states.panel()
-    dated = frame.assign(year=pd.to_datetime(frame["year"], format="%Y", utc=True))
+    dated = frame.assign(year=pd.to_datetime(frame["year"].astype(str), format="%Y", utc=True))
     dated.loc[::13, "year"] = pd.NaT
     dated.loc[frame["year"] == 2003, "x"] = np.nan
     kept = frame[dated.notna().all(axis=1)]
@@ -124,3 +124,13 @@ def test_bad_arguments(options, message):
     frame = states.panel().assign(constant=1)
     with pytest.raises((ValueError, TypeError), match=message):
         fastols.ols(**{"X": "y ~ x", "data": frame} | by_year(None) | options)
+
+
+@pytest.mark.parametrize("hold", [lambda frame: frame, states.batches], ids=["frame", "stream"])
+def test_periods_as_times_and_joined_names_as_units(hold):
+    frame = states.panel()
+    frame["month"] = pd.PeriodIndex.from_ordinals(frame["year"], freq="M")
+    options = {"data": hold(frame), "cov_type": "HAC", "lags": 2}
+    expected = fastols.ols("y ~ x", on="year", unit="firm", **options)
+    fit = fastols.ols("y ~ x", on="month", unit="state:firm", **options)
+    assert_allclose(fit.stderr, expected.stderr)

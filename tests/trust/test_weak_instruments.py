@@ -146,3 +146,19 @@ def test_what_is_not_supported_names_what_is():
         with pytest.raises(ValueError, match=message):
             fit.anderson_rubin(frame)
     assert not hasattr(fastols.ols("y ~ p", data=frame), "first_stages")
+
+
+def test_anderson_rubin_refuses_other_instruments_or_another_order():
+    frame = states.panel()
+    fit = fastols.iv("y ~ [x ~ z + treated]", data=frame, cov_type="HAC", lags=3)
+    assert fit.anderson_rubin(frame) != fit.anderson_rubin(frame, level=0.9)
+    for other in (frame.assign(z=frame["w"]), frame.sort_values("x")):
+        with pytest.raises(ValueError, match="other instruments, keys or order"):
+            fit.anderson_rubin(other)
+
+
+def test_the_first_stage_of_a_product_finds_its_target():
+    frame = states.panel().rename(columns={"x": "an x"})
+    fit = fastols.iv("y ~ w + [`an x` + `an x`:log(w) ~ z + z:w]", data=frame)
+    first = reloaded(fit).first_stages[1]
+    assert (first.residuals(frame) ** 2).sum() == pytest.approx(first.rss)

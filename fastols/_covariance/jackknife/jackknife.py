@@ -9,7 +9,7 @@ import numpy as np
 from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._covariance.bread import Bread
 from fastols._covariance.cov_types import CovType
-from fastols._covariance.covariance import Robust
+from fastols._covariance.covariance import UNMOVED, Robust
 from fastols._covariance.jackknife.cluster_products import (
     ClusterProducts,
     Refittable,
@@ -17,7 +17,7 @@ from fastols._covariance.jackknife.cluster_products import (
 )
 from fastols._covariance.jackknife.product_kernels import solve_without_each
 from fastols._covariance.jackknife.refits import refits_without
-from fastols._covariance.matrix_products import diagonals, own_products, product
+from fastols._covariance.matrix_products import diagonals, own_products, product, row_norms
 from fastols._covariance.regression import Regression
 from fastols._covariance.rounding import MOST_ROUNDING
 from fastols._jit.chunks import share
@@ -25,7 +25,6 @@ from fastols._threads import get_num_threads
 
 _CHUNK_WORK = 2**22  # multiplications
 _LEAST_SLACK = 1e-5
-_UNMOVED = 1e-6  # a lost direction moves an estimate that it spares by less, in classical errors
 
 
 def _subtracted_moves(products: ClusterProducts) -> tuple[np.ndarray, np.ndarray]:
@@ -77,29 +76,28 @@ def jackknife(fitted: Regression, cov_type: CovType, refittable: Refittable) -> 
     moves, coarse = _subtracted_moves(products)
     to_slopes = product(_onto_basis(fitted, refitted), products.from_terms.T)
     to_estimates = bread.as_estimates(to_slopes)
+    to_coordinates = _as_coordinates(bread, to_slopes)
 
-    is_lost = np.zeros(bread.terms, bool)
-    if len(coarse):
-        along = product(to_estimates, products.whitening.T)
-        weight_ratio = fitted.scaling.scales[0] / refitted.scaling.scales[0]
-        unmoved = _UNMOVED * bread.rounding.unit_errors * np.sqrt(weight_ratio)
-        for g, refit in zip(coarse, refits_without(coarse, products, refitted.bread), strict=True):
-            moves[:, g] = product(refit.moves, products.whitening)
-            is_lost |= (np.abs(product(refit.lost, along.T)) > unmoved).any(axis=0)
+    lost = [np.empty((0, refitted.bread.size))]
+    for g, refit in zip(coarse, refits_without(coarse, products, refitted.bread), strict=True):
+        moves[:, g] = product(refit.moves, products.whitening)
+        lost.append(refit.lost)
+    directions = product(product(np.vstack(lost), products.whitening), to_coordinates.T)
+    directions *= np.sqrt(refitted.scaling.scales[0] / fitted.scaling.scales[0])
+    directions = directions[row_norms(directions) > UNMOVED]
 
     count = moves.shape[1]
     ratios = fitted.solution.target_scales / refitted.solution.target_scales
     factors = ((count - 1) / count * ratios**2)[:, None, None]
     meat, covariance = (
         factors * np.array([own_products(product(each, matrix.T)) for each in moves])
-        for matrix in (_as_coordinates(bread, to_slopes), to_estimates)
+        for matrix in (to_coordinates, to_estimates)
     )
-    lost_terms = np.flatnonzero(is_lost & (bread.rounding.unit_errors > 0))
     return Robust(
         cov_type,
         meat,
         (count,),
         variances=diagonals(covariance).copy(),
         covariance=covariance,
-        lost_terms=tuple(lost_terms.tolist()),
+        lost=directions if len(directions) else None,
     )

@@ -67,6 +67,8 @@ def _refit(rows: np.ndarray, slopes: np.ndarray, bread: Bread) -> Refit:
 
 def refits_without(which: np.ndarray, products: ClusterProducts, bread: Bread) -> Iterator[Refit]:
     """The refit without each of these clusters. It reads the rows once more."""
+    if not len(which):
+        return
     rows, scaling, slopes = products.source
     clusters = products.clusters
     apart = KeySet(clusters.keys[0][which], types=clusters.types, by_equality=True)

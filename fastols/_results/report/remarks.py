@@ -52,7 +52,7 @@ def _why_no_f(fit: Any) -> str:
         return "there is no slope to test"
     if not fit.df_resid:
         return "no degree of freedom is left"
-    if fit._robust and fit._robust.lost_terms:
+    if fit._robust and fit._robust.lost is not None:
         return "some terms have no standard error"
     if fit._robust and fit._robust.cluster_counts and slopes > fit.df_test:
         keys = "clusters" if fit._robust.cov_type.is_clustered else "times"
@@ -99,8 +99,8 @@ def _describe_method(fit: Any, t: int) -> list[str]:
 
 def _describe_clusters(fit: Any, full: bool) -> list[str]:
     robust = fit._robust
-    if robust.lost_terms:
-        names = [fit.terms[j - 1 + fit._schema.intercept] for j in robust.lost_terms]
+    if len(lost := fit._covariance.lost_terms):
+        names = [fit.terms[j - 1 + fit._schema.intercept] for j in lost]
         return [
             f"One cluster alone identifies {listed(names, full)}, so leaving it out gives no "
             "estimate, and the jackknife no error"
