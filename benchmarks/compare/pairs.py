@@ -89,6 +89,7 @@ def _jackknife(p, effects, rows):
     frame = data.in_states(rows, p)
     formula = data.states_formula(p, effects)
     options = {"vcov": {"CRV3": "state"}, "ssc": pyfixest.ssc(k_adj=False, G_adj=False)}
+    options["copy_data"] = False
     factor = np.sqrt(1 - 1 / frame["state"].nunique())
     return (
         lambda: _clustered(formula, frame, "jackknife")["x0"].stderr,
