@@ -69,7 +69,7 @@ def iv(
     if robust_type and robust_type.refits:
         raise ValueError(f'iv has no cov_type={cov_type!r}. Use "cluster"')
     request = Request(formula, None, data, weights, None, missing, absorb=absorb)
-    request = request.with_error_keys(clusters, on, unit)
+    request.set_error_keys(clusters, on, unit)
     request.counts = counts
     if request.formula is None or not request.formula.endogenous:
         raise ValueError(

@@ -81,7 +81,7 @@ def ols(
     model = checked_model(intercept, ridge, solver)
     robust_type = checked_cov_type(cov_type, lags, ridge, clusters=clusters, on=on, unit=unit)
     request = Request(X, y, data, weights, None, missing, model.intercept, absorb=absorb)
-    request = request.with_error_keys(clusters, on, unit)
+    request.set_error_keys(clusters, on, unit)
     request.counts = counts
     request.coding = coding_under(model.ridge)
     if (formula := request.formula) is not None:

@@ -81,7 +81,7 @@ def fit_sample(
     if request.absorbs and request.formula and arguments_of(request.formula.fitted_calls):
         request = _with_constants_of_kept_rows(request, model)
     is_read_again = request.absorbs or cov_type is not None
-    if (batches := batches_of(replace(request, is_read_again=is_read_again))) is not None:
+    if (batches := batches_of(request, is_read_again)) is not None:
         _check_batches(batches, cov_type)
         if (collected := _collected(batches, request)) is None:
             with progress_bar(progress):

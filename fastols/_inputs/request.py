@@ -95,15 +95,15 @@ class Request:
         self.X = from_records(self.X)
         self.data = from_records(self.data)
 
-    def with_error_keys(self, clusters: Any = None, on: Any = None, unit: Any = None) -> "Request":
-        """This request, with the keys by which a robust covariance adds up the rows."""
-        if on is None:
-            return replace(self, keys=clusters)
-        return replace(self, keys=on, keys_label="on", unit=unit)
+    def set_error_keys(self, clusters: Any = None, on: Any = None, unit: Any = None) -> None:
+        """Set the keys by which a robust covariance adds up the rows."""
+        self.keys = clusters if on is None else on
+        self.keys_label = "clusters" if on is None else "on"
+        self.unit = unit
 
     @property
     def named_keys(self) -> NamedKeys:
-        """The arguments of `with_error_keys` that name columns."""
+        """The arguments of `set_error_keys` that name columns."""
         given = {self.keys_label: self.keys, "unit": self.unit}
         return {
             label: _as_texts(value if lists_names(value) else [value])

@@ -59,7 +59,7 @@ class GivenRows(NamedTuple):
         if unused := [k for k, value in self.keys.items() if value is not None and k not in needed]:
             raise TypeError(f"this fit's errors take no {unused[0]}=. Fit again with it")
         request = Request(None, None, self._frame, None, None, "raise")
-        request = request.with_error_keys(**{label: self._key(label) for label in needed})
+        request.set_error_keys(**{label: self._key(label) for label in needed})
         if "clusters" in needed:
             require_few_keys(request.keys, request.data, method)
         table.require_rows()

@@ -62,9 +62,12 @@ def _merged_spreads(first: list[Spread], second: list[Spread]) -> list[Spread]:
     return list(map(Spread.merged, first, second))
 
 
-def batches_of(request: Request) -> Batches | None:
+def batches_of(request: Request, is_read_again: bool = False) -> Batches | None:
     """The request's rows as batches; None if they are in memory."""
-    if (batches := _opened(request)) is not None and request.constants is None:
+    if (batches := _opened(request)) is None:
+        return None
+    batches.request.is_read_again |= is_read_again
+    if request.constants is None:
         request.find_constants(_spreads_of_batches)
         batches.request.constants = request.constants
     return batches
