@@ -46,28 +46,35 @@ class Penalised:
         self.unit = unit
         self._l1_ratio = l1_ratio
         self._is_positive = is_positive
-        ratios = np.where(is_standardised, 1.0, 1 / unit.spreads)
-        self._typical = np.sort(ratios)[len(ratios) // 2]
-        with np.errstate(over="ignore"):
-            self._ratios = (ratios / self._typical).clip(1 / _HUGE, _HUGE)
+        self._ratios = np.where(is_standardised, 1.0, 1 / unit.spreads)
 
     def largest_alpha(self) -> float:
         """The least alpha at which the one target's slopes are 0. There must be an `l1_ratio`."""
         values = self.unit.columns.values
         pulls = np.einsum("ji,i->j", values[:-1], values[-1]) / self._ratios
         pull = pulls.max(initial=0) if self._is_positive else np.abs(pulls).max()
-        return float(pull * (self.unit.target_spreads[0] / self._typical) / self._l1_ratio)
+        return float(pull * self.unit.target_spreads[0] / self._l1_ratio)
+
+    def _typical_ratio(self, alphas: np.ndarray) -> float:
+        """The ratio whose penalty is near 1. Those far from it may be clipped to no effect."""
+        alpha = np.sort(alphas)[len(alphas) // 2]
+        with np.errstate(over="ignore", divide="ignore"):
+            of_l1 = self.unit.target_spreads.max() / (alpha * self._l1_ratio)
+            of_l2 = 1 / np.sqrt(alpha * (1 - self._l1_ratio))
+        return float(np.clip(min(of_l1, of_l2), self._ratios.min(), self._ratios.max()))
 
     def path(self, alphas: np.ndarray) -> Path:
         """The fits of these `alphas`, which for a lasso must fall."""
         spreads = self.unit.target_spreads
+        typical = self._typical_ratio(alphas)
         with np.errstate(over="ignore"):
-            l1 = (alphas * self._l1_ratio * self._typical / spreads[:, None]).clip(max=_HUGE)
-            l2 = (alphas * (1 - self._l1_ratio) * self._typical * self._typical).clip(max=_HUGE)
+            ratios = (self._ratios / typical).clip(1 / _HUGE, _HUGE)
+            l1 = (alphas * self._l1_ratio * typical / spreads[:, None]).clip(max=_HUGE)
+            l2 = (alphas * (1 - self._l1_ratio) * typical * typical).clip(max=_HUGE)
         if not (self._l1_ratio or self._is_positive) and alphas.all():
-            theta = self._ridge_theta(l2.clip(1 / _HUGE))
+            theta = self._ridge_theta(ratios, l2.clip(1 / _HUGE))
             return Path(self.unit.slopes(theta), [1] * len(spreads), np.zeros(theta.shape[:2]))
-        ends = [self._follow(t, np.column_stack([own, l2])) for t, own in enumerate(l1)]
+        ends = [self._follow(t, ratios, np.column_stack([own, l2])) for t, own in enumerate(l1)]
         with np.errstate(over="ignore"):
             gaps = np.array([end.gaps for end in ends]).T * spreads * spreads
         return Path(
@@ -77,21 +84,21 @@ class Penalised:
             tolerance=max(end.tolerance for end in ends),
         )
 
-    def _follow(self, target: int, penalties: np.ndarray) -> PathState:
+    def _follow(self, target: int, ratios: np.ndarray, penalties: np.ndarray) -> PathState:
         """Follow one target's path to its end."""
         columns = self.unit.columns
-        support = empty_support(columns, self._ratios, penalties[:, 1].min(initial=_HUGE))
+        support = empty_support(columns, ratios, penalties[:, 1].min(initial=_HUGE))
         state = start_path(columns, support, target, len(penalties), self._is_positive)
         while state.done < len(penalties):
             raise_if_cancelled()
             follow_path(columns, support, state, penalties)
         return state
 
-    def _ridge_theta(self, penalties: np.ndarray) -> np.ndarray:
+    def _ridge_theta(self, ratios: np.ndarray, penalties: np.ndarray) -> np.ndarray:
         """From one decomposition of the features A, on their smaller side."""
         values = self.unit.columns.values[:, : self.unit.columns.rows]
-        A = values[: len(self._ratios)].T / self._ratios
-        Y = values[len(self._ratios) :]
+        A = values[: len(ratios)].T / ratios
+        Y = values[len(ratios) :]
         is_wide = A.shape[0] < A.shape[1]
         penalties = penalties[:, None, None]
         squares, vectors = eigen(A @ A.T if is_wide else A.T @ A)
@@ -102,7 +109,7 @@ class Penalised:
             left, singular, right = graded_svd(A.T, axis=0)[::-1] if is_wide else graded_svd(A, 1)
             shrunk = Y @ left * singular / (singular**2 + penalties)
             to_features = right.T
-        return np.asarray(np.tensordot(shrunk, to_features, 1) * A.any(axis=0) / self._ratios)
+        return np.asarray(np.tensordot(shrunk, to_features, 1) * A.any(axis=0) / ratios)
 
 
 def warn_if_inexact(tolerance: float) -> None:

@@ -188,3 +188,14 @@ def test_a_wide_elastic_net_of_unlike_scales_and_a_tiny_alpha(rng, span, alpha):
         X = rng.normal(size=(28, 65)) * 10.0 ** rng.integers(-span, span + 1, 65)
         y = rng.normal(size=28)
         assert gap_of(ElasticNet(alpha, l1_ratio=0.01).fit(X, y), X, y) < 1e-9
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+@pytest.mark.parametrize("units", [(1e60, 1e-70), (1e60, 1e-70, 1e-70), (1e120, 1e120, 1)])
+def test_a_huge_column_is_not_penalised_beside_tiny_ones(rng, units, l1_ratio):
+    X = rng.normal(size=(50, len(units)))
+    y = X.sum(axis=1) + rng.normal(size=50)
+    is_huge = np.array(units) > 1
+    model = fastols.ElasticNet(alpha=100, l1_ratio=l1_ratio).fit(X * units, y)
+    np.testing.assert_allclose((model.coef_ * units)[is_huge], fastols.ols(X[:, is_huge], y).coef)
+    assert not model.coef_[~is_huge].any()
