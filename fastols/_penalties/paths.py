@@ -57,7 +57,7 @@ class Penalised:
 
     def _typical_ratio(self, alphas: np.ndarray) -> float:
         """The ratio whose penalty is near 1. Those far from it may be clipped to no effect."""
-        alpha = np.sort(alphas)[len(alphas) // 2]
+        alpha = alphas.max(initial=0)
         with np.errstate(over="ignore", divide="ignore"):
             of_l1 = self.unit.target_spreads.max() / (alpha * self._l1_ratio)
             of_l2 = 1 / np.sqrt(alpha * (1 - self._l1_ratio))
