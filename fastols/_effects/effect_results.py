@@ -14,7 +14,7 @@ from fastols._effects.absorbing import absorb_table
 from fastols._effects.components import most_components
 from fastols._effects.fitted_effects import Effects, FactorEffects
 from fastols._errors import BadValueError
-from fastols._formula.formulas import column_names_in
+from fastols._formula.formulas import columns_of_terms
 from fastols._formula.terms import name_of
 from fastols._inputs.encoding.unseen import (
     Coefficients,
@@ -36,7 +36,7 @@ from fastols._solvers.samples import TableSample
 def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
     """Each factor's keys: from `absorb`, by name or as the last factors, and the rest from X."""
     terms = [factor.term for factor in effects.factors]
-    names = column_names_in(variable for term in terms for variable in term)
+    names = columns_of_terms(terms)
     is_row = is_a(X, "pandas", "Series") and all(name in X.index for name in names)
     frame = as_columns(X.to_dict() if is_row else X)
     if column_names(frame) is None:
@@ -48,7 +48,7 @@ def _key_columns(effects: Effects, X: Any, absorb: Any) -> list[KeyColumns]:
         places = list(range(len(terms) - len(given), len(terms)))
     found = dict(zip(places, given, strict=True))
     others = {k: term for k, term in enumerate(terms) if k not in found}
-    wanted = column_names_in(variable for term in others.values() for variable in term)
+    wanted = columns_of_terms(others.values())
     if set(wanted) <= set(map(str, key_names(frame))):
         found |= zip(others, key_columns_in(frame, others.values()), strict=True)
     if {k: len(each.columns) for k, each in found.items()} != dict(enumerate(map(len, terms))):

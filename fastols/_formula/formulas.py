@@ -38,6 +38,10 @@ def column_names_in(variables: Iterable[Variable]) -> list[str]:
     return list(dict.fromkeys(name for v in variables for name in columns_in(v.expression.root)))
 
 
+def columns_of_terms(terms: Iterable[Term]) -> list[str]:
+    return column_names_in(variable for term in terms for variable in term)
+
+
 Constants = tuple[tuple[str, tuple[float, ...]], ...]  # of each `Fitted` call, after its text
 
 
@@ -239,5 +243,5 @@ def parse_formula(text: str, present: Iterable[Hashable] = ()) -> Formula:
     if "." not in text:
         return formula
     others = formula.terms[len(formula.exogenous) :] + formula.instruments + formula.absorbed
-    taken = column_names_in([*formula.targets, *(v for term in others for v in term)])
+    taken = columns_of_terms([formula.targets, *others])
     return _parse(text, tuple(name for name in map(str, present) if name not in taken))

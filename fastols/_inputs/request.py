@@ -16,6 +16,7 @@ from fastols._formula.formulas import (
     Formula,
     bare_names,
     column_names_in,
+    columns_of_terms,
     is_formula,
     parse_formula,
 )
@@ -54,10 +55,6 @@ from fastols._inputs.keys.key_sets import KeySet
 from fastols._inputs.keys.keys import Keys, combined, key_names, null_rows, read_keys
 from fastols._inputs.schema import NamedKeys
 from fastols._inputs.times.times import Times, read_times
-
-
-def _columns_of(terms: Iterable[Term]) -> list[str]:
-    return column_names_in(variable for term in terms for variable in term)
 
 
 def _as_texts(names: Iterable[Any]) -> list[Any]:
@@ -190,7 +187,8 @@ class Request:
         label = self.keys_label
         if ways := self._combined_ways(key_names(self.data)):
             return [
-                combined(read_keys(_columns_of([way]), self.data, table, label)[0]) for way in ways
+                combined(read_keys(columns_of_terms([way]), self.data, table, label)[0])
+                for way in ways
             ]
         keys = read_keys(self.keys, self.data, table, label)[0]
         if label == "on":
@@ -205,15 +203,19 @@ class Request:
 
     def _unit_columns(self, present: list[Any] | None) -> Any:
         """The argument `unit`, with any names that it joins, as in "firm:plant", taken apart."""
-        terms = None if self.unit is None or self.data is None else named_terms(self.unit, present)
-        return _columns_of(terms) if terms and any(len(each) > 1 for each in terms) else self.unit
+        terms = self._combined_terms(self.unit, present)
+        return columns_of_terms(terms) if terms else self.unit
 
     def _combined_ways(self, present: list[Any] | None) -> list[Term]:
-        """The clustering dimensions as terms if any combines columns, as "state:year"; else []."""
-        if self.keys_label in ("by", "on") or self.keys is None or self.data is None:
+        """The `_combined_terms` of the clustering dimensions."""
+        return [] if self.keys_label in ("by", "on") else self._combined_terms(self.keys, present)
+
+    def _combined_terms(self, argument: Any, present: list[Any] | None) -> list[Term]:
+        """The keys that an argument names if any combines columns, as "state:year"; else []."""
+        if argument is None or self.data is None:
             return []
-        ways = named_terms(self.keys, present) or []
-        return ways if any(len(way) > 1 for way in ways) else []
+        terms = named_terms(argument, present) or []
+        return terms if any(len(term) > 1 for term in terms) else []
 
     def _factors(self, table: Table) -> list[Factor]:
         formula = self.formula
@@ -274,12 +276,12 @@ class Request:
             present = [name for name in present if str(name) != self.times.name]
         for argument in (self.absorb, self.unit):
             if argument is not None:
-                named = _columns_of(named_terms(argument, present) or ())
+                named = columns_of_terms(named_terms(argument, present) or ())
                 present = [name for name in present if str(name) not in named]
         if self.keys_label == "clusters" or self.keys is None or not names_columns(self.keys):
             return present
         if ways := self._combined_ways(present):
-            return [name for name in present if str(name) not in _columns_of(ways)]
+            return [name for name in present if str(name) not in columns_of_terms(ways)]
         keys = list(self.keys) if lists_names(self.keys, present) else [self.keys]
         return [name for name in present if name not in keys]
 
@@ -363,14 +365,14 @@ class Request:
         arguments["counts"] = self.counts
         arguments["unit"] = self._unit_columns(None if present is None else known)
         if ways := self._combined_ways(None if present is None else known):
-            arguments[self.keys_label] = _columns_of(ways)
+            arguments[self.keys_label] = columns_of_terms(ways)
         if self.absorb is not None:
             terms = named_terms(self.absorb, None if present is None else known)
-            arguments["absorb"] = np.empty(0) if terms is None else _columns_of(terms)
+            arguments["absorb"] = np.empty(0) if terms is None else columns_of_terms(terms)
         if is_formula(self.X, self.y):
             texts = self.X, *self.other_formulas
             formula = Formula.joining([parse_formula(text, known) for text in texts])
-            arguments["the formula"] = _columns_of(formula.absorbed)
+            arguments["the formula"] = columns_of_terms(formula.absorbed)
             bare = [name for text in texts for name in bare_names(text)]
             arguments["X"] = column_names_in(formula.variables) + bare
             arguments["y"] = column_names_in(formula.targets)

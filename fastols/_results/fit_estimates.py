@@ -22,7 +22,7 @@ from fastols._effects.effect_results import (
 )
 from fastols._effects.fitted_effects import Effects
 from fastols._errors import warn
-from fastols._formula.formulas import column_names_in
+from fastols._formula.formulas import columns_of_terms
 from fastols._inference import units
 from fastols._inputs.counts import counted_weights
 from fastols._inputs.encoding.unseen import Coefficients, Unseen, checked_unseen
@@ -256,7 +256,7 @@ class FitEstimates:
     @property
     def _absorbed_columns(self) -> list[str]:
         factors = self._effects.factors if self._effects else ()
-        return column_names_in(variable for factor in factors for variable in factor.term)
+        return columns_of_terms(factor.term for factor in factors)
 
     def _needed_columns(self, has_targets: bool) -> list[str] | None:
         names = needed_columns(self._schema, self._width, has_targets)
