@@ -5,9 +5,11 @@ import itertools
 import sys
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.compare import flight_cases
 from benchmarks.compare.cases import METRICS, Case
 from benchmarks.compare.containers import FRAMES
 from benchmarks.compare.effect_cases import WITH_ERRORS
@@ -39,6 +41,8 @@ TASKS = {
     "lasso": 1,
     "folds": 1,
     "forward": 0.5,
+    "study": 3,
+    "scoring": 0.5,
 }
 _CONTAINERS = {"C": 4, "F": 2, "strided": 1, **dict.fromkeys(FRAMES, 1)}
 _DTYPES = {"float64": 6, "float32": 2, "int64": 1, "int8": 1}
@@ -47,7 +51,7 @@ _COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _COPIES = 12
 # About the operations a second of the slowest peer.
 _SLOWEST_RATE = 3e9
-_LARGE = 100_000  # values
+_NOTICEABLE = 1e-3  # seconds; a case is judged if it takes fastols or the fastest peer this long
 
 
 def _pick(rng, odds):
@@ -120,6 +124,23 @@ def _draw_windows(rng, case):
     return replace(case, size=_between(rng, 2 * p + 2, n))
 
 
+def _draw_flights(rng, case):
+    levels = tuple(count for count in flight_cases.CATEGORICALS if rng.random() < 0.6)
+    container = _pick(rng, {"pandas": 3, "polars": 2, "lazy": 1, "arrow": 1})
+    n = max(case.n, 200 + 100 * sum(levels))
+    case = Case(case.task, n, 3, "plain", container=container, levels=levels, seed=case.seed)
+    if case.task == "scoring":
+        return case
+    cov_type = _pick(rng, flight_cases.COVARIANCES)
+    return replace(
+        case,
+        kind=_pick(rng, list(flight_cases.KINDS)),
+        missing=rng.random() < 0.3,
+        cov_type=cov_type,
+        size=_between(rng, 10, n // 20) if cov_type in ("cluster", "jackknife") else 0,
+    )
+
+
 def _draw_options(rng, case):
     n, p = case.n, case.p
     if case.task in ("metric", "predict") and case.dtype.startswith("int"):
@@ -152,6 +173,8 @@ def _draw_options(rng, case):
             return _draw_effects(rng, case)
         case "iv":
             return _draw_iv(rng, case)
+        case "study" | "scoring":
+            return _draw_flights(rng, case)
         case "neighbors":  # floats, for whole numbers tie
             return replace(case, size=_between(rng, 1, 10**5), dtype="float64")
         case "neighbor_search":
@@ -164,6 +187,7 @@ def _draw_options(rng, case):
 def _operations(case):
     """Roughly what the slowest peer has to do; a value in memory counts as 50."""
     n, p, k = case.n, case.p, case.targets or 1
+    terms = p + sum(case.levels)
     extra = {
         "rolling": n * (p**3 + 3000) + bool(case.duration) * n * 10**5,
         "grouped": case.size * 10**5,
@@ -177,15 +201,17 @@ def _operations(case):
         "predict": case.size * p * 50,
         "effects": n * (p + 1) * 2000 + p * 10**6,
         "iv": n * (p + case.size + 10) ** 2 * 20 + p * 10**6,
-        "categories": n * 1000 + (p + sum(case.levels)) ** 3,
-        "formula": n * (p + sum(case.levels)) ** 2 + p * 10**6,
+        "study": n * (5000 + 5 * terms**2) + (case.cov_type == "jackknife") * case.size * n * terms,
+        "scoring": n * (5000 + terms**2),
+        "categories": n * 1000 + terms**3,
+        "formula": n * terms**2 + p * 10**6,
     }
     return n * p * (min(n, p) + k) + 50 * n * (p + k) + extra.get(case.task, 0)
 
 
 def _values(case):
     rows = case.size if case.task == "predict" else case.n
-    dummies = sum(case.levels) if case.task == "formula" else 0  # which those peers store
+    dummies = sum(case.levels) if case.task != "categories" else 0  # which the peers store
     others = {"effects": 3, "iv": case.size}.get(case.task, 0)  # keys or instruments
     return rows * (case.p + dummies + others + (case.targets or 1))
 
@@ -235,15 +261,31 @@ def _rerun(case):
     return int(ratio == 0)
 
 
+class _Judged(NamedTuple):
+    ratio: float
+    index: int
+    case: Case
+    line: str
+
+
+def _is_judged(record):
+    """Whether fastols failed, or has a right peer and one of the two takes a noticeable time."""
+    results = record["results"]
+    if US in results and not results[US].get("right"):
+        return True
+    peer = fastest_peer(record)
+    return bool(peer) and max(results[US]["seconds"], results[peer]["seconds"]) >= _NOTICEABLE
+
+
 def _summary(ratios):
-    """Of the cases that had a right peer."""
-    wins = sum(ratio >= 1 for ratio in ratios.values())
-    routs = sum(ratio < 0.5 for ratio in ratios.values())
-    text = f"No slower than any right peer in {wins} of {len(ratios)}; under half in {routs}."
-    if large := [ratio for case, ratio in ratios.items() if _values(case) >= _LARGE]:
-        text += f" Median of the {len(large)} with {_LARGE:,} values or more: "
-        text += f"{times(np.median(large))}."
-    return text
+    if not ratios:
+        return "No case took a millisecond."
+    wins = sum(ratio >= 1 for ratio in ratios)
+    routs = sum(ratio < 0.5 for ratio in ratios)
+    return (
+        f"Of the {len(ratios)} cases that take 1 ms or more, fastols is no slower than any right "
+        f"peer in {wins} and under half as fast in {routs}. Median: {times(np.median(ratios))}."
+    )
 
 
 def _parser():
@@ -267,26 +309,27 @@ def main(arguments=None):
     budgets = options.gigabytes, options.call_seconds
     if options.case is not None:
         return _rerun(draw(options.seed, options.case, *budgets))
-    deadline, outcomes = time.monotonic() + options.seconds, []
-    for index in itertools.count():
-        case = draw(options.seed, index, *budgets)
-        if options.task and case.task not in options.task:
-            continue
+    deadline = time.monotonic() + options.seconds
+    cases = ((index, draw(options.seed, index, *budgets)) for index in itertools.count())
+    wanted = (each for each in cases if each[1].task in (options.task or TASKS))
+    judged = []
+    for index, case in itertools.islice(wanted, options.cases):
         print(f"{index:4} {case}", end="  ", flush=True)  # first, in case a contestant crashes
-        ratio, line, _ = _outcome(case, BRISK)
-        if 0.8 < ratio < 1.25:  # too close to call from so few calls
-            ratio, line, _ = _outcome(case, FULL)
+        ratio, line, record = _outcome(case, BRISK)
+        if _is_judged(record) and 0 < ratio < 1.25:  # so few calls are too noisy to call a loss
+            ratio, line, record = _outcome(case, FULL)
         print(line)
-        outcomes.append((ratio, index, case, line))
-        if len(outcomes) == options.cases if options.cases else time.monotonic() > deadline:
+        if _is_judged(record):
+            judged.append(_Judged(ratio, index, case, line))
+        if not options.cases and time.monotonic() > deadline:
             break
-    outcomes.sort()
-    print(f"\nThe worst of {len(outcomes)} cases, as the fastest right peer's time over ours:")
-    for _, index, case, line in outcomes[: options.worst]:
-        print(f"{index:4} {line:<46} {case}")
+    judged.sort()
+    print("\nThe worst cases, as the fastest right peer's time over ours:")
+    for each in judged[: options.worst]:
+        print(f"{each.index:4} {each.line:<46} {each.case}")
     print("To rerun one, add --case NUMBER to this command.")
-    print(_summary({case: ratio for ratio, _, case, _ in outcomes if ratio < np.inf}))
-    return int(outcomes[0][0] == 0)
+    print(_summary([each.ratio for each in judged]))
+    return int(any(each.ratio == 0 for each in judged))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ from benchmarks.compare.containers import FRAMES, as_columns, as_matrix, contain
 from benchmarks.data import formula, labels, points, regression, table, with_categories
 
 METRICS = ("mean_squared_error", "root_mean_squared_error", "mean_absolute_error", "r2_score")
+RIGHT_DIGITS = 6
 ALPHAS = np.logspace(-3, 3, 20)
+TOLERANCES = 1e-5, 1e-7, 1e-9  # an iterative peer races with the loosest that gives a right answer
 NEIGHBOR_GRID = [
     {"weights": ["uniform"], "n_neighbors": list(range(1, 11))},
     {"weights": ["distance"], "n_neighbors": list(range(1, 11)), "p": [1, 2, 3, 4, 5]},
@@ -55,6 +57,11 @@ class Case:
     def stable(self):
         """Whether only solvers that never form X'X may race."""
         return self.solver in ("qr", "svd")
+
+    @property
+    def right_digits(self):
+        """The correct digits that make an answer right. Peers compute in float32 when given it."""
+        return 4 if self.dtype == "float32" else RIGHT_DIGITS
 
     def __str__(self):
         chosen = [f.name for f in fields(self)[3:-2] if getattr(self, f.name) != f.default]

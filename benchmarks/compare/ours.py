@@ -1,9 +1,11 @@
 """How fastols does each task, through its public API."""
 
+from functools import partial
+
 import numpy as np
 
 import fastols
-from benchmarks.compare import choosing
+from benchmarks.compare import choosing, flight_cases
 from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates, stack
 from benchmarks.compare.containers import FRAMES
 
@@ -27,7 +29,8 @@ def ols(data):
 
         y = dask.array.from_array(y, chunks=(X.chunks[0], *y.shape[1:]))
     if case.interface == "descent":
-        return Way("gradient_descent", lambda: fastols.gradient_descent(X, y), _params)
+        descend = partial(fastols.gradient_descent, X, y, tol=0.1 ** (case.right_digits + 1))
+        return Way("gradient_descent", descend, _params)
     options = {
         "weights": weights,
         "intercept": case.intercept,
@@ -150,5 +153,5 @@ def iv(data):
 
 _ALL = (simple, ols, errors, stream, rolling, grouped, metric, predict, formula, effects, iv)
 TASKS = {task.__name__: task for task in (*_ALL, ridge_search, neighbors, neighbor_search)}
-TASKS |= choosing.OURS
+TASKS |= choosing.OURS | flight_cases.OURS
 TASKS["categories"] = formula  # the same call, beside peers that take no formula

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from benchmarks.compare import choosing, ours, references
+from benchmarks.compare import choosing, flight_cases, ours, references
 from benchmarks.compare.cases import Data, TableData, Way
 from benchmarks.compare.effect_cases import InstrumentData, PanelData
 from benchmarks.compare.machine import installed
@@ -15,9 +15,6 @@ from benchmarks.compare.timing import burst, gauge, interleave, settle
 from benchmarks.compare.window_cases import WindowData
 
 US = "fastols"
-# Correct digits that make an answer right. Peers compute in float32 when given it.
-RIGHT_DIGITS = 6
-_RIGHT = {"float32": 4}
 # A call that takes longer is timed once: next to it, warming up is nothing.
 _SLOW_SECONDS = 0.6
 # On more columns, the others make a p x p matrix and take minutes.
@@ -30,6 +27,7 @@ _DATA = {
     "iv": InstrumentData,
     "rolling": WindowData,
     **dict.fromkeys(choosing.OURS, choosing.ChoosingData),
+    **dict.fromkeys(flight_cases.OURS, flight_cases.FlightData),
 }
 
 
@@ -92,8 +90,7 @@ def _try_all(data, pace):
 def race(case, pace):
     """The record of a case: for each contestant an error, or its way, time, memory and digits."""
     data = _DATA.get(case.task, Data)(case)
-    needed = _RIGHT.get(case.dtype, RIGHT_DIGITS)
-    needed = choosing.RIGHT_DIGITS if case.task in choosing.BY_OPTIMALITY else needed
+    needed = choosing.RIGHT_DIGITS if case.task in choosing.BY_OPTIMALITY else case.right_digits
     trials, errors = _try_all(data, pace)
     digits_of = references.judge(data, {name: each[0].answer for name, each in trials.items()})
     best = {}

@@ -61,11 +61,22 @@ def _fit(data):
     return lambda answer: correct_digits(rows @ answer, rows @ params)
 
 
+def _residuals(data):
+    """Of centred columns of one size, since `least_squares` judges the rank by their norms."""
+    X = data.X - data.X.mean(axis=0).round().astype(float)
+    X = np.ldexp(X, -np.frexp(X.std(axis=0))[1])
+    params = least_squares(X, data.y)[0]
+    return (data.y - params[0] - np.dot(X, params[1:])).astype(float)
+
+
+def _move_without(rows, Q, scores):
+    return np.linalg.lstsq(np.eye(Q.shape[1]) - Q[rows].T @ Q[rows], scores[rows].sum(axis=0))[0]
+
+
 def _errors(data):
     case, design = data.case, data.design.astype(float)
     n, k = design.shape
-    params = least_squares(data.X, data.y)[0]
-    residuals = (data.y - np.dot(design, params)).astype(float)
+    residuals = _residuals(data)
     Q, R = np.linalg.qr(design)
     if case.cov_type in ("HC2", "HC3"):
         residuals /= (1 - (Q * Q).sum(axis=1)) ** (0.5 if case.cov_type == "HC2" else 1)
@@ -73,6 +84,9 @@ def _errors(data):
     if case.cov_type == "cluster":
         scores = np.column_stack([np.bincount(data.keys, score) for score in scores.T])
         scores *= np.sqrt(case.size / (case.size - 1) * (n - 1) / (n - k))
+    if case.cov_type == "jackknife":
+        scores = np.array([_move_without(data.keys == key, Q, scores) for key in range(case.size)])
+        scores *= np.sqrt(1 - 1 / case.size)
     meat = scores.T @ scores * (n / (n - k) if case.cov_type == "HC1" else 1)
     if case.cov_type == "classical":
         meat = np.eye(k) * (residuals @ residuals) / (n - k)
@@ -160,6 +174,8 @@ def _neighbors(data):
 
 _TRUTHS = {
     "errors": _errors,
+    "study": lambda data: _errors(data)[1:4],
+    "scoring": lambda data: np.mean(_residuals(data) ** 2),
     "grouped": _grouped,
     "metric": _metric,
     "predict": _predict,

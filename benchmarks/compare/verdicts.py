@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from benchmarks.compare import pairs, plan, service
-from benchmarks.compare.race import RIGHT_DIGITS, US, fastest_peer, speedup
+from benchmarks.compare.cases import RIGHT_DIGITS
+from benchmarks.compare.race import US, fastest_peer, speedup
 from benchmarks.compare.studies import PLAIN_INPUT
 
 

@@ -96,6 +96,10 @@ class DummyLayout:
         out[:, self.dummy_slots] = by_term[:, self.dummy_terms]
         return out
 
+    def slot_terms(self, side: Side) -> np.ndarray:
+        """Each slot's term; 0 if it has none, or if the side has it."""
+        return self.by_slot(side, np.arange(self.table.terms)[None])[0].astype(np.int64)
+
     def run(
         self, side: Side, add: Callable, empty: Result, merge: Callable, *inputs: Any
     ) -> Result:

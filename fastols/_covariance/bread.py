@@ -109,6 +109,21 @@ class Bread:
         to_estimates(self._solution, out)
         return out
 
+    def onto_basis(self, matrix: np.ndarray) -> np.ndarray:
+        """Restate columns of (level, slopes), from a fit that solved for other dependent terms."""
+        null = self._solution.null
+        outside = np.setdiff1d(np.arange(self.terms), self._solution.basis)
+        if not len(outside):
+            return matrix
+        return np.asarray(matrix - product(product(null.T, null[:, outside]), matrix[outside]))
+
+    def as_coordinates(self, matrix: np.ndarray) -> np.ndarray:
+        """Convert columns of (level, slopes), which are 0 outside the basis, to coordinates."""
+        from scipy.linalg import solve_triangular
+
+        inverse = self.whitening[:, self.basis].T
+        return np.asarray(solve_triangular(inverse, matrix[self.basis], check_finite=False))
+
     @cached_property
     def from_coordinates(self) -> np.ndarray:
         """(terms, coordinates): maps the coordinates to the estimates."""

@@ -7,16 +7,19 @@ import numpy as np
 
 from fastols._core.design import Design
 from fastols._core.linalg.products import times_transposed
+from fastols._core.reading.scaling import SPARE_COLUMNS, Scaling
 from fastols._core.solving.quality import is_unique
 from fastols._core.solving.solution import Solution
 from fastols._core.tables.arrays import from_array
 from fastols._core.tables.table import Table
 from fastols._jit.decorators import brief_kernel, kernel
 from fastols._jit.memory import zero_matrix
+from fastols._threads import map_on_threads
 
 _FEW = 2**13  # multiplications; up to here einsum is about as quick, and compiles nothing
 _DENSE_FILL = 1 / 16  # above this density, a dense product is quicker than SciPy's sparse one
 _PIECE_VALUES = 2**20  # of a sparse matrix that are made dense at a time
+_PIECES_AT_ONCE = 8
 
 
 @brief_kernel
@@ -70,6 +73,14 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.asarray(times_transposed(_plain(left), _plain(right.T)))
 
 
+def long_product(rows: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """`rows @ transform.T`, on threads."""
+    design = Design(Table(from_array(rows, "scores"), None))
+    columns = design.table.columns + len(transform) + SPARE_COLUMNS
+    scaling = Scaling(scales=np.ones(columns), shifts=columns, roundoff=columns)
+    return design.apply(scaling, np.pad(transform, ((0, 0), (1, 0)))).T
+
+
 def symmetric(lower: np.ndarray, size: int) -> np.ndarray:
     """The symmetric (size, size) matrices that have these lower triangles."""
     square = lower[..., :size, :size]
@@ -96,9 +107,15 @@ def add_sparse_products(
         out[products.row, products.col] += factor * products.data
         return
     step = max(_PIECE_VALUES // len(out), 4 * len(out))
-    for start in range(0, count, step):
+
+    def of_piece(start: int) -> np.ndarray:
         piece = rows[start : start + step]
-        out += factor * own_products(piece.toarray() if transform is None else piece @ transform)
+        return own_products(piece.toarray() if transform is None else piece @ transform)
+
+    starts = range(0, count, step)
+    for first in range(0, len(starts), _PIECES_AT_ONCE):
+        for products in map_on_threads(of_piece, starts[first : first + _PIECES_AT_ONCE], rows.nnz):
+            out += factor * products
 
 
 def row_norms(matrix: np.ndarray) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The cheapest route to robust standard errors with 8 digits.
 
 One float64 pass is enough for ordinary data. A variance is *in doubt* if its estimated rounding
-error is too large. The pass is then repeated with exact residuals, and any variance still in doubt
-is summed from each row's contribution to the estimate, its *pull*: see `exact/pulls.py`.
+error is too large. If nearly dependent columns or a near-perfect fit are the cause, the rows are
+recast to have neither: see `exact/recast.py`. Else the pass is repeated with exact residuals, and
+any variance still in doubt is summed from each row's *pull* on it: see `exact/pulls.py`.
 """
 
 from collections.abc import Callable
@@ -15,12 +16,14 @@ from fastols._covariance.covariance import Robust
 from fastols._covariance.exact import pulls
 from fastols._covariance.exact.combinations import Refiner
 from fastols._covariance.exact.high_leverage import singleton_terms
+from fastols._covariance.exact.recast import recast_sandwich
 from fastols._covariance.exact.residuals import ExactResiduals
 from fastols._covariance.jackknife.cluster_products import Refittable
 from fastols._covariance.jackknife.jackknife import jackknife
 from fastols._covariance.regression import Regression
 from fastols._covariance.repair import repaired
-from fastols._covariance.rounding import MOST_ROUNDING, Variances, flag_doubts
+from fastols._covariance.rounding import MOST_ROUNDING
+from fastols._covariance.sandwich.doubts import doubts_of
 from fastols._covariance.sandwich.plan import Sandwich, SandwichPlan
 from fastols._covariance.sandwich.sandwich import read_sandwich
 from fastols._covariance.sandwich.scores import find_clusters, merge_scores
@@ -47,11 +50,11 @@ def robust_errors(
         return jackknife(
             regression, cov_type, to_refit() if to_refit else Refittable(regression, rows)
         )
-    plan = _plan(regression, bread, cov_type)
-    sandwich = read_sandwich(rows, plan)
-    is_doubtful = bool(_doubts(sandwich, regression, plan).any())
-    if is_doubtful or sandwich.high_count:
-        robust = _refined(sandwich, is_doubtful, Refiner(regression, rows), cov_type, plan)
+    plan = _plan(regression, bread, cov_type, rows)
+    refiner = Refiner(regression, rows)
+    sandwich, is_doubtful = _quickest_sandwich(refiner, rows, plan)
+    if is_doubtful or sandwich.leverage.high_count:
+        robust = _refined(sandwich, is_doubtful, refiner, cov_type, plan)
     else:
         one_way = tuple(_clear_part(each, sandwich, cov_type) for each in sandwich.one_way)
         robust = _conclude(sandwich, cov_type)._replace(one_way=one_way)
@@ -60,15 +63,29 @@ def robust_errors(
     return repaired(robust, regression)._replace(one_way=_corrected(robust, regression))
 
 
+def _quickest_sandwich(
+    refiner: Refiner, rows: FittedRows, plan: SandwichPlan
+) -> tuple[Sandwich, bool]:
+    """The sandwich of the rows or of their recast ones, and whether it is in doubt."""
+    recasts_first = plan.has_dummies and plan.must_whiten and plan.cov_type.can_sum_by_level
+    if recasts_first and (recast := recast_sandwich(refiner, plan)):
+        return recast, False
+    sandwich = read_sandwich(rows, plan)
+    is_doubtful = bool(doubts_of(sandwich, refiner.regression, plan).any())
+    if is_doubtful and not recasts_first and (recast := recast_sandwich(refiner, plan)):
+        return recast, False
+    return sandwich, is_doubtful
+
+
 def _refined(
     sandwich: Sandwich, is_doubtful: bool, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
 ) -> Robust:
     """The covariance where the float64 sandwich is in doubt, or left out rows of high leverage."""
-    singletons = singleton_terms(refiner, sandwich.high_count)
-    if not is_doubtful and sandwich.high_count == len(singletons):
+    singletons = singleton_terms(refiner, sandwich.leverage.high_count)
+    if not is_doubtful and sandwich.leverage.high_count == len(singletons):
         return _conclude(sandwich, cov_type)
     if cov_type.leverage_power:
-        exact = ExactResiduals.with_slack(refiner, sandwich.high_count, singletons)
+        exact = ExactResiduals.with_slack(refiner, sandwich.leverage.high_count, singletons)
     else:
         exact = ExactResiduals(refiner.residuals())
     plan = plan._replace(residuals_of=exact.of_batch)
@@ -108,7 +125,9 @@ def _corrected(robust: Robust, regression: Regression) -> tuple[Robust, ...]:
     )
 
 
-def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPlan:
+def _plan(
+    regression: Regression, bread: Bread, cov_type: CovType, rows: FittedRows
+) -> SandwichPlan:
     return SandwichPlan(
         bread=bread,
         scaling=regression.scaling,
@@ -116,6 +135,7 @@ def _plan(regression: Regression, bread: Bread, cov_type: CovType) -> SandwichPl
         cov_type=cov_type,
         correction=cov_type.correction(regression.nobs, regression.df_resid + regression.nested),
         residuals_of=None,
+        has_dummies=rows.has_dummies,
     )
 
 
@@ -128,24 +148,6 @@ def _without_errors(regression: Regression, cov_type: CovType, rows: FittedRows)
     return Robust(cov_type, np.full((len(regression.slopes), size, size), np.nan), cluster_counts)
 
 
-def _doubts(sandwich: Sandwich, regression: Regression, plan: SandwichPlan) -> np.ndarray:
-    """Flags the terms whose standard error may lack its eighth digit, for any target."""
-    bread = plan.bread
-    values, magnitudes, noises = sandwich.variances
-    noises = np.maximum(noises, np.sqrt(regression.solution.rss / regression.nobs))
-    residual_gain = 0.0 if plan.residuals_of else 1 + float(sandwich.odds) ** 0.5
-    doubts = np.zeros(bread.terms, np.uint8)
-    flag_doubts(
-        Variances(values, magnitudes, noises),
-        bread.rounding,
-        bread.from_scores,
-        residual_gain,
-        bread.is_from_cross_products,
-        doubts,
-    )
-    return doubts.view(bool)
-
-
 def _conclude(sandwich: Sandwich, cov_type: CovType) -> Robust:
     variances = sandwich.variances.values
     return Robust(cov_type, sandwich.meat, sandwich.cluster_counts, sandwich.is_whitened, variances)
@@ -155,7 +157,7 @@ def _with_pulls(
     sandwich: Sandwich, refiner: Refiner, cov_type: CovType, plan: SandwichPlan
 ) -> Robust:
     """The covariance from a sandwich of exact residuals, redoing doubtful variances by pulls."""
-    doubts = _doubts(sandwich, refiner.regression, plan)
+    doubts = doubts_of(sandwich, refiner.regression, plan)
     if doubts.sum() > pulls.MOST_PULLS:
         doubts &= ~_settle_zeros(sandwich, refiner, plan)
     robust = _conclude(sandwich, cov_type)
@@ -177,6 +179,6 @@ def _settle_zeros(sandwich: Sandwich, refiner: Refiner, plan: SandwichPlan) -> n
         pulls.cancellation(regression.nobs, sandwich.cluster_counts) * single.variances.values
     )
     cancelled = (sandwich.variances.magnitudes < rounding).all(axis=0)
-    cancelled &= ~_doubts(single, regression, plan)
+    cancelled &= ~doubts_of(single, regression, plan)
     sandwich.variances.values[:, cancelled] = np.nan
     return np.asarray(untouched | cancelled)

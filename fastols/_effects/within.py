@@ -130,16 +130,10 @@ class WithinDesign(Design):
 @compressed_rows.register
 def _(design: WithinDesign, scaling: Scaling, start: int, stop: int) -> CompressedRows:
     """Each value has a second entry, for what rounding it to float64 lost."""
-    from scipy.sparse import csr_array
-
     table = design.table.between(start, stop)
     unrounded = scaling.copy()
     unrounded.roundoff[:] = 0
     rounded = copy_rows(table.view, unrounded)
     parts = rounded, read_remainders(table.view, unrounded, rounded)
     block = np.vstack([part.values[: table.columns, : table.rows] for part in parts])
-    weights = np.where(np.isnan(block).any(axis=0), 0.0, block[0])
-    block[0] = 1
-    data, indices, indptr = compress(block, weights)
-    arrays = data, indices % table.columns, indptr
-    return CompressedRows(csr_array(arrays, shape=(table.rows, table.columns)), weights)
+    return compress(block, table.rows, np.tile(np.arange(table.columns), 2))

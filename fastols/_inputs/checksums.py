@@ -18,10 +18,10 @@ from fastols._core.reading.scaling import plain_scaling
 from fastols._core.tables.arrays import is_real
 from fastols._core.tables.table import Table
 from fastols._inputs.frames.new_frames import Coded
-from fastols._inputs.keys.codes import HASH_MULTIPLIER
+from fastols._inputs.keys.codes import HASH_MULTIPLIER, for_kernels
 from fastols._inputs.keys.distinct import null_flags
 from fastols._inputs.keys.levels import key_of
-from fastols._jit.decorators import LANES, kernel
+from fastols._jit.decorators import LANES, kernel, routine
 from fastols._jit.simd import load, magnitude, splat, total
 
 # Tolerances, relative to the sum of magnitudes. The first is the checksum's own rounding. The rest
@@ -30,6 +30,7 @@ _OWN_ROUNDING = 2.0**-42
 _WIDE_NOISE = 2.0**-28
 _NARROW_NOISE = 2.0**-15
 _SUMMED_AT_ONCE = 2**16  # rows; it keeps running sums short
+_MULTIPLIER = np.uint64(HASH_MULTIPLIER % 2**64)
 
 
 @kernel
@@ -68,9 +69,28 @@ def other_rows(how: str = "gave other rows when it was read again") -> ValueErro
     )
 
 
-def _mixed(hashes: np.ndarray) -> np.ndarray:
-    hashes = (hashes ^ hashes >> np.uint64(32)) * np.uint64(HASH_MULTIPLIER % 2**64)
-    return np.asarray(hashes ^ hashes >> np.uint64(29))
+@routine
+def _mixed(hashes: Any) -> Any:
+    hashes = (hashes ^ hashes >> np.uint64(32)) * _MULTIPLIER
+    return hashes ^ hashes >> np.uint64(29)
+
+
+@kernel
+def _add_hashes(codes: np.ndarray, own: np.ndarray, hashes: np.ndarray, marks: np.ndarray) -> None:
+    """Add the hash of each row's key. A row with a null key gets the mark 0."""
+    for i in range(len(codes)):
+        found = own[1 + codes[i]]
+        hashes[i] += found
+        if not found:
+            marks[i] = 0.0
+
+
+@kernel
+def _finish_hashes(hashes: np.ndarray, marks: np.ndarray) -> None:
+    """Mix each row's hash, and multiply its mark by a number from 1 to 2 that follows from it."""
+    for i in range(len(hashes)):
+        hashes[i] = _mixed(hashes[i])
+        marks[i] *= 1 + np.int64(hashes[i] >> np.uint64(40)) / 2**24
 
 
 def _number_for(value: Any) -> float:
@@ -88,7 +108,7 @@ def _number_for(value: Any) -> float:
 
 
 def _hashes_of(values: np.ndarray, name: str) -> np.ndarray:
-    """A hash for each value, and a last one for the code -1. A null's hash is 0."""
+    """A hash for the code -1, and then one for each value. A null's hash is 0."""
     (places,) = np.nonzero(~null_flags(values))
     present = values[places]
     if values.dtype.kind in "mM":
@@ -97,7 +117,8 @@ def _hashes_of(values: np.ndarray, name: str) -> np.ndarray:
         present = np.fromiter(map(_number_for, present.tolist()), float, len(present))
     bits = (present + np.float64(0)).astype(float).view(np.uint64)  # -0.0 + 0.0 is 0.0
     hashes = np.zeros(len(values) + 1, np.uint64)
-    hashes[places] = _mixed(_mixed(bits) + np.uint64(zlib.crc32(name.encode(errors="replace"))))
+    salt = np.uint64(zlib.crc32(name.encode(errors="replace")))
+    hashes[1 + places] = _mixed(_mixed(bits) + salt)
     return hashes
 
 
@@ -113,13 +134,11 @@ class Checksum(NamedTuple):
     def of(cls, numbers: Table, keys: Mapping[str, Coded]) -> "Checksum":
         """Checksum rows. A hash of each row's keys weights its numbers, to tie the two."""
         hashes = np.zeros(numbers.rows if keys else 0, np.uint64)
-        has_keys = np.ones(len(hashes), bool)
+        marks = np.ones(len(hashes))
         for name, column in keys.items():
-            own = _hashes_of(column.values, name)[column.codes]
-            hashes += own
-            has_keys &= own != 0
-        hashes = _mixed(hashes)
-        marks = has_keys * (1 + (hashes >> np.uint64(40)).astype(np.int32) / 2**24)
+            _add_hashes(for_kernels(column.codes), _hashes_of(column.values, name), hashes, marks)
+        if keys:
+            _finish_hashes(hashes, marks)
         total = np.zeros((numbers.columns, 4))
         for start in range(0, numbers.rows, _SUMMED_AT_ONCE):
             sums = empty_sums(numbers.columns, 4)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from fastols._categorical.categorical_design import CategoricalDesign
 from fastols._core.design import Design
 from fastols._core.tables.table import Table
 from fastols._errors import BadValueError
@@ -21,6 +22,11 @@ class RowsInMemory(NamedTuple):
     design: Design
     keys: list[Keys]
     exactly: "Exactly | None" = None
+
+    @property
+    def has_dummies(self) -> bool:
+        """Whether passes over the rows are likely to go by level."""
+        return isinstance(self.design, CategoricalDesign)
 
     def read(self, measure: MeasureDesign, merge: Merge) -> Any:
         """Measure each batch, and merge the results."""
@@ -61,6 +67,11 @@ class RowsInBatches(NamedTuple):
     columns: int
     transforms: tuple[Transform, ...] = ()
     exactly: "Exactly | None" = None
+
+    @property
+    def has_dummies(self) -> bool:
+        encoding = self.batches.request.encoding
+        return bool(encoding and encoding.levels)
 
     def read(self, measure: MeasureDesign, merge: Merge) -> Any:
         of_batch = partial(_measure_batch, self.columns, self.transforms, measure)

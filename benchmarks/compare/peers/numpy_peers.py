@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.compare.cases import Way, stack
+from benchmarks.compare.cases import TOLERANCES, Way, stack
 
 
 def _weigh(values, weights):
@@ -98,12 +98,14 @@ def _conjugate_gradients(data):
     """SciPy's, on the normal equations, which it never forms."""
     from scipy.sparse.linalg import LinearOperator, cg
 
-    def fit(make_design):
+    def fit(make_design, tolerance):
         A = make_design()
         products = LinearOperator((A.shape[1],) * 2, lambda v: A.T @ (A @ v), dtype=A.dtype)
-        return cg(products, A.T @ data.y, rtol=1e-9)[0]
+        return cg(products, A.T @ data.y, rtol=tolerance)[0]
 
-    yield Way("conjugate gradients", partial(fit, data.design_maker()), data.from_design)
+    for tolerance in TOLERANCES:
+        call = partial(fit, data.design_maker(), tolerance)
+        yield Way(f"conjugate gradients to {tolerance}", call, data.from_design)
 
 
 def _dot_products(data):

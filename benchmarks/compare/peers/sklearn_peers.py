@@ -2,9 +2,10 @@
 
 from functools import partial
 from importlib import import_module
+from itertools import product
 
 import fastols
-from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates
+from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, TOLERANCES, Way, estimates
 
 
 def _linear(package, data):
@@ -29,9 +30,9 @@ def _iterative(data):
     from sklearn.linear_model import Ridge
 
     _, make_X = data.matrix_makers()[0]
-    for solver in ("lsqr", "sparse_cg"):
-        model = Ridge(0, solver=solver, tol=1e-9)
-        yield Way(solver, lambda model=model: model.fit(make_X(), data.y), estimates)
+    for solver, tolerance in product(("lsqr", "sparse_cg"), TOLERANCES):
+        fit = Ridge(0, solver=solver, tol=tolerance).fit
+        yield Way(f"{solver} to {tolerance}", lambda fit=fit: fit(make_X(), data.y), estimates)
 
 
 def _incremental(data):

@@ -5,7 +5,7 @@ the terms and targets side by side and z solves `A'W C z = wanted`. A is the ter
 refinement serves all three. A value within its rounding error of 0 is taken to be exactly 0.
 """
 
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +16,8 @@ from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._core.solving.refinement import inexact_shifts
 from fastols._covariance.matrix_products import product, row_norms
 from fastols._covariance.regression import Regression
-from fastols._covariance.sandwich.compressed_rows import (
-    CompressedRows,
-    add_normal_products,
-    as_csr,
-    chunks,
-    combine_exactly,
-)
+from fastols._covariance.sandwich.compressed_rows import Chunks, CompressedRows, over_chunks
+from fastols._covariance.sandwich.entry_products import add_normal_products, combine_exactly
 from fastols._inputs.keys.keys import Keys
 from fastols._jit.decorators import LANES
 from fastols._solvers.fitted_rows import FittedRows
@@ -52,28 +47,39 @@ class Combinations(NamedTuple):
     low: np.ndarray
     floors: np.ndarray  # for each vector, the rounding error in a value of weight 1
 
+    @classmethod
+    def of(cls, scaling: Scaling, vectors: np.ndarray, floors: np.ndarray) -> "Combinations":
+        return cls(scaling, _padded(vectors), _padded(0 * vectors), floors)
+
     def of_rows(self, rows: CompressedRows) -> np.ndarray:
         """(rows, vectors): `C z`, with values below their rounding error set to 0."""
-        out = np.empty((len(rows.weights), self.high.shape[1]))
-        combine_exactly(as_csr(rows.matrix), self.high, self.low, out)
-        values = out[:, : len(self.floors)]
-        return np.where(np.abs(values) * np.sqrt(rows.weights)[:, None] > self.floors, values, 0.0)
+        out = np.empty((len(rows.weights), len(self.floors)))
+        combine_exactly(rows.csr, rows.weights, self.high, self.low, self.floors, out)
+        return out
 
     def of_batch(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
         """`of_rows` for a whole batch, and its weights."""
         values = np.empty((design.table.rows, len(self.floors)))
         weights = np.empty(design.table.rows)
-        for place, rows in chunks(design, self.scaling, len(self.floors)):
-            values[place] = self.of_rows(rows)
-            weights[place] = rows.weights
+
+        def fill(chunks: Chunks) -> None:
+            for place, rows in chunks:
+                values[place] = self.of_rows(rows)
+                weights[place] = rows.weights
+
+        over_chunks(fill, design, self.scaling, len(self.floors))
         return values, weights
+
+    def _normal_products_of(self, chunks: Chunks) -> np.ndarray:
+        sums = np.zeros((2 * len(self.high), self.high.shape[1]))
+        for _, rows in chunks:
+            add_normal_products(rows.csr, rows.weights, self.high, self.low, sums)
+        return sums.reshape(2, *self.high.shape)
 
     def normal_products(self, design: Design, keys: list[Keys]) -> np.ndarray:
         """`C'W C z`, as high and low parts."""
-        sums = np.zeros((2 * len(self.high), self.high.shape[1]))
-        for _, rows in chunks(design, self.scaling, len(self.floors)):
-            add_normal_products(as_csr(rows.matrix), rows.weights, self.high, self.low, sums)
-        return sums.reshape(2, *self.high.shape)
+        parts = over_chunks(self._normal_products_of, design, self.scaling, len(self.floors))
+        return reduce(_add_exactly, parts)
 
 
 def _add_exactly(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -92,19 +98,39 @@ class Refiner:
         assert regression.bread is not None
         self.regression = regression
         self.bread = regression.bread
-        self.rows = rows.exactly() if rows.exactly else rows
-        moments = regression.solution.moments
-        sizes = self.bread.rounding.sizes
-        shifts = regression.scaling.shifts[: len(sizes)]
-        self.undone = inexact_shifts(moments, regression.scaling)
-        self.scaling = regression.scaling.copy()
-        self.scaling.shifts[: len(shifts)] -= self.undone
-        means = moments.offsets + self.undone
-        self.sizes = np.sqrt(moments.squares + moments.weight * means**2)
-        self.sizes[0] = sizes[0]
+        self._given = rows
 
     @cached_property
-    def _whitening(self) -> np.ndarray:
+    def rows(self) -> FittedRows:
+        return self._given.exactly() if self._given.exactly else self._given
+
+    @cached_property
+    def undone(self) -> np.ndarray:
+        """The shift that each column loses."""
+        return inexact_shifts(self.regression.solution.moments, self.regression.scaling)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        scaling = self.regression.scaling.copy()
+        scaling.shifts[: len(self.undone)] -= self.undone
+        return scaling
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each column's weighted norm, in `self.scaling`."""
+        moments = self.regression.solution.moments
+        sizes = np.sqrt(moments.squares + moments.weight * (moments.offsets + self.undone) ** 2)
+        sizes[0] = self.bread.rounding.sizes[0]
+        return np.asarray(sizes)
+
+    @property
+    def intercept_shares(self) -> np.ndarray:
+        """The multiples of the terms' coefficients that add up to the intercept."""
+        terms = slice(1, self.bread.terms)
+        return np.append(1.0, self.undone[terms] - self.regression.solution.scaling.shifts[terms])
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
         """(coordinates, terms): the bread's whitening, for rows read in `self.scaling`."""
         out = self.bread.whitening.copy()
         out[:, 0] -= np.einsum("ej,j->e", out, self.undone[: self.bread.terms])
@@ -112,18 +138,23 @@ class Refiner:
 
     @cached_property
     def _inverse(self) -> np.ndarray:
-        return self._whitening.T.copy()
+        return self.whitening.T.copy()
 
     @cached_property
     def _condition(self) -> float:
         return float(np.hypot.reduce(row_norms(self._inverse) * self.sizes[: self.bread.terms]))
 
-    def residuals(self) -> Combinations:
-        """For each target, the z for which `C z` is its residuals."""
+    def rough_residuals(self) -> np.ndarray:
+        """(columns, targets): the z whose `C z` is the residuals of the float64 slopes."""
         slopes = self.regression.slopes
         start = np.vstack([-slopes.T, np.eye(len(slopes))])
         start[0] -= np.einsum("j,jt->t", self.undone, start)
-        return self._refined(start, np.zeros(slopes.T.shape), np.sqrt(self.regression.solution.rss))
+        return start
+
+    def residuals(self) -> Combinations:
+        """For each target, the z for which `C z` is its residuals."""
+        nothing = np.zeros(self.regression.slopes.T.shape)
+        return self._refined(self.rough_residuals(), nothing, np.sqrt(self.regression.solution.rss))
 
     def shares(self, estimates: np.ndarray) -> Combinations:
         """For each of these terms, the z for which `C z` is each row's d(estimate) / d(w y).
@@ -133,9 +164,8 @@ class Refiner:
         terms = self.bread.terms
         wanted = np.zeros((terms, len(estimates)))
         wanted[estimates, np.arange(len(estimates))] = 1
-        shifts = self.regression.solution.scaling.shifts[1:terms] - self.undone[1:terms]
-        intercept = np.append(1.0, -shifts)
-        wanted[:, estimates == self.regression.solution.constant_term] = intercept[:, None]
+        is_intercept = estimates == self.regression.solution.constant_term
+        wanted[:, is_intercept] = self.intercept_shares[:, None]
         return self.solve(wanted)
 
     def solve(self, wanted: np.ndarray) -> Combinations:
@@ -146,13 +176,13 @@ class Refiner:
 
     def _step(self, missing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The correction `(A'WA)⁻¹ missing` to z, and the weighted norm of its change to `C z`."""
-        coordinates = product(self._whitening, missing)
+        coordinates = product(self.whitening, missing)
         return product(self._inverse, coordinates), row_norms(coordinates.T)
 
     def _refined(self, start: np.ndarray, wanted: np.ndarray, norms: np.ndarray) -> Combinations:
         terms, count = wanted.shape
         floors = _SUM_ROUNDOFF * (row_norms(start.T * self.sizes) + self._condition * norms)
-        found = Combinations(self.scaling, _padded(start), _padded(0 * start), floors)
+        found = Combinations.of(self.scaling, start, floors)
         # A step leaves this share of the error, with a wide margin.
         loss = self.bread.rounding.condition**2 + self._condition
         contraction = min(1.0, 32 * UNIT_ROUNDOFF * loss)

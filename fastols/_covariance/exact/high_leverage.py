@@ -5,9 +5,10 @@ in H, where nothing cancels. H also maps the residuals to 0, which gives the row
 residual from those of the others. Few rows need this, since the leverages add up to the rank.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial, reduce
-from typing import NamedTuple
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from fastols._core.solving.problem import UNIT_ROUNDOFF
 from fastols._covariance.exact.combinations import Combinations, Refiner
 from fastols._covariance.matrix_products import product
 from fastols._covariance.regression import Regression
-from fastols._covariance.sandwich.compressed_rows import CompressedRows, chunks
+from fastols._covariance.sandwich.compressed_rows import Chunks, CompressedRows, over_chunks
 from fastols._covariance.sandwich.leverage import room_of, trusted_slack, unweighted_leverage
 from fastols._inputs.keys.keys import Keys
 
@@ -25,11 +26,14 @@ _OWN_ENTRY = 0.55  # off the diagonal H is at most 0.5, and a high leverage is a
 
 
 def _count_entries(scaling: Scaling, design: Design, keys: list[Keys]) -> np.ndarray:
-    counts = np.zeros(design.table.columns, np.int64)
-    for _, rows in chunks(design, scaling):
-        counted = np.repeat(rows.weights > 0, np.diff(rows.matrix.indptr))
-        counts += np.bincount(rows.matrix.indices[counted], minlength=design.table.columns)
-    return counts
+    def count(chunks: Chunks) -> np.ndarray:
+        counts = np.zeros(design.table.columns, np.int64)
+        for _, rows in chunks:
+            counted = np.repeat(rows.weights > 0, np.diff(rows.csr.indptr))
+            counts += np.bincount(rows.csr.indices[counted], minlength=design.table.columns)
+        return counts
+
+    return np.sum(over_chunks(count, design, scaling), axis=0)
 
 
 def singleton_terms(refiner: Refiner, high_count: int) -> np.ndarray:
@@ -41,12 +45,23 @@ def singleton_terms(refiner: Refiner, high_count: int) -> np.ndarray:
     return np.asarray(features[counts[features] == 1])
 
 
-def _chunks_with_levels(
-    design: Design, scaling: Scaling, width: int = 1
-) -> Iterator[tuple[slice, CompressedRows]]:
+def _of_each_chunk(
+    function: Callable[[slice, CompressedRows], Any],
+    merge: Callable[[Any, Any], Any],
+    design: Design,
+    scaling: Scaling,
+    width: int = 1,
+) -> Any:
+    """The merged results of each chunk's place and rows, which have their `level_leverage`."""
     absorbed = design.level_leverage
-    for place, rows in chunks(design, scaling, width):
-        yield place, rows._replace(level_leverage=absorbed and absorbed.take(place))
+
+    def of_chunk(place: slice, rows: CompressedRows) -> Any:
+        return function(place, rows._replace(level_leverage=absorbed and absorbed.take(place)))
+
+    def of_stretch(chunks: Chunks) -> Any:
+        return reduce(merge, starmap(of_chunk, chunks))
+
+    return reduce(merge, over_chunks(of_stretch, design, scaling, width))
 
 
 def _find_high_rows(
@@ -60,12 +75,14 @@ def _find_high_rows(
     assert bread is not None
     leverage = unweighted_leverage(design, regression.scaling, bread)
     room = np.broadcast_to(room_of(design), leverage.shape)
-    found = []
-    for place, rows in _chunks_with_levels(design, scaling):
+
+    def find(place: slice, rows: CompressedRows) -> CompressedRows:
         slack = trusted_slack(room[place], leverage[place] * rows.weights, bread)
         high = rows.take(np.flatnonzero(slack == 0))
-        found.append(high.take(np.flatnonzero(np.diff(high.matrix[:, singletons].indptr) == 0)))
-    return reduce(CompressedRows.followed_by, found)
+        return high.take(np.flatnonzero(np.diff(high.matrix[:, singletons].indptr) == 0))
+
+    found: CompressedRows = _of_each_chunk(find, CompressedRows.followed_by, design, scaling)
+    return found
 
 
 class HatColumns(NamedTuple):
@@ -85,13 +102,15 @@ class HatColumns(NamedTuple):
 
     def sum_others(self, residuals: Combinations, design: Design, keys: list[Keys]) -> np.ndarray:
         """Sum each column's squares, then its products with the residuals, omitting its own row."""
-        sums = np.zeros((len(self.weights), 1 + len(residuals.floors)))
-        for _, rows in _chunks_with_levels(design, residuals.scaling, sum(sums.shape)):
+
+        def add_up(place: slice, rows: CompressedRows) -> np.ndarray:
             hat = self.of_rows(rows)
             hat[hat > _OWN_ENTRY] = 0
-            sums[:, 0] += np.einsum("ij,ij->j", hat, hat)
-            sums[:, 1:] += product(hat.T, residuals.of_rows(rows) * np.sqrt(rows.weights)[:, None])
-        return sums
+            weighted = residuals.of_rows(rows) * np.sqrt(rows.weights)[:, None]
+            return np.column_stack([np.einsum("ij,ij->j", hat, hat), product(hat.T, weighted)])
+
+        width = len(self.weights) + len(residuals.floors)
+        return np.asarray(_of_each_chunk(add_up, np.add, design, residuals.scaling, width))
 
 
 class HighRows(NamedTuple):
@@ -103,11 +122,14 @@ class HighRows(NamedTuple):
 
     def correct(self, design: Design, slack: np.ndarray, residuals: np.ndarray) -> None:
         """Find these rows among a batch's rows of slack 0, and set their slack and residuals."""
-        for place, rows in _chunks_with_levels(design, self.hat.vectors.scaling):
+
+        def enter(place: slice, rows: CompressedRows) -> None:
             (candidates,) = np.nonzero(slack[place] == 0)
             found, which = np.nonzero(self.hat.of_rows(rows.take(candidates)) > _OWN_ENTRY)
             slack[place][candidates[found]] = self.slack[which]
             residuals[place][candidates[found]] = self.residuals[which]
+
+        _of_each_chunk(enter, lambda *_: None, design, self.hat.vectors.scaling)
 
 
 def resolve_high_rows(

@@ -23,7 +23,12 @@ from fastols._covariance.regression import Regression
 from fastols._covariance.rounding import MOST_ROUNDING
 from fastols._covariance.sandwich.plan import KnownResiduals
 from fastols._covariance.sandwich.score_pass import ScoreModel, plain_score_model
-from fastols._covariance.sandwich.scores import ClusterScores, merge_scores, prefetching_view
+from fastols._covariance.sandwich.scores import (
+    ClusterScores,
+    keys_of_clusters,
+    merge_scores,
+    prefetching_view,
+)
 from fastols._errors import require_memory
 from fastols._inputs.keys.keys import Keys
 from fastols._solvers.fitted_rows import FittedRows
@@ -124,7 +129,8 @@ def _of_batch(
         out = design.run(add_cluster_products, out, merge_sums, *inputs, rows=rows, least=least)
     has_rows = out.values[:, -1] > 0
     present = slice(None) if has_rows.all() else np.flatnonzero(has_rows)
-    return ClusterScores([clusters.values[present]], [out.values[present]], clusters.types)
+    codes = np.arange(count)[present, None]
+    return ClusterScores(keys_of_clusters(keys, codes), [out.values[present]])
 
 
 class ClusterProducts(NamedTuple):
@@ -156,7 +162,7 @@ def cluster_products(refittable: Refittable) -> ClusterProducts:
     model = plain_score_model(source.slopes, transform)
     measure = partial(_of_batch, source.scaling, model, int(starts[-1]))
     clusters = source.rows.read(measure, merge_scores)
-    if len(clusters.keys[0]) < 2:
+    if clusters.size < 2:
         raise ValueError("clusters must have at least two different keys")
 
     columns = np.arange(bread.size) if is_whitened else bread.basis

@@ -7,7 +7,6 @@ equations of the other rows' residuals, which are the whole's less the cluster's
 import numpy as np
 
 from fastols._core.solving.problem import UNIT_ROUNDOFF
-from fastols._covariance.bread import Bread
 from fastols._covariance.cov_types import CovType
 from fastols._covariance.covariance import UNMOVED, Robust
 from fastols._covariance.jackknife.cluster_products import (
@@ -44,27 +43,13 @@ def _subtracted_moves(products: ClusterProducts) -> tuple[np.ndarray, np.ndarray
     return moves, np.flatnonzero(~(slacks > least))
 
 
-def _onto_basis(fitted: Regression, refitted: Regression) -> np.ndarray:
-    """The map from the refitted level and slopes, of which the fit's are the first, to the fit's.
-
-    Among dependent columns the two may have solved for different ones.
-    """
+def _to_fitted_slopes(fitted: Regression, refitted: Regression) -> np.ndarray:
+    """The map from the refitted level and slopes to the fit's, which are the first of them."""
     solution = fitted.solution
     terms = solution.moments.terms
     ratios = refitted.scaling.scales[:terms] / fitted.scaling.scales[:terms]
     ratios[0] = solution.has_intercept
-    matrix = np.eye(terms, refitted.solution.moments.terms) * ratios[:, None]
-    outside = np.setdiff1d(np.arange(terms), solution.basis)
-    if len(outside):
-        matrix -= product(product(solution.null.T, solution.null[:, outside]), matrix[outside])
-    return matrix
-
-
-def _as_coordinates(bread: Bread, matrix: np.ndarray) -> np.ndarray:
-    from scipy.linalg import solve_triangular
-
-    inverse = bread.whitening[:, bread.basis].T
-    return np.asarray(solve_triangular(inverse, matrix[bread.basis], check_finite=False))
+    return np.asarray(np.eye(terms, refitted.solution.moments.terms) * ratios[:, None])
 
 
 def jackknife(fitted: Regression, cov_type: CovType, refittable: Refittable) -> Robust:
@@ -74,9 +59,11 @@ def jackknife(fitted: Regression, cov_type: CovType, refittable: Refittable) -> 
     assert refitted.bread is not None
     products = cluster_products(refittable)
     moves, coarse = _subtracted_moves(products)
-    to_slopes = product(_onto_basis(fitted, refitted), products.from_terms.T)
+    to_slopes = product(
+        bread.onto_basis(_to_fitted_slopes(fitted, refitted)), products.from_terms.T
+    )
     to_estimates = bread.as_estimates(to_slopes)
-    to_coordinates = _as_coordinates(bread, to_slopes)
+    to_coordinates = bread.as_coordinates(to_slopes)
 
     lost = [np.empty((0, refitted.bread.size))]
     for g, refit in zip(coarse, refits_without(coarse, products, refitted.bread), strict=True):

@@ -70,8 +70,8 @@ def refits_without(which: np.ndarray, products: ClusterProducts, bread: Bread) -
     if not len(which):
         return
     rows, scaling, slopes = products.source
-    clusters = products.clusters
-    apart = KeySet(clusters.keys[0][which], types=clusters.types, by_equality=True)
+    (clusters,) = products.clusters.keys
+    apart = KeySet(clusters.values[which], types=clusters.types, by_equality=True)
     unions = Unions(rows.read(partial(_triangles, apart), _merged))
     parts = np.arange(len(which) + 1)
     for k in range(len(which)):

@@ -31,15 +31,15 @@ class _UnitScores(ClusterScores):
 
     def merged(self, other: ClusterScores) -> "_UnitScores":
         both = super().merged(other)
-        if len(both.keys[0]) < len(self.keys[0]) + len(other.keys[0]):
-            _refuse_repeats([factorize(each, "on") for each in self.keys_with(other)], None)
+        if both.size < self.size + other.size:
+            _refuse_repeats(self.keys_with(other), None)
         return _UnitScores(*both)
 
 
 def unit_scores(scores: ClusterScores, table: Table, keys: list[Keys]) -> ClusterScores:
     """A batch's sums by unit and time. They raise if a pair repeats, now or as they are merged."""
     is_fitted = fitted_rows(table)
-    if len(scores.keys[0]) < (table.rows if is_fitted is None else is_fitted.sum()):
+    if scores.size < (table.rows if is_fitted is None else is_fitted.sum()):
         _refuse_repeats(keys, is_fitted)
     return _UnitScores(*scores)
 
@@ -59,10 +59,10 @@ def meat_over_time(scores: ClusterScores, lags: int, correction: float) -> Meat:
     sums = [each.copy() for each in scores.sums]  # contiguous, or each product would copy them
     matrix = correction * sum(
         np.array([scores.products(piece @ each) for each in sums])
-        for piece in moving_sums(_steps(scores.keys, lags), lags)
+        for piece in moving_sums(_steps([key.codes for key in scores.keys], lags), lags)
     )
     # A time is like a cluster: the sums cancel in the same ways, and bound the rank.
-    times = (len(scores.keys[0]),) if len(scores.keys) == 1 else ()
+    times = (scores.size,) if len(scores.keys) == 1 else ()
     return Meat(np.asarray(matrix), diagonals(np.asarray(matrix)), times)
 
 

@@ -8,15 +8,18 @@ import numpy as np
 from fastols._core.design import Design
 from fastols._core.reading.scaling import Scaling
 from fastols._core.tables.arrays import Source, from_array
-from fastols._core.tables.table import Table
+from fastols._core.tables.table import Table, as_doubles
 from fastols._covariance.bread import Bread
 from fastols._covariance.cov_types import CovType
 from fastols._covariance.rounding import Variances
+from fastols._covariance.sandwich.leverage import slack_of
 from fastols._covariance.sandwich.score_pass import ScoreModel, plain_score_model
-from fastols._covariance.sandwich.scores import SummedScores
+from fastols._covariance.sandwich.scores import Leverage, SummedScores
 from fastols._inputs.keys.keys import Keys
 
-_MOST_INFLATION = 100  # an unwhitened meat magnifies rounding by the square of the inflation
+# An unwhitened meat magnifies rounding by the square of the inflation, as Cholesky does.
+MOST_INFLATION = 100
+_MOST_WITH_DUMMIES = 1000  # whitening would make them dense, which takes over ten times as long
 
 
 class Residuals(NamedTuple):
@@ -42,6 +45,16 @@ class Residuals(NamedTuple):
             return values
         divisors = np.where(slack > 0, slack ** (cov_type.leverage_power / 2), np.inf)
         return np.asarray(values / divisors[:, None])
+
+    def leverage(self, cov_type: CovType) -> Leverage:
+        if (slack := self.slack) is None:
+            return Leverage()
+        roots = np.sqrt(self.weights * np.abs(1 - slack))
+        return Leverage(
+            high_count=int((slack == 0).sum()),
+            odds=((1 / slack[slack > 0] - 1) ** 2).sum(),
+            noises=np.abs(self.inflated(cov_type) * roots[:, None]).max(axis=0),
+        )
 
 
 def slack_of_one(slack: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -85,6 +98,7 @@ class SandwichPlan(NamedTuple):
     cov_type: CovType
     correction: float  # the factor on the meat, apart from each key's `cluster_factor`
     residuals_of: Callable[[Design], Residuals] | None  # if set, used in place of `slopes`
+    has_dummies: bool
     used_keys: slice = slice(None)  # which of the rows' cluster keys to add up the scores by
 
     @property
@@ -93,18 +107,47 @@ class SandwichPlan(NamedTuple):
 
     @property
     def must_whiten(self) -> bool:
-        """Whether a meat in the terms' own coordinates would lose too many digits."""
-        return self.bread.rounding.most_inflation > _MOST_INFLATION
+        """Whether to whiten each row's score, since adding them up first would lose digits."""
+        by_level = self.has_dummies and self.cov_type.can_sum_by_level
+        most = _MOST_WITH_DUMMIES if by_level else MOST_INFLATION
+        return self.bread.rounding.most_inflation > most
 
     @property
     def is_whitened(self) -> bool:
-        """Whether blocks of scores are put in Q's coordinates, as leverage needs."""
-        return self.power > 0 or self.must_whiten
+        """Whether the meat is in Q's coordinates."""
+        if self.cov_type.keys:  # sums of dummies' scores are few enough to be whitened afterwards
+            return self.bread.rounding.most_inflation > MOST_INFLATION
+        return self.must_whiten or (self.power > 0 and not self.has_dummies)  # it gives leverage
+
+    @property
+    def transform(self) -> np.ndarray:
+        """That of a `ScoreModel`."""
+        return self.bread.whitening if self.is_whitened else np.empty((0, self.bread.terms))
+
+    @property
+    def outer(self) -> np.ndarray:
+        """The map from the meat's coordinates to the estimates."""
+        return self.bread.from_coordinates if self.is_whitened else self.bread.from_scores
+
+    def residuals(self, design: Design) -> Residuals:
+        """A batch's residuals, from a pass of their own."""
+        if self.residuals_of:
+            return self.residuals_of(design)
+        table = design.table
+        scales = self.scaling.scales
+        values = design.apply(self.scaling, self.slopes)
+        values *= scales[table.terms : table.columns, None]
+        weights = as_doubles(table.weights) * scales[0] if table.weights else np.ones(table.rows)
+        if table.drops:
+            is_dropped = np.isnan(values).any(axis=0) | np.isnan(weights)
+            weights[is_dropped] = 0
+            np.copyto(values, 0, where=is_dropped)
+        slack = slack_of(design, self.scaling, self.bread, weights) if self.power else None
+        return Residuals(values.T, weights, slack, table.counts)
 
     def score_model(self, design: Design) -> ScoreModel:
         bread = self.bread
-        transform = bread.whitening if self.is_whitened else np.empty((0, bread.terms))
-        model = plain_score_model(self.slopes, transform)
+        model = plain_score_model(self.slopes, self.transform)
         if (counts := design.table.counts) is not None and not self.cov_type.keys:
             model = model._replace(counts=counts)
         if not self.power:
@@ -120,18 +163,5 @@ class Sandwich(NamedTuple):
     is_whitened: bool  # whether the meat is in Q's coordinates, or else in the terms'
     variances: Variances  # of the estimates
     cluster_counts: tuple[int, ...] = ()  # the number of clusters under each key
-    high_count: int = 0  # how many rows were left out for their high leverage
-    odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
+    leverage: Leverage = Leverage()
     one_way: tuple["Sandwich", ...] = ()  # with several cluster keys, the sandwich under each
-
-    def with_leverage(self, residuals: Residuals, cov_type: CovType) -> "Sandwich":
-        """Add what the rounding estimates need of the rows' 1 - leverage, if that is known."""
-        if (slack := residuals.slack) is None:
-            return self
-        roots = np.sqrt(residuals.weights * np.abs(1 - slack))
-        noises = np.abs(residuals.inflated(cov_type) * roots[:, None]).max(axis=0)
-        return self._replace(
-            variances=self.variances._replace(noises=noises),
-            high_count=int((slack == 0).sum()),
-            odds=((1 / slack[slack > 0] - 1) ** 2).sum(),
-        )

@@ -30,15 +30,28 @@ from fastols._covariance.sandwich.score_pass import (
 )
 from fastols._covariance.sandwich.summings import (
     KeyCorrection,
+    added_by_code,
     cluster_factor,
     intersections,
     moving_span,
-    summing_matrix,
 )
+from fastols._inputs.keys.codes import present_codes, recode
 from fastols._inputs.keys.key_sets import joined_keys
-from fastols._inputs.keys.key_types import KeyType, joined_types
+from fastols._inputs.keys.key_types import joined_types
 from fastols._inputs.keys.keys import Keys, crossed, factorize
 from fastols._sparse.sparse_design import SparseDesign
+
+
+class Leverage(NamedTuple):
+    """What the rounding estimates need of the rows' leverage h, under HC2 and HC3."""
+
+    high_count: int = 0  # how many rows were left out for their high leverage
+    odds: float = 0.0  # the other rows' sum of (h / (1 - h))²
+    noises: np.ndarray | float = 0.0  # each target's largest inflated residual times √h, if known
+
+    def merged(self, other: "Leverage") -> "Leverage":
+        noises = np.maximum(self.noises, other.noises)
+        return Leverage(self.high_count + other.high_count, self.odds + other.odds, noises)
 
 
 class Meat(NamedTuple):
@@ -47,8 +60,7 @@ class Meat(NamedTuple):
     matrix: np.ndarray  # (targets, size, size)
     magnitudes: np.ndarray  # (targets, size): the diagonal, had nothing been subtracted
     cluster_counts: tuple[int, ...] = ()
-    high_count: int = 0
-    odds: float = 0.0
+    leverage: Leverage = Leverage()
     one_way: tuple["Meat", ...] = ()  # with several cluster keys, the meat under each
 
 
@@ -56,16 +68,14 @@ class RowScores(NamedTuple):
     """The cross-products of a batch's scores, or of their moving sums."""
 
     products: np.ndarray  # (targets, size, size)
-    high_count: int  # these two are as in `ScoreProducts`
-    odds: float
+    leverage: Leverage = Leverage()
 
     def merged(self, other: "RowScores") -> "RowScores":
-        high_count = self.high_count + other.high_count
-        return RowScores(self.products + other.products, high_count, self.odds + other.odds)
+        return RowScores(self.products + other.products, self.leverage.merged(other.leverage))
 
     def meat(self, correction: float, per_key: KeyCorrection) -> Meat:
         matrix = self.products * correction
-        return Meat(matrix, diagonals(matrix), (), self.high_count, self.odds)
+        return Meat(matrix, diagonals(matrix), (), self.leverage)
 
 
 def _stacked(parts: list[Any]) -> Any:
@@ -82,6 +92,23 @@ def _stacked(parts: list[Any]) -> Any:
     return vstack(parts, format="csr")
 
 
+def keys_of_clusters(keys: list[Keys], clusters: np.ndarray) -> list[Keys]:
+    """The keys of some clusters, each a row of codes, without the values that none of them has."""
+    found = []
+    for each, codes in zip(keys, clusters.T, strict=True):
+        is_used = present_codes(codes, len(each.values))
+        codes = recode(codes, np.cumsum(is_used) - 1, lowest=0)
+        found.append(Keys(codes, each.values[is_used], types=each.types))
+    return found
+
+
+def _joined(first: Keys, second: Keys) -> Keys:
+    """The rows of one column of keys, followed by those of another."""
+    both = factorize(joined_keys(first.values, second.values), "clusters")
+    codes = both.codes[np.append(first.codes, len(first.values) + second.codes)]
+    return Keys(codes, both.values, types=joined_types(first.types, second.types))
+
+
 class ClusterScores(NamedTuple):
     """The sums of the scores in each cluster that has rows, in the order of their keys.
 
@@ -89,28 +116,30 @@ class ClusterScores(NamedTuple):
     column for each term, then one for each coordinate, for batches that came dense and whitened.
     """
 
-    keys: list[np.ndarray]  # a column for each way of clustering
+    keys: list[Keys]  # for each way of clustering, with a code for each cluster
     sums: list[Any]  # for each target (clusters, columns), as a NumPy or a CSR array
-    types: tuple[KeyType, ...]  # of the columns that the keys came from
     whitening: np.ndarray | None = None  # (coordinates, terms), if it has yet to be applied
+
+    @property
+    def size(self) -> int:
+        """The number of clusters."""
+        return len(self.keys[0].codes)
 
     def by(self, ways: Sequence[int]) -> "ClusterScores":
         """Merge the clusters that agree on the keys whose indexes are `ways`."""
-        columns = [factorize(self.keys[way], "clusters") for way in ways]
+        columns = [self.keys[way] for way in ways]
         both = crossed(columns)
-        summing = summing_matrix(both.codes, len(both.values))
-        keys = [column.values[both.values[:, j]] for j, column in enumerate(columns)]
-        return self._replace(keys=keys, sums=[summing @ each for each in self.sums])
+        sums = [added_by_code(each, both.codes, len(both.values)) for each in self.sums]
+        return self._replace(keys=keys_of_clusters(columns, both.values), sums=sums)
 
-    def keys_with(self, other: "ClusterScores") -> list[np.ndarray]:
-        return list(map(joined_keys, self.keys, other.keys))
+    def keys_with(self, other: "ClusterScores") -> list[Keys]:
+        return list(map(_joined, self.keys, other.keys))
 
     def merged(self, other: "ClusterScores") -> "ClusterScores":
         keys = self.keys_with(other)
         sums = [_stacked(list(both)) for both in zip(self.sums, other.sums, strict=True)]
-        types = joined_types(self.types, other.types)
         whitening = other.whitening if self.whitening is None else self.whitening
-        return ClusterScores(keys, sums, types, whitening).by(range(len(keys)))
+        return ClusterScores(keys, sums, whitening).by(range(len(keys)))
 
     def _part(self, ways: tuple[int, ...], correction: float, per_key: KeyCorrection) -> Meat:
         """What one of the `intersections` adds to the meat."""
@@ -171,7 +200,7 @@ def sum_rows(design: Design, scaling: Scaling, model: ScoreModel, lags: int) -> 
     empty = empty_score_products(size, targets)
     out = design.run(add, empty, merge_score_products, *inputs, least=32 * max(size, span))
     products = symmetric(out.matrix.reshape(targets, -1, out.matrix.shape[1]), size)
-    return RowScores(products, int(out.high_count), out.odds)
+    return RowScores(products, Leverage(int(out.high_count), out.odds))
 
 
 def sum_clusters(
@@ -188,8 +217,9 @@ def sum_clusters(
     sums = out.values.reshape(-1, count, size + 1)
     has_rows = sums[0, :, size] > 0
     present = slice(None) if has_rows.all() else np.flatnonzero(has_rows)
-    values = [column.values[both.values[present, way]] for way, column in enumerate(keys)]
-    return ClusterScores(values, list(sums[:, present, :size]), both.types)
+    return ClusterScores(
+        keys_of_clusters(keys, both.values[present]), list(sums[:, present, :size])
+    )
 
 
 @singledispatch

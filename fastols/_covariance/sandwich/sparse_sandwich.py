@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from fastols._core.design import Design
 from fastols._covariance.bread import Bread
 from fastols._covariance.matrix_products import add_sparse_products
 from fastols._covariance.rounding import Variances
-from fastols._covariance.sandwich.compressed_rows import as_csr, compressed_rows, squared_pulls
+from fastols._covariance.sandwich.compressed_rows import as_csr, compressed_rows, without_targets
+from fastols._covariance.sandwich.entry_products import squared_pulls
+from fastols._covariance.sandwich.leverage import suits_entries
 from fastols._covariance.sandwich.plan import Sandwich, SandwichPlan
-from fastols._covariance.sandwich.sparse_scores import residuals_of_entries
 from fastols._inputs.keys.keys import Keys
 from fastols._sparse.sparse_design import SparseDesign
 
@@ -53,17 +55,21 @@ def _with_keys(rest: Sandwich, one_way: tuple[Sandwich, ...]) -> Sandwich:
     )
 
 
-def sparse_sandwich(design: SparseDesign, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
-    rows = compressed_rows(design, plan.scaling, 0, design.table.rows)
-    residuals = residuals_of_entries(design, rows, plan)
+def suits_sparse_sandwich(design: Design, bread: Bread) -> bool:
+    return isinstance(design, SparseDesign) and suits_entries(bread)
+
+
+def sparse_sandwich(design: Design, keys: list[Keys], plan: SandwichPlan) -> Sandwich:
+    residuals = plan.residuals(design)
     inflated = residuals.inflated(plan.cov_type)
-    of_terms = rows.matrix[:, : plan.bread.terms]
+    of_terms = compressed_rows(without_targets(design), plan.scaling, 0, design.table.rows).matrix
     whole = _empty_sandwich(plan, ())
     one_way: dict[int, Sandwich] = {}
     for t, column in enumerate(inflated.T):
-        scores = of_terms.multiply((rows.weights * column)[:, None]).tocsr()
-        for matrix, factor, key, clusters in plan.cov_type.summings(keys, rows.weights):
+        scores = of_terms.multiply((residuals.weights * column)[:, None]).tocsr()
+        for matrix, factor, key, clusters in plan.cov_type.summings(keys, residuals.weights):
             if key is not None and key not in one_way:
                 one_way[key] = _empty_sandwich(plan, (clusters,))
             _add_sums(whole if key is None else one_way[key], t, factor, matrix @ scores, plan)
-    return _with_keys(whole, tuple(one_way.values())).with_leverage(residuals, plan.cov_type)
+    whole = _with_keys(whole, tuple(one_way.values()))
+    return whole._replace(leverage=residuals.leverage(plan.cov_type))

@@ -34,12 +34,22 @@ def cluster_factor(ways: tuple[int, ...], clusters: int, correction: KeyCorrecti
     return (1 if len(ways) % 2 else -1) * correction(clusters)
 
 
-def summing_matrix(codes: np.ndarray, count: int) -> Any:
-    """The (count, rows) CSR array that adds up the rows of each code."""
+def _ones_by_column(codes: np.ndarray, count: int) -> Any:
     from scipy.sparse import csc_array
 
     rows = len(codes)
-    return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows)).tocsr()
+    return csc_array((np.ones(rows), codes, np.arange(rows + 1)), shape=(count, rows))
+
+
+def summing_matrix(codes: np.ndarray, count: int) -> Any:
+    """The (count, rows) CSR array that adds up the rows of each code."""
+    return _ones_by_column(codes, count).tocsr()
+
+
+def added_by_code(rows: Any, codes: np.ndarray, count: int) -> Any:
+    """The sum of each code's rows, which are a NumPy or a CSR array."""
+    is_dense = isinstance(rows, np.ndarray)
+    return (_ones_by_column if is_dense else summing_matrix)(codes, count) @ rows
 
 
 def moving_span(lags: int, rows: int) -> int:

@@ -5,9 +5,11 @@ import numpy as np
 from fastols._core.tables.arrays import read_only
 from fastols._jit.decorators import kernel, routine, tuned_kernel
 from fastols._jit.memory import zero_indexes
+from fastols._threads import map_on_threads
 
 HASH_MULTIPLIER = -0x61C8864680B583EB  # 2**64 over the golden ratio, as an int64
 
+_PART_ROWS = 2**18  # for a thread at a time
 _ALL_ROWS = read_only(np.empty(0, np.uint8))
 
 
@@ -141,7 +143,9 @@ def for_kernels(codes: np.ndarray) -> np.ndarray:
 def recode(codes: np.ndarray, lookup: np.ndarray, lowest: int) -> np.ndarray:
     """`lookup[codes - lowest]`, without NumPy's copy of the codes as int64."""
     out = np.empty(len(codes), lookup.dtype)
-    look_up(for_kernels(codes), lookup, lowest, out)
+    codes = for_kernels(codes)
+    parts = [slice(start, start + _PART_ROWS) for start in range(0, len(codes), _PART_ROWS)]
+    map_on_threads(lambda part: look_up(codes[part], lookup, lowest, out[part]), parts, len(codes))
     return out
 
 

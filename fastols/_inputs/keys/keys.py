@@ -93,8 +93,10 @@ def key_columns(keys: Any, data: Any, label: str) -> tuple[list[Any], list[str |
 
 
 def _sorted_order(values: np.ndarray) -> np.ndarray:
-    try:
+    if values.dtype.kind != "O":
         return np.argsort(values, kind="stable")
+    try:
+        return np.array(sorted(range(len(values)), key=values.tolist().__getitem__), np.int64)
     except TypeError:  # keys of several types sort by type first
         by_type = [(type(value).__name__, str(value)) for value in values]
         return np.array(sorted(range(len(values)), key=by_type.__getitem__))

@@ -26,6 +26,8 @@ def categories(rng):
         fit = fastols.ols(formula, data=data, cov_type="HC3")
         assert_allclose(fit.stderr, naive.white_errors(X, y, 2), rtol=1e-9)
         assert_allclose(fit.residuals(data), naive.residuals(X, y), atol=1e-10)
+        alone = fastols.ols(formula, data=data, cov_type="cluster", clusters=np.arange(n))
+        assert_allclose(alone.stderr / naive.white_errors(X, y, 0), (n / alone.df_resid) ** 0.5)
 
 
 def text_keys(rng):
