@@ -47,12 +47,13 @@ def require_extra(module: str, extra: str | None = None) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        library = module.partition(".")[0]
         how = (
             f'In a clone of fastols, run: pip install ".[{extra}]"'
             if extra
-            else f"Run: pip install {module}"
+            else f"Run: pip install {library}"
         )
-        raise ImportError(f"this needs {module.partition('.')[0]}. {how}") from error
+        raise ImportError(f"this needs {library}. {how}") from error
 
 
 def _read(path: Path) -> str:

@@ -22,8 +22,8 @@ jobs:
         with:
           python-version: "3.13"
           cache: pip
-      - run: python -m pip install "asv>=0.6.4" virtualenv
-      - run: python -m benchmarks.gate HEAD^1 --summary "$GITHUB_STEP_SUMMARY"
+      - run: python -m pip install ".[gate]"
+      - run: fastols gate HEAD^1 --summary "$GITHUB_STEP_SUMMARY"
       - name: Show asv's output
         if: failure()
         run: cat .asv/gate.log

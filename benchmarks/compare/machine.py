@@ -3,13 +3,11 @@
 import logging
 import os
 import platform
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -20,6 +18,7 @@ from numba.extending import intrinsic
 import fastols
 from benchmarks.compare.peers import PEERS
 from benchmarks.compare.timing import clock
+from fastols._cli import info
 
 # These pin OpenBLAS to older kernels and a smaller cache, which slows the peers and not fastols.
 _HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -109,12 +108,6 @@ def _best_seconds(work, parts):
         return min(clock(lambda: list(pool.map(work, parts)))[0] for _ in range(8))
 
 
-def _processor():
-    cpuinfo = Path("/proc/cpuinfo")
-    name = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
-    return name[1] if name else platform.processor() or platform.machine()
-
-
 def describe(quick):
     """The hardware, the versions, bytes read per second and float64 operations per second."""
     threads, steps = fastols.get_num_threads(), 10**4 if quick else 10**7
@@ -127,7 +120,7 @@ def describe(quick):
     libraries = ["numpy", "numba", "pandas", "polars", "formulaic"]
     libraries += [distribution for distribution, _ in PEERS.values()]
     return {
-        "processor": _processor(),
+        "processor": info.machine()["processor"],
         "system": f"{platform.system()} {platform.machine()}",
         "threads": threads,
         "bandwidth": values.nbytes / _best_seconds(_read, values),

@@ -15,7 +15,8 @@ from fastols._core.checks import SOLVERS
 from fastols._threads import single_threaded
 
 _SECONDS_EACH = 0.3
-_MOST_CALLS = 200
+_FEWEST_CALLS = 3
+_MOST_CALLS = 2000
 # BLAS's workers spin for about 0.1 s after a call, and would take a core from the next runner.
 _PAUSE = 0.15
 _TOLERANCE = 1e-8
@@ -23,12 +24,13 @@ _TOLERANCE = 1e-8
 
 @dataclass(frozen=True)
 class Lap:
-    """One runner's result. `compile_seconds` is what its first call took beyond the median."""
+    """One runner's result."""
 
     name: str
     threads: int | None
-    seconds: float
-    compile_seconds: float | None
+    seconds: float  # the median
+    noise: float  # the spread of the middle half of the calls, over the median
+    compile_seconds: float | None  # what the first call took beyond the median
     intercept: float
     coef: list[float]
 
@@ -43,12 +45,13 @@ def _lap(name: str, threads: int | None, fit: Callable[[], Any], compiled: bool)
     """Time `fit`, which returns the intercept and the coefficients."""
     time.sleep(_PAUSE)
     first, (intercept, coef) = _clock(fit)
-    times = [_clock(fit)[0]]
+    times = [_clock(fit)[0] for _ in range(_FEWEST_CALLS)]
     while sum(times) < _SECONDS_EACH and len(times) < _MOST_CALLS:
         times.append(_clock(fit)[0])
-    median = statistics.median(times)
+    lower, median, upper = statistics.quantiles(times, method="inclusive")
+    noise = (upper - lower) / median
     compiling = max(first - median, 0.0) if compiled else None
-    return Lap(name, threads, median, compiling, float(intercept), np.ravel(coef).tolist())
+    return Lap(name, threads, median, noise, compiling, float(intercept), np.ravel(coef).tolist())
 
 
 def race_simple(rows: int) -> list[Lap]:
@@ -74,7 +77,9 @@ def race_simple(rows: int) -> list[Lap]:
 
 
 def race_solvers(rows: int, features: int) -> list[Lap]:
-    """Fit y = 3 + X @ (1, 2, ...) + noise by `numpy.linalg.lstsq` and by each solver of `ols`."""
+    """Fit y = 3 + X @ (1, 2, ...) + noise by NumPy, scikit-learn and each solver of `ols`."""
+    from sklearn.linear_model import LinearRegression
+
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, features))
     y = 3 + X @ np.arange(1.0, features + 1) + rng.standard_normal(rows)
@@ -85,6 +90,10 @@ def race_solvers(rows: int, features: int) -> list[Lap]:
         params = np.linalg.lstsq(design, y)[0]
         return params[0], params[1:]
 
+    def by_scikit_learn() -> tuple[float, np.ndarray]:
+        model = LinearRegression().fit(design[:, 1:], y)
+        return model.intercept_, model.coef_
+
     def by_fastols(solver: str) -> tuple[float, np.ndarray]:
         fit = fastols.ols(X, y, solver=solver)
         return fit.intercept, fit.coef
@@ -92,6 +101,7 @@ def race_solvers(rows: int, features: int) -> list[Lap]:
     threads = fastols.get_num_threads()
     return [
         _lap("numpy lstsq", None, by_numpy, compiled=False),
+        _lap("scikit-learn", None, by_scikit_learn, compiled=False),
         *(_lap(solver, threads, partial(by_fastols, solver), compiled=True) for solver in SOLVERS),
     ]
 

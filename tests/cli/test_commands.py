@@ -12,6 +12,7 @@ from fastols._cli import main, races, warmup
 from fastols._jit.disk_cache import CacheFolders
 
 SMALL = ["bench", "--rows", "2e3", "--features", "3"]
+SOLVERS = "auto", "cholesky", "qr", "svd"
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +36,9 @@ def test_bench_reports_every_runner_as_json(capsys):
         ("jit_vectorized", 1),
         ("jit_vectorized", 2),
     ]
-    assert [lap["name"] for lap in report["ols"]][1:] == ["auto", "cholesky", "qr", "svd"]
+    assert [lap["name"] for lap in report["ols"]][1:] == ["scikit-learn", *SOLVERS]
+    assert report["machine"]["threads"] == 2
+    assert report["versions"]["numba"] == numba.__version__
     for race, truth in (("simple", [3, 2]), ("ols", [3, 1, 2, 3])):
         for lap in report[race]:
             np.testing.assert_allclose([lap["intercept"], *lap["coef"]], truth, atol=0.25)
@@ -59,6 +62,65 @@ def test_bench_fails_when_one_method_is_slightly_wrong(monkeypatch, capsys):
     out, err = capsys.readouterr()
     assert "disagree" in err
     assert "The answers agree" not in out
+
+
+@pytest.fixture
+def baseline(tmp_path, monkeypatch, capsys):
+    """Saves a run in which every call took 1 s, but for some. From then on, all take 1 s."""
+    monkeypatch.setattr(races, "_clock", lambda call: (1.0, call()))
+    main([*SMALL, "--json"])
+    report = json.loads(capsys.readouterr().out)
+
+    def save(changes):
+        for lap in report["simple"] + report["ols"]:
+            lap |= changes.get(lap["name"], {})
+        report["versions"]["numpy"] = "0.1"
+        (tmp_path / "before.json").write_text(json.dumps(report))
+        return ["bench", "--baseline", str(tmp_path / "before.json")]
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("changes", "code", "words"),
+    [
+        ({"qr": {"seconds": 0.8}}, 0, "Nothing changed beyond the noise"),
+        ({"qr": {"seconds": 0.5}}, 1, "SLOWER"),
+        ({"qr": {"seconds": 0.5, "noise": 0.6}}, 0, "Nothing changed beyond the noise"),
+        ({"qr": {"seconds": 2}}, 0, "faster"),
+        ({"scikit-learn": {"seconds": 0.5}}, 0, "slower"),
+    ],
+)
+def test_a_baseline_says_what_changed(baseline, changes, code, words, capsys):
+    assert main(baseline(changes)) == code
+    out, err = capsys.readouterr()
+    assert words in out
+    assert f"numpy: 0.1 then, {np.__version__} now" in out
+    assert ("slower than the baseline: ols, qr" in err) == bool(code)
+
+
+def test_a_passing_slow_spell_is_not_a_change(baseline, monkeypatch, capsys):
+    arguments = baseline({})
+    spell = iter([9.0] * 20)  # the whole of the first race
+    monkeypatch.setattr(races, "_clock", lambda call: (next(spell, 1.0), call()))
+    assert main([*arguments, "--json"]) == 0
+    assert {each["verdict"] for each in json.loads(capsys.readouterr().out)["changes"]} == {"same"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "more", "cause"),
+    [
+        ({}, ["--rows", "99"], "baseline has 2,000 rows"),
+        ({"auto": {"threads": 7}}, [], "no times on the 2 threads"),
+        ({"qr": {"seconds": "soon"}}, [], "is not the output of"),
+        ({"qr": {"seconds": 0}}, [], "is not the output of"),
+    ],
+)
+def test_a_useless_baseline_is_refused_before_the_races(baseline, changes, more, cause, capsys):
+    assert main([*baseline(changes), *more]) == 2
+    out, err = capsys.readouterr()
+    assert cause in err
+    assert not out
 
 
 def test_plot_draws_each_method(tmp_path):

@@ -1,14 +1,23 @@
 import json
 import math
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from benchmarks.gate import BrokenRun, runs
-from benchmarks.gate.__main__ import main
-from benchmarks.gate.commits import find_base
-from benchmarks.gate.table import render
-from benchmarks.gate.verdicts import Comparison, Outcome, Verdict, conclude, investigate
+from fastols._cli import main
+from fastols._cli.gate import runs
+from fastols._cli.gate.commits import find_commits
+from fastols._cli.gate.report import render
+from fastols._cli.gate.verdicts import (
+    BrokenRun,
+    Comparison,
+    Outcome,
+    Verdict,
+    conclude,
+    investigate,
+)
 
 NAN = math.nan
 
@@ -154,21 +163,105 @@ def fork_point(tmp_path, monkeypatch):
     return fork
 
 
+def files_in(folder):
+    """The bytes of every file outside `.asv`."""
+    paths = (path for path in folder.rglob("*") if ".asv" not in path.parts)
+    return {path: path.read_bytes() for path in paths if path.is_file()}
+
+
 @pytest.mark.parametrize("name", ["origin/main", "main", "HEAD~2", None])
-def test_base_is_found_from_a_shallow_clone(fork_point, name):
-    assert find_base(name or fork_point) == fork_point
+def test_base_is_found_from_a_shallow_clone_which_stays_as_it_was(fork_point, name, tmp_path):
+    clone = Path.cwd()
+    before = files_in(clone)
+    commits = find_commits(clone, name or fork_point, tmp_path)
+    assert (commits.base, commits.head) == (fork_point, git("rev-parse", "HEAD"))
+    assert git("-C", str(commits.repository), "cat-file", "-t", fork_point) == "commit"
+    assert files_in(clone) == before
 
 
 @pytest.mark.parametrize(("name", "cause"), [("typo", "found no commit"), ("HEAD", "no commits")])
 def test_a_useless_base_is_a_broken_run(fork_point, tmp_path, name, cause):
-    (tmp_path / "clone" / "asv.conf.json").touch()
+    pytest.importorskip("asv")
+    Path("asv.conf.json").write_text('{"version": 1, "repo": "."}')
     summary = tmp_path / "summary.md"
-    assert main([name, "--summary", str(summary)]) == 2
+    assert main(["gate", name, "--summary", str(summary)]) == 2
     assert cause in summary.read_text()
+
+
+@pytest.mark.parametrize(("text", "cause"), [(None, "no asv.conf.json"), ("{", "cannot read")])
+def test_a_missing_or_bad_configuration_is_a_broken_run(fork_point, text, cause, capsys):
+    pytest.importorskip("asv")
+    if text:
+        Path("asv.conf.json").write_text(text)
+    assert main(["gate", "main"]) == 2
+    assert cause in capsys.readouterr().out
+
+
+def test_without_asv_it_says_how_to_get_it(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "asv.config", None)
+    assert main(["gate"]) == 2
+    assert "pip install asv\n" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("option", ["--factor=1", "--factor=nan", "--threads=0"])
 def test_bad_options_are_refused(option, capsys):
     with pytest.raises(SystemExit, match="2"):
-        main([option])
-    assert f"{option.split('=')[0]} must" in capsys.readouterr().err
+        main(["gate", option])
+    assert f"{option.split('=')[0]}: must" in capsys.readouterr().err
+
+
+INSTALL = """
+import shutil, sys, sysconfig
+shutil.copy(sys.argv[1], sysconfig.get_path("purelib"))
+"""
+SUITE = """
+import shop
+
+def track_cost():
+    return shop.COST
+
+def track_unlisted():
+    raise AssertionError
+"""
+
+
+def test_another_project_is_gated_and_only_its_asv_folder_changes(tmp_path, monkeypatch, capsys):
+    """Its configuration is in a subfolder, names a remote repository, and uses `{conf_dir}`."""
+    pytest.importorskip("asv")
+    settings = {
+        "version": 1,
+        "project": "shop",
+        "repo": "https://example.invalid/shop.git",
+        "environment_type": "virtualenv",
+        "build_command": [],
+        "install_command": ["python {conf_dir}/install.py {build_dir}/shop.py"],
+        "uninstall_command": [],
+    }
+    files = {
+        "home/.asv-machine.json": '{"version": 1}',
+        "shop/shop.py": "COST = 2",
+        "shop/speed/asv.conf.json": json.dumps(settings),
+        "shop/speed/install.py": INSTALL,
+        "shop/speed/benchmarks/__init__.py": "",
+        "shop/speed/benchmarks/costs.py": SUITE,
+        "shop/speed/benchmarks/gate.txt": "# a comment\ncosts.track_cost\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.chdir(tmp_path / "shop")
+    git("init")
+    git("add", ".")
+    commit("first")
+    Path("shop.py").write_text("COST = 30")
+    git("add", ".")
+    commit("dearer")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("RUSTUP_HOME", str(tmp_path / ".asv"))  # pip asks any rustc for its version
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    before = files_in(tmp_path)
+
+    assert main(["gate", "HEAD~1"]) == 1, Path("speed/.asv/gate.log").read_text()
+    assert "| WORSE   | `costs.track_cost` | 2    | 30   | 15    |" in capsys.readouterr().out
+    assert files_in(tmp_path) == before
+    assert not git("status", "--porcelain")

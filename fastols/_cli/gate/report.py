@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from .verdicts import Comparison, Verdict
+from fastols._cli.gate.verdicts import Comparison, Verdict
 
 _PREFIXES = {
     "seconds": ((1, "s"), (1e-3, "ms"), (1e-6, "us")),
@@ -21,9 +21,10 @@ def _quantity(value: float | None, unit: str) -> str:
 
 
 def _cells(case: Comparison, factor: float) -> list[str]:
+    name = f"{case.name} in {case.environment}" if case.environment else case.name
     return [
         case.verdict(factor),
-        "`" + case.name.replace("|", r"\|") + "`",
+        "`" + name.replace("|", r"\|") + "`",
         _quantity(case.base, case.unit),
         _quantity(case.head, case.unit),
         _quantity(case.ratio, "ratio"),

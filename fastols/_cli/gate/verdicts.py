@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
-from . import BrokenRun
-
 CONFIRMATIONS = 2
 _ERROR_FACTOR = 10.0  # one digit: rounding errors are far less steady than times
+
+
+class BrokenRun(Exception):
+    """The gate could not measure, which says nothing about the change's speed."""
 
 
 class Outcome(IntEnum):
@@ -40,6 +42,7 @@ class Comparison:
     unit: str
     base: float | None
     head: float | None
+    environment: str = ""  # its name, if the suite runs in several
 
     @property
     def ratio(self) -> float:
@@ -84,8 +87,8 @@ def investigate(measure: Measure, prefixes: Sequence[str], factor: float) -> lis
         if not any(case.name.startswith(prefix) for case in found):
             raise BrokenRun(f"no benchmark's name starts with {prefix!r}")
     for _ in range(CONFIRMATIONS):
-        if suspects := [case.name for case in found if _is_suspect(case, factor)]:
-            found = measure(suspects, True)
+        if suspects := {case.name for case in found if _is_suspect(case, factor)}:
+            found = measure(sorted(suspects), True)
     return [case for case in found if case.name.startswith(tuple(prefixes))]
 
 
