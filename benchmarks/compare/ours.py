@@ -29,7 +29,7 @@ def ols(data):
 
         y = dask.array.from_array(y, chunks=(X.chunks[0], *y.shape[1:]))
     if case.interface == "descent":
-        descend = partial(fastols.gradient_descent, X, y, tol=0.1 ** (case.right_digits + 1))
+        descend = partial(fastols.gradient_descent, X, y, tol=0.1**case.right_digits)
         return Way("gradient_descent", descend, _params)
     options = {
         "weights": weights,

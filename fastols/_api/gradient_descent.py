@@ -28,7 +28,7 @@ def gradient_descent(
     ridge: float = 0.0,
     missing: str = "raise",
 ) -> Fit:
-    """Fit `y ≈ intercept + X @ coef` iteratively, with no p x p matrix and no copy of X.
+    """Fit `y ≈ intercept + X @ coef` iteratively, with no p x p matrix and no copy of a large X.
 
     An iteration is one pass over X, dense or sparse. Columns are standardised internally and
     each step has the best length, so there is no learning rate.

@@ -34,6 +34,7 @@ from fastols._inputs.streams.opening import batches_of
 from fastols._inputs.streams.streams import Batches
 from fastols._progress import progress_bar
 from fastols._results.fits import Fits, KeyNames
+from fastols._solvers.copies import compact_copy
 from fastols._solvers.routes import design_of, solve_design
 
 _FEWEST_GROUPS = 6
@@ -55,8 +56,11 @@ def _fit_groups(rows: SortedRows, model: Model, results: Results) -> None:
     most_rows = _most_rows_for_a_thread(table)
     share_fits(fit_groups, len(firsts) - 1, table, model, results, bounds, firsts, most_rows)
     (large,) = (bounds[1:] - bounds[:-1] > most_rows).nonzero()
+    # A mere view of some rows of dummies would be read cell by cell.
+    copy = compact_copy(table) if len(large) and table.X and table.X.parts else None
     for g in large.tolist():
-        design = design_of(table.between(int(bounds[g]), int(bounds[g + 1])))
+        ends = int(bounds[g]), int(bounds[g + 1])
+        design = design_of(copy.between(*ends).table() if copy else table.between(*ends))
         enter_solution(solve_design(design, model).solution, results, g)
 
 

@@ -9,7 +9,7 @@ from fastols._core.reading.blocks import Block, new_block, plan_prefetch
 from fastols._core.reading.conversions import DOUBLES, transpose
 from fastols._core.reading.rows import Rows
 from fastols._core.summaries.gram import Gram, empty_gram, merge_grams
-from fastols._core.summaries.moments import load_weighed
+from fastols._core.summaries.moments import copy_counts, load_weighed
 from fastols._jit.decorators import LANES, kernel, routine, tuned_kernel
 from fastols._jit.memory import zero_matrix
 from fastols._jit.simd import address_of, load, muladd, splat, store
@@ -149,5 +149,4 @@ def _enter_side_products(layout: DummyLayout, found: LevelSums, side: Side, gram
     own[:terms] += np.tril(own[:terms], -1).T
     matrix[side.columns[:, None], side.terms] = own
     gram.products.squares[layout.table.terms :] = found.side.products.squares[terms:]
-    for count in ("nobs", "dropped", "log_weights", "heaviest", "lighter"):
-        setattr(gram.moments, count, getattr(found.side.moments, count))
+    copy_counts(found.side.moments, gram.moments)

@@ -115,6 +115,8 @@ def _formulas(X: np.ndarray, y: np.ndarray) -> None:
     for cov_type in ("classical", "HC1", "HC3"):
         fastols.ols(formula, data=columns, cov_type=cov_type, missing="drop").predict(columns)
     fastols.ols(formula, data=columns, solver="qr").test_term("g")
+    clustered = fastols.ols("y ~ x + C(g)", data=columns, cov_type="cluster", clusters=rows % 7)
+    clustered.predict_interval(columns)
     curve = fastols.ols("y ~ bs(x) * C(text)", data=columns, counts=1 + rows % 2, cov_type="HC1")
     curve.margins(columns, ["x", "text"], by="g", weights=1 + rows % 2)
     total = fastols.Accumulator().update(formula, data=columns).fade(0.5)
@@ -205,6 +207,7 @@ def _many(X: np.ndarray, y: np.ndarray) -> None:
     fastols.grouped(X[:9], y[:9], by=np.arange(9))  # too small to fit
     dependent = X[:500, [0, 0, 1]]
     fastols.rolling(dependent, y[:500], window=20)
+    fastols.rolling(np.random.default_rng(0).random((99, 40)), y[:99], window=50)  # grown whole
     fastols.grouped(dependent, y[:500], by=keys[:500])
 
 

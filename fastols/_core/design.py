@@ -31,6 +31,7 @@ from fastols._core.summaries.column_sums import (
     merge_column_sums,
 )
 from fastols._core.summaries.gram import Gram, add_to_gram, empty_gram, measure_gram, merge_grams
+from fastols._core.summaries.moments import copy_counts
 from fastols._core.summaries.ranges import Ranges, add_to_ranges, empty_ranges, merge_ranges
 from fastols._core.summaries.triangle import (
     Triangle,
@@ -41,7 +42,9 @@ from fastols._core.summaries.triangle import (
 from fastols._core.tables.bad_values import first_bad_value
 from fastols._core.tables.table import Table
 from fastols._errors import require_memory
-from fastols._threads import get_num_threads
+from fastols._threads import get_num_threads, map_on_threads
+
+_STRIP_TARGETS = 1024  # longer strips were measured to leave the cache, and shorter to read slowly
 
 
 def require_square_memory(terms: int, columns: int, spare: int = 0) -> None:
@@ -174,7 +177,31 @@ class Design:
         rows = self.table.eager_view
         return run_light_pass(self.table, rows, add_to_column_sums, empty, merge_column_sums)
 
+    def _sum_by_strips(self, empty: Gram) -> Gram:
+        """Read the targets a strip at a time, since a block of them all would leave the cache."""
+        table = self.table
+
+        def add(first: int) -> Gram:
+            strip = table.with_targets(first, min(first + _STRIP_TARGETS, table.columns))
+            columns = np.r_[: table.terms, first : first + strip.columns - table.terms]
+            scaling = plain_scaling(strip.view)
+            scaling.scales[: strip.columns] = empty.scaling.scales[columns]
+            scaling.shifts[: strip.columns] = empty.scaling.shifts[columns]
+            gram = Design(strip)._sum_products(empty_gram(scaling, table.terms, strip.columns))
+            empty.products.matrix[columns] = gram.products.matrix[: strip.columns]
+            empty.products.squares[columns] = gram.products.squares
+            return gram
+
+        firsts = range(table.terms, table.columns, _STRIP_TARGETS)
+        grams = map_on_threads(add, firsts, table.rows * _STRIP_TARGETS)
+        copy_counts(grams[0].moments, empty.moments)
+        return empty
+
     def _sum_products(self, empty: Gram) -> Gram:
+        table = self.table
+        has_many = table.columns - table.terms > max(2 * _STRIP_TARGETS, 16 * table.terms)
+        if has_many and table.has_plain_targets and not table.drops:
+            return self._sum_by_strips(empty)
         # Even with few terms, a column's sums and moments take as long to merge as 32 rows to read.
         return self.run(add_to_gram, empty, merge_grams, least=32 * max(self.table.terms, 32))
 

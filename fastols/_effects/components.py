@@ -1,6 +1,7 @@
 """Components: the sets of two factors' levels that rows connect. Each leaves one effect free."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from fastols._effects.cells import Cells
 from fastols._effects.panel import Panel
 from fastols._jit.decorators import inlined, kernel
+from fastols._threads import map_on_threads
 
 MAIN = -1  # stands for the main factor, among the columns of `Cells.others`
 
@@ -105,7 +107,8 @@ def _components(panel: Panel, pair: tuple[int, int], lightest: float = 0.0) -> C
 
 def find_components(panel: Panel) -> list[Components]:
     """The components of each pair of factors."""
-    return [_components(panel, pair) for pair in combinations(range(len(panel.numbering.sizes)), 2)]
+    pairs = list(combinations(range(len(panel.numbering.sizes)), 2))
+    return map_on_threads(partial(_components, panel), pairs, len(panel.cells.others))
 
 
 def has_weak_links(panel: Panel, pairs: list[Components]) -> bool:

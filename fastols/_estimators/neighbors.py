@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from fastols import metrics
+from fastols._core.passes.scattering import as_rows
 from fastols._core.reading.remainders import LARGEST_EXACT
 from fastols._core.reading.scaling import plain_scaling
 from fastols._core.tables.arrays import all_finite
@@ -23,7 +24,6 @@ from fastols._inputs.frames.sparse_matrices import canonical_csr
 from fastols._neighbors.distances import Best
 from fastols._neighbors.index import Index, Weights, neighbor_means
 from fastols._public import public
-from fastols._solvers.copies import as_rows
 
 _POWERS = {
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),

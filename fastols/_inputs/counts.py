@@ -51,10 +51,13 @@ class Repeats(NamedTuple):
             return None
         flags = np.asarray(fitted_rows(table))
         weights = as_doubles(table.weights)
-        counts = table.counts[flags]
-        dropped = table.counts[~flags & (weights != 0)].sum()
-        log_weights = (counts * np.log(weights[flags] / counts)).sum()
-        return cls(int(counts.sum()), int(dropped), float(log_weights))
+        counts = table.counts
+        dropped = counts.sum(where=~flags & (weights != 0))
+        log_weights = 0.0
+        if (has_own_weight := flags & (weights != counts)).any():
+            own = counts[has_own_weight]
+            log_weights = (own * np.log(weights[has_own_weight] / own)).sum()
+        return cls(int(counts.sum(where=flags)), int(dropped), float(log_weights))
 
     def merged(self, other: "Repeats") -> "Repeats":
         return Repeats(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))  # type: ignore[arg-type]

@@ -11,10 +11,12 @@ import numpy as np
 from fastols._core.design import Design
 from fastols._core.passes.predictions import combine
 from fastols._core.passes.running import run_light_pass
+from fastols._core.passes.scattering import as_rows
 from fastols._core.passes.sums import Sums, empty_sums, merge_sums
 from fastols._core.reading.blocks import Block, load_block, new_block
 from fastols._core.reading.rows import PIECE_BYTES, Piece, Rows, piece_at
 from fastols._core.reading.scaling import SPARE_COLUMNS, Scaling, side_scaling
+from fastols._core.tables.arrays import from_array
 from fastols._core.tables.table import Table
 from fastols._iterative.sparse_curvature import (
     add_entries_curvature,
@@ -41,6 +43,7 @@ from fastols._jit.simd import (
 from fastols._sparse.sparse_design import SparseDesign
 
 _LONG_ROW = 32  # values; shorter rows were measured to gain nothing from being read in place
+_MOST_COPIED = 2**22  # values, or 32 MB
 
 CurvaturePass = Callable[[np.ndarray], Sums]
 
@@ -160,6 +163,15 @@ def _weights_alone(table: Table) -> Rows:
     return table.view._replace(terms=1, columns=1, pieces=first)
 
 
+def _with_plain_rows(table: Table) -> Table:
+    """The table, with a small X copied to float64 rows, since blocks take up to twice as long."""
+    is_whole = table.X is not None and table.X.rows == table.rows
+    if table.has_plain_rows or not is_whole or table.rows * table.terms > _MOST_COPIED:
+        return table
+    rows, is_unrounded = as_rows(Table(table.X, None), np.arange(table.rows))
+    return Table(from_array(rows, "X"), None, table.weights) if is_unrounded else table
+
+
 def _curvature(run: Callable[..., Sums], inputs: tuple, directions: np.ndarray) -> Sums:
     return run(empty_sums(*directions.shape), merge_sums, *inputs, directions)
 
@@ -168,8 +180,9 @@ def _curvature(run: Callable[..., Sums], inputs: tuple, directions: np.ndarray) 
 def curvature_pass(design: Design, scaling: Scaling) -> CurvaturePass:
     """A function that gives `A'W A d` for the scaled terms A, and each of some directions d."""
     table = design.table
-    is_long = table.terms > _LONG_ROW and table.has_plain_rows and not table.drops
-    if is_long and (scaling.scales[1 : table.terms] == 1).all():  # blocks take up to twice as long
+    is_unscaled = (scaling.scales[1 : table.terms] == 1).all()
+    suits_rows = table.terms > _LONG_ROW and is_unscaled and not table.drops
+    if suits_rows and (table := _with_plain_rows(table)).has_plain_rows:
         run = partial(run_light_pass, table, _weights_alone(table), add_long_rows_curvature)
         return partial(_curvature, run, (table.view.pieces, scaling))
     run = partial(run_light_pass, table, table.eager_view, add_curvature)

@@ -9,9 +9,7 @@ import numpy as np
 
 from fastols._categorical.categorical_design import CategoricalDesign
 from fastols._core.design import Design
-from fastols._core.passes.running import run_pass
-from fastols._core.passes.scattering import scatter_rows
-from fastols._core.passes.sums import empty_check, merge_checks
+from fastols._core.passes.scattering import as_rows
 from fastols._core.reading.remainders import LARGEST_EXACT
 from fastols._core.reading.scaling import plain_scaling
 from fastols._core.solving.problem import UNIT_ROUNDOFF
@@ -61,15 +59,6 @@ class CopiedRows:
         X = self.source(1, self.terms)
         y = self.source(self.terms, len(self.roundoff))
         return Table(X, y, self.source(0, 1), self.drops)
-
-
-def as_rows(table: Table, positions: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Copy the rows as float64, and say whether all values are sure to be good and unrounded."""
-    values = np.empty((table.rows, table.columns - (table.weights is None)))
-    check = run_pass(
-        table, table.eager_view, scatter_rows, empty_check(), merge_checks, positions, values
-    )
-    return values, check.nan_if_bad == 0
 
 
 def _large_integers(

@@ -9,6 +9,8 @@ or tail is its neighbour plus a few rows:
     window 1        h h h h h | t t
     window 2          h h h h | t t t t t
 
+With many columns, joining the two costs more than growing each head to its whole window.
+
 | Module | Job |
 |---|---|
 | `window_edges` | Which rows each window has |

@@ -11,8 +11,8 @@ from fastols._core.summaries.triangle import Triangle
 from fastols._jit.decorators import inlined, kernel, routine, tuned_kernel
 from fastols._jit.memory import row_of
 from fastols._jit.quads import QUAD, load_quad, quad_down, quad_of, store_quad
-from fastols._jit.simd import larger, muladd
-from fastols._jit.structs import Matrix, Struct
+from fastols._jit.simd import address_of, larger, muladd, smaller
+from fastols._jit.structs import Indexes, Matrix, Struct
 from fastols._windows.decay import NEGLIGIBLE_HALVINGS
 from fastols._windows.states import DIAGONAL, EMPTY_DIAGONAL, NOBS, WEIGHT, StateLayout
 
@@ -29,6 +29,7 @@ class Growth(Struct):
     stop: int
     block: Block
     deviations: Matrix  # scratch, for one row
+    edges: Indexes  # scratch, with an entry for each window
     states: Matrix  # one for each window, then an empty one, then one for `start_from`
 
 
@@ -46,7 +47,12 @@ class Steps(NamedTuple):
 @kernel
 def new_scan(columns: int, windows: int, layout: StateLayout) -> Growth:
     block = new_block(columns + QUAD, _BLOCK_ROWS)
-    scan = Growth(block=block, deviations=(1, layout.width()), states=(windows + 2, layout.words()))
+    scan = Growth(
+        block=block,
+        deviations=(1, layout.width()),
+        edges=windows,
+        states=(windows + 2, layout.words()),
+    )
     for j in range(layout.features()):
         scan.states[windows, DIAGONAL + j] = EMPTY_DIAGONAL
     return scan
@@ -118,7 +124,8 @@ def _rotate(
 
 @inlined
 def _copy_state(source: np.ndarray, target: np.ndarray, layout: StateLayout) -> None:
-    for k in range(0, layout.words(), QUAD):
+    is_in_place = address_of(source, 0, 0) == address_of(target, 0, 0)
+    for k in range(0, 0 if is_in_place else layout.words(), QUAD):
         store_quad(target, 0, k, load_quad(source, 0, k))
 
 
@@ -190,6 +197,25 @@ def run_scan(scan: Growth, rows: Rows, scaling: Scaling, steps: Steps, layout: S
         last = scan.stop if steps.step > 0 else scan.first
         w = _add_rows(scan, steps, w, edge, last, layout)
         edge = last
+
+
+@kernel
+def grow(
+    scan: Growth,
+    rows: Rows,
+    scaling: Scaling,
+    source: int,
+    target: int,
+    edge: int,
+    to_edge: int,
+    layout: StateLayout,
+) -> None:
+    """Set one state to another, with the rows between two edges added. It reads only those."""
+    step = 1 if edge < to_edge else -1
+    scan.edges[target] = to_edge
+    between = rows.between(smaller(edge, to_edge), larger(edge, to_edge))
+    steps = Steps(step, target, target + step, scan.edges, edge, source)
+    run_scan(scan, between, scaling, steps, layout)
 
 
 @kernel

@@ -131,12 +131,15 @@ def _fit_lanes(
     layout: StateLayout,
 ) -> bool:
     """Enter LANES windows of a chunk, from w on, as the fits from f on. True if all are sound."""
-    # The lighter part keeps its digits if it is the one that is added.
-    is_tail_heavier = tails[w, WEIGHT] > heads[w, WEIGHT]
-    load_states(tails if is_tail_heavier else heads, w, lanes.state, layout)
-    load_states(heads if is_tail_heavier else tails, w, lanes.tails, layout)
-    merge_means(lanes, layout)
-    fold_in_tails(lanes, layout)
+    if layout.is_wide():
+        load_states(heads, w, lanes.state, layout)
+    else:
+        # The lighter part keeps its digits if it is the one that is added.
+        is_tail_heavier = tails[w, WEIGHT] > heads[w, WEIGHT]
+        load_states(tails if is_tail_heavier else heads, w, lanes.state, layout)
+        load_states(heads if is_tail_heavier else tails, w, lanes.tails, layout)
+        merge_means(lanes, layout)
+        fold_in_tails(lanes, layout)
     put(lanes.is_sound, 0, splat(1.0))
     has_intercept = fits_intercept(setting.model, setting.constant_term)
     measure(lanes, setting, has_intercept, layout)
@@ -160,12 +163,8 @@ def _fit_lanes(
 
 
 @inlined
-def _are_all_short(heads: np.ndarray, tails: np.ndarray, first: int, min_rows: int) -> bool:
-    """Whether LANES windows all have too few rows, as many do at the start of a series."""
-    w = first
-    while w < first + LANES and heads[w, NOBS] + tails[w, NOBS] < min_rows:
-        w += 1
-    return w == first + LANES
+def _rows_in(heads: np.ndarray, tails: np.ndarray, w: int, layout: StateLayout) -> int:
+    return int(heads[w, NOBS] if layout.is_wide() else heads[w, NOBS] + tails[w, NOBS])
 
 
 @tuned_kernel
@@ -184,9 +183,12 @@ def fit_while_sound(
     Returns that batch's first window, or else `windows.stop`.
     """
     for w in range(windows.start, windows.stop, LANES):
-        if _are_all_short(heads, tails, w, results.min_rows):
+        short = w  # many windows have too few rows at the start of a series
+        while short < w + LANES and _rows_in(heads, tails, short, layout) < results.min_rows:
+            short += 1
+        if short == w + LANES:
             for each in range(w, w + LANES):
-                leave_blank(results, first + each, int(heads[each, NOBS] + tails[each, NOBS]))
+                leave_blank(results, first + each, _rows_in(heads, tails, each, layout))
         elif not _fit_lanes(lanes, heads, tails, w, setting, results, first + w, layout):
             return w
     return windows.stop

@@ -20,6 +20,9 @@ WEIGHT = 0
 NOBS = 1
 DIAGONAL = 2  # where D starts. A target's entry is its unexplained sum of squares
 
+# A join costs p³, and growing a whole window a few times p². They were measured to meet about here.
+FEWEST_WIDE = 40
+
 # A feature's entry of D before any row: a ridge so slight that the first row to vary replaces it.
 EMPTY_DIAGONAL = 2.0**-500
 
@@ -47,6 +50,11 @@ class StateLayout(NamedTuple):
     @inlined
     def columns(self) -> int:
         return _number(self.given_features) + _number(self.given_targets)
+
+    @inlined
+    def is_wide(self) -> bool:
+        """Whether to grow each window whole, and not to join it from a head and a tail."""
+        return self.features() >= FEWEST_WIDE
 
     @inlined
     def width(self) -> int:

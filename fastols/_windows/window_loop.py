@@ -23,6 +23,7 @@ from fastols._windows.growing import (
     Growth,
     Steps,
     count_only,
+    grow,
     new_scan,
     run_scan,
     start_from,
@@ -112,6 +113,31 @@ def _end_of_stretch(chunk: _Workspace, first: int, count: int, decay: Decay, ref
 
 
 @kernel
+def _grow_whole(
+    rows: Rows, chunk: _Workspace, backwards: Steps, scaling: Scaling, layout: StateLayout
+) -> None:
+    """Make each head of a stretch its whole window, by halving the stretch again and again.
+
+    The first head of a run of windows holds the rows that they all share, and each half adds those
+    that it shares too. So a window costs about log₂ of the stretch's length in added rows.
+    """
+    starts, stops, heads, _, _ = chunk
+    first = backwards.end + 1
+    end = backwards.first + 1
+    grow(heads, rows, scaling, backwards.state, first, backwards.edge, starts[end - 1], layout)
+    lasts = zero_indexes(end)  # of the run that each window starts
+    lasts[first] = end - 1
+    for w in range(first, end):
+        while lasts[w] > w:
+            last = lasts[w]
+            middle = (w + last + 1) >> 1
+            grow(heads, rows, scaling, w, middle, stops[w], stops[middle], layout)
+            grow(heads, rows, scaling, w, w, starts[last], starts[middle - 1], layout)
+            lasts[middle] = last
+            lasts[w] = middle - 1
+
+
+@kernel
 def _scan_chunk(
     fading: Fading,
     chunk: _Workspace,
@@ -140,12 +166,15 @@ def _scan_chunk(
             shared = triangle_between(fading, tree, starts[end - 1], boundary, reference)
             start_from(heads, shared, scaling, layout)
             backwards = Steps(-1, end - 1, first - 1, starts, starts[end - 1], empty + 1)
-        if backwards.edge < boundary and fading.has_only_negligible(backwards.edge, reference):
-            count_only(heads, backwards, layout)
+        if layout.is_wide():
+            _grow_whole(fading.rows, chunk, backwards, scaling, layout)
         else:
-            run_scan(heads, fading.rows, scaling, backwards, layout)
-        forwards = Steps(1, first, end, stops, boundary, empty)
-        run_scan(tails, fading.rows, scaling, forwards, layout)
+            if backwards.edge < boundary and fading.has_only_negligible(backwards.edge, reference):
+                count_only(heads, backwards, layout)
+            else:
+                run_scan(heads, fading.rows, scaling, backwards, layout)
+            forwards = Steps(1, first, end, stops, boundary, empty)
+            run_scan(tails, fading.rows, scaling, forwards, layout)
         for w in range(first, end if len(decay.ticks) else 0):
             setting.growth[0, w] = decay.halvings(reference, stops[w] - 1)
         first = end
@@ -226,7 +255,7 @@ def fit_windows(
 ) -> None:
     room = plan.chunk_windows
     heads = new_scan(rows.columns, room, layout)
-    tails = new_scan(rows.columns, room, layout)
+    tails = new_scan(rows.columns, 0 if layout.is_wide() else room, layout)
     chunk = _Workspace(zero_indexes(room), zero_indexes(room), heads, tails, new_lanes(layout))
     for number in claimed(counters):
         fading = fading_rows(rows, plan.decay)

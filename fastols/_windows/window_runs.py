@@ -15,7 +15,7 @@ from fastols._jit.chunks import share
 from fastols._jit.memory import aligned_matrix
 from fastols._threads import get_num_threads
 from fastols._windows.decay import Decay, decay_reader
-from fastols._windows.states import StateLayout
+from fastols._windows.states import FEWEST_WIDE, StateLayout
 from fastols._windows.triangle_tree import TriangleTree, build_leaves, build_tier
 from fastols._windows.window_loop import WindowPlan, Windows, fit_windows
 
@@ -26,6 +26,7 @@ _NODES_AT_ONCE = 16
 _FEWEST_CHUNKS = 8
 _CHUNK_WORDS = 2**16  # of a chunk's heads, which with its tails should stay in the L2 cache
 _FEWEST_WINDOWS = 256  # in a chunk, to pay for a stretch's shared rows
+_FEWEST_WIDE_WINDOWS = 96  # each of these costs more in a longer stretch
 _MOST_WINDOWS = 4096
 
 
@@ -71,11 +72,12 @@ def run_windows(
     """Fit every window into `results`. `ticks` are the rows' times for a decay, or empty."""
     if not windows.total:
         return
+    is_wide = table.terms - 1 >= FEWEST_WIDE
     words = (table.terms + 3) * (2 * table.columns - table.terms + 4) // 2  # about a state's size
     chunk_windows = min(_CHUNK_WORDS // words, windows.total // _FEWEST_CHUNKS, _MOST_WINDOWS)
-    chunk_windows = max(chunk_windows, _FEWEST_WINDOWS)
+    chunk_windows = max(chunk_windows, _FEWEST_WIDE_WINDOWS if is_wide else _FEWEST_WINDOWS)
     chunk_windows = min(chunk_windows, windows.total + 7) // 8 * 8
-    room = 2 * chunk_windows * words * get_num_threads()
+    room = (1 if is_wide else 2) * chunk_windows * words * get_num_threads()
     require_memory(room, f"windows of {table.terms - 1:,} columns", "Use fewer columns.")
     decay = Decay(ticks, decay_reader() if len(ticks) else 0)
     tree = _build_tree(table, _longest(windows), decay)

@@ -51,6 +51,7 @@ SIZES = {
     **_both_sides("long rows", columns=11),
     **_both_sides("short blocks", columns=24),
     **_both_sides("long rows of descent", columns=31),
+    **_both_sides("whole windows", columns=39),
     **_both_sides("the wide route", columns=47, wide=True),
     **_both_sides("shared Cholesky", columns=198),
     "long enough to follow levels": Size(rows=100_000),

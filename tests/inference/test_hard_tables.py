@@ -101,3 +101,21 @@ def test_intervals_and_leverage_of_many_levels(rng):
         lower, upper = fit.predict_interval(frame, kind="confidence").T
         ratios = (upper - lower) / np.sqrt(leverage)
         assert_allclose(ratios, np.ptp(fit.conf_int()[1]) / fit.stderr[1] * fit.sigma, rtol=1e-10)
+
+
+def test_long_clusters_and_groups_are_summed_by_level(rng):
+    frame = pd.DataFrame({"g": rng.integers(30, size=15_000), "key": rng.integers(4, size=15_000)})
+    frame[["x", "y"]] = rng.lognormal(size=(15_000, 2))
+    frame.loc[::13, "x"] = np.nan
+    rows = frame.dropna()
+    A = np.column_stack([np.ones(len(rows)), rows["x"], np.eye(30)[rows["g"], 1:]])
+
+    def params(which):
+        return np.linalg.lstsq(A[which], rows["y"].to_numpy()[which])[0]
+
+    options = {"data": frame, "missing": "drop"}
+    moves = np.array([params(rows["key"] != key) - params(slice(None)) for key in range(4)])
+    fit = fastols.ols("y ~ x + C(g)", cov_type="jackknife", clusters="key", **options)
+    assert_allclose(fit.stderr, np.sqrt(0.75 * (moves**2).sum(axis=0)), rtol=1e-8)
+    fits = fastols.grouped("y ~ x + C(g)", by=frame["key"] // 3, **options)
+    assert_allclose(fits.params[0], params(rows["key"] < 3), rtol=0, atol=1e-11)

@@ -1,8 +1,10 @@
 """What one writes with NumPy alone: `lstsq`, the normal equations, and plain expressions."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from benchmarks.compare.cases import TOLERANCES, Way, stack
 
@@ -41,24 +43,25 @@ def _sums(X, y, weights, ones):
     return weights.sum(), weights @ X, weights @ y, rooted.T @ rooted, X.T @ _weigh(y, weights)
 
 
-def _solver(case):
-    from scipy.linalg import cho_factor, cho_solve
-
-    def solve(total, x_sum, y_sum, gram, moments):
-        x_mean, y_mean = x_sum * (case.intercept / total), y_sum * (case.intercept / total)
-        gram, moments = gram - np.outer(x_sum, x_mean), moments - np.multiply.outer(x_sum, y_mean)
-        if case.ridge:
-            gram.flat[:: len(gram) + 1] += case.ridge
-        coef = cho_solve(cho_factor(gram, check_finite=False), moments, check_finite=False)
-        return y_mean - x_mean @ coef, coef.T
-
-    return solve
+def _by_cholesky(gram, right):
+    return cho_solve(cho_factor(gram, check_finite=False), right, check_finite=False)
 
 
-def _dual_equations(data, make_X):
+# SciPy has a BLAS of its own, whose threads may have to wait for NumPy's to stop spinning.
+_SOLVES = {"Cholesky": _by_cholesky, "LU": np.linalg.solve}
+
+
+def _from_sums(case, solve, total, x_sum, y_sum, gram, moments):
+    x_mean, y_mean = x_sum * (case.intercept / total), y_sum * (case.intercept / total)
+    gram, moments = gram - np.outer(x_sum, x_mean), moments - np.multiply.outer(x_sum, y_mean)
+    if case.ridge:
+        gram.flat[:: len(gram) + 1] += case.ridge
+    coef = solve(gram, moments)
+    return y_mean - x_mean @ coef, coef.T
+
+
+def _dual_equations(data, make_X, solve):
     """For more columns than rows: the least norm, from the products of the centred rows."""
-    from scipy.linalg import cho_factor, cho_solve
-
     X, y, weights = data.complete(make_X())
     x_mean, y_mean = (np.average(each, axis=0, weights=weights) for each in (X, y))
     roots = None if weights is None else np.sqrt(weights)
@@ -66,32 +69,33 @@ def _dual_equations(data, make_X):
     gram = X @ X.T
     gram += 1 if roots is None else np.outer(roots, roots)  # the direction that centring removed
     gram.flat[:: len(gram) + 1] += data.case.ridge
-    factor = cho_factor(gram, check_finite=False)
-    coef = X.T @ cho_solve(factor, _weigh(y - y_mean, roots), check_finite=False)
+    coef = X.T @ solve(gram, _weigh(y - y_mean, roots))
     return y_mean - x_mean @ coef, coef.T
 
 
 def _normal_equations(data):
-    solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
-
-    def fit(make_X):
-        return solve(*_sums(*data.complete(make_X()), ones))
-
     case = data.case
+    ones = np.ones(case.n, data.X.dtype)
+
+    def fit(make_X, solve):
+        return _from_sums(case, solve, *_sums(*data.complete(make_X()), ones))
+
     method = partial(_dual_equations, data) if case.p > case.n else fit
     for label, make_X in () if case.stable else data.matrix_makers():
-        yield Way(label, partial(method, make_X), lambda result: stack(*result))
+        for name, solve in _SOLVES.items():
+            call = partial(method, make_X, solve)
+            yield Way(f"{name}, {label}", call, lambda result: stack(*result))
 
 
 def _normal_equations_by_batch(data):
-    solve, ones = _solver(data.case), np.ones(data.case.n, data.X.dtype)
+    ones = np.ones(data.case.n, data.X.dtype)
 
-    def fit(batches):
+    def fit(batches, solve):
         sums = (_sums(*make(), None, ones) for make in batches)
-        return solve(*map(sum, zip(*sums, strict=True)))
+        return _from_sums(data.case, solve, *map(sum, zip(*sums, strict=True)))
 
-    for label, batches in data.batch_makers():
-        yield Way(label, partial(fit, batches), lambda result: stack(*result))
+    for (label, batches), (name, solve) in product(data.batch_makers(), _SOLVES.items()):
+        yield Way(f"{name}, {label}", partial(fit, batches, solve), lambda result: stack(*result))
 
 
 def _conjugate_gradients(data):

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from fastols._core.passes.sums import Check
+from fastols._core.passes.running import run_pass
+from fastols._core.passes.sums import Check, empty_check, merge_checks
 from fastols._core.reading.blocks import Block, new_block, read_rows
 from fastols._core.reading.remainders import LARGEST_EXACT
 from fastols._core.reading.rows import Rows
 from fastols._core.reading.scaling import Scaling, plain_scaling
+from fastols._core.tables.table import Table
 from fastols._jit.decorators import LANES, kernel, routine
 from fastols._jit.simd import (
     address_of,
@@ -62,3 +64,12 @@ def scatter_rows(rows: Rows, check: Check, positions: np.ndarray, out: np.ndarra
         read_rows(own, scaling, block, 0)
         _scatter_block(own, block, positions, out)
         _flag_unusual(own, block, scaling, check)
+
+
+def as_rows(table: Table, positions: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Copy the rows as float64, and say whether all values are sure to be good and unrounded."""
+    values = np.empty((table.rows, table.columns - (table.weights is None)))
+    check = run_pass(
+        table, table.eager_view, scatter_rows, empty_check(), merge_checks, positions, values
+    )
+    return values, check.nan_if_bad == 0

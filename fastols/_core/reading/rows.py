@@ -41,6 +41,13 @@ class Piece(NamedTuple):
     def at_column(self, column: int) -> "Piece":
         return Piece(column, *self[1:])
 
+    def columns_between(self, start: int, stop: int) -> "Piece":
+        """Some columns of a piece of plain numbers, whose rows are then no longer contiguous."""
+        some = self._replace(width=stop - start, row_bytes=min(self.row_bytes, 0))
+        if self.address:
+            return some._replace(address=self.address + start * self.column_step)
+        return some._replace(column_step=self.column_step + 8 * start)
+
     @inlined
     def column_address(self, j: int) -> int:
         if self.address:

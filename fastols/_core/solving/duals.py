@@ -25,9 +25,9 @@ from fastols._jit.simd import (
 )
 from fastols._jit.structs import Matrix, Struct, Vector
 
-_STEPS = 3  # the solve, and up to two of refinement
+_STEPS = 5  # the solve, and up to four of refinement
 _NEGLIGIBLE = 2.0**-44  # of the duals; a step this small leaves nothing for another
-_MOST_BOUND = 1e7  # the largest bound on the rows' κ² that two refinements make up for
+_MOST_BOUND = 1e11  # on the rows' κ²; each refinement then gains four digits
 
 
 class Units(Struct):

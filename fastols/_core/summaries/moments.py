@@ -73,6 +73,12 @@ def add_counts(whole: Moments, part: Moments) -> None:
     _add_weights(whole, part.heaviest, part.lighter)
 
 
+def copy_counts(source: Moments, target: Moments) -> None:
+    """Copy what is known of the rows and their weights, between moments of other columns."""
+    for count in ("nobs", "dropped", "log_weights", "heaviest", "lighter"):
+        setattr(target, count, getattr(source, count))
+
+
 @routine
 def count_plain_rows(moments: Moments, count: int) -> None:
     """Count rows of weight 1."""

@@ -148,6 +148,21 @@ class Table:
         return side.between(self.view.start, self.view.stop)
 
     @property
+    def has_plain_targets(self) -> bool:
+        """Whether y is one piece of numbers in memory, so that `with_targets` can cut it."""
+        form = self.y.format if self.y else None
+        return form is not None and form.layout in ("rows", "columns", "strided")
+
+    def with_targets(self, start: int, stop: int) -> "Table":
+        """This table with only the targets in columns `start:stop`."""
+        assert self.y is not None
+        (piece,) = self.y.pieces
+        some = piece.columns_between(start - self.terms, stop - self.terms)
+        y = replace(self.y, width=stop - start, pieces=[some], names=None)
+        table = Table(self.X, y, self.weights, self.drops, self.labels)
+        return table.between(self.view.start, self.view.stop)
+
+    @property
     def eager_view(self) -> Rows:
         """The view for a pass that mostly reads: readers prefetch, and blocks fit the L1 cache."""
         short = min(max(1024 // self.columns // 32, 1), 8) * 32

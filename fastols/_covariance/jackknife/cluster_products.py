@@ -3,6 +3,7 @@
 After this one pass, neither a fit without a cluster nor a draw of a bootstrap reads a row.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from fastols._by_key.dealing import dealt_grams
 from fastols._by_key.key_triangles import are_long
+from fastols._categorical.categorical_design import CategoricalDesign
 from fastols._core.design import Design
 from fastols._core.passes.running import LONGEST_CHUNK
 from fastols._core.passes.sums import Sums, empty_sums, merge_sums
@@ -30,12 +32,14 @@ from fastols._covariance.sandwich.scores import (
     prefetching_view,
 )
 from fastols._errors import require_memory
+from fastols._inputs.keys.codes import sort_positions
 from fastols._inputs.keys.keys import Keys
+from fastols._solvers.copies import sorted_parts
 from fastols._solvers.fitted_rows import FittedRows
 from fastols._threads import get_num_threads, map_on_threads, raise_if_cancelled
 
 _MOST_CONDITION = 1000  # past this, the terms are whitened, since products square it
-_MOST_DEALT_DUMMIES = 64  # past this, skipping their zeros row by row is the quicker
+_ROWS_BY_LEVEL = 2048  # in a cluster; fewer are quicker row by row than with a call for each
 _ROWS_PER_COPY = 256  # for each cluster; with fewer, copies of the sums cost more than the rows
 
 
@@ -102,10 +106,17 @@ def _pack(gram: Gram, slopes: np.ndarray, packed: np.ndarray) -> None:
     packed[-1] = gram.moments.weight
 
 
-def _suits_dealing(design: Design, model: ScoreModel, count: int) -> bool:
-    """Whether to multiply blocks of each cluster's rows, which is quicker but reads every cell."""
-    is_dense = design.reads_every_cell or design.table.terms <= _MOST_DEALT_DUMMIES
-    return is_dense and are_long(design.table, count) and not len(model.transform)
+def _long_grams(
+    design: Design, codes: np.ndarray, count: int, scaling: Scaling
+) -> Iterable[Gram] | None:
+    """Each cluster's Gram matrix, if clusters are so long that this beats adding row by row."""
+    table = design.table
+    if isinstance(design, CategoricalDesign) and table.rows >= _ROWS_BY_LEVEL * count:
+        parts = sorted_parts(table, *sort_positions(codes, count))
+        return (CategoricalDesign(part).gram(scaling) for part in parts)
+    if design.reads_every_cell and are_long(table, count):
+        return dealt_grams(design, codes, count, scaling)
+    return None
 
 
 def _of_batch(
@@ -118,8 +129,8 @@ def _of_batch(
     out = empty_sums(count, width)
     inputs = scaling, model, read_only(clusters.codes)
     least = _ROWS_PER_COPY * count
-    if _suits_dealing(design, model, count):
-        grams = dealt_grams(design, clusters.codes, count, scaling)
+    grams = None if len(model.transform) else _long_grams(design, clusters.codes, count, scaling)
+    if grams is not None:
         for gram, packed in zip(grams, out.values, strict=True):
             _pack(gram, model.slopes, packed)
     elif design.table.rows < least:

@@ -28,6 +28,9 @@ def categories(rng):
         assert_allclose(fit.residuals(data), naive.residuals(X, y), atol=1e-10)
         alone = fastols.ols(formula, data=data, cov_type="cluster", clusters=np.arange(n))
         assert_allclose(alone.stderr / naive.white_errors(X, y, 0), (n / alone.df_resid) ** 0.5)
+        limits = fastols.ols(formula, data=data).predict_interval(data, kind="confidence")
+        Q, _ = np.linalg.qr(naive.design(X))
+        assert_allclose(np.corrcoef(np.ptp(limits, axis=1) ** 2, (Q * Q).sum(axis=1))[0, 1], 1)
 
 
 def text_keys(rng):

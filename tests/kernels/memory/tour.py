@@ -397,6 +397,7 @@ ONCE = [
     fits_left_blank,
     few_wide_rows,
     windows.models,
+    windows.many_columns,
     windows.half_lives,
     windows.times,
     tables.categories,

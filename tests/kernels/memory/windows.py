@@ -29,6 +29,13 @@ def models(rng):
         assert_allclose(fastols.rolling(X, X.sum(axis=1), window=20).coef[-1], 1)
 
 
+def many_columns(rng):
+    X, y = _noisy(rng, 301, 41)
+    for window in (50, 200):
+        fits = fastols.rolling(X, y, window=window)
+        assert_allclose(fits.params[-1], naive.fit(X[-window:], y[-window:]))
+
+
 def half_lives(rng):
     """Rows that become negligible, and windows that are long enough for a tree."""
     for p, half_life, window in product((1, 3), (0.9, 700), (1, 30, None)):
