@@ -33,7 +33,7 @@ if TYPE_CHECKING:  # at run time, `__getattr__` supplies these
     from fastols._estimators.neighbors_cv import KNeighborsRegressorCV as KNeighborsRegressorCV
     from fastols._estimators.ridge_cv import RidgeCV as RidgeCV
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Accumulator",

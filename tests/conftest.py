@@ -72,7 +72,7 @@ def python():
         done = subprocess.run(
             [sys.executable, "-c", textwrap.dedent(code)],
             cwd=cwd,
-            env=os.environ | variables,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables,  # or each parses anew
             capture_output=True,
             text=True,
             timeout=600,

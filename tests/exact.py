@@ -1,10 +1,14 @@
-"""Least squares in rational arithmetic. It never imports fastols."""
+"""Least squares in rational arithmetic. It never imports fastols.
+
+GMP's fractions are many times as fast as Python's.
+"""
 
 import math
 from dataclasses import dataclass
-from fractions import Fraction
 
 import numpy as np
+from gmpy2 import lcm, mpz
+from gmpy2 import mpq as Fraction
 
 
 def _as_integers(column):
@@ -27,8 +31,8 @@ def _gram(columns, weights, copies):
 
 def _reduce(matrix, size):
     """Fraction-free Gauss-Jordan on a semidefinite matrix. Returns it reduced, and its pivots."""
-    common = math.lcm(*(Fraction(value).denominator for value in matrix.flat))
-    M = np.array([[int(value * common) for value in row] for row in matrix], dtype=object)
+    common = lcm(*(Fraction(value).denominator for value in matrix.flat))
+    M = np.array([[mpz(value * common) for value in row] for row in matrix], dtype=object)
     pivots, previous = [], 1
     for j in range(size):
         if M[j, j]:

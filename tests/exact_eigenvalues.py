@@ -1,15 +1,17 @@
 """Setting a matrix's negative eigenvalues to 0, to 100 digits. It never imports fastols."""
 
 from decimal import Decimal, localcontext
-from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
+from gmpy2 import mpq as Fraction
 
 _DIGITS = 120
 _NEGLIGIBLE = Decimal("1e-100")  # of the largest entry
 
-_decimals = np.frompyfunc(lambda value: Decimal(value.numerator) / value.denominator, 1, 1)
+_decimals = np.frompyfunc(
+    lambda value: Decimal(int(value.numerator)) / int(value.denominator), 1, 1
+)
 _fractions = np.frompyfunc(Fraction, 1, 1)
 
 

@@ -4,10 +4,10 @@ X has full rank, and is an array or a tuple of columns. Rows of weight 0 are abs
 """
 
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
+from gmpy2 import mpq as Fraction
 
 from tests.exact import _reduce, _root
 from tests.exact_eigenvalues import positive_part

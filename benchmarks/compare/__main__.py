@@ -90,9 +90,10 @@ def main(arguments=None):
     _save(saved, options.save)
     for name, text in pages.render(saved).items():
         if name != "headline":
-            print(f"## {name}\n\n{text.replace('<br>', ', ')}\n")
-    with suppress(KeyError):
-        print(f"## targets\n\n{tables.targets(saved)}\n")
+            print(f"## {name}\n\n{text}\n")
+    for table in (tables.peers, tables.targets):
+        with suppress(KeyError):
+            print(f"## {table.__name__}\n\n{table(saved)}\n")
     if options.write:
         pages.write(saved, options.root)
     if failed:

@@ -49,7 +49,6 @@ class Case:
     duration: str = ""  # of a window by time
     half_life: float = 0.0  # in rows
     series: int = 1  # each with windows of its own
-    all_outputs: bool = False  # whether fastols also gives each window's errors, sigma and R²
     same_input: bool = False
     seed: int = 0
 

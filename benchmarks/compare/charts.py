@@ -32,10 +32,10 @@ def _bars(axes, labels, values, notes, colours):
     axes.spines["left"].set_visible(False)
 
 
-def _speedups(figure, run):
+def headline(figure, records):
     rows = []
-    for name, _, record in run:
-        if ratio := speedup(record, peer := fastest_peer(record)):
+    for name, row, record in races(records, plan.RACES):
+        if row.headline and (ratio := speedup(record, peer := fastest_peer(record))):
             mine, theirs = (duration(record["results"][who]["seconds"]) for who in (US, peer))
             note = f"{times(ratio)}   {mine}; {peer} {theirs}"
             rows.append((name, ratio, note, _OURS if ratio >= 1 else _LOSS))
@@ -45,14 +45,6 @@ def _speedups(figure, run):
     axes = figure.subplots()
     _bars(axes, *zip(*rows, strict=True))
     axes.set_title("Speedup of fastols over the fastest peer with a right answer", loc="left")
-
-
-def headline(figure, records):
-    _speedups(figure, [each for each in races(records, plan.RACES) if each[1].headline])
-
-
-def speedups(figure, records):
-    _speedups(figure, races(records))
 
 
 def methods(figure, records):
@@ -93,7 +85,7 @@ def descent(figure, records):
     axes.legend()
 
 
-CHARTS = {chart.__name__: chart for chart in (headline, speedups, methods, scaling, descent)}
+CHARTS = {chart.__name__: chart for chart in (headline, methods, scaling, descent)}
 
 
 def save(chart, records, path):

@@ -117,7 +117,7 @@ def describe(quick):
         / _best_seconds(lambda chains: _spin(chains, steps, 0.5), [chains] * threads)
         for chains in (6, 12)
     ]  # fmt: skip
-    libraries = ["numpy", "numba", "pandas", "polars", "formulaic"]
+    libraries = ["numpy", "numba", "pandas", "polars", "pyarrow", "formulaic", "maketables"]
     libraries += [distribution for distribution, _ in PEERS.values()]
     return {
         "processor": info.machine()["processor"],

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 import fastols
 from benchmarks.compare import choosing, flight_cases
 from benchmarks.compare.cases import ALPHAS, NEIGHBOR_GRID, Way, estimates, stack
@@ -77,13 +75,7 @@ def rolling(data):
     if case.duration:
         options["on"] = data.times
 
-    def fit():
-        fits = fastols.rolling(X, data.y, **options)
-        if case.all_outputs:
-            return fits.params, fits.stderr, fits.sigma, fits.r2, fits.nobs
-        return [fits.params]
-
-    return Way("rolling", fit, lambda outputs: np.column_stack(list(map(data.pick, outputs))))
+    return Way("rolling", lambda: fastols.rolling(X, data.y, **options).params, data.pick)
 
 
 def grouped(data):

@@ -11,7 +11,6 @@ PAGES = {
 }
 # section: the chart that goes above it, and its text alternative
 _PICTURES = {
-    "summary": ("speedups", "Speedup over the fastest peer, for every row"),
     "methods": ("methods", "Speedup of each method over the Python loop"),
     "checks": ("scaling", "Time against columns and against rows"),
     "descent": ("descent", "Time of ols and gradient_descent against columns"),
@@ -19,7 +18,7 @@ _PICTURES = {
 
 
 def _is_some_sections(saved):
-    """If so, the page's machine, losses and charts belong to other measurements, and stay."""
+    """If so, the page's machine and charts belong to other measurements, and stay."""
     return set(saved["records"]) <= set().union(*plan.SECTIONS.values())
 
 

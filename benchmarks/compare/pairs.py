@@ -130,10 +130,66 @@ def _by_time(rows):
     )
 
 
+def _option(rows, formula=data.FLIGHTS, is_lazy=False, **options):
+    """A fit of flights with some options, and the plain one."""
+    frame = _flights(rows)["data"]
+    metres = (frame["distance"] * 1609.344).round()
+    frame = given = frame.assign(metres=metres, season=np.linspace(0, 1, rows))
+    if is_lazy:
+        import polars
+
+        frame = polars.from_pandas(frame)
+        given = frame.lazy()
+    return (
+        lambda: fastols.ols(formula, data=given, **options).stderr,
+        lambda: fastols.ols(formula, data=frame).stderr,
+    )
+
+
+def _all_absorbed(rows):
+    formula = data.FLIGHTS.replace("+ origin", "| plane + origin")
+    return _option(rows, formula)[0], _option(rows)[1]
+
+
+def _method(name, rows):
+    plain = partial(fastols.ols, **_flights(rows))
+    return partial(getattr(plain(), name), _flights(rows)["data"]), plain
+
+
+def _beside_plain(calls, target):
+    return Pair(calls, "the plain fit", target, 2 * 10**6)
+
+
+_BY_PLANE = {"cov_type": "cluster", "clusters": "plane"}
+_NUMBERS = "delay ~ distance + air_time + hour + season"
+_NEARLY_DEPENDENT = data.FLIGHTS + " + metres"
 _ONE = "one `ols`"
 _few_levels = partial(_flights, formula="delay ~ distance + np.log(hour) + carrier")
 
 SECTIONS = {
+    "options": {
+        "a Polars `LazyFrame`": _beside_plain(partial(_option, is_lazy=True), 2),
+        "HC1": _beside_plain(partial(_option, cov_type="HC1"), 3),
+        "HC3": _beside_plain(partial(_option, cov_type="HC3"), 3),
+        "HC1 on the `LazyFrame`": _beside_plain(partial(_option, is_lazy=True, cov_type="HC1"), 5),
+        "clusters by 4,000 text keys": _beside_plain(partial(_option, **_BY_PLANE), 4),
+        "the same, with 4 numbers alone": _beside_plain(
+            partial(_option, formula=_NUMBERS, **_BY_PLANE), 5
+        ),
+        "HC1, with the distance in metres too": _beside_plain(
+            partial(_option, formula=_NEARLY_DEPENDENT, cov_type="HC1"), 3
+        ),
+        "HAC in the rows' order": _beside_plain(partial(_option, cov_type="HAC", lags=5), 3),
+        "clusters by those keys and by 19 hours": _beside_plain(
+            partial(_option, cov_type="cluster", clusters=["plane", "hour"]), 4
+        ),
+        "4,000 levels absorbed, beside the dummies": _beside_plain(
+            partial(_option, absorb="plane"), 4
+        ),
+        "those and the other categories absorbed": _beside_plain(_all_absorbed, 4),
+        "`influence`": _beside_plain(partial(_method, "influence"), 3),
+        "`predict_interval`": _beside_plain(partial(_method, "predict_interval"), 3),
+    },
     "choosing": {
         "10 folds in order, 1e6 x 50": Pair(
             partial(_search, _arrays, in_order=True, folds=10), _ONE, 2

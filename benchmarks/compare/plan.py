@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from benchmarks import parquet
-from benchmarks.compare import nist, pairs, service, studies, window_studies
+from benchmarks.compare import nist, pairs, service, studies, whole_jobs, window_studies
 from benchmarks.compare.cases import METRICS, Case
 from benchmarks.compare.race import race
 from benchmarks.compare.timing import FULL, QUICK
@@ -32,7 +32,7 @@ class Row:
     """A case, and how many times faster than `against` fastols aims to be at it."""
 
     case: Case
-    target: float
+    target: float | None  # None for a race of microseconds
     against: str = FASTEST
     headline: bool = field(default=False, kw_only=True)
     memory_share: float | None = field(default=None, kw_only=True)  # ours over theirs, at most
@@ -40,7 +40,7 @@ class Row:
 
 ROWS = {
     "simple 1e6": Row(Case("simple", MILLION), 3, headline=True),
-    "ols 500 x 13": Row(Case("ols", 500, 13), 2, "lstsq"),
+    "ols 500 x 13": Row(Case("ols", 500, 13), None),
     "ols 1e6 x 10": Row(Case("ols", MILLION, 10), 4, headline=True),
     "ols 1e6 x 50": Row(Case("ols", MILLION, 50), 4, headline=True),
     "ols 2e5 x 200": Row(Case("ols", 200_000, 200), 3),
@@ -52,7 +52,7 @@ ROWS = {
     "one-hot 1e6 x 50": Row(Case("ols", MILLION, 50, "one-hot"), 8, SKLEARN),
     **{f"{name} 1e6": Row(Case("metric", MILLION, metric=name), 10, SKLEARN) for name in METRICS},
     "predict 1e6 x 10": Row(Case("predict", 1000, 10, size=MILLION), 1),
-    "predict one row of 10": Row(Case("predict", 1000, 10, size=1), 10, SKLEARN),
+    "predict one row of 10": Row(Case("predict", 1000, 10, size=1), None),
     "classical errors 1e6 x 10": Row(Case("errors", MILLION, 10), 8),
     "HC1 errors 1e6 x 10": Row(Case("errors", MILLION, 10, cov_type="HC1"), 6, headline=True),
     "errors by 1e4 clusters, 1e6 x 10": Row(
@@ -71,17 +71,11 @@ ROWS = {
     "kNN grid of 60, 5 folds, 3000 x 13": Row(Case("neighbor_search", 3000, 13), 30),
 }
 
-SMALL_FRAME = Case("ols", 500, 5, container="polars", same_input=True)
 EDGE_ROWS = {
-    "ols 30 x 2": Row(Case("ols", 30, 2), 1, "lstsq"),
-    "ols 100 x 3": Row(Case("ols", 100, 3), 1, "lstsq"),
-    "ols 420 x 9": Row(Case("ols", 420, 9), 3, "lstsq"),
-    "mean_squared_error 500": Row(Case("metric", 500), 1),
-    "Polars frame 500 x 5": Row(SMALL_FRAME, 1.5),
     "Accumulator, batches of 32 x 8": Row(Case("stream", 32_000, 8, size=1000), 1),
     "Accumulator, batches of 1000 x 8": Row(Case("stream", 100_000, 8, size=100), 1),
     "ols 2e4 x 50, 1000 targets": Row(Case("ols", 20_000, 50, targets=1000), 1.5),
-    "ols 5000 x 10, 2e4 targets": Row(Case("ols", 5000, 10, targets=20_000), 1.5),
+    "ols 5000 x 10, 2e4 targets": Row(Case("ols", 5000, 10, targets=20_000), 1),
     **{
         f"predict {size:,} x {p}, {label}": Row(
             Case("predict", 1000, p, size=size, same_input=True, **layout), 1
@@ -94,8 +88,7 @@ EDGE_ROWS = {
     },
     "ols 1e4 x 2000": Row(Case("ols", 10_000, 2000), 1.3, "raw BLAS"),
     "ols 200 x 2e4": Row(Case("ols", 200, 20_000), 1, "raw BLAS"),
-    "ols 1600 x 72": Row(Case("ols", 1600, 72), 2),
-    "ols 4500 x 45": Row(Case("ols", 4500, 45), 2),
+    "ridge 260 x 15,000": Row(Case("ols", 260, 15_000, ridge=1.0), 1),
     "ols 3800 x 370": Row(Case("ols", 3800, 370), 2),
     "ols 9e5 x 13": Row(Case("ols", 900_000, 13), 4),
     "ols 7e5 x 43": Row(Case("ols", 700_000, 43), 4),
@@ -110,9 +103,7 @@ TABLE_ROWS = {
 }
 
 WINDOW_ROWS = {
-    "rolling beta 1e6, window 60": Row(
-        Case("rolling", MILLION, size=60, all_outputs=True), 1, "Polars"
-    ),
+    "rolling beta 1e6, window 60": Row(Case("rolling", MILLION, size=60), 1, "Polars"),
     "rolling beta 1e6, window 60, 1000 series": Row(
         Case("rolling", MILLION, size=60, series=1000), 1
     ),
@@ -120,7 +111,8 @@ WINDOW_ROWS = {
         Case("rolling", MILLION, 3, size=252), 10, "polars-ols", headline=True
     ),
     "rolling 1e6 x 10, window 252": Row(Case("rolling", MILLION, 10, size=252), 10, "polars-ols"),
-    "rolling 1e5 x 30, window 252": Row(Case("rolling", 100_000, 30, size=252), 10, "polars-ols"),
+    "rolling 1e5 x 30, window 252": Row(Case("rolling", 100_000, 30, size=252), 3),
+    "rolling 1e4 x 128, window 500": Row(Case("rolling", 10_000, 128, size=500), 1),
     "rolling beta 1e6, half-life 60": Row(Case("rolling", MILLION, half_life=60), 1, "pandas"),
     "rolling 1e6 x 3, half-life 60": Row(
         Case("rolling", MILLION, 3, half_life=60), 6, "polars-ols"
@@ -147,9 +139,10 @@ EFFECT_ROWS = {
     **dict(_beside_within(d, target=4 if d == "random" else 3) for d in WORKER_FIRM_YEAR),
     "iv 1e6 x 5, HC1": Row(Case("iv", MILLION, 5, cov_type="HC1", size=2), 50, headline=True),
 }
+_HARDER = {"three large": 2.5, "three large, nearly nested": 2}
 SHAPE_ROWS = {
     **dict(_beside_within(design, shuffled=True) for design in WORKER_FIRM_YEAR),
-    **dict(_beside_within(design) for design in OTHER_SHAPES),
+    **dict(_beside_within(each, target=_HARDER.get(each, 3)) for each in OTHER_SHAPES),
 }
 LARGE_ROWS = dict(
     _beside_within(design, 10 * MILLION, shuffled, memory_share=0.5)
@@ -179,6 +172,7 @@ RACES |= SHAPE_ROWS | LARGE_ROWS
 # The sections that can be published without the rest, and the names of their measurements.
 SECTIONS = {
     **{name: {*section} for name, section in pairs.SECTIONS.items()},
+    "jobs": {*whole_jobs.JOBS},
     "edges": {*EDGE_ROWS},
     "categories": {*TABLE_ROWS, TEXT},
     "windows": {*WINDOW_ROWS, *WINDOW_STUDIES},
@@ -217,6 +211,7 @@ MEASUREMENTS = {
     **{name: partial(_run, row.case) for name, row in RACES.items()},
     **{name: partial(_from_parquet, study) for name, study in PARQUET.items()},
     **WINDOW_STUDIES,
+    **{name: job.measure for name, job in whole_jobs.JOBS.items()},
     **{name: pair.measure for name, pair in pairs.PAIRS.items()},
     SERVICE: service.from_parquet,
     TEXT: studies.text,

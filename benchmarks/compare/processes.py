@@ -10,7 +10,8 @@ ROW_GROUP = 10**6
 _REPORT = """
 import json
 from benchmarks.compare.timing import peak_bytes
-print(json.dumps({"seconds": _seconds, "peak": peak_bytes(), "answer": answer}))
+_times = {"seconds": _seconds, "before": _start - _launch}
+print(json.dumps(_times | {"peak": peak_bytes(), "answer": answer}))
 """
 
 
@@ -25,9 +26,9 @@ def write_parquet(tables, path):
 
 
 def run_fresh(work, folder, before="", **variables):
-    """The seconds of the code `work`, the process's peak memory, and the `answer` that it sets."""
-    clock = "from time import perf_counter as _now\n_start = _now()"
-    program = "\n".join([before, clock, work, "_seconds = _now() - _start", _REPORT])
+    """The seconds of the code `work` and of that `before` it, the peak memory, and its `answer`."""
+    steps = [before, "_start = _now()", work, "_seconds = _now() - _start", _REPORT]
+    program = "\n".join(["from time import perf_counter as _now", "_launch = _now()", *steps])
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])} | variables
     output = subprocess.check_output([sys.executable, "-c", program], cwd=folder, env=environment)
     return json.loads(output.splitlines()[-1])

@@ -111,33 +111,15 @@ def _fit_with_categories(data):
 
 
 def _window(data, last):
-    """The parameters, their errors, sigma, R² and the number of rows of one window."""
     rows = data.rows_of(last)
-    weights = data.decay(len(rows))
-    design = data.design[rows].astype(float)
-    y = data.y[rows].astype(float)
-    params = least_squares(design[:, 1:], y, weights)[0]
-    rss = weights @ (y - np.dot(design, params)) ** 2
-    tss = weights @ (y - np.average(y, weights=weights)) ** 2
-    sigma = np.sqrt(rss / (weights.sum() - len(params)))
-    bread = np.linalg.inv(np.linalg.qr(design * np.sqrt(weights)[:, None], mode="r"))
-    return [*params, *(sigma * np.linalg.norm(bread, axis=1)), sigma, 1 - rss / tss, len(rows)]
+    X = data.design[rows, 1:].astype(float)
+    return least_squares(X, data.y[rows].astype(float), data.decay(len(rows)))[0]
 
 
 def _rolling(data):
-    """An answer has a row for each window: the slope, the parameters, or all of `_window`."""
+    """An answer has a row for each window: the slope, or the parameters."""
     truth = np.array([_window(data, last) for last in data.checked])
-    terms = data.case.p + 1
-    ends = np.cumsum([terms, terms, 1, 1])
-
-    def digits_of(answer):
-        if answer.ndim == 1:
-            return correct_digits(answer, truth[:, 1])
-        if answer.shape[1] == terms:
-            return correct_digits(answer, truth[:, :terms])
-        return min(map(correct_digits, np.hsplit(answer, ends), np.hsplit(truth, ends)))
-
-    return digits_of
+    return lambda answer: correct_digits(answer, truth[:, 1] if answer.ndim == 1 else truth)
 
 
 def _grouped(data):

@@ -5,9 +5,17 @@ from statistics import mean
 
 from benchmarks.compare import nist, pairs, plan, verdicts
 from benchmarks.compare.machine import least_seconds
-from benchmarks.compare.peers import PEERS
 from benchmarks.compare.race import US, fastest_peer, speedup
-from benchmarks.compare.verdicts import against, duration, figure, megabytes, races, times
+from benchmarks.compare.verdicts import (
+    against,
+    best_peer,
+    duration,
+    figure,
+    megabytes,
+    races,
+    times,
+)
+from benchmarks.compare.whole_jobs import JOBS
 
 
 def _table(headings, rows):
@@ -38,17 +46,27 @@ def machine(saved):
     )
 
 
+def _fastest_cell(record):
+    if not (peer := fastest_peer(record)):
+        return "none"
+    theirs = record["results"][peer]
+    return f"{peer} {duration(theirs['seconds'])}"
+
+
 def _speedup_cells(name, record):
-    mine, peer = record["results"][US], fastest_peer(record)
+    mine = record["results"][US]
     if not mine.get("right"):
         return [name, "failed" if "error" in mine else "wrong", "", "", "", ""]
+    peer = fastest_peer(record)
+    ratio = speedup(record, peer)
+    theirs = record["results"].get(peer, {})
     return [
         name,
         duration(mine["seconds"]),
-        f"{peer} {duration(record['results'][peer]['seconds'])}" if peer else "none",
-        times(speedup(record, peer)),
-        megabytes(mine["memory"]),
-        _digits(mine["digits"]),
+        _fastest_cell(record),
+        f"**{times(ratio)}**" if ratio and ratio < 1 else times(ratio),
+        " / ".join(filter(None, (megabytes(each.get("memory")) for each in (mine, theirs)))),
+        " / ".join(_digits(each["digits"]) for each in (mine, theirs) if each),
     ]
 
 
@@ -69,45 +87,32 @@ def _speedups(records, rows):
 
 def summary(saved):
     rows = (
-        [*_speedup_cells(name, record), _share_of_limit(record, saved["machine"])]
+        [
+            *_speedup_cells(name, record),
+            times(speedup(record, plan.SKLEARN)),
+            _share_of_limit(record, saved["machine"]),
+        ]
         for name, _, record in races(saved["records"])
     )
-    return _table([*_SPEEDUP_HEADINGS, "share of limit"], rows)
+    return _table([*_SPEEDUP_HEADINGS, "over scikit-learn", "share of limit"], rows)
 
 
 def _cell(result):
     if result is None or "error" in result:
-        return "" if result is None else "failed"
-    parts = [duration(result["seconds"]), megabytes(result["memory"])]
-    digits = f"{_digits(result['digits'])} digits"
-    return "<br>".join(
-        [*filter(None, parts), digits if result["right"] else f"**{digits}: wrong**"]
-    )
+        return "" if result is None else f"failed: `{result['error'].replace('`', '')}`"
+    digits = f"{_digits(result['digits'])} digits" + ("" if result["right"] else ": wrong")
+    parts = [duration(result["seconds"]), megabytes(result["memory"]), digits, result["way"]]
+    return ", ".join(filter(None, parts))
 
 
 def peers(saved):
-    run = races(saved["records"])
-    names = [n for n in (US, *PEERS) if any(n in record["results"] for _, _, record in run)]
-    rows = ([name, *(_cell(record["results"].get(n)) for n in names)] for name, _, record in run)
-    failures = [
-        f"- {peer}, {name}: `{result['error'].replace('`', '')}`"
-        for name, _, record in run
-        for peer, result in record["results"].items()
-        if "error" in result
-    ]
-    table = _table(["work", *names], rows)
-    return "\n".join([table, "", "The failures:", "", *failures]) if failures else table
-
-
-def losses(saved):
-    slower = [
-        [name, peer, f"{times(1 / ratio)} as fast"]
-        for name, _, record in races(saved["records"], plan.RACES)
-        if (ratio := speedup(record, peer := fastest_peer(record))) and ratio < 1
-    ]
-    if not slower:
-        return "No peer with a right answer is faster in any row."
-    return _table(["work", "faster peer", "by"], slower)
+    """Every contestant in every race. It is printed, and not published."""
+    rows = (
+        [work, name, _cell(result)]
+        for work, _, record in races(saved["records"], plan.RACES)
+        for name, result in record["results"].items()
+    )
+    return _table(["work", "contestant", "result"], rows)
 
 
 def targets(saved):
@@ -139,89 +144,64 @@ def methods(saved):
 
 
 def inputs(saved):
-    rows = (
-        [name, f"{record['n']:,} x {record['p']}", *_own_cells(result)]
-        for key, record in saved["records"].items()
-        if key.startswith("inputs")
-        for name, result in record["results"].items()
-    )
-    return _table(["input", "shape", "time", "extra memory", "digits"], rows)
+    records = [record for key, record in saved["records"].items() if key.startswith("inputs")]
+    kinds = records[0]["results"] if records else ()
+    rows = ([kind, *(duration(r["results"][kind]["seconds"]) for r in records)] for kind in kinds)
+    return _table(["`ols` of", *(f"{r['n']:,} x {r['p']}" for r in records)], rows)
 
 
 def checks(saved):
-    rows = ([v.work, v.measured] for v in verdicts.on_studies(saved["records"]))
+    studies = "widths", "lengths", "stream memory", "Dask memory", "start-up"
+    rows = ([v.work, v.measured] for v in verdicts.on_studies(saved["records"], studies))
     return _table(["work", "measured"], rows)
 
 
-def _contestant_row(name, record):
-    result = record["results"][name]
-    if "error" in result:
-        return [name, f"failed: `{result['error'].replace('`', '')}`", "", "", "", ""]
-    seconds, memory, digits = _own_cells(result)
-    digits = digits if result["right"] else f"**{digits}: wrong**"
-    ratio = "" if name == US else times(speedup(record, name))
-    return [name, result["way"], seconds, memory, digits, ratio]
+def _times_in_words(record):
+    times = (f"{name} {duration(result['seconds'])}" for name, result in record["results"].items())
+    return ", ".join(times)
 
 
 def categories(saved):
-    """It names its own machine, since it may be measured without the other sections."""
-    records, headings = saved["records"], ["time", "extra memory", "digits"]
-    parts = []
-    for work, _, record in races(records, plan.TABLE_ROWS):
-        rows = (_contestant_row(name, record) for name in record["results"])
-        parts.append(_table([work, "best way", *headings, "speedup of fastols"], rows))
-    if plan.TEXT in records:
-        results = records[plan.TEXT]["results"]
-        rows = ([kind, *_own_cells(result)] for kind, result in results.items())
-        parts.append(_table([f"{plan.CATEGORIES}, as", *headings], rows))
-    if not parts:
-        raise KeyError("nothing was measured")
-    return "\n\n".join([*parts, machine(saved)])
-
-
-def _beside_peers(saved, rows, studies=()):
-    """The speedups; each contestant's time, extra memory, digits and best way; any `studies`."""
-    run = races(saved["records"], rows)
-    names = [n for n in (US, *PEERS) if any(n in record["results"] for _, _, record in run)]
-
-    def cell(name, result):
-        if result and "error" in result:
-            return f"failed: `{result['error'].replace('`', '')}`"
-        return _cell(result) + (f"<br>{result['way']}" if result and name != US else "")
-
-    cells = ([work, *(cell(n, r["results"].get(n)) for n in names)] for work, _, r in run)
-    speedups = _speedups(saved["records"], rows)
-    contestants = _table(["work", *names], cells)
-    return "\n\n".join([speedups, contestants, *studies, _measured_on(saved, names)])
-
-
-def _measured_on(saved, contestants):
-    """For a section that may be measured without the others."""
-    about = saved["machine"]
-    libraries = [US, *(PEERS[name][0] for name in contestants if name != US)]
-    versions = ", ".join(f"{name} {about['versions'][name]}" for name in libraries)
-    return f"Measured on {_hardware(about)}, with {versions}."
-
-
-def _window_study(record):
-    rows = ([window, *_own_cells(result)] for window, result in record["results"].items())
-    headings = ["time", "extra memory", "digits"]
-    return _table([f"window, on {record['n']:,} x {record['p']}", *headings], rows)
+    records = saved["records"]
+    speedups = _speedups(records, plan.TABLE_ROWS)
+    by_kind = _times_in_words(records[plan.TEXT])
+    return f"{speedups}\n\nThe large table, by how it is held: {by_kind}."
 
 
 def windows(saved):
     records = saved["records"]
-    studies = [_window_study(records[name]) for name in plan.WINDOW_STUDIES if name in records]
-    return _beside_peers(saved, plan.WINDOW_ROWS, studies)
+    studies = (
+        f"- On {record['n']:,} x {record['p']}, {name}: {_times_in_words(record)}."
+        for name in plan.WINDOW_STUDIES
+        for record in [records[name]]
+    )
+    return "\n".join([_speedups(records, plan.WINDOW_ROWS), "", *studies])
 
 
-def edges(saved):
-    speedups = _speedups(saved["records"], plan.EDGE_ROWS)
-    return f"{speedups}\n\n{_measured_on(saved, [US])}"
+def _job_rows(name, record):
+    mine = record["results"][US]
+    for contestant, result in record["results"].items():
+        is_ours = contestant == US
+        yield [
+            name if is_ours else "",
+            contestant,
+            duration(result["seconds"]),
+            "" if is_ours else times(result["seconds"] / mine["seconds"]),
+            duration(record["cold"]) if is_ours and record["cold"] else "",
+            duration(result["before"]),
+            megabytes(result["peak"]),
+            result["lines"],
+        ]
 
 
-def effects(saved):
-    return _beside_peers(saved, plan.EFFECT_ROWS)
+def _jobs_run(saved):
+    return [(name, saved["records"][name]) for name in JOBS if name in saved["records"]]
+
+
+def jobs(saved):
+    headings = ["job", "library", "time", "over ours", "empty cache", "imports"]
+    rows = (row for job in _jobs_run(saved) for row in _job_rows(*job))
+    return _table([*headings, "peak memory", "lines"], rows)
 
 
 def _pairs(saved, section):
@@ -234,7 +214,7 @@ def _pairs(saved, section):
 
 
 def choosing(saved):
-    return _beside_peers(saved, plan.CHOOSING_ROWS, [_pairs(saved, "choosing")])
+    return f"{_speedups(saved['records'], plan.CHOOSING_ROWS)}\n\n{_pairs(saved, 'choosing')}"
 
 
 def _process_cell(record):
@@ -253,14 +233,6 @@ def service(saved):
     return _table(["work", "columns", "rows", US, "with no fit", "ratio"], rows)
 
 
-def shapes(saved):
-    return _beside_peers(saved, plan.SHAPE_ROWS)
-
-
-def large(saved):
-    return _beside_peers(saved, plan.LARGE_ROWS)
-
-
 def _parquet_row(name, record):
     file, peak = map(megabytes, (record["file_size"], record["peak"]))
     return [name, file, duration(record["seconds"]), peak]
@@ -269,8 +241,7 @@ def _parquet_row(name, record):
 def parquet(saved):
     records = saved["records"]
     rows = (_parquet_row(name, records[name]) for name in plan.PARQUET if name in records)
-    table = _table(["work", "file", "time", "peak resident memory"], rows)
-    return f"{table}\n\n{_measured_on(saved, [US])}"
+    return _table(["work", "file", "time", "peak memory"], rows)
 
 
 def descent(saved):
@@ -283,19 +254,7 @@ def descent(saved):
         outcome = f"overtakes `ols` between {behind[-1]:,} and {ahead[0]:,} columns"
     else:
         outcome = "is ahead of `ols` at every width"
-    rows = (
-        [
-            f"{p['p']:,}",
-            *map(duration, (p["ols"], p["descent"])),
-            p["iterations"],
-            _digits(p["digits"]),
-        ]
-        for p in curve
-    )
-    table = _table(
-        ["columns", "`ols`", "`gradient_descent`", "iterations", "digits agreeing"], rows
-    )
-    return f"On {curve[0]['n']:,} rows `gradient_descent` {outcome}.\n\n{table}"
+    return f"On {curve[0]['n']:,} rows `gradient_descent` {outcome}."
 
 
 def nist_digits(saved):
@@ -308,26 +267,49 @@ def nist_digits(saved):
     return _table(["correct digits", *nist.SETS, "mean"], rows)
 
 
+def _headline_job(name, record):
+    mine = record["results"][US]
+    peer, theirs = best_peer(record)
+    return [
+        name,
+        duration(mine["seconds"]),
+        f"{peer} {duration(theirs['seconds'])}",
+        times(theirs["seconds"] / mine["seconds"]),
+        f"{megabytes(mine['peak'])} / {megabytes(theirs['peak'])}",
+        f"{mine['lines']} / {theirs['lines']}",
+        duration(record["cold"]) if record["cold"] else "",
+    ]
+
+
 def headline(saved):
     """The README's figures."""
-    rows = []
-    for name, row, record in races(saved["records"], plan.RACES):
-        if row.headline and (ratio := speedup(record, peer := fastest_peer(record))):
-            mine, theirs = (duration(record["results"][who]["seconds"]) for who in (US, peer))
-            sklearn = times(speedup(record, plan.SKLEARN))
-            rows.append([name, mine, f"{peer} {theirs}", times(ratio), sklearn])
-    table = _table(["work", US, "fastest peer", "speedup", "over scikit-learn"], rows)
+    headings = ["whole job, from Parquet", US, "fastest peer", "speedup", "peak memory", "lines"]
+    rows = (_headline_job(*job) for job in _jobs_run(saved) if len(job[1]["results"]) > 1)
+    table = _table([*headings, "first run, which compiles"], rows)
     race = saved["records"]["methods"]
     return (
-        f"![Speedup of fastols over its peers](docs/images/headline.svg)\n\n{table}\n\n"
-        f"On {race['n']:,} points, NumPy is {figure(_loop_over(race, 'vectorized'))} times as fast "
-        f"as a Python loop, and `fastols.simple` {figure(_loop_over(race, 'jit_vectorized'))} "
-        f"times. Measured on {_hardware(saved['machine'])}; "
-        "[docs/performance.md](docs/performance.md) has every row and every loss."
+        f"{table}\n\n"
+        f"To fit a line to {race['n']:,} points, NumPy is {figure(_loop_over(race, 'vectorized'))} "
+        "times as fast as a Python loop, and `fastols.simple` "
+        f"{figure(_loop_over(race, 'jit_vectorized'))} times. Single calls:\n\n"
+        "![Speedup of fastols over its peers](docs/images/headline.svg)\n\n"
+        f"Measured on {_hardware(saved['machine'])}; "
+        "[docs/performance.md](docs/performance.md) has the method, every row and every loss."
     )
 
 
-_TOGETHER = (machine, summary, peers, methods, inputs, checks, descent, losses)
-_ALONE = (edges, categories, windows, effects, choosing, service, shapes, large, parquet)
+def _races(saved, rows):
+    return _speedups(saved["records"], rows)
+
+
+_RACES = {
+    "edges": plan.EDGE_ROWS,
+    "effects": plan.EFFECT_ROWS,
+    "shapes": plan.SHAPE_ROWS,
+    "large": plan.LARGE_ROWS,
+}
+_TOGETHER = (machine, summary, methods, inputs, checks, descent)
+_ALONE = (jobs, categories, windows, choosing, service, parquet)
 SECTIONS = {name: partial(_pairs, section=name) for name in pairs.SECTIONS}
+SECTIONS |= {name: partial(_races, rows=rows) for name, rows in _RACES.items()}
 SECTIONS |= {section.__name__: section for section in (*_TOGETHER, *_ALONE)}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from benchmarks.compare import pairs, plan, service
+from benchmarks.compare import pairs, plan, service, whole_jobs
 from benchmarks.compare.cases import RIGHT_DIGITS
 from benchmarks.compare.race import US, fastest_peer, speedup
 from benchmarks.compare.studies import PLAIN_INPUT
@@ -139,8 +139,8 @@ _STUDIES = {
 }
 
 
-def on_studies(records):
-    return [v for name, judge in _STUDIES.items() if name in records for v in judge(records[name])]
+def on_studies(records, names=_STUDIES):
+    return [v for name in names if name in records for v in _STUDIES[name](records[name])]
 
 
 def on_tables(records):
@@ -171,7 +171,8 @@ def on_memory(row, record):
 
 def on_rows(records, rows):
     for name, row, record in races(records, rows):
-        yield on_race(name, row, record)
+        if row.target:
+            yield on_race(name, row, record)
         if verdict := on_memory(row, record):
             yield verdict
 
@@ -197,6 +198,18 @@ def _on_parquet(name, record):
         yield Verdict(name, megabytes(peak), limit, peak < plan.PARQUET_TARGET)
 
 
+def best_peer(job):
+    """The name and result of the fastest peer in a whole job's record."""
+    peers = {name: result for name, result in job["results"].items() if name != US}
+    return min(peers.items(), key=lambda item: item[1]["seconds"])
+
+
+def _on_job(name, record):
+    if len(record["results"]) > 1:
+        ratio = best_peer(record)[1]["seconds"] / record["results"][US]["seconds"]
+        yield Verdict(name, times(ratio), f"{whole_jobs.TARGET}x", ratio >= whole_jobs.TARGET)
+
+
 def on_everything(records):
     others = {name: row for name, row in plan.RACES.items() if name not in plan.TABLE_ROWS}
     judged = [*on_rows(records, others), *on_tables(records), *on_studies(records)]
@@ -205,6 +218,8 @@ def on_everything(records):
             judged += on_window_study(record)
         elif name in pairs.PAIRS:
             judged.append(_on_pair(name, record))
+        elif name in whole_jobs.JOBS:
+            judged += _on_job(name, record)
         elif name == plan.SERVICE:
             judged += [verdict for each in record for verdict in _on_service(each)]
         elif name in plan.PARQUET:

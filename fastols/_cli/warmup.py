@@ -207,7 +207,7 @@ def _many(X: np.ndarray, y: np.ndarray) -> None:
     fastols.grouped(X[:9], y[:9], by=np.arange(9))  # too small to fit
     dependent = X[:500, [0, 0, 1]]
     fastols.rolling(dependent, y[:500], window=20)
-    fastols.rolling(np.random.default_rng(0).random((99, 40)), y[:99], window=50)  # grown whole
+    fastols.rolling(np.eye(50, 40), y[:50], window=45)  # so many columns are grown whole
     fastols.grouped(dependent, y[:500], by=keys[:500])
 
 
@@ -258,6 +258,7 @@ def _choosing(X: np.ndarray, y: np.ndarray) -> None:
     for features, target in ((X, y), (wide, y[:10])):
         for cv in (None, KFold(2, shuffle=True)):
             fastols.ElasticNetCV(l1_ratio=[0.1, 1], cv=cv).fit(features, target)
+    fastols.ElasticNet(1e-3, l1_ratio=0.1).fit(wide * np.geomspace(1, 1e6, 60), y[:10])
 
 
 def _neighbors(X: np.ndarray, y: np.ndarray) -> None:

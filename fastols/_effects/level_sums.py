@@ -60,12 +60,11 @@ def _weigh_by_row(block: Block, weighted: np.ndarray) -> None:
 def _add_rows(
     weighted: np.ndarray, codes: int, first: int, picked: np.ndarray, count: int, sums: np.ndarray
 ) -> None:
-    for j in range(0, weighted.shape[1], QUAD):
-        for place in range(count):
-            level = first + int32s_at(codes)[picked[place]]
-            high, lost = two_sum(
-                load_quad(sums, level, 2 * j), load_quad(weighted, picked[place], j)
-            )
+    for place in range(count):
+        i = picked[place]
+        level = first + int32s_at(codes)[i]
+        for j in range(0, weighted.shape[1], QUAD):
+            high, lost = two_sum(load_quad(sums, level, 2 * j), load_quad(weighted, i, j))
             low = load_quad(sums, level, 2 * j + QUAD) + lost
             store_quad(sums, level, 2 * j, high)
             store_quad(sums, level, 2 * j + QUAD, low)

@@ -31,6 +31,7 @@ class Subtraction(NamedTuple):
     column: int  # the piece's first column in the matrices of effects
     layers: int
     layers_end: int
+    gives_remainders: int  # whether to give what rounding takes from each value, in its place
 
 
 @brief_kernel
@@ -100,7 +101,8 @@ def _read(request: ReadRequest) -> None:
                 high, low = _less_effects(plan, j, first + i, LANES, load_at(place))
             else:
                 high, low = _less_effects(plan, j, first + i, rows - i, load_at(place))
-            store_at(place, (high * scale - shift) + low * scale)
+            rest = low * scale
+            store_at(place, rest if plan.gives_remainders else (high * scale - shift) + rest)
 
 
 @cache

@@ -63,13 +63,13 @@ class Projection:
         ]
 
     def _within(
-        self, source: Source | None, first: int, table: Table, layers: list[Layer]
+        self, source: Source | None, first: int, table: Table, gives_remainders: bool
     ) -> Source | None:
         """The source less its effects. Its columns are the table's from `first` on."""
         if source is None:
             return None
         owners: list = [self, source, table.factors]
-        stored_layers = _in_memory(layers, owners)
+        stored_layers = _in_memory(self._layers(table), owners)
         vectors = self._vectors
         by_columns: dict[tuple[int, int], list[Piece]] = {}
         for piece in source.pieces:
@@ -78,9 +78,8 @@ class Projection:
         for (column, width), raw in by_columns.items():
             start = address_of_array(vectors) + 8 * (first + column)
             own_vectors = range(start, start + vectors.nbytes, vectors.strides[0])
-            plan = Subtraction._make(
-                (*_in_memory(raw, owners), *own_vectors, first + column - 1, *stored_layers)
-            )
+            places = *_in_memory(raw, owners), *own_vectors, first + column - 1, *stored_layers
+            plan = Subtraction._make((*places, gives_remainders))
             address, _ = _in_memory([plan], owners)
             read = subtracting_reader()
             pieces.append(Piece(column, width, 0, source.rows, 1, read, address, 0, 0, 53, 0))
@@ -89,17 +88,19 @@ class Projection:
             pieces += [precision_note(j, roundoff, source.rows) for j, roundoff in own]
         return replace(source, pieces=pieces, owner=owners, sparse=None, parts=None)
 
+    def table_of(self, raw: Table, gives_remainders: bool) -> Table:
+        X = self._within(raw.X, 1, raw, gives_remainders)
+        y = self._within(raw.y, raw.terms, raw, gives_remainders)
+        return Table(X, y, raw.weights, raw.drops, factors=raw.factors)
+
     def __call__(self, design: Design) -> "WithinDesign":
-        raw = design.table
-        layers = self._layers(raw)
-        X = self._within(raw.X, 1, raw, layers)
-        y = self._within(raw.y, raw.terms, raw, layers)
-        return WithinDesign(Table(X, y, raw.weights, raw.drops, factors=raw.factors), raw, self)
+        return WithinDesign(design.table, self)
 
 
 class WithinDesign(Design):
-    def __init__(self, table: Table, raw: Table, projection: Projection) -> None:
-        super().__init__(table)
+    def __init__(self, raw: Table, projection: Projection) -> None:
+        within = projection.table_of(raw, gives_remainders=False)
+        super().__init__(within.with_remainders(projection.table_of(raw, gives_remainders=True)))
         self.raw = raw
         self.projection = projection
         self.has_own_gradient = projection.roundoff is not None

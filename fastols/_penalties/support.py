@@ -17,14 +17,16 @@ from fastols._jit.simd import larger, round_up, smaller
 from fastols._jit.structs import Indexes, Matrix, Struct, Vector
 from fastols._penalties.unit_columns import UnitColumns
 
-SLACK, STEP, _HALF, _COMBINED, _SINES, _VECTORS = range(6)  # the rows of `Support.vectors`
+# The rows of `Support.vectors`.
+SLACK, STEP, _HALF, _COMBINED, _SINES, _LEFT, _GUESS, _DIRECTION, _VECTORS = range(9)
 
 SMALL_PIVOT = 1e-6  # squared; below it a feature nearly depends on the support
 _LEAST_PIVOT = 1e-22  # a dependent feature gets this, so that its step runs until another leaves
 # The dual divides by each feature's penalty, so one below these would swamp it. Such a feature
-# counts as penalised by that much, which only shortens the step.
+# counts as penalised by that much, and conjugate gradients make up the difference.
 _LEAST_DUAL_PENALTY = 1e-12
 _LEAST_DUAL_RATIO = 1e-3
+_MOST_ITERATIONS = 16
 
 
 class Support(Struct):
@@ -212,21 +214,70 @@ def dismiss(columns: UnitColumns, support: Support, place: int) -> None:
         support.vectors[SLACK, i] = support.vectors[SLACK, i + 1]
 
 
-@kernel
-def _find_dual_step(columns: UnitColumns, support: Support) -> None:
+@routine
+def _combine(columns: UnitColumns, support: Support, given: int, is_weighted: bool) -> None:
+    """`vectors[_COMBINED] = A @ vectors[given]`, with V⁻¹ between them if it `is_weighted`."""
     vectors = support.vectors
-    rows = columns.rows
-    clear_row(vectors, _COMBINED, rows)
+    clear_row(vectors, _COMBINED, columns.rows)
     for i in range(support.size):
         j = support.members[i]
-        weighted = _dual_weight(support, j) * vectors[SLACK, i]
-        add_scaled(vectors, _COMBINED, weighted, columns.values, j, rows)
+        multiple = vectors[given, i] * (_dual_weight(support, j) if is_weighted else 1.0)
+        add_scaled(vectors, _COMBINED, multiple, columns.values, j, columns.rows)
+
+
+@kernel
+def _solve_by_dual(columns: UnitColumns, support: Support, given: int, out: int) -> None:
+    vectors = support.vectors
+    rows = columns.rows
+    _combine(columns, support, given, True)
     _solve_lower(support, rows, _COMBINED)
     _solve_upper(support, rows, _COMBINED)
     for i in range(support.size):
         j = support.members[i]
-        left = vectors[SLACK, i] - dot(columns.values, j, vectors, _COMBINED, rows)
-        vectors[STEP, i] = _dual_weight(support, j) * left / support.l2
+        left = vectors[given, i] - dot(columns.values, j, vectors, _COMBINED, rows)
+        vectors[out, i] = _dual_weight(support, j) * left / support.l2
+
+
+@kernel
+def _find_conjugate_step(columns: UnitColumns, support: Support, iterations: int) -> None:
+    """Solve by conjugate gradients, with the dual as their preconditioner."""
+    vectors = support.vectors
+    size = support.size
+    for i in range(size):
+        vectors[_LEFT, i] = vectors[SLACK, i]
+        vectors[STEP, i] = vectors[_DIRECTION, i] = 0.0
+    earlier = np.inf
+    for _ in range(iterations):
+        _solve_by_dual(columns, support, _LEFT, _GUESS)
+        energy = penalised = 0.0
+        for i in range(size):
+            energy += vectors[_LEFT, i] * vectors[_GUESS, i]
+        for i in range(size):
+            vectors[_DIRECTION, i] = vectors[_GUESS, i] + energy / earlier * vectors[_DIRECTION, i]
+            penalised += (support.ratios[support.members[i]] * vectors[_DIRECTION, i]) ** 2
+        _combine(columns, support, _DIRECTION, False)
+        fitted = dot(vectors, _COMBINED, vectors, _COMBINED, columns.rows)
+        length = energy / (fitted + support.l2 * penalised)
+        if not 0 < length < np.inf:
+            break
+        for i in range(size):
+            j = support.members[i]
+            own = support.l2 * support.ratios[j] ** 2 * vectors[_DIRECTION, i]
+            image = own + dot(columns.values, j, vectors, _COMBINED, columns.rows)
+            vectors[STEP, i] += length * vectors[_DIRECTION, i]
+            vectors[_LEFT, i] -= length * image
+        earlier = energy
+
+
+@routine
+def _find_dual_step(columns: UnitColumns, support: Support) -> None:
+    overstated = 0
+    for i in range(support.size):
+        overstated += support.ratios[support.members[i]] < support.least_dual_ratio
+    if overstated:
+        _find_conjugate_step(columns, support, smaller(overstated + 1, _MOST_ITERATIONS))
+    else:
+        _solve_by_dual(columns, support, SLACK, STEP)
 
 
 @kernel

@@ -93,7 +93,8 @@ class CrossValidation:
             "mse_stderr": self._scores.mse_stderr,
             "r2": self._scores.r2,
         }
-        return make_frame(columns.items(), backend, self._schema.backend, nan_is_null=True)
+        copies = [(name, values.copy()) for name, values in columns.items()]
+        return make_frame(copies, backend, self._schema.backend, nan_is_null=True)
 
     def __repr__(self) -> str:
         return report_candidates(self).text()

@@ -233,7 +233,8 @@ class Fits(ManyEstimates):
             return
         values = self._keys.values
         codes = self._keys.codes if self._rolling else np.arange(len(values))
-        codes = codes.repeat(self._results.targets)
+        if not self._schema.one_target:
+            codes = codes.repeat(self._results.targets)
         if len(self._key_names) == 1:
             yield self._key_names[0] or "key", Coded(codes, values, self._keys.types[0].own)
             return
@@ -241,20 +242,29 @@ class Fits(ManyEstimates):
             part = np.fromiter(map(operator.itemgetter(j), values), object, len(values))
             yield name or f"key{j}", Coded(codes, part, self._keys.types[j].own)
 
-    def _columns(self) -> Iterator[tuple[str, np.ndarray | Coded]]:
-        schema = self._schema
-        targets = self._results.targets
-        yield from self._key_columns()
-        if not schema.one_target:
-            names = np.array(schema.targets(targets))
-            yield "target", Coded(np.tile(np.arange(targets), len(self)), names)
+    def _numbers(self) -> Iterator[tuple[str, np.ndarray]]:
         params = self._identified_params
         for j, term in enumerate(self.terms):
-            yield term, params[..., j].ravel()
-        for j, term in enumerate(() if schema.penalty else self.terms):
-            yield f"{term}_stderr", self.stderr[..., j].ravel()
-        yield from [("sigma", self.sigma.ravel()), ("r2", self.r2.ravel())]
-        yield from [("nobs", self.nobs.repeat(targets)), ("rank", self.rank.repeat(targets))]
+            yield term, params[..., j]
+        for j, term in enumerate(() if self._schema.penalty else self.terms):
+            yield f"{term}_stderr", self.stderr[..., j]
+        yield from [("sigma", self.sigma), ("r2", self.r2)]
+        yield from [("nobs", self.nobs), ("rank", self.rank)]
+
+    def _columns(self) -> Iterator[tuple[str, np.ndarray | Coded]]:
+        targets = self._results.targets
+        yield from self._key_columns()
+        if not self._schema.one_target:
+            names = np.array(self._schema.targets(targets))
+            yield "target", Coded(np.tile(np.arange(targets), len(self)), names)
+        # Each column is put in the rows' order just once, and that copy goes to the frame.
+        distinct = replace(self, _places=None)
+        for name, values in distinct._numbers():
+            ordered = self._in_order(values.T, blank=np.nan if values.dtype.kind == "f" else 0)
+            if self._schema.one_target:
+                yield name, ordered
+            else:
+                yield name, ordered.ravel() if ordered.ndim > 1 else ordered.repeat(targets)
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each fit and target; `backend` is as in `Fit.to_frame`.

@@ -39,7 +39,7 @@ class ManyEstimates:
         else:
             values = values.take(of_rows, axis=-1, mode="wrap")
             values[..., self._rows_without_fit] = blank
-        return values.transpose(-1, *range(values.ndim - 1))
+        return np.moveaxis(values, -1, 0) if values.ndim > 1 else values
 
     @cached_property
     def _rows_without_fit(self) -> np.ndarray:

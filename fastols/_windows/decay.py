@@ -162,7 +162,7 @@ def fading_rows(rows: Rows, decay: Decay) -> Fading:
     for word in range(len(last)):
         pieces[words + word] = last[word]
     first = address_in(pieces, 0)
-    weighted = Rows(*rows[:6], 1, rows.drops, 0, first, first + 8 * len(pieces))
+    weighted = Rows(*rows[:6], 1, rows.drops, 0, first, first + 8 * len(pieces), 0)
     return Fading(weighted, decay, pieces, has_all_rows)
 
 

@@ -131,17 +131,17 @@ def test_memory_that_a_call_frees_again_is_counted():
     assert timing.gauge(lambda: np.ones(10**7).sum())[2] == pytest.approx(8e7, rel=0.1)
 
 
-def test_a_target_is_judged_against_its_own_peer_and_a_loss_is_listed():
-    results = {"fastols": timed(0.02), "lstsq": timed(0.05), "raw BLAS": timed(0.01)}
-    saved = saved_with("ols 500 x 13", results | {"intelex": timed(0.001, right=False)})
+def test_a_target_is_judged_against_its_own_peer_and_a_loss_is_marked():
+    results = {"fastols": timed(0.02), "scikit-learn": timed(0.4), "lstsq": timed(0.01)}
+    saved = saved_with("QR 1e6 x 10", results | {"intelex": timed(0.001, right=False)})
     (verdict,) = verdicts.on_everything(saved["records"])
-    assert (verdict.measured, verdict.met) == ("2.50x lstsq", True)
-    assert "| ols 500 x 13 | raw BLAS | 2.00x as fast |" in tables.losses(saved)
+    assert (verdict.measured, verdict.met) == ("20.0x scikit-learn", True)
+    assert "| lstsq 10.0 ms | **0.500x** |" in tables.summary(saved)
 
 
 def test_no_published_table_has_targets_or_a_share_above_the_limit():
     saved = saved_with("ols 1e6 x 10", {"fastols": timed(0.0005), "lstsq": timed(0.05)})
-    assert tables.summary(saved).endswith("| 100x | 0.0 MB | 15.0 |  |")
+    assert tables.summary(saved).endswith("| 100x | 0.0 MB / 0.0 MB | 15.0 / 15.0 |  |  |")
     assert tables.summary(saved_with("ols 1e6 x 10", {"fastols": timed(0.002)})).endswith("50% |")
     assert not any("target" in text for text in pages.render(saved).values())
     assert "| ols 1e6 x 10 | 100x lstsq | 4x | yes |" in tables.targets(saved)
@@ -236,4 +236,4 @@ def test_a_quick_run_fills_every_section_and_one_row_can_be_redone(tmp_path):
     texts = pages.render(load())
     written = "".join((tmp_path / page).read_text(encoding="utf-8") for page in pages.PAGES)
     assert all(texts[name] in written for name in [*tables.SECTIONS, "headline"])
-    assert len(list(tmp_path.glob("docs/images/*.svg"))) == 5
+    assert len(list(tmp_path.glob("docs/images/*.svg"))) == 4

@@ -30,6 +30,15 @@ def test_a_listed_case_can_be_rerun(capsys):
     assert "raw BLAS" in detail
 
 
+@pytest.mark.parametrize(("seconds", "summary"), [(9e-4, "No case took"), (3e-3, "in 0 and")])
+def test_only_cases_of_a_millisecond_are_judged(seconds, summary, monkeypatch, capsys):
+    results = {"fastols": seconds, "NumPy": 1e-5}
+    record = {"results": {name: {"seconds": s, "right": True} for name, s in results.items()}}
+    monkeypatch.setattr(sweep, "race", lambda *_: record)
+    assert sweep.main(["--cases", "1"]) == 0
+    assert summary in capsys.readouterr().out
+
+
 def test_a_wrong_answer_fails_the_sweep(monkeypatch, capsys):
     monkeypatch.setitem(ours.TASKS, "simple", lambda data: Way("guess", lambda: [3, 2]))
     assert sweep.main([*TINY, "--task", "simple", "--seconds", "0"]) == 1

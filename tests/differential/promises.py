@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 from enum import Enum, auto
-from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+from gmpy2 import mpq as Fraction
 
 from tests.exact import Exact
 

@@ -1,10 +1,10 @@
 """Lassos meet their optimality conditions, in exact fractions, on every kind of case."""
 
 from dataclasses import replace
-from fractions import Fraction
 
 import numpy as np
 import pytest
+from gmpy2 import mpq as Fraction
 
 import fastols
 from tests.differential.cases import draw

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+from gmpy2 import mpq as Fraction
 from scipy.linalg import null_space
 
 from tests import exact, exact_inference

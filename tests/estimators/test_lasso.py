@@ -187,7 +187,9 @@ def test_a_wide_elastic_net_of_unlike_scales_and_a_tiny_alpha(rng, span, alpha):
     for _ in range(30):
         X = rng.normal(size=(28, 65)) * 10.0 ** rng.integers(-span, span + 1, 65)
         y = rng.normal(size=28)
-        assert gap_of(ElasticNet(alpha, l1_ratio=0.01).fit(X, y), X, y) < 1e-9
+        model = ElasticNet(alpha, l1_ratio=0.01).fit(X, y)
+        assert gap_of(model, X, y) < 1e-9
+        assert model.n_iter_ < 2000
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.5])

@@ -188,3 +188,21 @@ def test_records_may_come_in_a_stream(frame):
     records = frame.to_dict("records")
     for data in (iter(records), lambda: records, [records[:9], records[9:]]):
         assert_allclose(ols("y ~ x", data=data).params, line(frame["x"], frame["y"]))
+
+
+@pytest.mark.parametrize(
+    "spelling", ["{:.2f} kr", "{:,.0f} kg", "{:.1f}km/h", "{:.1f} °C", "{:.0f} m²"]
+)
+def test_numbers_with_a_unit_are_not_levels(spelling, rng):
+    sizes = rng.uniform(900, 1100, 200)
+    data = {"y": sizes, "size": [*map(spelling.format, sizes[1:]), "unknown"]}
+    for given in (data, [{name: column[k::4] for name, column in data.items()} for k in range(4)]):
+        with pytest.raises(TypeError, match=r"'size' holds text that reads as numbers of '.+'"):
+            fastols.ols("y ~ size", data=given)
+    assert fastols.ols("y ~ C(size)", data=data).rank == len(set(data["size"]))
+
+
+@pytest.mark.parametrize(("spelling", "count"), [("{} months", 12), ("{}B", 40), ("Store {}", 40)])
+def test_a_few_amounts_and_codes_are_levels(spelling, count, rng):
+    data = {"y": rng.standard_normal(200), "g": [spelling.format(i % count) for i in range(200)]}
+    assert fastols.ols("y ~ g", data=data).rank == count

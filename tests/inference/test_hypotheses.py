@@ -1,9 +1,8 @@
-from fractions import Fraction
-
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from gmpy2 import mpq as Fraction
 from numpy.testing import assert_allclose
 
 import fastols

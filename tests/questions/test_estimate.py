@@ -1,8 +1,8 @@
 import io
-from fractions import Fraction
 
 import numpy as np
 import pytest
+from gmpy2 import mpq as Fraction
 from numpy.testing import assert_allclose
 from statsmodels.stats.anova import anova_lm
 

@@ -1,9 +1,8 @@
 """`RidgeCV`'s leave-one-out errors, against refits in exact fractions."""
 
-from fractions import Fraction
-
 import numpy as np
 import pytest
+from gmpy2 import mpq as Fraction
 from numpy.testing import assert_allclose
 from scipy import sparse
 

@@ -1,10 +1,10 @@
 """Fits by descent keep the first promise of docs/accuracy.md, or warn."""
 
 import warnings
-from fractions import Fraction
 
 import numpy as np
 import pytest
+from gmpy2 import mpq as Fraction
 from scipy import sparse
 
 import fastols

@@ -1,5 +1,4 @@
 import io
-from fractions import Fraction
 
 import dask.dataframe as dd
 import numpy as np
@@ -7,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+from gmpy2 import mpq as Fraction
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 

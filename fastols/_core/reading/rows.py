@@ -82,6 +82,7 @@ class Rows(NamedTuple):
     pair_size: int  # float size (4 or 8) if just two contiguous vectors, needing no reader; else 0
     pieces: int  # the address of the first `Piece`
     pieces_end: int
+    remainders: int  # the address of as many pieces that give what rounding takes from these; or 0
 
     @routine
     def between(self, start: int, stop: int) -> "Rows":
@@ -90,3 +91,8 @@ class Rows(NamedTuple):
     @routine
     def in_blocks_of(self, block_rows: int, eager: int) -> "Rows":
         return Rows(self.start, self.stop, block_rows, eager, *self[4:])
+
+    @routine
+    def of_remainders(self) -> "Rows":
+        end = self.remainders + self.pieces_end - self.pieces
+        return Rows(*self[:9], self.remainders, end, 0)

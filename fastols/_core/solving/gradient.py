@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastols._core.linalg.rows_of_matrices import add_scaled
 from fastols._core.reading.blocks import Block, load_block, new_block, plan_prefetch
 from fastols._core.reading.remainders import read_remainders
 from fastols._core.reading.rows import Rows
@@ -10,6 +11,7 @@ from fastols._jit.decorators import LANES, brief_kernel, kernel, routine
 from fastols._jit.memory import zero_matrix
 from fastols._jit.simd import (
     add_product,
+    keep_first,
     lane,
     load,
     muladd,
@@ -182,9 +184,12 @@ def subtract_exactly(rows: Rows, block: Block, candidate: Candidate) -> Block:
     lost = remainders.values
     for place in range(1, len(candidate.order)):
         j = candidate.order[place]
-        for i in range(block.rows):
-            high, low = two_sum(values[j, i], -candidate.subtracted[place])
-            values[j, i], lost[j, i] = two_sum(high, low + lost[j, i])
+        shift = splat(candidate.subtracted[place])
+        for i in range(0, block.length, LANES):
+            high, low = two_sum(load(values, j, i), -keep_first(shift, block.rows - i))
+            high, low = two_sum(high, low + load(lost, j, i))
+            store(values, j, i, high)
+            store(lost, j, i, low)
     return remainders
 
 
@@ -198,10 +203,9 @@ def _add_block_with_remainders(
     residuals = zero_matrix(2, block.length)
     for t in range(len(gradient.rss)):
         find_residuals(block, candidate, t, residuals)
-        for i in range(block.rows):
-            residuals[1, i] += lost[candidate.order[terms + t], i]
-            for j in range(1, terms):
-                residuals[1, i] -= candidate.high[t, j] * lost[candidate.order[j], i]
+        add_scaled(residuals, 1, 1.0, lost, candidate.order[terms + t], block.length)
+        for j in range(1, terms):
+            add_scaled(residuals, 1, -candidate.high[t, j], lost, candidate.order[j], block.length)
         gradient.rss[t] += weigh_residuals(block, residuals)
         _add_products(block, candidate, t, 0, residuals, sums)
         _add_products(remainders, candidate, t, 1, residuals, sums)

@@ -62,6 +62,7 @@ class Table:
     labels = _USUAL_LABELS
     factors: Sequence[Any] = ()
     checksum: Any = None  # the `Checksum` of its raw rows, if they will be read again
+    remainders: "Table | None" = None  # keeps `view.remainders` alive
     index: Any = None  # the pandas index, if any source has one
     is_dense = True  # whether X has every cell, and so is neither sparse nor dummies
 
@@ -102,7 +103,7 @@ class Table:
         pair_size = _pair_size(X, y) if is_pair else 0
         block_rows = _block_rows(terms, columns, self.is_by_row)
         layout = block_rows, 0, terms, columns, int(bool(weights)), int(drops)
-        self.view = Rows(0, self.rows, *layout, pair_size, address, address + 8 * words)
+        self.view = Rows(0, self.rows, *layout, pair_size, address, address + 8 * words, 0)
 
     def _add(self, source: Source, first_column: int, label: str) -> None:
         if source.rows != self.rows:
@@ -126,6 +127,13 @@ class Table:
         part.rows = stop - start
         part.view = self.view.between(start, stop)
         return part
+
+    def with_remainders(self, remainders: "Table") -> "Table":
+        """This table, with another of the same pieces that gives what rounding takes from it."""
+        table = copy.copy(self)
+        table.remainders = remainders
+        table.view = self.view._replace(remainders=remainders.view.pieces)
+        return table
 
     def _with_factors(self, factors: Sequence[Any]) -> "Table":
         table = copy.copy(self)

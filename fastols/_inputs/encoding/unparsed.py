@@ -15,6 +15,9 @@ _MOST_JUDGED = 100  # distinct values; parsing one as a date takes as long as fi
 _TWO_NUMBERS = re.compile(r"\d\d\D+\d|\d\D+\d\d")  # of which one could be a year
 # dateutil knows only English. This is a day, a word and a year; or a year and two more numbers.
 _FOREIGN_DAY = re.compile(r"\d\d?\W*[^\W\d]{3}\D*\d{4}|\d{4}\D\d\d?\D\d\d?")
+# A number and its unit. With neither a space nor a fraction, as in "12B", it may well be a code.
+_AMOUNT = re.compile(r"(.*\d(?=\s)|.*\d[.,]\d+)\s*([^\W\d]\D*|°\w)")
+_FEWEST_AMOUNTS = 20  # distinct ones; a few, as in "36 months" and "60 months", make good levels
 
 
 def _looks_like_day(key: Key) -> bool:
@@ -38,9 +41,16 @@ def _as_text(key: Key) -> Key:
     return printed[2:-1] if printed.startswith("b'") else key
 
 
+def _unit_of(key: Key) -> str | None:
+    """The "kg" of "12 kg"."""
+    found = _AMOUNT.fullmatch(key) if isinstance(key, str) else None
+    return found[2].strip() if found and looks_like_number(found[1]) else None
+
+
 def may_be_unparsed(key: Key) -> bool:
     """A quick test for a number or date in text. If no value passes, rows need not be counted."""
-    return looks_like_number(_as_text(key)) or bool(_TWO_NUMBERS.search(str(key)))
+    text = _as_text(key)
+    return looks_like_number(text) or bool(_unit_of(text) or _TWO_NUMBERS.search(str(key)))
 
 
 def _prevails(is_of_kind: Callable[[Key], bool], rows: Counter[Key]) -> bool:
@@ -67,3 +77,10 @@ def refuse_unparsed(rows: Counter[Key], variable: str) -> None:
             f"column {variable!r} holds text that reads as numbers{example}. Convert it to "
             f"numbers. {remedy}"
         )
+    units = Counter(_unit_of(_as_text(key)) for key, _ in filled.most_common(_MOST_JUDGED))
+    for unit, count in units.items():
+        if unit and count >= _FEWEST_AMOUNTS and 3 * count > 2 * units.total():
+            raise TypeError(
+                f"column {variable!r} holds text that reads as numbers of {unit!r}. Remove that "
+                f"unit, and convert it to numbers. {remedy}"
+            )

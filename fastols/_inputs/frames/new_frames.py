@@ -20,9 +20,9 @@ class Coded(NamedTuple):
 
 
 def _unboxed(values: np.ndarray) -> Any:
-    """A copy of the values, as an array of a plain dtype or a list of Python's own objects."""
+    """The values as an array of a plain dtype, or a list of Python's own objects."""
     if values.dtype.kind != "O":
-        return np.array(values)
+        return np.require(values, requirements=["OWNDATA", "WRITEABLE"])
     listed = values.tolist()
     kinds = set(map(type, listed))
     if kinds in ({np.datetime64}, {np.timedelta64}):
@@ -49,7 +49,7 @@ def _as_text(values: Any) -> list[str]:
 def _for_pandas(pandas: Any, column: np.ndarray | Coded) -> Any:
     if not isinstance(column, Coded):
         return _unboxed(column)
-    distinct = pandas.Series(_unboxed(column.values))
+    distinct = pandas.Series(_unboxed(column.values), copy=True)
     if distinct.dtype.kind in "iub" and column.codes.min(initial=0) < 0:
         distinct = distinct.convert_dtypes()  # a NaN would round integers to floats
     return distinct.reindex(column.codes).array
@@ -101,7 +101,10 @@ def make_frame(
     index: Any = None,
     nan_is_null: bool = False,
 ) -> Any:
-    """A frame of copies of the columns, under distinct names, in `backend`, `own` or pandas."""
+    """A frame of the columns, under distinct names, in `backend`, `own` or pandas.
+
+    It copies views and read-only arrays, and takes over the others.
+    """
     backend = backend or own or "pandas"
     if backend not in BACKENDS:
         raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")

@@ -334,6 +334,14 @@ def choosing_models(rng):
             assert search == "backward" or first.rss < min(r @ r for r in residuals) * (1 + 1e-9)
 
 
+def wide_nets_of_unlike_scales(rng):
+    for n, p in [(9, 31), (16, 64)]:
+        X, y = problem(rng, n, p)
+        X *= np.geomspace(1e-3, 1e3, p)
+        model = fastols.ElasticNet(1e-3, l1_ratio=0.1).fit(X, y)
+        assert optimality_gap(X, y, np.ones(n), model.intercept_, model.coef_, 1e-3, 0.1) < 1e-9
+
+
 def splines_and_counts(rng):
     for n, df in [(23, 3), (64, 8), (301, 9)]:
         x, y = rng.standard_normal((2, n))
@@ -411,6 +419,7 @@ ONCE = [
     long_series,
     long_keys,
     choosing_models,
+    wide_nets_of_unlike_scales,
     splines_and_counts,
     errors_from_refits,
     large_shapes,
