@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import fastols
 from fastols._sparse import sparse_design
@@ -26,6 +27,32 @@ def pytest_addoption(parser):
         action="store_true",
         help="also run the memory test for other processors, and with checked indexes",
     )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """A bare `pytest` leaves out the slow tests. They run when a path or `-m` selects them."""
+    for item in items:
+        if item.path.is_relative_to(ROOT / "tests/benchmarks"):
+            item.add_marker("slow")
+    if config.args_source != config.ArgsSource.ARGS and not config.option.markexpr:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def serial_oracles():
+    """BLAS's threads spin, so beside other workers they make an oracle many times slower."""
+    import scipy.linalg  # noqa: F401  (only a library that is loaded can be limited)
+
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    """Or fastols would follow BLAS's limit."""
+    fastols.set_num_threads(2)
 
 
 @pytest.fixture(scope="session")
@@ -57,11 +84,10 @@ def on_threads():
         for threads in (1, 2, 3):
             fastols.set_num_threads(threads)
             results.append(function())
-        fastols.set_num_threads(None)
+        fastols.set_num_threads(2)
         return results
 
-    yield run
-    fastols.set_num_threads(None)
+    return run
 
 
 @pytest.fixture

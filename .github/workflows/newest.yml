@@ -31,4 +31,4 @@ jobs:
           uv pip install --system --upgrade --prerelease ${{ matrix.prerelease }} \
             --overrides "$RUNNER_TEMP/numba.txt" -e ".[test]"
       - run: python -m fastols info
-      - run: python -m pytest --every-build
+      - run: python -m pytest tests fastols --every-build

@@ -44,7 +44,7 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: python -m pip install -e ".[test]"
-      - run: python -m pytest
+      - run: python -m pytest tests fastols
 
   oldest:
     name: The oldest versions that pyproject.toml allows
@@ -58,4 +58,4 @@ jobs:
       - run: python -m pip install uv
       - run: uv pip install --system --resolution lowest-direct -e ".[test]"
       # That test's oracle, in an old Polars, refuses the times that a change of the clocks skips.
-      - run: python -m pytest -k "not test_a_window_starts_where_polars_offsets_its_time"
+      - run: python -m pytest tests fastols -k "not test_a_window_starts_where_polars_offsets_its_time"

@@ -291,7 +291,8 @@ def headline(saved):
         f"{table}\n\n"
         f"To fit a line to {race['n']:,} points, NumPy is {figure(_loop_over(race, 'vectorized'))} "
         "times as fast as a Python loop, and `fastols.simple` "
-        f"{figure(_loop_over(race, 'jit_vectorized'))} times. Single calls:\n\n"
+        f"{figure(_loop_over(race, 'jit_vectorized'))} times. Below are single calls, where "
+        '"1e6 x 10" is a million rows of ten columns, and "raw BLAS" is unchecked NumPy:\n\n'
         "![Speedup of fastols over its peers](docs/images/headline.svg)\n\n"
         f"Measured on {_hardware(saved['machine'])}; "
         "[docs/performance.md](docs/performance.md) has the method, every row and every loss."

@@ -10,6 +10,7 @@ from fastols._api.simple import SIMPLE_METHODS
 from fastols._cli import info
 from fastols._cli.races import Lap
 from fastols._core.checks import SOLVERS
+from fastols._wording import counted
 
 RACES = "simple", "ols"
 _CONFIRMATIONS = 2
@@ -31,6 +32,14 @@ class Change(NamedTuple):
         if self.now > self.limit * self.before:
             return "slower"
         return "faster" if self.before > self.limit * self.now else "same"
+
+    @property
+    def label(self) -> str:
+        return f"{self.race}, {self.name} on {counted(self.threads or 0, 'thread')}"
+
+    def is_too_noisy(self, factor: float) -> bool:
+        """Whether noise could hide twice the slowdown that was asked about."""
+        return self.name in _COMPILED and self.verdict == "same" and self.limit > 2 * factor
 
     @property
     def fails(self) -> bool:

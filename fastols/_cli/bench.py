@@ -100,8 +100,10 @@ def _as_records(laps: list[Lap]) -> list[dict[str, Any]]:
     return [{**asdict(lap), "speedup": laps[0].seconds / lap.seconds} for lap in laps]
 
 
-def _exit_code(agreed: bool, changes: list[Change]) -> int:
-    slower = [f"{change.race}, {change.name}" for change in changes if change.fails]
+def _exit_code(agreed: bool, changes: list[Change], factor: float) -> int:
+    if noisy := [change.label for change in changes if change.is_too_noisy(factor)]:
+        print(f"fastols: too noisy to tell: {'; '.join(noisy)}", file=sys.stderr)
+    slower = [change.label for change in changes if change.fails]
     if slower:
         print(f"fastols: slower than the baseline: {'; '.join(slower)}", file=sys.stderr)
     if not agreed:
@@ -155,4 +157,4 @@ def run(
     if figure:
         _draw(figure, rows, simple)
         figure.savefig(plot, dpi=150)
-    return _exit_code(agreed, changes)
+    return _exit_code(agreed, changes, factor)

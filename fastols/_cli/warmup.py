@@ -258,7 +258,7 @@ def _choosing(X: np.ndarray, y: np.ndarray) -> None:
     for features, target in ((X, y), (wide, y[:10])):
         for cv in (None, KFold(2, shuffle=True)):
             fastols.ElasticNetCV(l1_ratio=[0.1, 1], cv=cv).fit(features, target)
-    fastols.ElasticNet(1e-3, l1_ratio=0.1).fit(wide * np.geomspace(1, 1e6, 60), y[:10])
+    fastols.ElasticNet(1e-3, l1_ratio=0.1).fit(wide * np.geomspace(1e-3, 1e3, 60), y[:10])
 
 
 def _neighbors(X: np.ndarray, y: np.ndarray) -> None:

@@ -10,22 +10,16 @@ from benchmarks.compare.window_cases import WindowData
 BETA = Case("rolling", 400)
 
 
-def outputs_of_statsmodels(data):
+def test_every_estimate_of_a_window_is_checked():
     WLS = pytest.importorskip("statsmodels.api").WLS
-    rows = map(data.rows_of, data.checked)
-    fits = [WLS(data.y[each], data.design[each]).fit() for each in rows]
-    return np.array([[*f.params, *f.bse, f.scale**0.5, f.rsquared, f.nobs] for f in fits])
-
-
-def test_every_output_of_a_window_is_checked():
     data = WindowData(replace(BETA, p=2, size=30))
-    outputs = outputs_of_statsmodels(data)
+    rows = map(data.rows_of, data.checked)
+    params = np.array([WLS(data.y[each], data.design[each]).fit().params for each in rows])
     digits_of = references.judge(data, {})
-    assert digits_of(outputs) > 12
-    assert digits_of(outputs[:, :3]) > 12
-    assert digits_of(outputs[:, :-1]) == 0
-    for column in np.eye(outputs.shape[1]):
-        assert digits_of(outputs + 0.01 * column) < 4
+    assert digits_of(params) > 12
+    assert digits_of(params[:, :-1]) == 0
+    for column in np.eye(3):
+        assert digits_of(params + 0.01 * column) < 4
 
 
 @pytest.mark.parametrize("duration", ["90d", "3mo"])

@@ -99,6 +99,12 @@ def test_a_baseline_says_what_changed(baseline, changes, code, words, capsys):
     assert ("slower than the baseline: ols, qr" in err) == bool(code)
 
 
+@pytest.mark.parametrize("noise", [0.1, 4.0])
+def test_a_noisy_baseline_is_named(baseline, noise, capsys):
+    assert main(baseline({"qr": {"noise": noise}})) == 0
+    assert ("too noisy to tell: ols, qr on 2 threads" in capsys.readouterr().err) == (noise > 1)
+
+
 def test_a_passing_slow_spell_is_not_a_change(baseline, monkeypatch, capsys):
     arguments = baseline({})
     spell = iter([9.0] * 20)  # the whole of the first race
@@ -230,5 +236,6 @@ for n, p in [(30, 1), (700, 13), (40_000, 21)]:
 """
 
 
+@pytest.mark.slow
 def test_ordinary_calls_need_no_new_kernel_after_warmup(python):
     assert "cached in" in python(AFTER_WARMUP)

@@ -40,6 +40,11 @@ def timing(base, head, name="a"):
         ("seconds", NAN, NAN, Verdict.SKIPPED),
         ("relative error", 1e-14, 5e-14, Verdict.SAME),
         ("relative error", 1e-14, 2e-13, Verdict.WORSE),
+        ("score", -10, -30, Verdict.BETTER),
+        ("score", -10, -9, Verdict.SAME),
+        ("score", -10, -3, Verdict.WORSE),
+        ("score", -10, 1, Verdict.WORSE),
+        ("score", 1, -10, Verdict.BETTER),
         ("bytes", 0, 0, Verdict.SAME),
         ("bytes", 0, 1, Verdict.WORSE),
     ],
@@ -225,6 +230,7 @@ def track_unlisted():
 """
 
 
+@pytest.mark.slow
 def test_another_project_is_gated_and_only_its_asv_folder_changes(tmp_path, monkeypatch, capsys):
     """Its configuration is in a subfolder, names a remote repository, and uses `{conf_dir}`."""
     pytest.importorskip("asv")
@@ -253,7 +259,9 @@ def test_another_project_is_gated_and_only_its_asv_folder_changes(tmp_path, monk
     git("init")
     git("add", ".")
     commit("first")
-    Path("shop.py").write_text("COST = 30")
+    # The new import makes HEAD's suite fail on the base.
+    Path("shop.py").write_text("COST = 30\nTAX = 1")
+    Path("speed/benchmarks/costs.py").write_text("from shop import TAX" + SUITE)
     git("add", ".")
     commit("dearer")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))

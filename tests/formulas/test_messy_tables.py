@@ -191,7 +191,11 @@ def test_records_may_come_in_a_stream(frame):
 
 
 @pytest.mark.parametrize(
-    "spelling", ["{:.2f} kr", "{:,.0f} kg", "{:.1f}km/h", "{:.1f} °C", "{:.0f} m²"]
+    "spelling",
+    [
+        *("{:.2f} kr", "{:,.0f} kg", "{:.1f}km/h", "{:.1f} °C", "{:.0f} m²", "{:.0f} m2"),
+        *("{:.0f}kg", "USD {:.2f}", "${:.0f}/mo"),
+    ],
 )
 def test_numbers_with_a_unit_are_not_levels(spelling, rng):
     sizes = rng.uniform(900, 1100, 200)
@@ -202,7 +206,12 @@ def test_numbers_with_a_unit_are_not_levels(spelling, rng):
     assert fastols.ols("y ~ C(size)", data=data).rank == len(set(data["size"]))
 
 
-@pytest.mark.parametrize(("spelling", "count"), [("{} months", 12), ("{}B", 40), ("Store {}", 40)])
+CODES = "{}B", "{} A", "Store {}", "{} Main St", "{:04} HK", "19{:02} Spring", "{} JP Equity"
+
+
+@pytest.mark.parametrize(
+    ("spelling", "count"), [("{} months", 12), *((code, 40) for code in CODES)]
+)
 def test_a_few_amounts_and_codes_are_levels(spelling, count, rng):
     data = {"y": rng.standard_normal(200), "g": [spelling.format(i % count) for i in range(200)]}
     assert fastols.ols("y ~ g", data=data).rank == count

@@ -29,6 +29,7 @@ INFO = """
 COMPILED = ["4", "0"]
 LOADED = ["4", "1"]
 
+pytestmark = pytest.mark.slow
 needs_posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows has other permissions")
 
 

@@ -12,6 +12,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fastols
+from fastols import _threads
 from fastols._core.reading.scaling import Scaling
 from fastols._jit.structs import Struct
 from tests.kernels.memory import census
@@ -72,6 +73,9 @@ def test_eight_callers_at_once(rng):
 
 
 def test_thread_limits(python):
+    fastols.set_num_threads(None)
+    with threadpool_limits(2):
+        assert (fastols.get_num_threads() > 1) == (_threads._cpu_limit() > 1)
     with threadpool_limits(1):
         if sys.platform != "darwin":  # Accelerate has no limit to read
             assert fastols.get_num_threads() == 1

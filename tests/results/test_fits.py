@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 
-from fastols import RankWarning, grouped, ols, rolling
+from fastols import RankWarning, cross_validate, grouped, ols, rolling
 
 
 @pytest.fixture
@@ -58,6 +58,26 @@ def test_results_share_no_memory_with_the_input(rng):
     np.testing.assert_array_equal(windows.predict(X, lag=1), expected)
     assert (list(windows.keys[:4]), list(groups.keys)) == ([0, 1, 2, 3], [0, 1, 2, 3])
     assert list(windows.to_frame().index[:2]) == [0, 3]
+
+
+FRAMES = {
+    "windows": lambda panel: rolling("y ~ x", data=panel, window=4),
+    "windows out of order": lambda panel: rolling("y ~ x", data=panel, window=4, by="firm"),
+    "two targets": lambda panel: rolling("y + z ~ x", data=panel, window=4, by="firm"),
+    "groups": lambda panel: grouped("y ~ x", data=panel, by="firm"),
+    "one fit": lambda panel: ols("y ~ x", data=panel),
+    "a search": lambda panel: cross_validate("y ~ x + z", data=panel, search="lasso"),
+}
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_changing_a_frame_leaves_its_result_as_it_was(panel, kind):
+    result = FRAMES[kind](panel)
+    frame = result.to_frame()
+    expected = frame.copy(deep=True)
+    for name in frame.select_dtypes("number"):
+        frame.iloc[:, frame.columns.get_loc(name)] = -7
+    pd.testing.assert_frame_equal(result.to_frame(), expected)
 
 
 def test_a_null_date_key_becomes_a_null():

@@ -2,13 +2,39 @@
 
 import sys
 import tempfile
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from fastols._cli.gate.commits import find_commits, has_uncommitted_changes
+from fastols._cli.gate.commits import copy_from_base, find_commits, has_uncommitted_changes
 from fastols._cli.gate.project import Project
 from fastols._cli.gate.report import render
 from fastols._cli.gate.runs import Runner
-from fastols._cli.gate.verdicts import BrokenRun, Outcome, conclude, investigate
+from fastols._cli.gate.verdicts import (
+    BrokenRun,
+    Comparison,
+    Outcome,
+    Verdict,
+    conclude,
+    investigate,
+    with_earlier_suite,
+)
+
+
+def _mended(cases: list[Comparison], runner: Runner, factor: float) -> list[Comparison]:
+    """If some cases fail on the base, and it had another suite, try that one for them."""
+    project = runner.project
+    suite = project.benchmarks.resolve()
+    has_failures = any(case.verdict(factor) is Verdict.FIXED for case in cases)
+    if has_failures and suite.is_relative_to(project.clone):
+        copy = runner.scratch / "earlier" / suite.name
+        if copy_from_base(runner.commits, suite.relative_to(project.clone), copy):
+            earlier = replace(
+                runner, project=project._replace(benchmarks=copy), scratch=copy.parent
+            )
+            with suppress(BrokenRun):
+                return with_earlier_suite(cases, earlier.measure, factor)
+    return cases
 
 
 def _gate(
@@ -21,6 +47,7 @@ def _gate(
             print("Only commits are measured, not your uncommitted changes.", file=sys.stderr)
         runner = Runner(project, commits, threads, Path(scratch))
         cases = investigate(runner.measure, only or project.listed_cases(), factor)
+        cases = _mended(cases, runner, factor)
     outcome, sentence = conclude(cases, factor)
     if outcome is Outcome.BROKEN:
         sentence += f" See {project.log}."

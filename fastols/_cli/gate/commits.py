@@ -1,5 +1,6 @@
 """Finding the two commits to compare, without changing a clone that lacks one of them."""
 
+import shutil
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,19 @@ def git(folder: Path, *arguments: str) -> str | None:
 
 def has_uncommitted_changes(clone: Path) -> bool:
     return bool(git(clone, "status", "--porcelain", "--untracked-files=no"))
+
+
+def copy_from_base(commits: Commits, folder: Path, target: Path) -> bool:
+    """Copy a folder of the repository as the base has it. False if it has none, or HEAD's."""
+    repository, base, head = commits
+    trees = [git(repository, "rev-parse", f"{each}:{folder.as_posix()}") for each in (base, head)]
+    if not trees[0] or trees[0] == trees[1]:
+        return False
+    archive = target.with_name("base.zip")
+    target.mkdir(parents=True)
+    git(repository, "archive", "--output", str(archive), trees[0])
+    shutil.unpack_archive(archive, target)
+    return True
 
 
 def _fork_point(repository: Path, name: str) -> str | None:

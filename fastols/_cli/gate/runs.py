@@ -14,6 +14,7 @@ from fastols._cli.gate import launch
 from fastols._cli.gate.commits import Commits
 from fastols._cli.gate.project import Project
 from fastols._cli.gate.verdicts import BrokenRun, Comparison
+from fastols._wording import listed
 
 _THREAD_LIMITS = ("NUMBA", "OMP", "OPENBLAS", "MKL")
 _CACHES = ("PIP_CACHE_DIR", "UV_CACHE_DIR", "VIRTUALENV_OVERRIDE_APP_DATA", "CONDA_PKGS_DIRS")
@@ -77,7 +78,8 @@ class Runner:
     def measure(self, prefixes: Sequence[str], confirming: bool) -> list[Comparison]:
         """Add samples of the cases that start with `prefixes`, and compare all samples so far."""
         log = self.project.log
-        print(f"{'Confirming' if confirming else 'Measuring'}: see {log}", file=sys.stderr)
+        step = f"Confirming {listed(prefixes, full=False)}" if confirming else "Measuring"
+        print(f"{step}: see {log}", file=sys.stderr)
         options = [f"--bench=^{re.escape(prefix)}" for prefix in prefixes]
         options += ["--interleave-rounds", "--append-samples", "--show-stderr"]
         if confirming:
@@ -88,6 +90,8 @@ class Runner:
         self._continuous(*options, base, head)
         if not self._written() or self._written() & before:
             last_words = log.read_text(errors="replace").strip().rpartition("\n")[2].strip("· .")
+            if last_words == "No benchmarks selected":
+                return []
             raise BrokenRun(f"asv stopped before it had measured both commits: {last_words}")
         return read_results(self.scratch / "results", base, head)
 
@@ -106,6 +110,7 @@ class Runner:
         replaced = {
             "repo": str(self.commits.repository),
             "dvcs": "git",
+            "benchmark_dir": str(self.project.benchmarks),
             "branches": [self.commits.head],
             "env_dir": str(self.project.folder / "env"),
             "results_dir": str(self.scratch / "results"),

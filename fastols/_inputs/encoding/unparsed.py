@@ -15,8 +15,16 @@ _MOST_JUDGED = 100  # distinct values; parsing one as a date takes as long as fi
 _TWO_NUMBERS = re.compile(r"\d\d\D+\d|\d\D+\d\d")  # of which one could be a year
 # dateutil knows only English. This is a day, a word and a year; or a year and two more numbers.
 _FOREIGN_DAY = re.compile(r"\d\d?\W*[^\W\d]{3}\D*\d{4}|\d{4}\D\d\d?\D\d\d?")
-# A number and its unit. With neither a space nor a fraction, as in "12B", it may well be a code.
-_AMOUNT = re.compile(r"(.*\d(?=\s)|.*\d[.,]\d+)\s*([^\W\d]\D*|°\w)")
+# Only known units count: other words after a number make a name or a code, as in "12 Main St".
+_MONEY = "USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr|zł|Kč|Rs"
+_UNITS = (
+    "[kmµ]?g|Kg|KG|lbs?|oz|[kcm]?m[²³23]?|miles?|ft|in|inch(?:es)?|sq ?ft|ha|acres?|m?[lL]|cc|CC|"
+    "m?s|secs?|mins?|h|hrs?|yrs?|(?:second|minute|hour|day|week|month|year)s?|"
+    "°[CF]?|kmph|kmpl|mph|mpg|rpm|k?Wh?|b?hp|kcal|[kKMGT]B|[kMG]?Hz"
+)
+_AMOUNT = re.compile(
+    rf"(?P<before>{_MONEY})?\s*(?P<number>.*?\d)\s*(?P<unit>(?:{_MONEY}|{_UNITS})?(?:/\w+)?)"
+)
 _FEWEST_AMOUNTS = 20  # distinct ones; a few, as in "36 months" and "60 months", make good levels
 
 
@@ -43,8 +51,10 @@ def _as_text(key: Key) -> Key:
 
 def _unit_of(key: Key) -> str | None:
     """The "kg" of "12 kg"."""
-    found = _AMOUNT.fullmatch(key) if isinstance(key, str) else None
-    return found[2].strip() if found and looks_like_number(found[1]) else None
+    found = _AMOUNT.fullmatch(key.strip()) if isinstance(key, str) else None
+    if not (found and looks_like_number(found["number"])):
+        return None
+    return found["before"] or found["unit"] or None
 
 
 def may_be_unparsed(key: Key) -> bool:
@@ -78,9 +88,10 @@ def refuse_unparsed(rows: Counter[Key], variable: str) -> None:
             f"numbers. {remedy}"
         )
     units = Counter(_unit_of(_as_text(key)) for key, _ in filled.most_common(_MOST_JUDGED))
-    for unit, count in units.items():
-        if unit and count >= _FEWEST_AMOUNTS and 3 * count > 2 * units.total():
-            raise TypeError(
-                f"column {variable!r} holds text that reads as numbers of {unit!r}. Remove that "
-                f"unit, and convert it to numbers. {remedy}"
-            )
+    amounts = units.total() - units.pop(None, 0)
+    if amounts >= _FEWEST_AMOUNTS and 3 * amounts > 2 * min(len(filled), _MOST_JUDGED):
+        ((unit, _),) = units.most_common(1)
+        raise TypeError(
+            f"column {variable!r} holds text that reads as numbers of {unit!r}. Convert it to "
+            f"numbers in one unit. {remedy}"
+        )

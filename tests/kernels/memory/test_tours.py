@@ -4,7 +4,7 @@ import pytest
 
 from tests.kernels.memory.processes import lanes_after_tour, needs_guard_pages, needs_x86
 
-pytestmark = needs_guard_pages
+pytestmark = [needs_guard_pages, pytest.mark.slow]
 at_both_ends = pytest.mark.parametrize("at_end", [True, False])
 
 
